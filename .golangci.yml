@@ -1,0 +1,67 @@
+version: "2"
+
+run:
+  timeout: 15m
+  allow-parallel-runners: true
+
+linters:
+  default: standard
+  enable: [bodyclose, depguard, errorlint, exhaustive, gocritic, misspell, nilerr, nolintlint, revive, unconvert, unparam]
+  settings:
+    exhaustive:
+      default-signifies-exhaustive: true
+    depguard:
+      rules:
+        consul:
+          files: ["!**/internal/scan/**", "!**/internal/consultest/**", "!**/tools/**", "!$test"]
+          deny: [{pkg: github.com/hashicorp/consul, desc: only scan talks to Consul}]
+        sources:
+          files: ["!**/internal/spec/**", "!**/internal/nomadtest/**", "!$test"]
+          deny:
+            - {pkg: github.com/hashicorp/hcl, desc: only spec reads HCL}
+            - {pkg: github.com/hashicorp/nomad, desc: only spec talks to Nomad}
+        cobra:
+          files: ["!**/cmd/auditor/**"]
+          deny: [{pkg: github.com/spf13/cobra, desc: only cmd/auditor has commands}]
+        tables:
+          files: ["!**/internal/report/**"]
+          deny: [{pkg: github.com/olekukonko/tablewriter, desc: only report draws tables}]
+        slack:
+          files: ["!**/internal/notify/**", "!$test"]
+          deny: [{pkg: github.com/slack-go/slack, desc: only notify talks to Slack}]
+        sqlite:
+          files: ["!**/internal/store/**", "!$test"]
+          deny: [{pkg: modernc.org/sqlite, desc: only store opens the state file}]
+        cron:
+          files: ["!**/internal/pipeline/**"]
+          deny: [{pkg: github.com/robfig/cron, desc: only pipeline schedules}]
+        catalog:
+          files: ["**/internal/catalog/**", "!$test"]
+          deny: [{pkg: consul-auditor/, desc: catalog imports nothing of ours}]
+        values:
+          files: ["**/internal/finding/**", "**/internal/secret/**", "**/internal/scan/**", "!$test"]
+          list-mode: lax
+          allow: [consul-auditor/internal/catalog]
+          deny: [{pkg: consul-auditor/, desc: these know only the catalog}]
+        audit:
+          files: ["**/internal/audit/**", "!$test"]
+          list-mode: lax
+          allow: [consul-auditor/internal/catalog, consul-auditor/internal/finding, consul-auditor/internal/secret, consul-auditor/internal/spec$]
+          deny:
+            - {pkg: consul-auditor/, desc: audit knows only plain values}
+            - {pkg: os, desc: audit is pure}
+            - {pkg: net/http, desc: audit is pure}
+        downstream:
+          files: ["**/internal/report/**", "**/internal/notify/**", "**/internal/store/**", "**/internal/web/**", "!$test"]
+          deny:
+            - {pkg: consul-auditor/internal/scan, desc: nothing calls back upstream}
+            - {pkg: consul-auditor/internal/spec, desc: nothing calls back upstream}
+            - {pkg: consul-auditor/internal/audit, desc: nothing calls back upstream}
+        pipeline:
+          files: ["**/internal/**", "!$test"]
+          deny: [{pkg: consul-auditor/internal/pipeline, desc: only commands run the pipeline}]
+  exclusions:
+    presets: [std-error-handling]
+
+formatters:
+  enable: [gofmt]

@@ -1,0 +1,130 @@
+// Package catalog holds Consul's catalog as plain values, and the differences between two of them.
+//
+// Nodes, instances and entries are never changed once they are in a snapshot: snapshots share them,
+// and instances share their tags and meta.
+package catalog
+
+import (
+	"cmp"
+	"strings"
+)
+
+// Default names the only partition and namespace of Community Edition.
+const Default = "default"
+
+// Scope says where something lives. In the catalog no part is empty, but nodes have no namespace.
+type Scope struct {
+	Datacenter string `json:"datacenter"`
+	Partition  string `json:"partition,omitempty"`
+	Namespace  string `json:"namespace"`
+}
+
+// Compare orders scopes.
+func (s Scope) Compare(o Scope) int {
+	return cmp.Or(
+		strings.Compare(s.Datacenter, o.Datacenter),
+		strings.Compare(s.Partition, o.Partition),
+		strings.Compare(s.Namespace, o.Namespace),
+	)
+}
+
+// ServiceKey names a service. Names keep their case.
+type ServiceKey struct {
+	Scope
+	Name string
+}
+
+// Compare orders services by scope, then name.
+func (k ServiceKey) Compare(o ServiceKey) int {
+	return cmp.Or(k.Scope.Compare(o.Scope), strings.Compare(k.Name, o.Name))
+}
+
+// NodeKey names a node.
+type NodeKey struct{ Datacenter, Partition, Name string }
+
+// Compare orders nodes.
+func (k NodeKey) Compare(o NodeKey) int {
+	return cmp.Or(
+		strings.Compare(k.Datacenter, o.Datacenter),
+		strings.Compare(k.Partition, o.Partition),
+		strings.Compare(k.Name, o.Name),
+	)
+}
+
+// InstanceKey names an instance.
+type InstanceKey struct {
+	Scope
+	Node, ID string
+}
+
+// Indexes are Consul's Raft indexes. A new Create under one ID proves a removal and a return;
+// a higher Modify proves a write.
+type Indexes struct{ Create, Modify uint64 }
+
+// Node is a catalog node, with the checks that belong to no service.
+type Node struct {
+	NodeKey
+	ID, Address string
+	Meta        map[string]string
+	Checks      []Check
+	Indexes
+}
+
+// Instance is one registration of a service.
+type Instance struct {
+	Scope
+	Node, ID, Service string
+	// Kind is empty for a plain service, else "connect-proxy", "mesh-gateway" and so on.
+	Kind        string
+	Address     string
+	Port        int
+	Tags        []string
+	Meta        map[string]string
+	Weights     Weights
+	TagOverride bool
+	Proxy       *Proxy
+	// Rest digests the fields that are not modelled, so that a write to them is not taken for an empty one.
+	Rest   uint64
+	Checks []Check
+	Indexes
+}
+
+// Weights are an instance's DNS weights.
+type Weights struct{ Passing, Warning int }
+
+// KindSidecar is the Kind of a sidecar proxy, and SidecarSuffix ends its default name and ID.
+const (
+	KindSidecar   = "connect-proxy"
+	SidecarSuffix = "-sidecar-proxy"
+)
+
+// Proxy is what a sidecar or gateway proxies.
+type Proxy struct {
+	DestinationService, DestinationID string
+	Upstreams                         []Upstream
+	// NomadJob and NomadNamespace come from the Envoy stats tags that Nomad sets.
+	NomadJob, NomadNamespace string
+}
+
+// Upstream is a service that a proxy dials.
+type Upstream struct {
+	Name, Datacenter string
+	LocalPort        int
+}
+
+// Key names the instance.
+func (i *Instance) Key() InstanceKey { return InstanceKey{i.Scope, i.Node, i.ID} }
+
+// ServiceKey names the instance's service.
+func (i *Instance) ServiceKey() ServiceKey { return ServiceKey{i.Scope, i.Service} }
+
+// NodeKey names the instance's node.
+func (i *Instance) NodeKey() NodeKey { return NodeKey{i.Datacenter, i.Partition, i.Node} }
+
+// CompareInstances orders the instances of one service.
+func CompareInstances(a, b *Instance) int {
+	if c := strings.Compare(a.Node, b.Node); c != 0 {
+		return c
+	}
+	return strings.Compare(a.ID, b.ID)
+}

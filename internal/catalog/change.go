@@ -1,0 +1,79 @@
+package catalog
+
+import "time"
+
+// ChangeType says what happened.
+type ChangeType string
+
+// The types of change.
+const (
+	Registered   ChangeType = "registered"
+	Deregistered ChangeType = "deregistered"
+	// Recreated is a removal and a return of which only the new CreateIndex was seen.
+	Recreated ChangeType = "recreated"
+	// Changed with no fields is a write that changed nothing, or several that cancelled out.
+	Changed ChangeType = "changed"
+	// Gap marks a stretch in which changes cannot be known. A new baseline follows it.
+	Gap ChangeType = "gap"
+)
+
+// Change is one event in the life of an instance (ID is set), a config entry (Kind is set, and its name is
+// in Service) or a node (only Node is set). Its JSON is the line that watch and history print.
+type Change struct {
+	// Time is when the change was seen.
+	Time time.Time `json:"time"`
+	// Since is the last look before it, where that was long enough ago to matter: it happened between the two.
+	Since time.Time  `json:"since,omitzero"`
+	Type  ChangeType `json:"type"`
+	Scope
+	Kind    string `json:"kind,omitempty"`
+	Service string `json:"service"`
+	Node    string `json:"node"`
+	ID      string `json:"id"`
+	// Fields is never nil.
+	Fields []FieldChange `json:"changes"`
+	// Index is the ModifyIndex after the change or, for a removal, the last one seen.
+	Index  uint64 `json:"index,omitempty"`
+	Writer Writer `json:"writer,omitempty"`
+	// Health is that of the instance and its node: after the change or, for a removal, before it.
+	Health Health `json:"health,omitempty"`
+	// NodeID is set where an agent owns the node.
+	NodeID string `json:"node_id,omitempty"`
+	// Mechanism is the likely way in which a removal came about. It never names the caller.
+	Mechanism Mechanism `json:"mechanism,omitempty"`
+	// Why explains a gap.
+	Why string `json:"why,omitempty"`
+}
+
+// FieldChange is one field's value before and after: "tags", "port", "meta.KEY" or a config entry's path.
+type FieldChange struct {
+	Field  string `json:"field"`
+	Before Value  `json:"before"`
+	After  Value  `json:"after"`
+}
+
+// Mechanism is the likely way in which an instance was removed.
+type Mechanism string
+
+// The mechanisms.
+const (
+	NodeLeft     Mechanism = "node left"
+	Reaped       Mechanism = "reaped after going critical"
+	AntiEntropy  Mechanism = "removed by anti-entropy"
+	Replaced     Mechanism = "replaced by a deploy"
+	WhilePassing Mechanism = "deregistered while passing"
+)
+
+// NewGap records that the zone of the scope cannot be followed from since, which may be zero, to at.
+func NewGap(scope Scope, since, at time.Time, why string) Change {
+	return Change{Time: at, Since: since, Type: Gap, Scope: scope, Fields: []FieldChange{}, Why: why}
+}
+
+// ServiceKey names the change's service.
+func (c *Change) ServiceKey() ServiceKey { return ServiceKey{c.Scope, c.Service} }
+
+// InstanceKey names the change's instance.
+func (c *Change) InstanceKey() InstanceKey { return InstanceKey{c.Scope, c.Node, c.ID} }
+
+// NodeKey names the change's node.
+func (c *Change) NodeKey() NodeKey { return NodeKey{c.Datacenter, c.Partition, c.Node} }

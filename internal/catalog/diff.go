@@ -1,0 +1,177 @@
+package catalog
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+)
+
+// Diff lists what changed between two snapshots of the same scope, stamped with after's time.
+// It trusts indexes: what has the same ones is the same. Checks are state, not changes.
+func Diff(before, after *Snapshot) []Change {
+	var changes []Change
+	for _, key := range slices.SortedFunc(maps.Keys(keysOf(before.Nodes, after.Nodes)), NodeKey.Compare) {
+		changes = append(changes, DiffNode(before.Nodes[key], after.Nodes[key], after)...)
+	}
+	for _, key := range slices.SortedFunc(maps.Keys(keysOf(before.Services, after.Services)), ServiceKey.Compare) {
+		changes = append(changes, DiffService(before.Services[key], after.Services[key], before, after)...)
+	}
+	for _, key := range slices.SortedFunc(maps.Keys(keysOf(before.Entries, after.Entries)), EntryKey.Compare) {
+		changes = append(changes, DiffEntry(before.Entries[key], after.Entries[key], after)...)
+	}
+	return changes
+}
+
+func keysOf[K comparable, V any](a, b map[K]V) map[K]V {
+	all := make(map[K]V, max(len(a), len(b)))
+	maps.Copy(all, a)
+	maps.Copy(all, b)
+	return all
+}
+
+// writeType tells what happened between two sightings, if anything did.
+func writeType(before, after Indexes) (ChangeType, bool) {
+	if before.Create != after.Create {
+		return Recreated, true
+	}
+	return Changed, before.Modify != after.Modify
+}
+
+// DiffService lists what changed between two lists of a service's instances. Of the snapshots,
+// which may be one and the same, it uses only the nodes and the later time.
+func DiffService(old, current []*Instance, before, after *Snapshot) []Change {
+	if SameList(old, current) {
+		return nil
+	}
+	var changes []Change
+	for len(old) > 0 || len(current) > 0 {
+		switch {
+		case len(current) == 0 || len(old) > 0 && CompareInstances(old[0], current[0]) < 0:
+			c := instanceChange(Deregistered, old[0], before, after)
+			c.Mechanism = mechanism(&c, after)
+			changes, old = append(changes, c), old[1:]
+		case len(old) == 0 || CompareInstances(old[0], current[0]) > 0:
+			changes, current = append(changes, instanceChange(Registered, current[0], after, after)), current[1:]
+		default:
+			if kind, written := writeType(old[0].Indexes, current[0].Indexes); written {
+				c := instanceChange(kind, current[0], after, after)
+				c.Fields = instanceFields(old[0], current[0])
+				changes = append(changes, c)
+			}
+			old, current = old[1:], current[1:]
+		}
+	}
+	MarkReplaced(changes)
+	return changes
+}
+
+func instanceChange(kind ChangeType, i *Instance, home, after *Snapshot) Change {
+	c := Change{
+		Time: after.Time, Type: kind, Scope: i.Scope, Service: i.Service, Node: i.Node, ID: i.ID,
+		Fields: []FieldChange{}, Index: i.Modify, Writer: home.Writer(i), Health: home.Health(i),
+	}
+	if node := home.Nodes[i.NodeKey()]; node.HasAgent() {
+		c.NodeID = cmp.Or(node.ID, node.Name)
+	}
+	return c
+}
+
+func instanceFields(a, b *Instance) []FieldChange {
+	fields := fieldChanges{}
+	fields.add("tags", List(a.Tags), List(b.Tags))
+	fields.addMeta(a.Meta, b.Meta)
+	fields.add("port", Number(a.Port), Number(b.Port))
+	fields.add("address", Text(a.Address), Text(b.Address))
+	fields.add("kind", Text(a.Kind), Text(b.Kind))
+	fields.add("weights.passing", Number(a.Weights.Passing), Number(b.Weights.Passing))
+	fields.add("weights.warning", Number(a.Weights.Warning), Number(b.Weights.Warning))
+	fields.add("enable_tag_override", Bool(a.TagOverride), Bool(b.TagOverride))
+	fields.add("upstreams", List(a.UpstreamNames()), List(b.UpstreamNames()))
+	if len(fields) == 0 {
+		fields.add("other", Text(strconv.FormatUint(a.Rest, 16)), Text(strconv.FormatUint(b.Rest, 16)))
+	}
+	return fields
+}
+
+// UpstreamNames lists the instance's upstreams as NAME:PORT, sorted.
+func (i *Instance) UpstreamNames() []string {
+	if i.Proxy == nil {
+		return nil
+	}
+	var names []string
+	for _, u := range i.Proxy.Upstreams {
+		names = append(names, fmt.Sprintf("%s:%d", u.Name, u.LocalPort))
+	}
+	slices.Sort(names)
+	return names
+}
+
+// DiffNode gives the change, if any, between two sightings of a node; either may be nil.
+func DiffNode(old, current *Node, after *Snapshot) []Change {
+	node := cmp.Or(current, old)
+	if node == nil {
+		return nil
+	}
+	c := Change{
+		Time: after.Time, Scope: Scope{Datacenter: node.Datacenter, Partition: node.Partition},
+		Node: node.Name, NodeID: node.ID, Index: node.Modify, Health: node.Health(),
+	}
+	fields := fieldChanges{}
+	switch {
+	case old == nil:
+		c.Type = Registered
+	case current == nil:
+		c.Type = Deregistered
+	default:
+		var written bool
+		if c.Type, written = writeType(old.Indexes, current.Indexes); !written {
+			return nil
+		}
+		fields.add("id", Text(old.ID), Text(current.ID))
+		fields.add("address", Text(old.Address), Text(current.Address))
+		fields.addMeta(old.Meta, current.Meta)
+	}
+	c.Fields = fields
+	return []Change{c}
+}
+
+// DiffEntry gives the change, if any, between two sightings of a config entry; either may be nil.
+func DiffEntry(old, current *Entry, after *Snapshot) []Change {
+	entry := cmp.Or(current, old)
+	if entry == nil {
+		return nil
+	}
+	c := Change{
+		Time: after.Time, Scope: entry.Scope, Kind: entry.Kind, Service: entry.Name,
+		Fields: []FieldChange{}, Index: entry.Modify, Writer: entry.Writer,
+	}
+	switch {
+	case old == nil:
+		c.Type = Registered
+	case current == nil:
+		c.Type = Deregistered
+	default:
+		var written bool
+		if c.Type, written = writeType(old.Indexes, current.Indexes); !written {
+			return nil
+		}
+		c.Fields = append(c.Fields, CompareEntries(old, current)...)
+	}
+	return []Change{c}
+}
+
+type fieldChanges []FieldChange
+
+func (f *fieldChanges) add(field string, before, after Value) {
+	if !before.Equal(after) {
+		*f = append(*f, FieldChange{field, before, after})
+	}
+}
+
+func (f *fieldChanges) addMeta(before, after map[string]string) {
+	for _, key := range slices.Sorted(maps.Keys(keysOf(before, after))) {
+		f.add("meta."+key, Lookup(before, key), Lookup(after, key))
+	}
+}

@@ -1,0 +1,72 @@
+package catalog
+
+import (
+	"slices"
+	"strings"
+)
+
+// Health is a check's status, or the worst status of several checks.
+type Health string
+
+// The statuses, best first. Maintenance is a critical check that an operator set on purpose.
+const (
+	Passing     Health = "passing"
+	Warning     Health = "warning"
+	Critical    Health = "critical"
+	Maintenance Health = "maintenance"
+)
+
+// AgentCheckID is the check that Consul keeps for each node that runs an agent.
+const AgentCheckID = "serfHealth"
+
+// Check is a health check. Its output is never read.
+type Check struct {
+	ID, Name string
+	Status   Health
+}
+
+func (c Check) health() Health {
+	if c.ID == "_node_maintenance" || strings.HasPrefix(c.ID, "_service_maintenance:") {
+		return Maintenance
+	}
+	return c.Status
+}
+
+func worst(checks []Check) Health {
+	h := Passing
+	for _, c := range checks {
+		h = worse(h, c.health())
+	}
+	return h
+}
+
+func worse(a, b Health) Health {
+	order := [...]Health{Passing, Warning, Critical, Maintenance}
+	if slices.Index(order[:], b) > slices.Index(order[:], a) {
+		return b
+	}
+	return a
+}
+
+// Health is the worst of the instance's own checks. Snapshot.Health adds those of its node.
+func (i *Instance) Health() Health { return worst(i.Checks) }
+
+// Health is the worst of the node's own checks. A nil node passes.
+func (n *Node) Health() Health {
+	if n == nil {
+		return Passing
+	}
+	return worst(n.Checks)
+}
+
+// HasAgent reports whether an agent owns the node, and so removes what it did not register.
+func (n *Node) HasAgent() bool {
+	return n != nil && slices.ContainsFunc(n.Checks, func(c Check) bool { return c.ID == AgentCheckID })
+}
+
+// AgentFailed reports whether the cluster has lost touch with the node's agent.
+func (n *Node) AgentFailed() bool {
+	return n != nil && slices.ContainsFunc(n.Checks, func(c Check) bool {
+		return c.ID == AgentCheckID && c.Status == Critical
+	})
+}

@@ -1,0 +1,89 @@
+package catalog
+
+import (
+	"maps"
+	"slices"
+	"time"
+)
+
+// Snapshot is the catalog as one reader saw it. It is not atomic.
+type Snapshot struct {
+	Time  time.Time
+	Nodes map[NodeKey]*Node
+	// Services holds no empty list, and each list is in CompareInstances order. A list is replaced, never edited.
+	Services map[ServiceKey][]*Instance
+	Entries  map[EntryKey]*Entry
+	Coverage Coverage
+}
+
+// NewSnapshot returns an empty snapshot.
+func NewSnapshot(at time.Time) *Snapshot {
+	return &Snapshot{
+		Time:     at,
+		Nodes:    map[NodeKey]*Node{},
+		Services: map[ServiceKey][]*Instance{},
+		Entries:  map[EntryKey]*Entry{},
+		Coverage: Coverage{Verified: map[ServiceKey]bool{}},
+	}
+}
+
+// Clone returns a snapshot whose maps and coverage can be changed without touching s.
+func (s *Snapshot) Clone() *Snapshot {
+	c := *s
+	c.Nodes, c.Services, c.Entries = maps.Clone(s.Nodes), maps.Clone(s.Services), maps.Clone(s.Entries)
+	c.Coverage.Zones = slices.Clone(s.Coverage.Zones)
+	c.Coverage.Verified = maps.Clone(s.Coverage.Verified)
+	return &c
+}
+
+// Add files instances under their services. It is for building a snapshot that nothing shares yet.
+func (s *Snapshot) Add(instances ...*Instance) {
+	touched := map[ServiceKey]bool{}
+	for _, i := range instances {
+		key := i.ServiceKey()
+		s.Services[key] = append(s.Services[key], i)
+		touched[key] = true
+	}
+	for key := range touched {
+		slices.SortFunc(s.Services[key], CompareInstances)
+	}
+}
+
+// Find returns one instance of a service, or nil.
+func (s *Snapshot) Find(service ServiceKey, node, id string) *Instance {
+	list := s.Services[service]
+	if at, ok := slices.BinarySearchFunc(list, &Instance{Node: node, ID: id}, CompareInstances); ok {
+		return list[at]
+	}
+	return nil
+}
+
+// Health is the worst of the checks of an instance and of its node.
+func (s *Snapshot) Health(i *Instance) Health {
+	return worse(i.Health(), s.Nodes[i.NodeKey()].Health())
+}
+
+// Writer tells who registered the instance.
+func (s *Snapshot) Writer(i *Instance) Writer { return WriterOf(i, s.Nodes[i.NodeKey()]) }
+
+// SameList reports whether two snapshots share a service's list, which proves that it did not change.
+func SameList(a, b []*Instance) bool {
+	return len(a) == len(b) && (len(a) == 0 || &a[0] == &b[0])
+}
+
+// AgentActivity is what an agent's own metrics say of the registrations that it took.
+type AgentActivity struct {
+	// Address is where the agent was asked. Node is empty if it never answered.
+	Address string
+	Node    NodeKey
+	// Intervals holds each sampled 10 s interval once, oldest first.
+	Intervals []AgentInterval
+	// Unavailable says why the metrics could not be read, such as a token without agent:read.
+	Unavailable string
+}
+
+// AgentInterval counts the service registrations that an agent took in 10 s.
+type AgentInterval struct {
+	Start         time.Time
+	Registrations int
+}

@@ -1,0 +1,110 @@
+// Package config reads the auditor's settings file.
+package config
+
+import (
+	"time"
+
+	"consul-auditor/internal/audit"
+	"consul-auditor/internal/finding"
+	"consul-auditor/internal/spec"
+)
+
+// Config is every setting. Flags and AUDITOR_* variables are laid over it by the command line.
+// Secrets are never in the file: it names files that hold them.
+type Config struct {
+	// Path is the file that was read, or "".
+	Path string `yaml:"-"`
+
+	Consul Consul `yaml:"consul"`
+	// Datacenters, Partitions and Namespaces are the scope. "*" is all.
+	Datacenters []string `yaml:"datacenters"`
+	Partitions  []string `yaml:"partitions"`
+	Namespaces  []string `yaml:"namespaces"`
+
+	Specs []SpecPath `yaml:"specs"`
+	// Vars and VarFiles apply to every spec path.
+	Vars       map[string]string         `yaml:"vars"`
+	VarFiles   []string                  `yaml:"var_files"`
+	Nomad      bool                      `yaml:"nomad"`
+	Kubernetes spec.KubernetesNamespaces `yaml:"kubernetes"`
+
+	// Audit holds the keys exhaustive, rules and waivers.
+	Audit audit.Settings `yaml:"-"`
+
+	Format  string        `yaml:"format"`
+	Outputs []string      `yaml:"outputs"`
+	FailOn  string        `yaml:"fail_on"`
+	Watch   time.Duration `yaml:"watch"`
+	Quiet   bool          `yaml:"quiet"`
+
+	State State `yaml:"state"`
+	Slack Slack `yaml:"slack"`
+	Serve Serve `yaml:"serve"`
+}
+
+// Consul says how to reach Consul. What is empty comes from the CONSUL_* variables.
+type Consul struct {
+	HTTPAddr      string `yaml:"http_addr"`
+	TokenFile     string `yaml:"token_file"`
+	CAFile        string `yaml:"ca_file"`
+	CAPath        string `yaml:"ca_path"`
+	ClientCert    string `yaml:"client_cert"`
+	ClientKey     string `yaml:"client_key"`
+	TLSServerName string `yaml:"tls_server_name"`
+	// Agents are further agents whose metrics are sampled for silent-rewrites.
+	Agents []string `yaml:"agents"`
+}
+
+// SpecPath is a file, a folder or "-", with its own settings. A plain string gives only the path.
+type SpecPath struct {
+	Path       string            `yaml:"path"`
+	Vars       map[string]string `yaml:"vars"`
+	VarFiles   []string          `yaml:"var_files"`
+	Datacenter string            `yaml:"datacenter"`
+	Partition  string            `yaml:"partition"`
+	Namespace  string            `yaml:"namespace"`
+	Exclude    []string          `yaml:"exclude"`
+}
+
+// State says where history is kept, and how much.
+type State struct {
+	File      string        `yaml:"file"`
+	Disabled  bool          `yaml:"disabled"`
+	Retention time.Duration `yaml:"retention"`
+	MaxSizeMB int           `yaml:"max_size_mb"`
+}
+
+// Slack says what Slack hears. AUDITOR_SLACK_* variables hold the secrets, or name files that do.
+type Slack struct {
+	WebhookURLFile string           `yaml:"webhook_url_file"`
+	TokenFile      string           `yaml:"token_file"`
+	Channel        string           `yaml:"channel"`
+	APIURL         string           `yaml:"api_url"`
+	Hold           time.Duration    `yaml:"hold"`
+	Reminder       time.Duration    `yaml:"reminder"`
+	MinSeverity    finding.Severity `yaml:"min_severity"`
+}
+
+// Serve holds the settings of auditor serve.
+type Serve struct {
+	Listen   string `yaml:"listen"`
+	Schedule string `yaml:"schedule"`
+	// PublicURL is where people reach the report. Slack messages link to it.
+	PublicURL string `yaml:"public_url"`
+	// ProxyAuthenticates allows a listen address beyond loopback without AUDITOR_HTTP_TOKEN.
+	ProxyAuthenticates bool `yaml:"proxy_authenticates"`
+	// ReportDir keeps past reports. By default it is beside the state file.
+	ReportDir   string `yaml:"report_dir"`
+	KeepReports int    `yaml:"keep_reports"`
+}
+
+// Default returns the settings that hold when nothing is set.
+func Default() Config {
+	return Config{
+		Format: "table",
+		FailOn: "warning",
+		State:  State{Retention: 30 * 24 * time.Hour, MaxSizeMB: 512},
+		Slack:  Slack{Hold: time.Minute, Reminder: 24 * time.Hour, MinSeverity: finding.Warning},
+		Serve:  Serve{Listen: "127.0.0.1:8080", Schedule: "*/15 * * * *", KeepReports: 96},
+	}
+}

@@ -1,0 +1,138 @@
+// Package finding holds the outcome of an audit as plain values. Everything in them is already masked.
+package finding
+
+import (
+	"cmp"
+	"crypto/sha256"
+	"encoding/hex"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"consul-auditor/internal/catalog"
+)
+
+// Severity ranks findings. Higher is worse.
+type Severity int
+
+// The severities. The zero value is unset.
+const (
+	Info Severity = iota + 1
+	Warning
+	Error
+)
+
+var severityNames = []string{"", "info", "warning", "error"}
+
+func (s Severity) String() string { return severityNames[s] }
+
+// MarshalText writes the severity's name.
+func (s Severity) MarshalText() ([]byte, error) { return []byte(s.String()), nil }
+
+// UnmarshalText reads a severity's name.
+func (s *Severity) UnmarshalText(text []byte) error {
+	at := slices.Index(severityNames, strings.ToLower(string(text)))
+	if at < int(Info) {
+		return fmt.Errorf("%q is not error, warning or info", text)
+	}
+	*s = Severity(at)
+	return nil
+}
+
+// Status says where a finding is in its life. It is empty when nothing is remembered between runs.
+type Status string
+
+// The statuses.
+const (
+	New      Status = "new"
+	Ongoing  Status = "ongoing"
+	Resolved Status = "resolved"
+)
+
+// MaxInstances is the most instances that a finding names.
+const MaxInstances = 100
+
+// Finding is one thing that is wrong, however many instances it touches.
+type Finding struct {
+	ID       string   `json:"id"`
+	Rule     string   `json:"rule"`
+	Severity Severity `json:"severity"`
+	catalog.Scope
+	// Kind is set for a config entry, whose name is then in Service.
+	Kind    string `json:"kind,omitempty"`
+	Service string `json:"service"`
+	// Node is set when the finding is about a node.
+	Node     string        `json:"node,omitempty"`
+	Field    string        `json:"field"`
+	Expected catalog.Value `json:"expected"`
+	Actual   catalog.Value `json:"actual"`
+	// Count is of instances for a drift rule, and of events, as a lower bound, for a churn rule.
+	Count     int            `json:"count"`
+	Instances []Instance     `json:"instances"`
+	Source    Source         `json:"source,omitzero"`
+	Writer    catalog.Writer `json:"writer"`
+	// Cause is the likely cause of churn, in a few words, where the evidence allows one.
+	Cause      string    `json:"cause,omitempty"`
+	Status     Status    `json:"status,omitempty"`
+	FirstSeen  time.Time `json:"first_seen"`
+	LastSeen   time.Time `json:"last_seen,omitzero"`
+	ResolvedAt time.Time `json:"resolved_at,omitzero"`
+	Message    string    `json:"message"`
+	Advice     string    `json:"advice"`
+	// WaivedFor is the reason of the waiver that covers the finding.
+	WaivedFor string `json:"waived_for,omitempty"`
+}
+
+// Instance names an instance that a finding is about.
+type Instance struct {
+	Node string `json:"node"`
+	ID   string `json:"id"`
+}
+
+// Source is the place in a spec that an expectation comes from. Live Nomad jobs have a File such as
+// "nomad:NAMESPACE/JOB@VERSION", and no line.
+type Source struct {
+	File string `json:"file"`
+	Line int    `json:"line"`
+}
+
+func (s Source) String() string {
+	if s.Line == 0 {
+		return s.File
+	}
+	return fmt.Sprintf("%s:%d", s.File, s.Line)
+}
+
+// Identify derives the finding's ID from what it is about, never from values, instances or times.
+func (f *Finding) Identify() string {
+	parts := []string{f.Rule, f.Datacenter, f.Partition, f.Namespace, f.Kind, f.Service, f.Node, f.Field}
+	sum := sha256.Sum256([]byte(strings.Join(parts, "\x00")))
+	return hex.EncodeToString(sum[:6])
+}
+
+// Subject names what the finding is about. It is catalog text, so it needs escaping.
+func (f *Finding) Subject() string {
+	switch {
+	case f.Kind != "":
+		return f.Kind + "/" + f.Service
+	case f.Service != "":
+		return f.Service
+	case f.Node != "":
+		return "node " + f.Node
+	}
+	return cmp.Or(f.Datacenter, "catalog")
+}
+
+// Sort puts the worst findings first, in an order that is the same from run to run.
+func Sort(findings []Finding) {
+	slices.SortFunc(findings, func(a, b Finding) int {
+		if a.Severity != b.Severity {
+			return int(b.Severity - a.Severity)
+		}
+		return cmp.Or(
+			strings.Compare(a.Service, b.Service), strings.Compare(a.Node, b.Node), a.Compare(b.Scope),
+			strings.Compare(a.Rule, b.Rule), strings.Compare(a.Kind, b.Kind), strings.Compare(a.Field, b.Field),
+		)
+	})
+}

@@ -1,0 +1,80 @@
+package finding
+
+import (
+	"time"
+
+	"consul-auditor/internal/catalog"
+)
+
+// Schema is the version of the JSON report. It rises only on a breaking change.
+const Schema = 1
+
+// Result is one audit. Every report format is drawn from it.
+type Result struct {
+	Schema int `json:"schema"`
+	// Complete is false exactly when something that was asked for could not be read.
+	Complete bool      `json:"complete"`
+	Time     time.Time `json:"time"`
+	// ViewTime is when the catalog was last read. It falls behind Time while Consul is away.
+	ViewTime time.Time `json:"view_time,omitzero"`
+	// Consul is the address that was read, without credentials.
+	Consul      string   `json:"consul"`
+	Datacenters []string `json:"datacenters"`
+	Summary     Summary  `json:"summary"`
+	// Findings, Waived and Resolved are sorted worst first.
+	Findings []Finding `json:"findings"`
+	Waived   []Finding `json:"waived"`
+	Resolved []Finding `json:"resolved"`
+	// Checked says in a few words each what was checked, such as "drift against 3 spec files".
+	Checked   []string    `json:"checked"`
+	Unchecked []Unchecked `json:"unchecked"`
+	// Notices are for the operator and are no finding: a waiver that has expired, a state file that is held.
+	Notices []string `json:"notices"`
+	// Noisiest ranks services by their number of changes, most first.
+	Noisiest []Noise `json:"noisiest"`
+
+	// Changes are the recent changes, oldest first, and ChangesSince is when their record starts.
+	Changes      []catalog.Change `json:"-"`
+	ChangesSince time.Time        `json:"-"`
+	Coverage     Coverage         `json:"-"`
+}
+
+// Summary counts what was read.
+type Summary struct {
+	Services      int `json:"services"`
+	Instances     int `json:"instances"`
+	Nodes         int `json:"nodes"`
+	ConfigEntries int `json:"config_entries"`
+}
+
+// Unchecked is something about which the audit says nothing.
+type Unchecked struct {
+	What string `json:"what"`
+	Why  string `json:"why"`
+	// Failure marks what was asked for and could not be read, which makes the audit incomplete.
+	Failure bool `json:"failure,omitempty"`
+}
+
+// Noise counts one service's recent changes.
+type Noise struct {
+	catalog.Scope
+	Service string `json:"service"`
+	Changes int    `json:"changes"`
+}
+
+// Count gives the number of findings of one severity.
+func (r *Result) Count(s Severity) int {
+	n := 0
+	for i := range r.Findings {
+		if r.Findings[i].Severity == s {
+			n++
+		}
+	}
+	return n
+}
+
+// Fail records something that could not be read.
+func (r *Result) Fail(what, why string) {
+	r.Complete = false
+	r.Unchecked = append(r.Unchecked, Unchecked{What: what, Why: why, Failure: true})
+}

@@ -1,0 +1,169 @@
+// Package secret keeps credentials out of everything that is shown or stored.
+package secret
+
+import (
+	"cmp"
+	"crypto/hmac"
+	"crypto/rand"
+	"crypto/sha256"
+	"encoding/hex"
+	"maps"
+	"slices"
+	"strings"
+
+	"consul-auditor/internal/catalog"
+)
+
+const (
+	maskPrefix = "<masked:"
+	// Shorter known secrets are masked only where they are a whole value, or "1" would vanish from all text.
+	minEmbeddedLength = 6
+)
+
+// Field names a value that a spec marks as sensitive, whatever it holds.
+type Field struct {
+	// Owner is a service, node or config entry name.
+	Owner string
+	// Path is as in findings: "tags", "meta.KEY", or a config entry's path. It covers all below it; "" covers everything.
+	Path string
+}
+
+// Masker replaces credentials with a keyed digest, so that two of them can still be told apart.
+// Masking twice changes nothing. It is safe for concurrent use.
+type Masker struct {
+	cover    func(secret string) string
+	known    map[string]bool
+	embedded *strings.Replacer
+	fields   map[string][]string
+}
+
+// NewKey returns a random key for digests.
+func NewKey() []byte { return []byte(rand.Text()) }
+
+// New returns a masker that also hides the given values and fields.
+func New(key []byte, values []string, fields []Field) *Masker {
+	return newMasker(values, fields, func(secret string) string {
+		mac := hmac.New(sha256.New, key)
+		mac.Write([]byte(secret))
+		return maskPrefix + hex.EncodeToString(mac.Sum(nil)[:4]) + ">"
+	})
+}
+
+// NewPlaceholder returns a masker that writes one fixed text for every credential.
+func NewPlaceholder(text string) *Masker {
+	return newMasker(nil, nil, func(string) string { return text })
+}
+
+func newMasker(values []string, fields []Field, cover func(string) string) *Masker {
+	m := &Masker{known: map[string]bool{}, fields: map[string][]string{}}
+	m.cover = func(secret string) string {
+		if secret == "" || isMask(secret) {
+			return secret
+		}
+		return cover(secret)
+	}
+	for _, v := range values {
+		m.known[v] = true
+	}
+	var pairs []string
+	longestFirst := func(a, b string) int { return cmp.Or(len(b)-len(a), strings.Compare(a, b)) }
+	for _, v := range slices.SortedFunc(maps.Keys(m.known), longestFirst) {
+		if len(v) >= minEmbeddedLength {
+			pairs = append(pairs, v, m.cover(v))
+		}
+	}
+	if len(pairs) > 0 {
+		m.embedded = strings.NewReplacer(pairs...)
+	}
+	for _, f := range fields {
+		owner := strings.ToLower(f.Owner)
+		m.fields[owner] = append(m.fields[owner], f.Path)
+	}
+	return m
+}
+
+func isMask(s string) bool {
+	return strings.HasPrefix(s, maskPrefix) && strings.IndexByte(s, '>') == len(s)-1
+}
+
+// Text masks the credentials inside free text: a tag, a message or a line of source.
+func (m *Masker) Text(s string) string {
+	if m.known[s] {
+		return m.cover(s)
+	}
+	if m.embedded != nil {
+		s = m.embedded.Replace(s)
+	}
+	return maskPatterns(s, m.cover)
+}
+
+// Marked reports whether a spec marks the field, or something in it, as sensitive.
+func (m *Masker) Marked(owner, path string) bool {
+	if len(m.fields) == 0 {
+		return false
+	}
+	return slices.ContainsFunc(m.fields[strings.ToLower(owner)], func(marked string) bool {
+		return marked == "" || within(path, marked) || within(marked, path)
+	})
+}
+
+func within(path, parent string) bool {
+	rest, ok := strings.CutPrefix(strings.ToLower(path), strings.ToLower(parent))
+	return ok && (rest == "" || rest[0] == '.' || rest[0] == '[')
+}
+
+// Field masks the text that an owner holds at a path: wholly if the path is a credential's, else as Text does.
+func (m *Masker) Field(owner, path, s string) string {
+	if m.Marked(owner, path) || IsCredentialKey(path) && !isSwitch(s) {
+		return m.cover(s)
+	}
+	return m.Text(s)
+}
+
+// Value is Field for a catalog value.
+func (m *Masker) Value(owner, path string, v catalog.Value) catalog.Value {
+	switch v.Kind {
+	case catalog.TextValue:
+		return catalog.Text(m.Field(owner, path, v.Text))
+	case catalog.ListValue:
+		return catalog.List(m.List(owner, path, v.List))
+	case catalog.ScalarValue:
+		if m.Marked(owner, path) {
+			return catalog.Text(m.cover(v.Text))
+		}
+	case catalog.AbsentValue:
+	}
+	return v
+}
+
+// List masks each item of a list, in a copy.
+func (m *Masker) List(owner, path string, items []string) []string {
+	masked := slices.Clone(items)
+	for i, item := range items {
+		masked[i] = m.Field(owner, path, item)
+	}
+	return masked
+}
+
+// Meta masks each value of service or node meta, in a copy.
+func (m *Masker) Meta(owner string, meta map[string]string) map[string]string {
+	masked := maps.Clone(meta)
+	for key, value := range meta {
+		masked[key] = m.Field(owner, "meta."+key, value)
+	}
+	return masked
+}
+
+// Changes masks the values in a list of changes, in a copy.
+func (m *Masker) Changes(changes []catalog.Change) []catalog.Change {
+	masked := slices.Clone(changes)
+	for i := range masked {
+		c := &masked[i]
+		owner := cmp.Or(c.Service, c.Node)
+		c.Fields = slices.Clone(c.Fields)
+		for j, f := range c.Fields {
+			c.Fields[j].Before, c.Fields[j].After = m.Value(owner, f.Field, f.Before), m.Value(owner, f.Field, f.After)
+		}
+	}
+	return masked
+}

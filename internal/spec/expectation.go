@@ -1,0 +1,150 @@
+// Package spec holds canonical expectations: what the catalog should hold, whichever kind of file says so.
+// Each sub-package reads one kind into these types, with defaults applied, variables resolved and sidecars derived.
+package spec
+
+import (
+	"math"
+
+	"consul-auditor/internal/catalog"
+	"consul-auditor/internal/finding"
+)
+
+// Origin is the kind of spec. Each origin is held against the catalog by itself, so a service may be
+// described by several.
+type Origin string
+
+// The origins.
+const (
+	Native     Origin = "spec"
+	NomadFile  Origin = "nomad"
+	NomadLive  Origin = "nomad-live"
+	Terraform  Origin = "terraform"
+	ConsulFile Origin = "consul"
+	Kubernetes Origin = "kubernetes"
+)
+
+// Service expects instances of a service. A nil field is not checked.
+type Service struct {
+	Origin Origin
+	Source finding.Source
+	// Lines gives the line of a field ("tags", "meta.KEY", "port", "count"), where the source knows it.
+	Lines map[string]int
+	// Scope has empty parts where any will do.
+	Scope catalog.Scope
+	Name  Pattern
+
+	// ID and Node narrow the instances that are meant. Expectations with the same name, ID and node are
+	// alternatives; with a known ID and a node they name one instance, which must have one owner.
+	ID   *Pattern
+	Node string
+	// Count is the number of instances. With a Min of 0 the service is never missing.
+	Count Range
+
+	Tags *Tags
+	Meta Meta
+	// Canary is what an instance may carry instead of Tags and Meta.
+	Canary *Canary
+
+	Port        *int
+	Address     *Pattern
+	Kind        *string
+	Weights     *catalog.Weights
+	TagOverride *bool
+	// Upstreams are NAME:PORT, in any order.
+	Upstreams *Tags
+	Checks    []Check
+	// Roles is the number of passing instances that must carry each tag. Role tags are left out when tags are compared.
+	Roles map[string]int
+
+	// Parent is set on a derived sidecar, which is not reported missing or short along with its service.
+	Parent *Pattern
+	// Job is set for what a scheduler runs. The services of one job share one value.
+	Job *Job
+	// Group is the part of the job whose allocations each carry all its services.
+	Group string
+}
+
+// Unbounded is the Max of a Range that has none.
+const Unbounded = math.MaxInt32
+
+// Range is a span of counts, both ends included.
+type Range struct{ Min, Max int }
+
+// AtLeastOne is the count of a service whose spec gives none.
+var AtLeastOne = Range{Min: 1, Max: Unbounded}
+
+// Tags is an expected list.
+type Tags struct {
+	Items []Pattern
+	// Ordered is false where the source has no order.
+	Ordered bool
+	// Open allows further items, where part of the list is unknown.
+	Open bool
+}
+
+// Meta is expected meta.
+type Meta struct {
+	Values map[string]Pattern
+	// Closed means that the source declares all meta, so any key that no writer adds is drift.
+	Closed bool
+}
+
+// Canary is the tags and meta of an instance that is not yet promoted. Nil tags are not checked.
+type Canary struct {
+	Tags *Tags
+	Meta Meta
+}
+
+// Check expects a health check on each instance. A nil field matches any.
+type Check struct{ ID, Name *Pattern }
+
+// Job is a scheduler's job.
+type Job struct {
+	Namespace, Name string
+	Source          finding.Source
+	// Found marks a job that was come across in a folder, and so may be retired.
+	Found bool
+	// Transient marks a batch, periodic or parameterized job, whose services come and go.
+	Transient bool
+	// MayRollOut marks a source that cannot tell which allocations are in mid-deploy.
+	MayRollOut bool
+}
+
+// Key names the job in finding.Memory.
+func (j *Job) Key() string { return j.Namespace + "/" + j.Name }
+
+// Node expects a catalog node.
+type Node struct {
+	Origin  Origin
+	Source  finding.Source
+	Scope   catalog.Scope
+	Name    string
+	Address *Pattern
+	Meta    Meta
+}
+
+// Entry expects a config entry. Its scope has empty parts where any will do.
+type Entry struct {
+	Origin Origin
+	Source finding.Source
+	*catalog.Entry
+	// Ignore lists paths, with all below them, that are unknown or that the writer adds.
+	Ignore []string
+}
+
+// Allocations is what live Nomad said of its allocations.
+type Allocations struct {
+	// ByID holds every allocation that the token could list.
+	ByID map[string]Allocation
+	// All is true when no allocation can have been hidden, so that one that is absent has ended.
+	All bool
+}
+
+// Allocation is one Nomad allocation.
+type Allocation struct {
+	Job *Job
+	// Ended is true once it is complete, failed or lost.
+	Ended bool
+	// Unreadable is true where its job could not be read, so that its services are unchecked.
+	Unreadable bool
+}

@@ -1,0 +1,118 @@
+package spec
+
+import (
+	"errors"
+	"fmt"
+
+	"consul-auditor/internal/finding"
+	"consul-auditor/internal/secret"
+)
+
+// Set is everything that some specs expect, and what was learnt in reading them.
+type Set struct {
+	Services []*Service
+	Nodes    []*Node
+	Entries  []*Entry
+	// Exhaustive makes a service that no spec names a warning.
+	Exhaustive bool
+	// Allocations is nil unless live Nomad was read.
+	Allocations *Allocations
+
+	// Files are the files that were read as specs.
+	Files []string
+	// Skipped are the files in folders that are no spec.
+	Skipped []Skipped
+	// Errors are specs that could not be read. They make an audit incomplete.
+	Errors []*Error
+	// Unchecked are parts of specs that cannot be compared, such as a name that is only known at run time.
+	Unchecked []finding.Unchecked
+
+	// Secrets and SecretFields must not be shown.
+	Secrets      []string
+	SecretFields []secret.Field
+}
+
+// Merge adds everything in o to s.
+func (s *Set) Merge(o *Set) {
+	s.Services = append(s.Services, o.Services...)
+	s.Nodes = append(s.Nodes, o.Nodes...)
+	s.Entries = append(s.Entries, o.Entries...)
+	s.Exhaustive = s.Exhaustive || o.Exhaustive
+	if o.Allocations != nil {
+		s.Allocations = o.Allocations
+	}
+	s.Files = append(s.Files, o.Files...)
+	s.Skipped = append(s.Skipped, o.Skipped...)
+	s.Errors = append(s.Errors, o.Errors...)
+	s.Unchecked = append(s.Unchecked, o.Unchecked...)
+	s.Secrets = append(s.Secrets, o.Secrets...)
+	s.SecretFields = append(s.SecretFields, o.SecretFields...)
+}
+
+// Given reports whether any spec was read, even an empty one.
+func (s *Set) Given() bool { return len(s.Files) > 0 || s.Allocations != nil }
+
+// File is one input for a Reader.
+type File struct {
+	// Path is as it is shown to the user.
+	Path string
+	// Root is the folder outside which nothing may be read on this file's behalf.
+	Root string
+	// Text is UTF-8, with no byte order mark and with LF line ends.
+	Text []byte
+	// Named is true for a file that was named outright, and false for one found in a folder.
+	Named bool
+	Options
+}
+
+// Options are the settings of the path under which a file was found.
+type Options struct {
+	// Vars are Nomad job variables. They beat VarFiles, which beat EnvVars (NOMAD_VAR_*, without the prefix).
+	Vars       map[string]string
+	VarFiles   []string
+	EnvVars    map[string]string
+	Kubernetes KubernetesNamespaces
+}
+
+// KubernetesNamespaces mirrors the Helm values by which consul-k8s picks a Consul namespace.
+// The zero value means that Consul namespaces are off.
+type KubernetesNamespaces struct {
+	Mirroring            bool   `yaml:"mirroring"`
+	MirroringPrefix      string `yaml:"mirroring_prefix"`
+	DestinationNamespace string `yaml:"destination_namespace"`
+}
+
+// A Reader reads one kind of spec. It returns ErrOtherKind, cheaply, for a file that is not of its kind;
+// a *Skipped for one that is but cannot be audited as it stands; and an *Error for a broken one.
+// It is called concurrently.
+type Reader func(*File) (*Set, error)
+
+// ErrOtherKind is a Reader's answer to a file that is not its own.
+var ErrOtherKind = errors.New("not this kind of spec")
+
+// Skipped is a file that was passed over. It is an error only if the file was named outright.
+type Skipped struct {
+	File string `json:"file"`
+	Why  string `json:"why"`
+}
+
+func (s *Skipped) Error() string { return s.File + ": " + s.Why }
+
+// Error is a fault in a file. Line is 0 if the fault is with the whole file.
+type Error struct {
+	File    string `json:"file"`
+	Line    int    `json:"line"`
+	Message string `json:"message"`
+}
+
+func (e *Error) Error() string {
+	return fmt.Sprintf("%s: %s", finding.Source{File: e.File, Line: e.Line}, e.Message)
+}
+
+// Errorf returns a fault at a line of the file.
+func (f *File) Errorf(line int, format string, args ...any) *Error {
+	return &Error{File: f.Path, Line: line, Message: fmt.Sprintf(format, args...)}
+}
+
+// At returns the source at a line of the file.
+func (f *File) At(line int) finding.Source { return finding.Source{File: f.Path, Line: line} }
