@@ -52,6 +52,7 @@ func Run(in Input) *finding.Result {
 			all = append(all, f)
 		}
 	}
+	p.summariseChurn()
 	p.result.Findings = p.fold(all)
 	finding.Sort(p.result.Findings)
 	return p.result

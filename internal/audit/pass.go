@@ -30,6 +30,7 @@ type pass struct {
 	services []*service
 	byKey    map[catalog.ServiceKey]*service
 	result   *finding.Result
+	changes  *changeIndex
 }
 
 // service is a live service and what the specs say of it.

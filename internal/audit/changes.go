@@ -1,0 +1,5 @@
+package audit
+
+type changeIndex struct{}
+
+func (p *pass) summariseChurn() {}

@@ -1,0 +1,3 @@
+package audit
+
+var entryRules = []Rule{}
