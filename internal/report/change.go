@@ -1,0 +1,141 @@
+package report
+
+import (
+	"encoding/json"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+	"time"
+
+	"consul-auditor/internal/catalog"
+	"consul-auditor/internal/finding"
+)
+
+const (
+	logTime   = "2006-01-02 15:04:05Z"
+	logIndent = "    "
+)
+
+// WriteChange writes one change: a line of JSON or, in any other format, an entry of a text log.
+// An entry's first line is never wrapped, so that grep finds all of it.
+func WriteChange(w io.Writer, f Format, c catalog.Change, o Options) error {
+	if f == JSON {
+		c.Fields = notNull(c.Fields)
+		doc, err := json.Marshal(&c)
+		if err != nil {
+			return err
+		}
+		return writeJSONLine(w, doc)
+	}
+	subject := changeSubject(&c)
+	if c.Type == catalog.Gap {
+		subject = ""
+	}
+	first := logLine(changeTime(&c), string(c.Type), changeTone(c.Type)).then(strong, subject).then(plain, changeTarget(&c))
+	if context := joinSet(", ", namer{manyDatacenters: true}.place(c.Scope), writerName(c.Writer)); context != "" {
+		first = first.then(faint, "("+context+")")
+	}
+	b := o.block()
+	b.lines = []string{first.then(plain, changeNote(&c)).render(o.Color)}
+	for _, field := range visibleFields(&c) {
+		before, after := o.limits().compare(field.Before, field.After)
+		name := prose(plain, field.Field+":")
+		oneLine := slices.Concat(name, line{space()}, before, line{space(), {"->", faint}, space()}, after)
+		if len(logIndent)+oneLine.width() <= b.width {
+			b.lines = append(b.lines, logIndent+oneLine.render(o.Color))
+			continue
+		}
+		b.labelled(logIndent, name)
+		b.labelled(logIndent+"  before ", before)
+		b.labelled(logIndent+"  after  ", after)
+	}
+	_, err := io.WriteString(w, b.String()+"\n")
+	return err
+}
+
+// WriteFindingEvent writes a finding as an entry of the text log: its resolution if ResolvedAt is set, else its
+// opening. As JSON it writes nothing, since the lines of that log are all changes.
+func WriteFindingEvent(w io.Writer, format Format, f finding.Finding, o Options) error {
+	if format == JSON {
+		return nil
+	}
+	first := logLine(f.FirstSeen.UTC().Format(logTime), "opened", style(f.Severity.String()))
+	lasted := ""
+	if !f.ResolvedAt.IsZero() {
+		first = logLine(f.ResolvedAt.UTC().Format(logTime), "resolved", good)
+		lasted = "after " + age(f.ResolvedAt.Sub(f.FirstSeen)) + ", opened " + f.FirstSeen.UTC().Format(logTime)
+	}
+	context := "(" + joinSet(", ", namer{manyDatacenters: true}.place(f.Scope), f.Severity.String()) + ")"
+	b := o.block()
+	b.lines = []string{first.then(strong, f.Subject()).then(plain, f.Rule).then(faint, context).then(plain, lasted).render(o.Color)}
+	if f.Message != "" {
+		b.labelled(logIndent, prose(plain, f.Message))
+	}
+	_, err := io.WriteString(w, b.String()+"\n")
+	return err
+}
+
+func logLine(when, what string, tone style) line {
+	return line{{when, faint}, {"  ", plain}, {fmt.Sprintf("%-13s", Printable(what)), tone}}
+}
+
+func changeTone(t catalog.ChangeType) style {
+	switch t {
+	case catalog.Registered:
+		return good
+	case catalog.Deregistered:
+		return bad
+	case catalog.Changed:
+		return note
+	default:
+		return doubt
+	}
+}
+
+// changeTime is a range where the change is only known to lie between two looks.
+func changeTime(c *catalog.Change) string {
+	to := c.Time.UTC().Format(logTime)
+	if c.Since.IsZero() {
+		return to
+	}
+	return c.Since.UTC().Format(logTime) + ".." + strings.TrimPrefix(to, c.Since.UTC().Format(time.DateOnly)+" ")
+}
+
+func changeSubject(c *catalog.Change) string {
+	about := finding.Finding{Scope: c.Scope, Kind: c.Kind, Service: c.Service, Node: c.Node}
+	return about.Subject()
+}
+
+// changeTarget names the instance, if the change is one of an instance.
+func changeTarget(c *catalog.Change) string {
+	if c.ID == "" {
+		return ""
+	}
+	return instanceName(c.ID, c.Node)
+}
+
+// changeNote says what the type and the fields do not. Consul does not record callers, so it never names one.
+func changeNote(c *catalog.Change) string {
+	switch {
+	case c.Type == catalog.Gap:
+		return joinSet(": ", "changes are unknown", c.Why)
+	case c.Mechanism != "":
+		return "likely: " + string(c.Mechanism)
+	case c.Type == catalog.Recreated:
+		return "removed and registered again"
+	case len(visibleFields(c)) < len(c.Fields):
+		return "in a field that is not itemised"
+	case c.Type == catalog.Changed && len(c.Fields) == 0:
+		return "rewritten with no visible difference"
+	}
+	return ""
+}
+
+// visibleFields leaves out "other", whose values are digests that tell a reader nothing.
+func visibleFields(c *catalog.Change) []catalog.FieldChange {
+	if len(c.Fields) == 1 && c.Fields[0].Field == "other" && c.ID != "" {
+		return nil
+	}
+	return c.Fields
+}

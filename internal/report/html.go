@@ -1,0 +1,10 @@
+package report
+
+import (
+	"errors"
+	"io"
+
+	"consul-auditor/internal/finding"
+)
+
+func writeHTML(io.Writer, *finding.Result, Options) error { return errors.ErrUnsupported }

@@ -1,0 +1,172 @@
+package report
+
+import (
+	"fmt"
+	"io"
+	"regexp"
+	"strings"
+	"sync"
+
+	"consul-auditor/internal/finding"
+)
+
+const (
+	// A GitHub comment holds 65,536 characters. The findings get most of them, and each list a share of the rest.
+	markdownFindingBytes = 44_000
+	markdownListBytes    = 3_000
+	markdownWidth        = 100
+)
+
+type markdown struct {
+	strings.Builder
+	namer
+}
+
+func writeMarkdown(w io.Writer, r *finding.Result, o Options) error {
+	m := markdown{namer: namerOf(r)}
+	text, _ := verdictOf(r)
+	m.paragraph("## Consul audit: " + text)
+	m.paragraph(inline(joinSet(". ", joinSet(" of ", "Audit", origin(r))+", "+stamp(r.Time), extent(r.Summary), movement(r)) + "."))
+	if stale := staleness(r); stale != "" {
+		m.paragraph("**" + stale + "**")
+	}
+	failed, skipped := blindSpots(r)
+	m.list("Could not read", reasons(failed))
+	m.list("Not checked", reasons(skipped))
+	if len(r.Checked) > 0 {
+		m.paragraph("**Checked:** " + inline(strings.Join(r.Checked, ", ")+"."))
+	}
+	m.list("Notices", r.Notices)
+
+	listed, info := splitInfo(r.Findings)
+	if o.Verbose {
+		listed, info = r.Findings, nil
+	}
+	room := markdownFindingBytes
+	for i := range listed {
+		section := m.finding(&listed[i])
+		if room -= len(section); room < 0 {
+			m.paragraph("### " + plural(len(listed)-i, "more finding") + " not shown")
+			m.paragraph(inline(byRule(listed[i:])) + ". The JSON report has them all.")
+			break
+		}
+		m.paragraph(section)
+	}
+	m.list("Info", m.briefs(info))
+	m.list("Resolved", m.briefs(r.Resolved))
+	m.list("Waived", m.briefs(r.Waived))
+	if len(r.Noisiest) > 0 {
+		m.list("Noisiest", []string{m.noisiest(r.Noisiest, 10)})
+	}
+	_, err := io.WriteString(w, strings.TrimSuffix(m.String(), "\n"))
+	return err
+}
+
+func (m *markdown) paragraph(text string) { m.WriteString(text + "\n\n") }
+
+func (m *markdown) list(title string, texts []string) {
+	if len(texts) == 0 {
+		return
+	}
+	m.paragraph("**" + title + "**")
+	room := markdownListBytes
+	for i, text := range texts {
+		entry := "- " + inline(text) + "\n"
+		if room -= len(entry); room < 0 {
+			m.WriteString("- and " + number(len(texts)-i) + " more, in the JSON report\n")
+			break
+		}
+		m.WriteString(entry)
+	}
+	m.WriteString("\n")
+}
+
+func (m *markdown) briefs(findings []finding.Finding) []string {
+	texts := make([]string, len(findings))
+	for i := range findings {
+		f := &findings[i]
+		texts[i] = joinSet(": ", f.Rule+" on "+m.placed(f.Subject(), f.Scope), f.Message)
+		if f.WaivedFor != "" {
+			texts[i] += " (waived: " + f.WaivedFor + ")"
+		}
+	}
+	return texts
+}
+
+func (m *markdown) finding(f *finding.Finding) string {
+	var b strings.Builder
+	fmt.Fprintf(&b, "### %s: %s on %s", strings.ToUpper(f.Severity.String()), inline(f.Rule), code(f.Subject()))
+	if context := joinSet(", ", m.place(f.Scope), m.life(f)); context != "" {
+		b.WriteString(" (" + inline(context) + ")")
+	}
+	b.WriteString("\n\n" + inline(f.Message) + "\n\n")
+	if rows := tight.values(f); len(rows) > 0 {
+		// Every line starts with a sign or a deep indent, so no value can end the fence.
+		values := block{width: markdownWidth}
+		for _, r := range rows {
+			sign := "+"
+			if r.Label == "expected" {
+				sign = "-"
+			}
+			values.labelled(fmt.Sprintf("%s %-*s", sign, labelWidth, r.Label), r.Value)
+		}
+		b.WriteString("```diff\n" + values.String() + "\n```\n\n")
+	}
+	names, others := instanceNames(f, 3)
+	for i := range names {
+		names[i] = code(names[i])
+	}
+	for _, fact := range [][2]string{
+		{"Field", code(f.Field)}, {"Likely cause", inline(f.Cause)}, {"Spec", code(f.Source.String())},
+		{"Instances", enumerate(names, others)}, {"Writer", inline(writerName(f.Writer))}, {"Advice", inline(f.Advice)},
+	} {
+		if fact[1] != "" {
+			b.WriteString("- **" + fact[0] + ":** " + fact[1] + "\n")
+		}
+	}
+	return strings.TrimRight(b.String(), "\n")
+}
+
+// code makes a code span that nothing in the text can end.
+func code(text string) string {
+	if text == "" {
+		return ""
+	}
+	text = Printable(text)
+	longest, run := 0, 0
+	for _, r := range text {
+		if run++; r != '`' {
+			run = 0
+		}
+		longest = max(longest, run)
+	}
+	if longest > 0 || text[0] == ' ' {
+		text = " " + text + " "
+	}
+	fence := strings.Repeat("`", longest+1)
+	return fence + text + fence
+}
+
+var (
+	markdownToken = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`\(?"(?:[^"\\]|\\.)*"\S*|\S+`) })
+	// harmlessWord admits words, numbers, times and flags: nothing that a forge makes markup, a link or a mention of.
+	harmlessWord = sync.OnceValue(func() *regexp.Regexp {
+		return regexp.MustCompile(`^(?:\d[\d.,:]*[\pL%]*|(?:--)?[\pL\pN][\pL\pN'-]*)?$`)
+	})
+)
+
+// inline makes untrusted prose safe. Backslashes would not stop GitHub from turning @here into a mention, or
+// a host name into a link, so each word that is not plainly harmless becomes a code span.
+func inline(text string) string {
+	tokens := markdownToken().FindAllString(Printable(text), -1)
+	for i, token := range tokens {
+		rest := strings.TrimPrefix(token, "(")
+		word := strings.TrimRight(rest, ".,:;)")
+		// At the start of a line, "1." would open a list.
+		opensList := i == 0 && word != "" && word != rest && strings.Trim(word, "0123456789") == ""
+		if opensList || !harmlessWord().MatchString(word) {
+			tokens[i] = token[:len(token)-len(rest)] + code(word) + rest[len(word):]
+		}
+	}
+	return strings.Join(tokens, " ")
+}

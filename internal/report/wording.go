@@ -1,0 +1,252 @@
+package report
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"consul-auditor/internal/catalog"
+	"consul-auditor/internal/finding"
+)
+
+// The sentences that every format shares. They hold untrusted text, which each format escapes in its own way.
+
+// staleAfter is the age at which a view of the catalog is worth a warning.
+const staleAfter = 2 * time.Minute
+
+// verdict is the report in a few words. It is good only for a complete audit.
+func verdict(complete bool, errors, warnings, infos int) (string, style) {
+	var counts []string
+	tone := good
+	if warnings > 0 {
+		counts, tone = []string{plural(warnings, "warning")}, doubt
+	}
+	if errors > 0 {
+		counts, tone = slices.Insert(counts, 0, plural(errors, "error")), bad
+	}
+	if infos > 0 {
+		counts = append(counts, number(infos)+" info")
+	}
+	text := strings.Join(counts, ", ")
+	switch {
+	case !complete && text == "":
+		return "Incomplete audit: what could not be read may hide problems", bad
+	case !complete:
+		return "Incomplete audit: " + text + " in what could be read", bad
+	case text == "":
+		return "No findings", good
+	case tone == good:
+		return "No errors or warnings, " + text, good
+	}
+	return text, tone
+}
+
+func verdictOf(r *finding.Result) (string, style) {
+	return verdict(r.Complete, r.Count(finding.Error), r.Count(finding.Warning), r.Count(finding.Info))
+}
+
+// movement counts what is new, resolved and waived, or is "".
+func movement(r *finding.Result) string {
+	fresh := 0
+	for i := range r.Findings {
+		if r.Findings[i].Status == finding.New {
+			fresh++
+		}
+	}
+	count := func(n int, what string) string {
+		if n == 0 {
+			return ""
+		}
+		return number(n) + " " + what
+	}
+	return joinSet(", ", count(fresh, "new"), count(len(r.Resolved), "resolved"), count(len(r.Waived), "waived"))
+}
+
+// origin says which Consul was read.
+func origin(r *finding.Result) string {
+	if len(r.Datacenters) == 0 {
+		return r.Consul
+	}
+	return joinSet(" at ", enumerate(head(r.Datacenters, 8)), r.Consul)
+}
+
+// extent says how much was read.
+func extent(s finding.Summary) string {
+	text := plural(s.Services, "service") + ", " + plural(s.Instances, "instance") + ", " + plural(s.Nodes, "node")
+	if s.ConfigEntries > 0 {
+		text += ", " + plural(s.ConfigEntries, "config entry")
+	}
+	return text
+}
+
+// staleness warns of an old view of the catalog, or is "". While the audit is incomplete any lag is told.
+func staleness(r *finding.Result) string {
+	lag := r.Time.Sub(r.ViewTime)
+	if r.ViewTime.IsZero() || lag < staleAfter && (r.Complete || lag < 5*time.Second) {
+		return ""
+	}
+	return "This view is " + age(lag) + " old: the catalog was last read at " + stamp(r.ViewTime) + "."
+}
+
+// blindSpots splits what was not checked into what failed and what was merely out of reach.
+func blindSpots(r *finding.Result) (failed, skipped []finding.Unchecked) {
+	for _, u := range r.Unchecked {
+		if u.Failure {
+			failed = append(failed, u)
+		} else {
+			skipped = append(skipped, u)
+		}
+	}
+	return failed, skipped
+}
+
+// namer names things no more fully than this report needs.
+type namer struct {
+	manyDatacenters bool
+	now             time.Time
+}
+
+func namerOf(r *finding.Result) namer { return namer{len(r.Datacenters) > 1, r.Time} }
+
+// place gives the parts of a scope that are not obvious, or "".
+func (n namer) place(s catalog.Scope) string {
+	unusual := func(label, name string) string {
+		if name == "" || name == catalog.Default {
+			return ""
+		}
+		return label + name
+	}
+	if !n.manyDatacenters {
+		s.Datacenter = ""
+	}
+	return joinSet(", ", s.Datacenter, unusual("partition ", s.Partition), unusual("namespace ", s.Namespace))
+}
+
+func (n namer) placed(name string, s catalog.Scope) string {
+	if place := n.place(s); place != "" {
+		return name + " (" + place + ")"
+	}
+	return name
+}
+
+// life says how long a finding has been or was open, or is "" when nothing is remembered.
+func (n namer) life(f *finding.Finding) string {
+	switch {
+	case f.FirstSeen.IsZero():
+	case f.Status == finding.Ongoing:
+		return "ongoing for " + age(n.now.Sub(f.FirstSeen))
+	case f.Status == finding.Resolved && !f.ResolvedAt.IsZero():
+		return "resolved after " + age(f.ResolvedAt.Sub(f.FirstSeen))
+	}
+	return string(f.Status)
+}
+
+// row is a labelled part of a finding.
+type row struct {
+	Label string
+	Value line
+}
+
+// values lays out what was expected and what is there. Without a spec, an absent value only means that there is none to show.
+func (lim limits) values(f *finding.Finding) []row {
+	expected, actual := f.Expected.Kind != catalog.AbsentValue, f.Actual.Kind != catalog.AbsentValue
+	switch {
+	case !expected && !actual:
+		return nil
+	case !expected && f.Source.File == "":
+		return []row{{"actual", lim.value(f.Actual)}}
+	}
+	left, right := lim.compare(f.Expected, f.Actual)
+	return []row{{"expected", left}, {"actual", right}}
+}
+
+func instanceName(id, node string) string { return joinSet(" on ", id, node) }
+
+// instanceNames names the first of a finding's instances and counts the others.
+func instanceNames(f *finding.Finding, limit int) (names []string, others int) {
+	first, others := head(f.Instances, limit)
+	for _, i := range first {
+		names = append(names, instanceName(i.ID, i.Node))
+	}
+	if len(f.Instances) == finding.MaxInstances {
+		others = max(others, f.Count-len(first))
+	}
+	return names, others
+}
+
+// writerName is "" where the writer says nothing.
+func writerName(w catalog.Writer) string {
+	if w == catalog.WriterUnknown {
+		return ""
+	}
+	return string(w)
+}
+
+// tally is a name and how often it occurs.
+type tally struct {
+	Name  string
+	Count int
+}
+
+// tallyBy counts findings by a key, most frequent first. An empty key is not counted.
+func tallyBy(findings []finding.Finding, key func(*finding.Finding) string) []tally {
+	counts := map[string]int{}
+	for i := range findings {
+		counts[key(&findings[i])]++
+	}
+	delete(counts, "")
+	var tallies []tally
+	for name := range maps.Keys(counts) {
+		tallies = append(tallies, tally{name, counts[name]})
+	}
+	slices.SortFunc(tallies, func(a, b tally) int { return cmp.Or(b.Count-a.Count, strings.Compare(a.Name, b.Name)) })
+	return tallies
+}
+
+func ruleOf(f *finding.Finding) string { return f.Rule }
+
+// byRule sums findings up as "12 tag-drift, 3 flapping".
+func byRule(findings []finding.Finding) string {
+	var parts []string
+	for _, t := range tallyBy(findings, ruleOf) {
+		parts = append(parts, number(t.Count)+" "+t.Name)
+	}
+	return strings.Join(parts, ", ")
+}
+
+// digest sums findings up by rule, naming the first few subjects of each.
+func digest(findings []finding.Finding) string {
+	const named = 3
+	subjects := map[string][]string{}
+	for i := range findings {
+		if f := &findings[i]; len(subjects[f.Rule]) < named {
+			subjects[f.Rule] = append(subjects[f.Rule], f.Subject())
+		}
+	}
+	var parts []string
+	for _, t := range tallyBy(findings, ruleOf) {
+		parts = append(parts, t.Name+" ("+enumerate(subjects[t.Name], t.Count-named)+")")
+	}
+	return strings.Join(parts, ", ")
+}
+
+// splitInfo parts the findings that ask for action from those that only inform. They are sorted worst first.
+func splitInfo(findings []finding.Finding) (serious, info []finding.Finding) {
+	at := len(findings)
+	for at > 0 && findings[at-1].Severity == finding.Info {
+		at--
+	}
+	return findings[:at], findings[at:]
+}
+
+// noisiest ranks the first services by their changes.
+func (n namer) noisiest(ranking []finding.Noise, limit int) string {
+	first, others := head(ranking, limit)
+	var names []string
+	for _, s := range first {
+		names = append(names, n.placed(s.Service, s.Scope)+" ("+plural(s.Changes, "change")+")")
+	}
+	return enumerate(names, others)
+}
