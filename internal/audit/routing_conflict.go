@@ -1,0 +1,163 @@
+package audit
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"consul-auditor/internal/catalog"
+	"consul-auditor/internal/finding"
+)
+
+var routingConflictRule = Rule{
+	ID: routingConflictID, Severity: finding.Warning, Basis: OnCatalog,
+	Summary: "A sidecar inherited Traefik or Fabio routing tags, or one Traefik router has two definitions.",
+	Explanation: `A sidecar with no tags of its own inherits its service's. Traefik and Fabio then send plain traffic to the proxy's mutual TLS port, and those requests fail. The rule stays silent where the tags hold traefik.enable=false or traefik.consulcatalog.connect=true; waive it if Traefik runs with connectByDefault. Give the sidecar a tag of its own: an empty list still inherits.
+
+Traefik drops a router that is defined in two different ways. The rule compares the routers of the instances that are in service, within one namespace. Two definitions within one service are what a deploy looks like, so they are passed over while the service is changing, and are info until they have lasted 30 minutes. Give each router a name of its own.
+
+Only the default tag prefixes, traefik. and urlprefix-, are known.`,
+	whole: findRoutingConflicts,
+}
+
+const (
+	// deployPause is how long a rolling deploy may go without a change, and longestDeploy how long it may take.
+	deployPause   = 10 * time.Minute
+	longestDeploy = 30 * time.Minute
+)
+
+// routing is what a list of tags asks of Traefik and Fabio.
+type routing struct {
+	// exposing holds the tags that make a load balancer send plain traffic to the instance.
+	exposing []string
+	// routers holds each Traefik router's tags, sorted and with keys in lower case, under "PROTOCOL.routers.NAME".
+	routers map[string][]string
+}
+
+func routingOf(tags []string) routing {
+	const prefix = "traefik."
+	var r routing
+	var traefik []string
+	var disabled, overMesh bool
+	for _, tag := range tags {
+		if strings.HasPrefix(tag, "urlprefix-") {
+			r.exposing = append(r.exposing, tag)
+		}
+		if !strings.HasPrefix(tag, prefix) {
+			continue
+		}
+		key, value, _ := strings.Cut(tag[len(prefix):], "=")
+		key = strings.ToLower(key)
+		switch parts := strings.SplitN(key, ".", 4); {
+		case key == "enable":
+			disabled, traefik = !strings.EqualFold(value, "true"), append(traefik, tag)
+		case key == "consulcatalog.connect":
+			overMesh = strings.EqualFold(value, "true")
+		case len(parts) == 4 && parts[1] == "routers":
+			if r.routers == nil {
+				r.routers = map[string][]string{}
+			}
+			name := strings.Join(parts[:3], ".")
+			r.routers[name], traefik = append(r.routers[name], prefix+key+"="+value), append(traefik, tag)
+			slices.Sort(r.routers[name])
+		}
+	}
+	if disabled {
+		r.routers = nil
+	} else if !overMesh {
+		r.exposing = append(r.exposing, traefik...)
+	}
+	return r
+}
+
+// routerDefinition is a run of one service's instances that define a router alike.
+type routerDefinition struct {
+	tags      []string
+	instances []*catalog.Instance
+}
+
+func findRoutingConflicts(p *pass, _ RuleSettings) []finding.Finding {
+	var found []finding.Finding
+	routers := map[catalog.ServiceKey][]routerDefinition{}
+	for _, s := range p.services {
+		var inherited []*catalog.Instance
+		for rest := s.instances; len(rest) > 0; {
+			n := 1
+			for n < len(rest) && sameTagList(rest[n].Tags, rest[0].Tags) {
+				n++
+			}
+			alike, r := rest[:n], routingOf(rest[0].Tags)
+			rest = rest[n:]
+			if alike[0].Kind == catalog.KindSidecar {
+				inherited = append(inherited, p.inheritors(alike, r.exposing)...)
+			} else if len(r.routers) > 0 && slices.ContainsFunc(alike, p.inService) {
+				for name, tags := range r.routers {
+					key := catalog.ServiceKey{Scope: s.Scope, Name: name}
+					routers[key] = append(routers[key], routerDefinition{tags, alike})
+				}
+			}
+		}
+		if len(inherited) > 0 {
+			f := p.about(inherited...)
+			f.Field, f.Actual = "tags", catalog.List(routingOf(inherited[0].Tags).exposing)
+			f.Message = fmt.Sprintf("%s inherited the routing tags of %q, so the load balancer sends plain traffic to a mutual TLS port.",
+				numberOf(len(inherited), "sidecar"), inherited[0].Proxy.DestinationService)
+			f.Advice = "Give the sidecar a tag of its own, such as traefik.enable=false. An empty list still inherits."
+			found = append(found, f)
+		}
+	}
+	for _, key := range slices.SortedFunc(maps.Keys(routers), catalog.ServiceKey.Compare) {
+		found = append(found, p.routerConflict(key.Name, routers[key])...)
+	}
+	return found
+}
+
+// inheritors picks the sidecars whose destination carries the same routing tags.
+func (p *pass) inheritors(sidecars []*catalog.Instance, exposing []string) []*catalog.Instance {
+	if len(exposing) == 0 {
+		return nil
+	}
+	return slices.DeleteFunc(slices.Clone(sidecars), func(i *catalog.Instance) bool {
+		if !isSidecarProxy(i) {
+			return true
+		}
+		parent := p.destinationOf(i)
+		if siblings := p.Snapshot.Services[destinationKey(i)]; i.Proxy.DestinationID == "" && len(siblings) > 0 {
+			parent = siblings[0]
+		}
+		return parent == nil || slices.ContainsFunc(exposing, func(tag string) bool { return !slices.Contains(parent.Tags, tag) })
+	})
+}
+
+func (p *pass) routerConflict(router string, definitions []routerDefinition) []finding.Finding {
+	first := definitions[0]
+	other := slices.IndexFunc(definitions, func(d routerDefinition) bool { return !slices.Equal(d.tags, first.tags) })
+	if other < 0 {
+		return nil
+	}
+	var instances []*catalog.Instance
+	for _, d := range definitions {
+		instances = append(instances, d.instances...)
+	}
+	f := p.about(instances...)
+	f.Field, f.Expected, f.Actual = "traefik."+router, catalog.List(first.tags), catalog.List(definitions[other].tags)
+	f.Message = fmt.Sprintf("Instances of %s define one Traefik router in different ways, so Traefik drops it.", firstNames(servicesOfInstances(instances)))
+	f.Advice = "Give each router a name of its own, or make the definitions the same."
+
+	// One service that holds both definitions is being deployed, whichever others share the router.
+	for _, own := range groupInOrder(definitions, func(d routerDefinition) string { return d.instances[0].Service }) {
+		if !slices.ContainsFunc(own, func(d routerDefinition) bool { return !slices.Equal(d.tags, own[0].tags) }) {
+			continue
+		}
+		open, isOpen := p.Memory.Open[idUnder(routingConflictID, f)]
+		switch {
+		case !isOpen && p.seenChanging(own[0].instances[0].ServiceKey(), deployPause):
+			return nil
+		case !isOpen || p.Now.Sub(open.FirstSeen) < longestDeploy:
+			f.Severity = finding.Info
+		}
+	}
+	return []finding.Finding{f}
+}
