@@ -13,7 +13,9 @@ const (
 	Unverifiable
 	// Filtered means that ACLs hid something, perhaps everything.
 	Filtered
-	// Unread means that reading failed. What the snapshot holds of the zone is old or partial.
+	// Partial means that some reads failed. What the snapshot holds of the zone is current.
+	Partial
+	// Unread means that reading failed. What the snapshot holds of the zone is old.
 	Unread
 )
 
@@ -31,7 +33,8 @@ type Zone struct {
 	EntryKinds []string
 	// EntriesWhy explains why a kind that was asked for is not among them.
 	EntriesWhy string
-	// Index is the highest Raft index seen. It falls only when the cluster was replaced or restored.
+	// Index is a Raft index up to which every write to an instance is in the snapshot.
+	// It falls only when the cluster was replaced or restored.
 	Index uint64
 	// Servers holds the node IDs of the Consul servers, sorted. Another cluster shares none of them.
 	Servers []string
@@ -46,8 +49,10 @@ func (z *Zone) Holds(s Scope) bool {
 // Coverage says what a snapshot can vouch for.
 type Coverage struct {
 	Zones []Zone
-	// Verified holds services of Filtered zones of which Consul said that it hid no instance.
+	// Verified holds services that were read by name, and of which Consul said that it hid no instance.
 	Verified map[ServiceKey]bool
+	// RemovalIndex holds the index that Consul gave for a service whose removals were confirmed.
+	RemovalIndex map[ServiceKey]uint64
 }
 
 // Zone returns the zone that holds the scope, or nil if it was not asked for.

@@ -25,8 +25,13 @@ type Check struct {
 	Status   Health
 }
 
+// IsMaintenance reports whether this is the check by which Consul marks maintenance mode.
+func (c Check) IsMaintenance() bool {
+	return c.ID == "_node_maintenance" || strings.HasPrefix(c.ID, "_service_maintenance:")
+}
+
 func (c Check) health() Health {
-	if c.ID == "_node_maintenance" || strings.HasPrefix(c.ID, "_service_maintenance:") {
+	if c.IsMaintenance() {
 		return Maintenance
 	}
 	return c.Status

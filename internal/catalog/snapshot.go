@@ -23,7 +23,7 @@ func NewSnapshot(at time.Time) *Snapshot {
 		Nodes:    map[NodeKey]*Node{},
 		Services: map[ServiceKey][]*Instance{},
 		Entries:  map[EntryKey]*Entry{},
-		Coverage: Coverage{Verified: map[ServiceKey]bool{}},
+		Coverage: Coverage{Verified: map[ServiceKey]bool{}, RemovalIndex: map[ServiceKey]uint64{}},
 	}
 }
 
@@ -33,6 +33,7 @@ func (s *Snapshot) Clone() *Snapshot {
 	c.Nodes, c.Services, c.Entries = maps.Clone(s.Nodes), maps.Clone(s.Services), maps.Clone(s.Entries)
 	c.Coverage.Zones = slices.Clone(s.Coverage.Zones)
 	c.Coverage.Verified = maps.Clone(s.Coverage.Verified)
+	c.Coverage.RemovalIndex = maps.Clone(s.Coverage.RemovalIndex)
 	return &c
 }
 

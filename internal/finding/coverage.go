@@ -28,7 +28,10 @@ func (c Coverage) Checked(f *Finding) bool {
 		return c.everyZone(f.Scope, func(s catalog.Scope) bool { return c.Catalog.SeesEntries(s, f.Kind) })
 	}
 	return c.everyZone(f.Scope, func(s catalog.Scope) bool {
-		return c.Catalog.SeesService(catalog.ServiceKey{Scope: s, Name: f.Service})
+		// Where absence cannot be verified, what is absent is in Unknown, and the rest was seen.
+		z := c.Catalog.Zone(s)
+		return z != nil && z.Visibility == catalog.Unverifiable ||
+			c.Catalog.SeesService(catalog.ServiceKey{Scope: s, Name: f.Service})
 	})
 }
 

@@ -1,6 +1,7 @@
 package finding
 
 import (
+	"slices"
 	"time"
 
 	"consul-auditor/internal/catalog"
@@ -37,6 +38,8 @@ type Result struct {
 	Changes      []catalog.Change `json:"-"`
 	ChangesSince time.Time        `json:"-"`
 	Coverage     Coverage         `json:"-"`
+	// RunningJobs are the Nomad jobs of the specs, as in Memory.Jobs, of which something runs.
+	RunningJobs []string `json:"-"`
 }
 
 // Summary counts what was read.
@@ -53,6 +56,8 @@ type Unchecked struct {
 	Why  string `json:"why"`
 	// Failure marks what was asked for and could not be read, which makes the audit incomplete.
 	Failure bool `json:"failure,omitempty"`
+	// Excused marks a failure that is down to ACLs, where a waiver accepts the narrow view.
+	Excused bool `json:"-"`
 }
 
 // Noise counts one service's recent changes.
@@ -77,4 +82,9 @@ func (r *Result) Count(s Severity) int {
 func (r *Result) Fail(what, why string) {
 	r.Complete = false
 	r.Unchecked = append(r.Unchecked, Unchecked{What: what, Why: why, Failure: true})
+}
+
+// Failed reports whether anything that was asked for could not be read, and no waiver excuses it.
+func (r *Result) Failed() bool {
+	return slices.ContainsFunc(r.Unchecked, func(u Unchecked) bool { return u.Failure && !u.Excused })
 }

@@ -1,0 +1,215 @@
+// Package scan reads and watches Consul, with GET requests only and on a bounded number of connections.
+package scan
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"net/http"
+	"net/url"
+	"os"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/hashicorp/consul/api"
+
+	"consul-auditor/internal/readonly"
+)
+
+// Two of the 32 connections that are promised stay spare, for those that Consul has not yet seen closed.
+const (
+	maxReaders   = 10
+	maxLongPolls = 20
+	dialTimeout  = 3 * time.Second
+)
+
+// Config says how to reach Consul. What is empty comes from the CONSUL_* variables, as in the Consul CLI.
+type Config struct {
+	Address, Token, TokenFile                            string
+	CAFile, CAPath, ClientCert, ClientKey, TLSServerName string
+	// OnRequest hears of each request: its HTTP status, or 0 if there was no answer.
+	OnRequest func(status int)
+	// OnProgress hears how far a full read has come.
+	OnProgress func(done, total int)
+}
+
+// Client reads one Consul agent.
+type Client struct {
+	config Config
+	// typed serves the small reads. Catalog reads go over http, to be decoded as they arrive.
+	typed   *api.Client
+	http    *http.Client
+	baseURL string
+	address string
+	token   *tokenSource
+	readers chan struct{}
+	// namespace and partition are the default scope, from CONSUL_NAMESPACE and CONSUL_PARTITION.
+	namespace, partition string
+}
+
+// New prepares a client. It makes no request.
+func New(config Config) (*Client, error) {
+	settings := api.DefaultConfig()
+	tls := &settings.TLSConfig
+	tls.CAFile, tls.CAPath = cmp.Or(config.CAFile, tls.CAFile), cmp.Or(config.CAPath, tls.CAPath)
+	tls.CertFile, tls.KeyFile = cmp.Or(config.ClientCert, tls.CertFile), cmp.Or(config.ClientKey, tls.KeyFile)
+	tls.Address = cmp.Or(config.TLSServerName, tls.Address)
+	tlsConfig, err := api.SetupTLSConfig(tls)
+	if err != nil {
+		return nil, fmt.Errorf("set up TLS for Consul: %w", err)
+	}
+	token, err := newTokenSource(config, settings)
+	if err != nil {
+		return nil, err
+	}
+	base, socket, err := parseAddress(cmp.Or(config.Address, settings.Address), settings.Scheme)
+	if err != nil {
+		return nil, err
+	}
+	if password, set := base.User.Password(); set {
+		settings.HttpAuth = &api.HttpBasicAuth{Username: base.User.Username(), Password: password}
+	}
+	base.User = nil
+
+	dialer := &net.Dialer{Timeout: dialTimeout}
+	transport := &http.Transport{
+		Proxy: http.ProxyFromEnvironment, DialContext: dialer.DialContext,
+		TLSClientConfig: tlsConfig, TLSHandshakeTimeout: dialTimeout,
+		MaxConnsPerHost: maxReaders + maxLongPolls, MaxIdleConnsPerHost: maxReaders + maxLongPolls,
+		IdleConnTimeout: time.Minute, ReadBufferSize: 32 << 10,
+		// On one machine, compressing costs more than it saves.
+		DisableCompression: base.Hostname() == "localhost" || net.ParseIP(base.Hostname()).IsLoopback(),
+	}
+	c := &Client{
+		config: config, baseURL: base.String(), address: base.String(), token: token,
+		readers: make(chan struct{}, maxReaders), namespace: settings.Namespace, partition: settings.Partition,
+	}
+	if socket != "" {
+		c.address = "unix://" + socket
+		transport.DialContext = func(ctx context.Context, _, _ string) (net.Conn, error) {
+			return dialer.DialContext(ctx, "unix", socket)
+		}
+	}
+	c.http = &http.Client{
+		Transport: readonly.Transport(&credentials{transport, token, settings.HttpAuth, config.OnRequest}),
+		// A redirect would carry the token elsewhere.
+		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
+	}
+	c.typed, err = api.NewClient(&api.Config{
+		Address: c.baseURL, Scheme: base.Scheme, TokenFile: token.path,
+		HttpClient: &http.Client{Transport: unscoped{c.http.Transport}, CheckRedirect: c.http.CheckRedirect},
+	})
+	return c, err
+}
+
+// Address is where Consul is, without credentials.
+func (c *Client) Address() string { return c.address }
+
+func parseAddress(address, scheme string) (base *url.URL, socket string, err error) {
+	if socket, ok := strings.CutPrefix(address, "unix://"); ok {
+		return &url.URL{Scheme: "http", Host: "localhost"}, socket, nil
+	}
+	if !strings.Contains(address, "://") {
+		address = scheme + "://" + address
+	}
+	base, err = url.Parse(strings.TrimSuffix(address, "/"))
+	if err != nil || base.Host == "" || base.Scheme != "http" && base.Scheme != "https" {
+		// The address is not quoted: it may hold a password.
+		return nil, "", errors.New("the Consul address must be HOST:PORT, or an http://, https:// or unix:// URL")
+	}
+	if scheme == "https" {
+		base.Scheme = scheme
+	}
+	return base, "", nil
+}
+
+// credentials signs each request with the token of the moment.
+type credentials struct {
+	next      http.RoundTripper
+	token     *tokenSource
+	auth      *api.HttpBasicAuth
+	onRequest func(status int)
+}
+
+func (t *credentials) RoundTrip(r *http.Request) (*http.Response, error) {
+	signed := *r
+	signed.Header = http.Header{"User-Agent": {"consul-auditor"}}
+	if token := t.token.get(); token != "" {
+		signed.Header["X-Consul-Token"] = []string{token}
+	}
+	if t.auth != nil {
+		signed.SetBasicAuth(t.auth.Username, t.auth.Password)
+	}
+	response, err := t.next.RoundTrip(&signed)
+	if t.onRequest != nil {
+		if err != nil {
+			t.onRequest(0)
+		} else {
+			t.onRequest(response.StatusCode)
+		}
+	}
+	return response, err
+}
+
+// unscoped undoes the typed client's habit of adding CONSUL_NAMESPACE and CONSUL_PARTITION to every
+// request, which Community Edition refuses.
+type unscoped struct{ next http.RoundTripper }
+
+func (t unscoped) RoundTrip(r *http.Request) (*http.Response, error) {
+	r = r.Clone(r.Context())
+	query := r.URL.Query()
+	query.Del("ns")
+	if !strings.HasSuffix(r.URL.Path, "/v1/namespaces") {
+		query.Del("partition")
+	}
+	r.URL.RawQuery = query.Encode()
+	return t.next.RoundTrip(r)
+}
+
+// tokenSource follows a token file as it rotates.
+type tokenSource struct {
+	path   string
+	mu     sync.Mutex
+	value  string
+	readAt time.Time
+}
+
+func newTokenSource(config Config, env *api.Config) (*tokenSource, error) {
+	t := &tokenSource{path: config.TokenFile, value: cmp.Or(config.Token, env.Token)}
+	if t.path == "" && config.Token == "" {
+		t.path = env.TokenFile
+	}
+	if err := t.read(); err != nil {
+		return nil, fmt.Errorf("read the Consul token: %w", err)
+	}
+	return t, nil
+}
+
+func (t *tokenSource) read() error {
+	if t.path == "" {
+		return nil
+	}
+	t.readAt = time.Now()
+	data, err := os.ReadFile(t.path)
+	t.value = cmp.Or(strings.Trim(string(data), "\ufeff \t\r\n"), t.value)
+	return err
+}
+
+func (t *tokenSource) get() string {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if time.Since(t.readAt) > time.Second {
+		_ = t.read() // While the file is being replaced, the last token is the best there is.
+	}
+	return t.value
+}
+
+// rotated rereads the file, and reports whether it no longer holds the token that was refused.
+func (t *tokenSource) rotated(refused string) bool {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.read() == nil && t.value != refused
+}

@@ -1,0 +1,306 @@
+package scan
+
+import (
+	"bytes"
+	"io"
+	"strings"
+	"sync"
+
+	"github.com/go-faster/jx"
+
+	"consul-auditor/internal/catalog"
+)
+
+// maxShared bounds each table of a decoder, for catalogs in which every instance differs.
+const maxShared = 50_000
+
+// decoder turns Consul's JSON into catalog values. Instances of a service mostly repeat each other,
+// so equal names, tags and meta are decoded once and shared. It is safe for concurrent use.
+type decoder struct {
+	zone  catalog.Scope
+	texts shared[string]
+	tags  shared[[]string]
+	meta  shared[map[string]string]
+}
+
+type shared[T any] struct {
+	mu     sync.Mutex
+	values map[string]T
+}
+
+func (s *shared[T]) get(raw []byte, build func(raw string) (T, error)) (T, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if value, ok := s.values[string(raw)]; ok {
+		return value, nil
+	}
+	key := string(raw)
+	value, err := build(key)
+	if s.values == nil {
+		s.values = map[string]T{}
+	}
+	if err == nil && len(s.values) < maxShared {
+		s.values[key] = value
+	}
+	return value, err
+}
+
+var buffers = sync.Pool{New: func() any { return new(bytes.Buffer) }}
+
+// whole reads a body into memory first, which makes decoding quicker.
+func whole(decode func(*jx.Decoder) error) func(io.Reader) error {
+	return func(body io.Reader) error {
+		buffer := buffers.Get().(*bytes.Buffer)
+		defer buffers.Put(buffer)
+		buffer.Reset()
+		if _, err := buffer.ReadFrom(body); err != nil {
+			return err
+		}
+		return decode(jx.DecodeBytes(buffer.Bytes()))
+	}
+}
+
+// object and array take null for empty.
+func object(d *jx.Decoder, field func(d *jx.Decoder, key []byte) error) error {
+	if d.Next() == jx.Null {
+		return d.Null()
+	}
+	return d.ObjBytes(field)
+}
+
+func array(d *jx.Decoder, item func(d *jx.Decoder) error) error {
+	if d.Next() == jx.Null {
+		return d.Null()
+	}
+	return d.Arr(item)
+}
+
+func (c *decoder) text(d *jx.Decoder) (string, error) {
+	raw, err := d.StrBytes()
+	if err != nil || len(raw) == 0 {
+		return "", err
+	}
+	return c.texts.get(raw, func(s string) (string, error) { return s, nil })
+}
+
+func (c *decoder) tagList(d *jx.Decoder) ([]string, error) {
+	raw, err := d.Raw()
+	if err != nil {
+		return nil, err
+	}
+	return c.tags.get(raw, func(string) (tags []string, err error) {
+		err = array(jx.DecodeBytes(raw), func(d *jx.Decoder) error {
+			tag, err := c.text(d)
+			tags = append(tags, tag)
+			return err
+		})
+		return tags, err
+	})
+}
+
+func (c *decoder) metaMap(d *jx.Decoder) (map[string]string, error) {
+	raw, err := d.Raw()
+	if err != nil {
+		return nil, err
+	}
+	return c.meta.get(raw, func(string) (meta map[string]string, err error) {
+		err = object(jx.DecodeBytes(raw), func(d *jx.Decoder, key []byte) (err error) {
+			if meta == nil {
+				meta = map[string]string{}
+			}
+			meta[string(key)], err = c.text(d)
+			return err
+		})
+		return meta, err
+	})
+}
+
+func (c *decoder) node(d *jx.Decoder) (*catalog.Node, error) {
+	n := &catalog.Node{NodeKey: catalog.NodeKey{Datacenter: c.zone.Datacenter, Partition: c.zone.Partition}}
+	return n, object(d, func(d *jx.Decoder, key []byte) (err error) {
+		switch string(key) {
+		case "Node":
+			n.Name, err = c.text(d)
+		case "ID":
+			n.ID, err = d.Str()
+		case "Address":
+			n.Address, err = c.text(d)
+		case "Meta":
+			n.Meta, err = c.metaMap(d)
+		case "CreateIndex":
+			n.Create, err = d.UInt64()
+		case "ModifyIndex":
+			n.Modify, err = d.UInt64()
+		default:
+			err = d.Skip()
+		}
+		return err
+	})
+}
+
+// instance leaves Node for the caller.
+func (c *decoder) instance(d *jx.Decoder) (*catalog.Instance, error) {
+	i := &catalog.Instance{Scope: c.zone}
+	i.Namespace = catalog.Default
+	var rest uint64
+	err := object(d, func(d *jx.Decoder, key []byte) (err error) {
+		var sum uint64
+		switch string(key) {
+		case "ID":
+			i.ID, err = d.Str()
+		case "Service":
+			i.Service, err = c.text(d)
+		case "Namespace":
+			i.Namespace, err = c.namespace(d)
+		case "Kind":
+			i.Kind, err = c.text(d)
+		case "Address":
+			i.Address, err = c.text(d)
+		case "Port":
+			var port int
+			if port, err = d.Int(); port != 0 {
+				i.Port = port
+			}
+		case "Ports":
+			err = defaultPort(d, i)
+		case "Tags":
+			i.Tags, err = c.tagList(d)
+		case "Meta":
+			i.Meta, err = c.metaMap(d)
+		case "Weights":
+			i.Weights, err = weights(d)
+		case "EnableTagOverride":
+			i.TagOverride, err = d.Bool()
+		case "Proxy":
+			sum, err = c.proxy(d, i)
+		case "TaggedAddresses", "Connect", "SocketPath", "Locality":
+			sum, err = digest(d)
+		case "CreateIndex":
+			i.Create, err = d.UInt64()
+		case "ModifyIndex":
+			i.Modify, err = d.UInt64()
+		default:
+			err = d.Skip()
+		}
+		rest += sum
+		return err
+	})
+	// So few bits tell a write from none, and are useless for guessing a credential in a proxy's config.
+	i.Rest = rest >> 48
+	return i, err
+}
+
+func (c *decoder) namespace(d *jx.Decoder) (string, error) {
+	name, err := c.text(d)
+	if name == "" {
+		name = catalog.Default
+	}
+	return name, err
+}
+
+func weights(d *jx.Decoder) (w catalog.Weights, err error) {
+	err = object(d, func(d *jx.Decoder, key []byte) (err error) {
+		switch string(key) {
+		case "Passing":
+			w.Passing, err = d.Int()
+		case "Warning":
+			w.Warning, err = d.Int()
+		default:
+			err = d.Skip()
+		}
+		return err
+	})
+	return w, err
+}
+
+// defaultPort reads the named ports that newer servers give in place of Port.
+func defaultPort(d *jx.Decoder, i *catalog.Instance) error {
+	return array(d, func(d *jx.Decoder) error {
+		port, isDefault := 0, false
+		err := object(d, func(d *jx.Decoder, key []byte) (err error) {
+			switch string(key) {
+			case "Port":
+				port, err = d.Int()
+			case "Default":
+				isDefault, err = d.Bool()
+			default:
+				err = d.Skip()
+			}
+			return err
+		})
+		if isDefault || i.Port == 0 {
+			i.Port = port
+		}
+		return err
+	})
+}
+
+// proxy fills i.Proxy, unless it is as empty as a plain service's, and returns its digest.
+func (c *decoder) proxy(d *jx.Decoder, i *catalog.Instance) (uint64, error) {
+	var p catalog.Proxy
+	var total uint64
+	err := object(d, func(d *jx.Decoder, key []byte) (err error) {
+		var sum uint64
+		switch string(key) {
+		case "DestinationServiceName":
+			p.DestinationService, err = c.text(d)
+			sum = hashText([]byte(p.DestinationService))
+		case "DestinationServiceID":
+			p.DestinationID, err = d.Str()
+			sum = hashText([]byte(p.DestinationID))
+		case "Upstreams":
+			sum, err = digestAnd(d, func(d *jx.Decoder) error { return c.upstreams(d, &p) })
+		case "Config":
+			sum, err = digestAnd(d, func(d *jx.Decoder) error { return c.nomadStatsTags(d, &p) })
+		default:
+			sum, err = digest(d)
+		}
+		total += hashField(key, sum)
+		return err
+	})
+	if total != 0 {
+		i.Proxy = new(p)
+	}
+	return total, err
+}
+
+func (c *decoder) upstreams(d *jx.Decoder, p *catalog.Proxy) error {
+	return array(d, func(d *jx.Decoder) error {
+		var u catalog.Upstream
+		err := object(d, func(d *jx.Decoder, key []byte) (err error) {
+			switch string(key) {
+			case "DestinationName":
+				u.Name, err = c.text(d)
+			case "Datacenter":
+				u.Datacenter, err = c.text(d)
+			case "LocalBindPort":
+				u.LocalPort, err = d.Int()
+			default:
+				err = d.Skip()
+			}
+			return err
+		})
+		p.Upstreams = append(p.Upstreams, u)
+		return err
+	})
+}
+
+func (c *decoder) nomadStatsTags(d *jx.Decoder, p *catalog.Proxy) error {
+	return object(d, func(d *jx.Decoder, key []byte) error {
+		if string(key) != "envoy_stats_tags" || d.Next() != jx.Array {
+			return d.Skip()
+		}
+		return d.Arr(func(d *jx.Decoder) error {
+			if d.Next() != jx.String {
+				return d.Skip()
+			}
+			tag, err := d.Str()
+			if job, ok := strings.CutPrefix(tag, "nomad.job="); ok {
+				p.NomadJob = job
+			} else if namespace, ok := strings.CutPrefix(tag, "nomad.namespace="); ok {
+				p.NomadNamespace = namespace
+			}
+			return err
+		})
+	})
+}

@@ -1,0 +1,120 @@
+package scan
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"slices"
+	"time"
+
+	"github.com/hashicorp/consul/api"
+
+	"consul-auditor/internal/catalog"
+)
+
+const (
+	// contactTimeout bounds the time in which the auditor says that no Consul is there.
+	contactTimeout = 7 * time.Second
+	all            = "*"
+	unlicensed     = "licens"
+)
+
+// Scope is what to read. "*" is all. By default it is the agent's datacenter and partition, and every namespace.
+type Scope struct{ Datacenters, Partitions, Namespaces []string }
+
+// discover turns a scope into zones. It fails only if the agent itself cannot be reached.
+func (c *Client) discover(ctx context.Context, scope Scope) ([]*zone, error) {
+	contact, cancel := context.WithTimeout(ctx, contactTimeout)
+	defer cancel()
+	known, err := ask(contact, c, api.QueryOptions{}, raw[[]string](c, "/v1/catalog/datacenters"))
+	if err == nil && len(known) == 0 {
+		err = errors.New("it knows no datacenter")
+	}
+	if err != nil {
+		return nil, fmt.Errorf("cannot reach Consul at %s: %w", c.address, err)
+	}
+	datacenters := distinct(scope.Datacenters, known[0]) // The list is by distance, so the agent's own is first.
+	if slices.Contains(datacenters, all) {
+		datacenters = distinct(known, "")
+	}
+	partitions, namespaces := distinct(scope.Partitions, c.partition), distinct(scope.Namespaces, c.namespace)
+	if slices.Contains(namespaces, all) {
+		namespaces = nil
+	}
+	var zones []*zone
+	for _, datacenter := range datacenters {
+		zones = append(zones, c.zonesOf(ctx, datacenter, partitions, namespaces)...)
+	}
+	return zones, nil
+}
+
+// distinct sorts the names and drops repeats. With none, it gives the fallback, if there is one.
+func distinct(names []string, fallback string) []string {
+	if len(names) == 0 && fallback != "" {
+		return []string{fallback}
+	}
+	return slices.Compact(slices.Sorted(slices.Values(names)))
+}
+
+func (c *Client) zonesOf(ctx context.Context, datacenter string, partitions, namespaces []string) []*zone {
+	if slices.Contains(partitions, all) {
+		found, err := ask(ctx, c, api.QueryOptions{Datacenter: datacenter}, raw[[]api.Partition](c, "/v1/partitions"))
+		if err != nil && !lacksFeature(err) {
+			z := c.newZone(datacenter, catalog.Default, namespaces)
+			z.undiscovered = fmt.Errorf("list partitions: %w", err)
+			return []*zone{z}
+		}
+		partitions = nil
+		for _, p := range found {
+			if p.DeletedAt == nil {
+				partitions = append(partitions, p.Name)
+			}
+		}
+	}
+	if len(partitions) == 0 {
+		partitions = []string{""}
+	}
+	var zones []*zone
+	for _, partition := range partitions {
+		zones = append(zones, c.newZone(datacenter, partition, namespaces))
+	}
+	return zones
+}
+
+func lacksFeature(err error) bool { return status(err) == http.StatusNotFound || says(err, unlicensed) }
+
+// survey finds out the zone's edition, its partition's name and its namespaces.
+func (z *zone) survey(ctx context.Context) error {
+	if z.undiscovered != nil {
+		return z.undiscovered
+	}
+	found, err := ask(ctx, z.client, api.QueryOptions{Datacenter: z.scope.Datacenter, Partition: z.partition}, z.client.typed.Namespaces().List)
+	if lacksFeature(err) {
+		z.enterprise, z.namespaces = false, []string{catalog.Default}
+		for _, name := range append([]string{z.scope.Partition}, z.asked...) {
+			if name != catalog.Default {
+				return fmt.Errorf("%q was asked for, but this Consul has no namespaces or partitions", name)
+			}
+		}
+		return nil
+	}
+	if err != nil {
+		return fmt.Errorf("list namespaces: %w", err)
+	}
+	var names []string
+	for _, namespace := range found {
+		z.scope.Partition = cmp.Or(z.partition, namespace.Partition, z.scope.Partition)
+		if namespace.DeletedAt == nil && (len(z.asked) == 0 || slices.Contains(z.asked, namespace.Name)) {
+			names = append(names, namespace.Name)
+		}
+	}
+	for _, name := range z.asked {
+		if !slices.Contains(names, name) {
+			return fmt.Errorf("namespace %q does not exist, or ACLs hide it", name)
+		}
+	}
+	z.enterprise, z.namespaces = true, distinct(names, catalog.Default)
+	return nil
+}

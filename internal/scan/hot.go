@@ -1,0 +1,137 @@
+package scan
+
+import (
+	"context"
+	"math"
+	"sync"
+	"time"
+
+	"consul-auditor/internal/catalog"
+)
+
+const (
+	heatHalfLife = time.Minute
+	// lukewarm is the heat of one change two minutes ago. Below it a service leaves the hot set.
+	lukewarm = 0.25
+	// A service takes another's place only if it is hotter by this much, so that places do not go round and round.
+	evictionMargin = 1.5
+)
+
+// heat counts a service's changes, older ones for less.
+type heat struct {
+	value float64
+	since time.Time
+}
+
+func (h heat) at(now time.Time) float64 {
+	if h.value == 0 {
+		return 0
+	}
+	return h.value * math.Exp2(-now.Sub(h.since).Seconds()/heatHalfLife.Seconds())
+}
+
+// hotSet holds the services that have a long poll of their own. Churn repeats, so this counts it write by write.
+type hotSet struct {
+	// connections is held while a long poll is open, so that one that is being ended still counts.
+	connections chan struct{}
+	mu          sync.Mutex
+	members     map[catalog.ServiceKey]*hotMember
+}
+
+type hotMember struct {
+	heat heat
+	stop context.CancelFunc
+}
+
+func newHotSet(size int) *hotSet {
+	return &hotSet{connections: make(chan struct{}, size), members: map[catalog.ServiceKey]*hotMember{}}
+}
+
+// admit notes a service's heat. If that wins it a place, it returns the context in which to follow it.
+func (s *hotSet) admit(ctx context.Context, key catalog.ServiceKey, h heat) (context.Context, *hotMember) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if member := s.members[key]; member != nil {
+		member.heat = h
+		return nil, nil
+	}
+	if len(s.members) == cap(s.connections) {
+		var coolest catalog.ServiceKey
+		lowest := math.Inf(1)
+		for other, member := range s.members {
+			if value := member.heat.at(h.since); value < lowest {
+				coolest, lowest = other, value
+			}
+		}
+		if h.value < lowest*evictionMargin {
+			return nil, nil
+		}
+		s.members[coolest].stop()
+		delete(s.members, coolest)
+	}
+	ctx, stop := context.WithCancel(ctx)
+	s.members[key] = &hotMember{heat: h, stop: stop}
+	return ctx, s.members[key]
+}
+
+func (s *hotSet) leave(key catalog.ServiceKey, member *hotMember) {
+	member.stop()
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.members[key] == member {
+		delete(s.members, key)
+	}
+}
+
+// warm counts a change to a service, which may bring it into the hot set.
+func (f *follower) warm(key catalog.ServiceKey) {
+	f.mu.Lock()
+	state, now := f.zone.service(key), time.Now()
+	state.heat = heat{state.heat.at(now) + 1, now}
+	h := state.heat
+	f.mu.Unlock()
+	if ctx, member := f.hot.admit(f.lifetime, key, h); member != nil {
+		f.group.Go(func() error {
+			defer f.hot.leave(key, member)
+			select {
+			case f.hot.connections <- struct{}{}:
+				defer func() { <-f.hot.connections }()
+				f.followHot(ctx, key)
+			case <-ctx.Done():
+			}
+			return nil
+		})
+	}
+}
+
+// followHot gives up at the first error: the sweep still covers the service, and judges the error.
+func (f *follower) followHot(ctx context.Context, key catalog.ServiceKey) {
+	for {
+		f.mu.Lock()
+		state := f.zone.service(key)
+		known, cooled := state.index, state.heat.at(time.Now()) < lukewarm
+		f.mu.Unlock()
+		if cooled {
+			return
+		}
+		r := f.zone.probe(key)
+		r.after, r.wait = known, longPollWait
+		a, err := f.client.get(ctx, r, ignoreBody)
+		if err != nil {
+			return
+		}
+		bytes, changed := 0, false
+		if a.index > known {
+			if bytes, changed, err = f.reread(ctx, f.zone, key, false); err != nil {
+				return
+			}
+		}
+		if changed {
+			f.warm(key)
+		}
+		// A long poll is worked out twice: when it is sent, and when it is woken.
+		if f.hotReads.spend(ctx, costOf(3, bytes)) != nil {
+			return
+		}
+	}
+}

@@ -1,0 +1,50 @@
+package scan
+
+import (
+	"context"
+	"time"
+
+	"golang.org/x/time/rate"
+)
+
+// What reads cost Consul, in CPU time, as measured by the benchmarks.
+const (
+	requestCost = 80 * time.Microsecond
+	// byteCost is per byte of an answer, and listCost per instance behind a list of service names.
+	byteCost = 12 * time.Nanosecond
+	listCost = time.Microsecond
+)
+
+// budget paces reads to a share of one of Consul's cores.
+type budget struct{ limiter *rate.Limiter }
+
+// newBudget allows that share in the long run, and a burst of CPU time at once.
+func newBudget(share float64, burst time.Duration) budget {
+	return budget{rate.NewLimiter(rate.Limit(share*float64(time.Second/time.Microsecond)), int(burst.Microseconds()))}
+}
+
+// spend pays for a read that was made, by waiting if it must.
+func (b budget) spend(ctx context.Context, cost time.Duration) error {
+	for left := int(cost.Microseconds()); left > 0; left -= b.limiter.Burst() {
+		if err := pause(ctx, b.limiter.ReserveN(time.Now(), min(left, b.limiter.Burst())).Delay()); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func costOf(requests, bytes int) time.Duration {
+	return time.Duration(requests)*requestCost + time.Duration(bytes)*byteCost
+}
+
+func pause(ctx context.Context, d time.Duration) error {
+	if d <= 0 {
+		return ctx.Err()
+	}
+	select {
+	case <-time.After(d):
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}

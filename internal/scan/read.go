@@ -1,0 +1,297 @@
+package scan
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"consul-auditor/internal/catalog"
+)
+
+const (
+	// sampleNodes are read first, to learn whether nodes are so thinly used that reading by service may be cheaper.
+	sampleNodes = 2 * maxReaders
+	// A request costs Consul as much as about this many instances do when they are read by service.
+	instancesPerRequest = 6
+	// maxFailedNodes may fail before the whole zone counts as unread.
+	maxFailedNodes = 3
+)
+
+// each works through the items on all the readers' connections, and stops at the first error.
+func each[T any](ctx context.Context, items []T, do func(context.Context, T) error) error {
+	group, ctx := errgroup.WithContext(ctx)
+	var next atomic.Int64
+	for range min(maxReaders, len(items)) {
+		group.Go(func() error {
+			for at := int(next.Add(1)); at <= len(items); at = int(next.Add(1)) {
+				if err := do(ctx, items[at-1]); err != nil {
+					return err
+				}
+			}
+			return nil
+		})
+	}
+	return group.Wait()
+}
+
+// fullRead is one read of a whole zone.
+type fullRead struct {
+	*zone
+	decoder    *decoder
+	consistent bool
+	nodes      []*catalog.Node
+	nodeList   answer
+	servers    []*catalog.Instance
+	checks     checksByNode
+	entries    entriesRead
+
+	mu        sync.Mutex
+	instances []*catalog.Instance
+	filtered  bool
+	failures  []error
+	done      int
+}
+
+// read gives a snapshot of this zone alone. The caller holds z.whole.
+func (z *zone) read(ctx context.Context, consistent bool) (*catalog.Snapshot, zoneFacts, error) {
+	if err := z.survey(ctx); err != nil {
+		return nil, zoneFacts{}, err
+	}
+	r := &fullRead{zone: z, decoder: &decoder{zone: z.scope}, consistent: consistent}
+	started := time.Now()
+	index, err := r.readIndexes(ctx)
+	if err != nil {
+		return nil, zoneFacts{}, err
+	}
+	group, groupCtx := errgroup.WithContext(ctx)
+	group.Go(func() (err error) {
+		r.checks, _, err = z.readChecks(groupCtx, r.decoder, "health/state/any", consistent)
+		return describe("read checks", err)
+	})
+	group.Go(func() error {
+		r.entries = z.readEntries(groupCtx, consistent)
+		return nil
+	})
+	group.Go(func() (err error) {
+		if r.nodes, r.nodeList, err = z.readNodes(groupCtx, r.decoder, z.request("catalog/nodes", "", consistent)); err != nil {
+			return describe("list nodes", err)
+		}
+		return r.readInstances(groupCtx)
+	})
+	if err := group.Wait(); err != nil {
+		return nil, zoneFacts{}, err
+	}
+	if r.blind() && !consistent {
+		return z.read(ctx, true) // A server that has just started may answer with nothing.
+	}
+	facts := zoneFacts{nodesIndex: r.nodeList.index}
+	// Servers before 1.9 name no default policy.
+	mayDeny := r.nodeList.defaultPolicy == "deny" || r.nodeList.defaultPolicy == "" && z.client.token.get() != ""
+	if mayDeny || r.filtered || r.blind() {
+		if facts.candour, err = z.askCandour(ctx); err != nil {
+			return nil, facts, err
+		}
+	}
+	aclsOff := facts.candour == candid && z.client.token.get() == ""
+	if r.blind() && !r.filtered && (aclsOff || r.nodeList.defaultPolicy == "allow" && facts.candour == candid) {
+		return nil, facts, errors.New("the answer lacks Consul's own servers, so it is not the catalog")
+	}
+	snapshot := r.assemble(started)
+	snapshot.Coverage.Zones = []catalog.Zone{r.coverage(index, facts.candour)}
+	return snapshot, facts, nil
+}
+
+// zoneFacts is what a full read learns that later reads build on.
+type zoneFacts struct {
+	candour    candour
+	nodesIndex uint64
+}
+
+func describe(doing string, err error) error {
+	if err == nil {
+		return nil
+	}
+	return fmt.Errorf("%s: %w", doing, err)
+}
+
+// readIndexes notes where the catalog stands before it is read, and who its servers are.
+func (r *fullRead) readIndexes(ctx context.Context) (index uint64, err error) {
+	group, ctx := errgroup.WithContext(ctx)
+	group.Go(func() (err error) {
+		index, err = r.catalogIndex(ctx, r.namespaces[0])
+		return err
+	})
+	group.Go(func() (err error) {
+		r.floor, err = r.checksIndex(ctx)
+		return err
+	})
+	group.Go(func() error {
+		read, err := r.readService(ctx, r.decoder, r.serviceRequest(r.key(catalog.Default, "consul"), r.consistent))
+		for at, i := range read.instances {
+			if i.IsConsulServer() {
+				server := *i
+				server.ID = read.nodes[at].ID
+				r.servers = append(r.servers, &server)
+			}
+		}
+		r.version = oldestVersion(r.servers)
+		return err
+	})
+	err = group.Wait()
+	r.floor = max(r.floor, index)
+	return index, describe("read the catalog", err)
+}
+
+func (r *fullRead) readInstances(ctx context.Context) error {
+	r.filtered = r.nodeList.filtered
+	sample := make([]*catalog.Node, 0, sampleNodes)
+	var rest []*catalog.Node
+	stride := len(r.nodes)/sampleNodes + 1
+	for at, node := range r.nodes {
+		if at%stride == 0 {
+			sample = append(sample, node)
+		} else {
+			rest = append(rest, node)
+		}
+	}
+	if err := r.byNode(ctx, sample); err != nil || len(rest) == 0 {
+		return err
+	}
+	if len(r.instances) < instancesPerRequest*len(sample) {
+		if done, err := r.byServiceIfCheaper(ctx, len(r.instances)*stride); done || err != nil {
+			return err
+		}
+	}
+	return r.byNode(ctx, rest)
+}
+
+func (r *fullRead) byNode(ctx context.Context, nodes []*catalog.Node) error {
+	return each(ctx, nodes, func(ctx context.Context, node *catalog.Node) error {
+		for _, namespace := range r.wildcardNamespaces() {
+			instances, a, err := r.readNode(ctx, r.decoder, node.Name, namespace, r.consistent)
+			if err := r.collect(instances, a, describe(fmt.Sprintf("read node %q", node.Name), err)); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+}
+
+// collect keeps an answer. It gives an error only when it is not worth going on.
+func (r *fullRead) collect(instances []*catalog.Instance, a answer, err error) error {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if err != nil {
+		if r.failures = append(r.failures, err); len(r.failures) > maxFailedNodes {
+			return r.failures[0]
+		}
+		return nil
+	}
+	r.instances, r.filtered = append(r.instances, instances...), r.filtered || a.filtered
+	if r.done++; r.client.config.OnProgress != nil {
+		r.client.config.OnProgress(min(r.done, len(r.nodes)), len(r.nodes))
+	}
+	return nil
+}
+
+var errUnaddressable = errors.New("a service cannot be asked for by name")
+
+func (r *fullRead) byServiceIfCheaper(ctx context.Context, instances int) (done bool, err error) {
+	// The list of namespaces may be filtered, and would not say so.
+	if r.enterprise && len(r.asked) == 0 && r.nodeList.defaultPolicy != "allow" || len(r.nodes) < 8*len(r.namespaces) {
+		return false, nil
+	}
+	var keys []catalog.ServiceKey
+	for _, namespace := range r.namespaces {
+		names, a, err := r.readServiceNames(ctx, r.request("catalog/services", namespace, r.consistent))
+		if err != nil {
+			return false, describe("list services", err)
+		}
+		r.filtered = r.filtered || a.filtered
+		for _, name := range names {
+			keys = append(keys, folded(r.key(namespace, name)))
+		}
+	}
+	if len(keys)+instances/instancesPerRequest >= len(r.nodes) {
+		return false, nil
+	}
+	slices.SortFunc(keys, catalog.ServiceKey.Compare)
+	sampled := r.instances
+	r.instances = nil
+	err = each(ctx, slices.Compact(keys), func(ctx context.Context, key catalog.ServiceKey) error {
+		read, err := r.readService(ctx, r.decoder, r.serviceRequest(key, r.consistent))
+		if unaddressable(err) {
+			return errUnaddressable
+		}
+		return r.collect(read.instances, read.answer, describe(fmt.Sprintf("read service %q", key.Name), err))
+	})
+	if errors.Is(err, errUnaddressable) {
+		r.instances = sampled
+		return false, nil
+	}
+	return true, err
+}
+
+// blind reports a view that lacks what every catalog holds.
+func (r *fullRead) blind() bool {
+	holdsServers := r.scope.Partition == catalog.Default && (len(r.asked) == 0 || slices.Contains(r.asked, catalog.Default))
+	if holdsServers {
+		return len(r.servers) == 0 || len(r.nodes) == 0
+	}
+	return len(r.nodes) == 0 && r.nodeList.defaultPolicy == "deny" && r.client.token.get() == ""
+}
+
+func (r *fullRead) assemble(at time.Time) *catalog.Snapshot {
+	snapshot := catalog.NewSnapshot(at)
+	snapshot.Entries = r.entries.entries
+	for _, node := range r.nodes {
+		node.Checks = checksOf(r.checks[strings.ToLower(node.Name)], "", "")
+		snapshot.Nodes[node.NodeKey] = node
+	}
+	var node string
+	var checks []ownedCheck
+	for _, i := range r.instances {
+		if i.Node != node {
+			node, checks = i.Node, r.checks[strings.ToLower(i.Node)]
+		}
+		if i.Checks == nil {
+			i.Checks = checksOf(checks, i.Namespace, i.ID)
+		}
+	}
+	snapshot.Add(r.instances...)
+	return snapshot
+}
+
+func (r *fullRead) coverage(index uint64, candour candour) catalog.Zone {
+	z := r.zone.coverage()
+	z.Index, z.EntryKinds, z.EntriesWhy = index, r.entries.kinds, r.entries.why
+	for _, server := range r.servers {
+		z.Servers = append(z.Servers, server.ID)
+	}
+	slices.Sort(z.Servers)
+	switch {
+	case len(r.failures) > 0:
+		z.Visibility, z.Why = catalog.Partial, r.failures[0].Error()
+	case r.filtered:
+		z.Visibility, z.Why = catalog.Filtered, "ACLs hide part of the catalog from this token"
+	case r.blind():
+		z.Visibility, z.Why = catalog.Filtered, "ACLs hide the catalog: not even Consul's own service shows"
+	case candour == reticent:
+		z.Visibility, z.Why = catalog.Unverifiable, r.whyReticent()
+	}
+	if r.blind() && candour != candid {
+		z.EntryKinds, z.EntriesWhy = nil, z.Why
+	}
+	return z
+}
+
+func (z *zone) coverage() catalog.Zone {
+	return catalog.Zone{Datacenter: z.scope.Datacenter, Partition: z.scope.Partition, Enterprise: z.enterprise, Namespaces: z.asked}
+}

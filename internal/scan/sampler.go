@@ -1,0 +1,130 @@
+package scan
+
+import (
+	"cmp"
+	"context"
+	"net/http"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/hashicorp/consul/api"
+
+	"consul-auditor/internal/catalog"
+)
+
+const (
+	// An agent shows only its last finished 10 s interval, so each is sampled twice.
+	samplePeriod = 5 * time.Second
+	// keptIntervals is an hour's worth.
+	keptIntervals = 360
+	metricsTime   = "2006-01-02 15:04:05 -0700 MST"
+)
+
+// Sampler collects what agents' own metrics say of registrations. A loop of identical ones shows nowhere else.
+type Sampler struct {
+	clients []*Client
+	mu      sync.Mutex
+	agents  []catalog.AgentActivity
+}
+
+// NewSampler samples the client's own agent, and others that take the same token and TLS settings.
+func (c *Client) NewSampler(others []string) *Sampler {
+	s := &Sampler{clients: []*Client{c}, agents: []catalog.AgentActivity{{Address: c.address}}}
+	for _, address := range others {
+		config := c.config
+		config.Address = address
+		other, err := New(config)
+		switch {
+		case err != nil:
+			s.clients, s.agents = append(s.clients, nil), append(s.agents, catalog.AgentActivity{Address: "consul.agents", Unavailable: err.Error()})
+		case other.address != c.address:
+			s.clients, s.agents = append(s.clients, other), append(s.agents, catalog.AgentActivity{Address: other.address})
+		}
+	}
+	return s
+}
+
+// Run samples until ctx ends.
+func (s *Sampler) Run(ctx context.Context) {
+	var agents sync.WaitGroup
+	for at, client := range s.clients {
+		if client == nil {
+			continue
+		}
+		agents.Go(func() {
+			for {
+				wait := samplePeriod
+				if status(s.sample(ctx, at)) == http.StatusForbidden {
+					wait = 15 * time.Minute // The agent logs each refusal.
+				}
+				if pause(ctx, wait) != nil {
+					return
+				}
+			}
+		})
+	}
+	agents.Wait()
+}
+
+// Agents returns what was sampled so far.
+func (s *Sampler) Agents() []catalog.AgentActivity {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return slices.Clone(s.agents)
+}
+
+type agentSelf struct {
+	Config struct{ Datacenter, Partition, NodeName string }
+}
+
+func (s *Sampler) sample(ctx context.Context, at int) error {
+	client, agent := s.clients[at], s.Agents()[at]
+	metrics, err := ask(ctx, client, api.QueryOptions{}, raw[api.MetricsInfo](client, "/v1/agent/metrics"))
+	if err == nil && agent.Node.Name == "" {
+		var self agentSelf
+		self, err = ask(ctx, client, api.QueryOptions{}, raw[agentSelf](client, "/v1/agent/self"))
+		agent.Node = catalog.NodeKey{Datacenter: self.Config.Datacenter, Partition: cmp.Or(self.Config.Partition, catalog.Default), Name: self.Config.NodeName}
+	}
+	var start time.Time
+	if err == nil {
+		start, err = time.Parse(metricsTime, metrics.Timestamp)
+	}
+	switch {
+	case ctx.Err() != nil:
+		return ctx.Err()
+	case status(err) == http.StatusForbidden:
+		agent.Unavailable = "the token lacks agent:read"
+	case err != nil:
+		agent.Unavailable = err.Error()
+	default:
+		agent.Unavailable = ""
+		agent.Intervals = withInterval(agent.Intervals, catalog.AgentInterval{Start: start, Registrations: registrations(metrics)})
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.agents[at] = agent
+	return err
+}
+
+// withInterval counts each interval once. An agent that has just started shows one that is still running.
+func withInterval(intervals []catalog.AgentInterval, next catalog.AgentInterval) []catalog.AgentInterval {
+	if last := len(intervals) - 1; last >= 0 && intervals[last].Start.Equal(next.Start) {
+		intervals = intervals[:last]
+	}
+	return append(slices.Clone(intervals[max(0, len(intervals)-keptIntervals):]), next)
+}
+
+func registrations(metrics api.MetricsInfo) (count int) {
+	for _, sample := range metrics.Samples {
+		// The name starts with the agent's metrics prefix. Before 1.9 it also held what are now labels.
+		if strings.HasSuffix(sample.Name, "api.http") && sample.Labels["method"] == http.MethodPut && sample.Labels["path"] == "v1_agent_service_register" {
+			return sample.Count
+		}
+		if strings.HasSuffix(sample.Name, "http.PUT.v1.agent.service.register") {
+			count = sample.Count
+		}
+	}
+	return count
+}

@@ -1,0 +1,254 @@
+package scan
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"consul-auditor/internal/catalog"
+)
+
+const (
+	// maxTriggers long polls wait on lists of services and nodes. Lists beyond them are woken by the pulse.
+	maxTriggers = 6
+	pulsePeriod = 2 * time.Second
+	// narrowWait is the wait of a long poll while ACLs hide something: only its end shows that they no longer do.
+	narrowWait = 8 * time.Second
+	// steadyAfter is how long a zone must have been followed for its next failure to count as a first one.
+	steadyAfter = 30 * time.Second
+)
+
+// watcher holds what the zones of a view share while they are followed.
+//
+// Each zone has a trigger, a blocking query on its list of services, which says that something changed;
+// a sweep, which finds out what; and a pulse, which polls indexes for health and config entries.
+// Services that keep changing get a blocking query of their own, in the hot set.
+type watcher struct {
+	*View
+	// Each kind of read has its own budget, so that none can starve another.
+	sweeps, hotReads, upkeep budget
+	triggers                 chan struct{}
+	hot                      *hotSet
+}
+
+// Follow keeps the view current until ctx ends. It rides out every failure: a zone is unread meanwhile.
+// The view must have been refreshed.
+func (v *View) Follow(ctx context.Context) {
+	v.setFollowing(true)
+	defer v.setFollowing(false)
+	for retry := newBackOff(time.Second); len(v.zones) == 0; {
+		if pause(ctx, retry.NextBackOff()) != nil {
+			return
+		}
+		_ = v.Refresh(ctx) // With no zones, the view says that nothing was read.
+	}
+	w := &watcher{
+		View:   v,
+		sweeps: newBudget(0.06, 4*time.Second), hotReads: newBudget(0.02, 2*time.Second), upkeep: newBudget(0.01, time.Second),
+		triggers: make(chan struct{}, maxTriggers), hot: newHotSet(maxLongPolls - maxTriggers),
+	}
+	var zones sync.WaitGroup
+	for _, z := range v.zones {
+		zones.Go(func() { w.keep(ctx, z) })
+	}
+	zones.Wait()
+}
+
+func (v *View) setFollowing(following bool) {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	v.state.Time, v.following = v.snapshot().Time, following
+}
+
+// keep follows a zone, and reads it afresh after each break.
+func (w *watcher) keep(ctx context.Context, z *zone) {
+	retry := newBackOff(250 * time.Millisecond)
+	for {
+		if started := time.Now(); w.visibility(z) < catalog.Partial {
+			if err := w.follow(ctx, z); !errors.Is(err, errDiscontinuity) {
+				w.lose(ctx, z, err)
+			}
+			if time.Since(started) > steadyAfter {
+				retry.Reset()
+			}
+		}
+		if pause(ctx, retry.NextBackOff()) != nil {
+			return
+		}
+		started := time.Now()
+		w.resync(ctx, z, true)
+		if w.visibility(z) == catalog.Partial {
+			// A read that keeps failing must not turn into one full read after another.
+			_ = pause(ctx, min(10*time.Since(started), 20*time.Second))
+		}
+	}
+}
+
+// follower follows one zone until something breaks.
+type follower struct {
+	*watcher
+	zone  *zone
+	group *errgroup.Group
+	// lifetime is that of the group, which hot services join as they come.
+	lifetime context.Context
+	lists    []*serviceList
+	// nodesMoved wakes a list of nodes that has no long poll.
+	nodesMoved chan struct{}
+}
+
+func (w *watcher) follow(ctx context.Context, z *zone) error {
+	group, ctx := errgroup.WithContext(ctx)
+	f := &follower{watcher: w, zone: z, group: group, lifetime: ctx, nodesMoved: make(chan struct{}, 1)}
+	z.whole.RLock()
+	w.mu.Lock()
+	for _, namespace := range z.namespaces {
+		f.lists = append(f.lists, &serviceList{namespace: namespace, floor: z.floor, swept: w.coverageOf(z).Index, moved: make(chan struct{}, 1)})
+	}
+	w.mu.Unlock()
+	z.whole.RUnlock()
+	for _, list := range f.lists {
+		blocking := w.takeTrigger()
+		group.Go(func() error {
+			defer w.returnTrigger(blocking)
+			return f.followServices(ctx, list, blocking)
+		})
+	}
+	group.Go(func() error { return f.followNodes(ctx) })
+	group.Go(func() error { return f.pulse(ctx) })
+	group.Go(func() error { return f.followEntries(ctx) })
+	return group.Wait()
+}
+
+func (w *watcher) takeTrigger() bool {
+	select {
+	case w.triggers <- struct{}{}:
+		return true
+	default:
+		return false
+	}
+}
+
+func (w *watcher) returnTrigger(taken bool) {
+	if taken {
+		<-w.triggers
+	}
+}
+
+// await readies a request to return when the index has moved: as a long poll, or else by waiting for the pulse.
+func (f *follower) await(ctx context.Context, r request, index uint64, blocking bool, moved <-chan struct{}) (request, error) {
+	if index == 0 {
+		return r, nil
+	}
+	wait := longPollWait
+	if f.visibility(f.zone) == catalog.Filtered {
+		wait = narrowWait
+	}
+	if blocking {
+		r.after, r.wait = index, wait
+		return r, nil
+	}
+	select {
+	case <-moved:
+	case <-time.After(wait):
+	case <-ctx.Done():
+	}
+	return r, ctx.Err()
+}
+
+func (f *follower) followNodes(ctx context.Context) error {
+	blocking := f.takeTrigger()
+	defer f.returnTrigger(blocking)
+	var last answer
+	for {
+		r, err := f.await(ctx, f.zone.request("catalog/nodes", "", false), last.index, blocking, f.nodesMoved)
+		if err != nil {
+			return err
+		}
+		a, err := f.rereadNodes(ctx, f.zone, r)
+		if err != nil {
+			return err
+		}
+		if last.filtered && !a.filtered {
+			return errDiscontinuity
+		}
+		last = a
+		if err := f.upkeep.spend(ctx, costOf(minimumCharge, a.bytes)); err != nil {
+			return err
+		}
+	}
+}
+
+// minimumCharge, in requests, keeps a long poll that returns at once from becoming a busy loop.
+const minimumCharge = 25
+
+// pulse notices what no long poll does: health, and an index that went backwards.
+func (f *follower) pulse(ctx context.Context) error {
+	var lastChecks uint64
+	for {
+		checks, err := f.zone.checksIndex(ctx)
+		if err != nil {
+			return describe("read the index of checks", err)
+		}
+		bytes := 0
+		if checks != lastChecks {
+			if bytes, err = f.rereadFailing(ctx, f.zone, false); err != nil {
+				return err
+			}
+			lastChecks = checks
+		}
+		for _, list := range f.lists {
+			if err := f.pulseList(ctx, list, checks); err != nil {
+				return err
+			}
+		}
+		if f.visibility(f.zone) >= catalog.Partial {
+			return errDiscontinuity
+		}
+		if err := errors.Join(f.upkeep.spend(ctx, costOf(3+len(f.lists), bytes)), pause(ctx, pulsePeriod)); err != nil {
+			return err
+		}
+	}
+}
+
+func (f *follower) pulseList(ctx context.Context, list *serviceList, checksIndex uint64) error {
+	index, err := f.zone.catalogIndex(ctx, list.namespace)
+	if err != nil {
+		return describe("read the catalog's index", err)
+	}
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	switch {
+	case index < list.pulsed:
+		return errDiscontinuity
+	case index <= list.floor:
+		// Only checks were written since, and they too raise a service's index: spare the next sweep those.
+		list.floor = max(list.floor, checksIndex)
+	case index != list.pulsed:
+		signal(list.moved)
+		signal(f.nodesMoved)
+	}
+	list.pulsed = index
+	return nil
+}
+
+// followEntries polls, because a blocking query on config entries covers one kind in one namespace.
+// It never breaks the zone: entries that cannot be read show in the coverage.
+func (f *follower) followEntries(ctx context.Context) error {
+	var last uint64
+	for {
+		index, err := f.zone.entriesIndex(ctx)
+		if err == nil && index != last {
+			read := f.rereadEntries(ctx, f.zone, false)
+			if last = index; read.kinds == nil {
+				last = 0
+			}
+			_ = f.upkeep.spend(ctx, costOf(read.requests, read.bytes))
+		}
+		if err := pause(ctx, pulsePeriod/4); err != nil {
+			return err
+		}
+	}
+}
