@@ -1,7 +1,140 @@
-// Package consulfile reads Consul's own files: agent service definitions and config entries.
+// Package consulfile reads Consul's own files: agent service definitions and config entries, in HCL 1 or JSON.
 package consulfile
 
-import "consul-auditor/internal/spec"
+import (
+	"bytes"
+	"regexp"
+	"slices"
+	"strings"
+	"sync"
+
+	"consul-auditor/internal/catalog"
+	"consul-auditor/internal/spec"
+	"consul-auditor/internal/spec/document"
+)
+
+// agentKeys are top-level keys that tell a Consul agent's configuration from other programs'.
+var agentKeys = []string{
+	"node_name", "retry_join", "bootstrap_expect", "client_addr", "ui_config", "primary_datacenter", "auto_config",
+	"auto_encrypt", "config_entries", "enable_central_service_config", "enable_local_script_checks", "enable_script_checks",
+}
+
+// foreignKeys are top-level keys of other files that have a "service": Consul-Terraform-Sync's configuration,
+// a catalog registration, a Compose file, a manifest, a package.json.
+var foreignKeys = []string{"task", "driver", "node", "version", "apiVersion", "image", "provider"}
 
 // Read is a spec.Reader.
-func Read(*spec.File) (*spec.Set, error) { return nil, spec.ErrOtherKind }
+func Read(f *spec.File) (*spec.Set, error) {
+	if !mayBeOurs(f.Text) {
+		return nil, spec.ErrOtherKind
+	}
+	doc, ours, err := parse(f)
+	if !ours {
+		return nil, spec.ErrOtherKind
+	}
+	if err := document.Leftover(f); err != nil {
+		return nil, err
+	}
+	parts := findParts(doc)
+	switch {
+	case document.NamedAsTemplate(f), err != nil && document.FailsAsTemplate(f),
+		err == nil && slices.ContainsFunc(slices.Concat(parts.services, parts.entries), document.Unrendered):
+		return nil, document.Skip(f, "a template of a Consul file; render it and pass the result")
+	case err != nil:
+		return nil, document.Fault(f, err)
+	}
+
+	r := reader{document.NewBuilder(f, spec.ConsulFile)}
+	r.block(doc.Get("service"))
+	for _, def := range parts.services {
+		r.service(def, doc)
+	}
+	for _, entry := range parts.entries {
+		r.entry(entry)
+	}
+	return r.Result("a Consul agent configuration that defines no service")
+}
+
+type reader struct{ *document.Builder }
+
+// mayBeOurs spares most files the parser.
+func mayBeOurs(text []byte) bool {
+	text = bytes.ToLower(text)
+	holds := func(word string) bool { return bytes.Contains(text, []byte(word)) }
+	return holds("service") || holds("kind") || slices.ContainsFunc(agentKeys, holds)
+}
+
+// opening finds how one of Consul's HCL files declares itself, at the left margin.
+var opening = sync.OnceValue(func() *regexp.Regexp {
+	return regexp.MustCompile(`(?im)^"?(?:services?"?\s*(?:=\s*)?[{\[]|kind"?\s*=\s*"(?:` + strings.Join(catalog.EntryKinds, "|") + `)")`)
+})
+
+// parse reports whether the file is one of Consul's, even if it is broken.
+func parse(f *spec.File) (doc *catalog.Tree, ours bool, err error) {
+	if document.LooksLikeJSON(f.Text) && !bytes.HasPrefix(f.Text, []byte("{{")) && !bytes.HasPrefix(f.Text, []byte("{%")) {
+		doc, err = catalog.ParseTree(f.Text)
+		return doc, isOurs(doc), err
+	}
+	if doc, err = parseHCL(f.Text); err == nil {
+		return doc, isOurs(doc), nil
+	}
+	// Scripts and manuals quote definitions, and are none.
+	extension := document.Extension(f)
+	mayBeHCL := f.Named || extension == ".hcl" || strings.Contains(strings.ToLower(f.Path), ".hcl.") || document.NamedAsTemplate(f)
+	return nil, mayBeHCL && opening().Match(f.Text), err
+}
+
+type parts struct{ services, entries []*catalog.Tree }
+
+func findParts(doc *catalog.Tree) parts {
+	if docs := blocks(doc); len(docs) > 0 && isEntry(docs[0]) {
+		return parts{entries: docs}
+	}
+	var bootstrap []*catalog.Tree
+	for _, section := range blocks(doc.Get("config_entries")) {
+		bootstrap = append(bootstrap, blocks(section.Get("bootstrap"))...)
+	}
+	// In this order, as an agent loads them.
+	return parts{services: slices.Concat(blocks(doc.Get("services")), blocks(doc.Get("service"))), entries: bootstrap}
+}
+
+func isOurs(doc *catalog.Tree) bool {
+	has := func(key string) bool { return doc.Get(key) != nil }
+	parts := findParts(doc)
+	switch {
+	case len(parts.entries) > 0 || slices.ContainsFunc(agentKeys, has):
+		return true
+	case slices.ContainsFunc(foreignKeys, has):
+		return false
+	}
+	return slices.ContainsFunc(parts.services, isDefinition)
+}
+
+// isDefinition reports whether an object is more like a service definition than like any other "service".
+func isDefinition(def *catalog.Tree) bool {
+	balance := 0
+	for _, field := range def.Children() {
+		if slices.Contains(foldedServiceKeys(), catalog.FoldKey(field.Key)) {
+			balance++
+		} else {
+			balance--
+		}
+	}
+	if def.Get("name").IsScalar() {
+		return balance >= 0
+	}
+	return balance > 0 && balance == len(def.Items) && def.Get("name") == nil
+}
+
+// isEntry also takes a misspelt kind, so that it is reported. A registration has a kind too, and a port.
+func isEntry(doc *catalog.Tree) bool {
+	kind := strings.ToLower(doc.Get("kind").String())
+	return doc.Get("apiVersion") == nil && doc.Get("port") == nil &&
+		(slices.Contains(catalog.EntryKinds, kind) || strings.HasPrefix(kind, "service-") || strings.HasPrefix(kind, "proxy-"))
+}
+
+func (r reader) entry(doc *catalog.Tree) {
+	if e := r.AddEntry(doc); e.Kind != "" && !slices.Contains(catalog.EntryKinds, e.Kind) {
+		r.Failf(doc.Get("kind"), "%q is no kind of config entry; the kinds are %s", e.Kind, strings.Join(catalog.EntryKinds, ", "))
+	}
+}

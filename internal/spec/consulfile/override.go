@@ -8,18 +8,25 @@ import (
 	"consul-auditor/internal/spec"
 )
 
-// Override drops each agent definition that a later one with its ID in the same folder replaces, as an agent
-// does. The services are in order of path. Those of other origins pass through.
+// Override applies what an agent does with a folder of definitions. The services are in order of path, and those
+// of other origins pass through.
+//
+// Of two definitions with one ID in a folder, the later wins, unless each is in a configuration that names its
+// own node. An agent does not enter the subfolders of its conf.d or consul.d, so what they define may be absent.
 func Override(services []*spec.Service) []*spec.Service {
 	type slot struct {
 		catalog.Scope
-		folder, id string
+		agent, id string
 	}
-	taken := map[slot]bool{}
+	taken, folders := map[slot]bool{}, map[string]bool{}
 	kept := make([]*spec.Service, 0, len(services))
 	for _, s := range slices.Backward(services) {
 		if s.Origin == spec.ConsulFile && s.ID != nil {
 			at := slot{s.Scope, filepath.Dir(s.Source.File), s.ID.String()}
+			folders[at.agent] = true
+			if s.Lines[nodeNameLine] > 0 {
+				at.agent = s.Source.File
+			}
 			if taken[at] {
 				continue
 			}
@@ -28,5 +35,12 @@ func Override(services []*spec.Service) []*spec.Service {
 		kept = append(kept, s)
 	}
 	slices.Reverse(kept)
+	for i, s := range kept {
+		if above := filepath.Dir(filepath.Dir(s.Source.File)); s.Origin == spec.ConsulFile && filepath.Ext(above) == ".d" && folders[above] {
+			optional := *s
+			optional.Count.Min = 0
+			kept[i] = &optional
+		}
+	}
 	return kept
 }

@@ -1,0 +1,156 @@
+package consulfile
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+
+	"consul-auditor/internal/catalog"
+	"consul-auditor/internal/spec"
+	"consul-auditor/internal/spec/document"
+)
+
+// serviceKeys are the keys of a service definition. An agent refuses to start on any other.
+var serviceKeys = []string{
+	"kind", "id", "name", "tags", "address", "tagged_addresses", "meta", "port", "ports", "socket_path", "check", "checks",
+	"token", "weights", "enable_tag_override", "proxy", "connect", "locality", "namespace", "partition",
+}
+
+var foldedServiceKeys = sync.OnceValue(func() []string {
+	folded := make([]string, len(serviceKeys))
+	for i, key := range serviceKeys {
+		folded[i] = catalog.FoldKey(key)
+	}
+	return folded
+})
+
+// nodeNameLine is the key in spec.Service.Lines that marks a definition inside one node's own configuration.
+const nodeNameLine = "node_name"
+
+// block reads what may be given once, as a block or as a list of one.
+func (r reader) block(t *catalog.Tree) *catalog.Tree {
+	all := blocks(t)
+	switch {
+	case len(all) == 0:
+		return nil
+	case len(all) > 1 && strings.EqualFold(t.Key, "service"):
+		r.Failf(all[1], `a file may hold only one "service"; use "services" for several`)
+	case len(all) > 1:
+		r.Failf(all[1], "%s is given twice", t.Key)
+	}
+	block := all[0].Named(t.Key)
+	r.Fields(block)
+	return block
+}
+
+// checked returns a definition whose keys are all valid, with its blocks as objects.
+func (r reader) checked(def *catalog.Tree) *catalog.Tree {
+	out := &catalog.Tree{Kind: catalog.ObjectTree, Line: def.Line}
+	for _, field := range r.Fields(def) {
+		key := strings.ToLower(field.Key)
+		switch at := slices.Index(foldedServiceKeys(), catalog.FoldKey(key)); {
+		case at < 0:
+			r.Failf(field, "a service definition has no key %q", field.Key)
+		case serviceKeys[at] != key:
+			r.Failf(field, "Consul does not accept %q here; write %s", field.Key, serviceKeys[at])
+		case key == "meta" || key == "weights":
+			field = r.block(field).Named(key)
+		}
+		out.Items = append(out.Items, field)
+	}
+	return out
+}
+
+func (r reader) service(def, config *catalog.Tree) {
+	def = r.checked(def)
+	s := r.definition(def, config)
+	if sidecar := r.block(r.block(def.Get("connect")).Get("sidecar_service")); sidecar != nil {
+		r.sidecar(r.checked(sidecar), s, config)
+	}
+}
+
+func (r reader) definition(def, config *catalog.Tree) *spec.Service {
+	s := r.AddService(def, def.Get("id"))
+	s.Scope.Datacenter = strings.ToLower(literal(config.Get("datacenter")))
+	s.Scope.Partition = cmp.Or(s.Scope.Partition, literal(config.Get("partition")))
+	if node := config.Get("node_name"); node != nil {
+		s.Lines[nodeNameLine] = node.Line
+	}
+	if def.Get("ports") != nil {
+		s.Port = nil
+	}
+	s.Checks = r.checks(def, s)
+	if *s.Kind == catalog.KindSidecar {
+		s.Upstreams = r.upstreams(r.block(def.Get("proxy")))
+	}
+	return s
+}
+
+// literal gives a setting's text, or "" if another tool must fill it in.
+func literal(t *catalog.Tree) string {
+	if document.Unrendered(t) {
+		return ""
+	}
+	return t.String()
+}
+
+func (r reader) checks(def *catalog.Tree, s *spec.Service) []spec.Check {
+	var checks []spec.Check
+	all := slices.Concat(blocks(def.Get("checks")), blocks(r.block(def.Get("check"))))
+	for i, check := range all {
+		id := "service:" + s.ID.String()
+		if len(all) > 1 {
+			id += fmt.Sprintf(":%d", i+1)
+		}
+		r.Fields(check)
+		checks = append(checks, spec.Check{ID: new(spec.Literal(cmp.Or(r.Text(check.Get("id")), id)))})
+	}
+	return checks
+}
+
+func (r reader) upstreams(proxy *catalog.Tree) *spec.Tags {
+	// The agent adds to a transparent proxy the upstreams that service-defaults names.
+	upstreams := &spec.Tags{Open: proxy.Get("mode").String() == "transparent"}
+	for _, upstream := range blocks(proxy.Get("upstreams")) {
+		name, port := r.Text(upstream.Get("destination_name")), r.Number(upstream.Get("local_bind_port"), 0)
+		if name == "" {
+			r.Failf(upstream, "the upstream has no destination_name")
+		}
+		upstreams.Items = append(upstreams.Items, spec.Literal(fmt.Sprintf("%s:%d", name, port)))
+	}
+	return upstreams
+}
+
+// sidecar derives a proxy from a service that already has its defaults, as an agent does.
+func (r reader) sidecar(def *catalog.Tree, parent *spec.Service, config *catalog.Tree) {
+	if id := def.Get("id"); id != nil {
+		r.Failf(id, "a sidecar_service cannot have an id")
+	}
+	def.Items = append(def.Items,
+		document.TextField("id", parent.ID.String()+catalog.SidecarSuffix),
+		document.TextField("name", cmp.Or(r.Text(def.Get("name")), parent.Name.String()+catalog.SidecarSuffix)),
+		document.TextField("kind", cmp.Or(r.Text(def.Get("kind")), catalog.KindSidecar)),
+	)
+	s := r.definition(def, config)
+	s.Scope, s.Parent = parent.Scope, &parent.Name
+	if len(s.Tags.Items) == 0 {
+		s.Tags = parent.Tags
+	}
+	if len(s.Meta.Values) == 0 {
+		s.Meta = parent.Meta
+	}
+	if s.Address.String() == "" {
+		s.Address = parent.Address
+	}
+	if s.Port != nil && *s.Port == 0 {
+		s.Port = nil
+	}
+	if len(s.Checks) == 0 {
+		s.Checks = []spec.Check{
+			{Name: new(spec.Literal("Connect Sidecar Listening"))},
+			{Name: new(spec.Literal("Connect Sidecar Aliasing " + parent.ID.String()))},
+		}
+	}
+}

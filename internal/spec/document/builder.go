@@ -1,0 +1,198 @@
+package document
+
+import (
+	"cmp"
+	"strconv"
+
+	"consul-auditor/internal/catalog"
+	"consul-auditor/internal/spec"
+)
+
+// Unknown is the text of a value that the document cannot give yet. It matches anything.
+const Unknown = "\x00known after apply"
+
+// IsUnknown reports whether the value is Unknown.
+func IsUnknown(t *catalog.Tree) bool { return t.String() == Unknown }
+
+// Builder collects the expectations of one file. It keeps the first fault, so that readers need not check each step.
+type Builder struct {
+	spec.Set
+	file   *spec.File
+	origin spec.Origin
+	fault  *spec.Error
+}
+
+// NewBuilder starts on a file.
+func NewBuilder(f *spec.File, origin spec.Origin) *Builder { return &Builder{file: f, origin: origin} }
+
+// Failf records a fault at a value's line. The message must not quote values, which may be secret.
+func (b *Builder) Failf(at *catalog.Tree, format string, args ...any) {
+	if b.fault == nil {
+		b.fault = b.file.Errorf(at.Line, format, args...)
+	}
+}
+
+// Result gives what was collected. A file that expects nothing is skipped for the given reason.
+func (b *Builder) Result(whyEmpty string) (*spec.Set, error) {
+	switch {
+	case b.fault != nil:
+		return nil, b.fault
+	case len(b.Services)+len(b.Nodes)+len(b.Entries)+len(b.Unchecked) == 0:
+		return nil, Skip(b.file, whyEmpty)
+	}
+	return &b.Set, nil
+}
+
+// Text reads a scalar as it was written. What is absent or unknown is "".
+func (b *Builder) Text(t *catalog.Tree) string {
+	if !t.IsScalar() && !t.Is(catalog.NullTree) {
+		b.Failf(t, "%s must be text", cmp.Or(t.Key, "each item"))
+	}
+	if IsUnknown(t) {
+		return ""
+	}
+	return t.String()
+}
+
+// Number reads a whole number, or gives the fallback for an absent one.
+func (b *Builder) Number(t *catalog.Tree, fallback int) int {
+	if t.Is(catalog.NullTree) {
+		return fallback
+	}
+	n, err := strconv.Atoi(string(t.JSON()))
+	if err != nil {
+		b.Failf(t, "%s must be a whole number, without quotes", t.Key)
+	}
+	return n
+}
+
+// List reads a list, which may be absent or unknown.
+func (b *Builder) List(t *catalog.Tree) []*catalog.Tree {
+	return b.children(t, catalog.ListTree, "a list")
+}
+
+// Fields reads an object, which may be absent or unknown.
+func (b *Builder) Fields(t *catalog.Tree) []*catalog.Tree {
+	return b.children(t, catalog.ObjectTree, "an object")
+}
+
+func (b *Builder) children(t *catalog.Tree, kind catalog.TreeKind, what string) []*catalog.Tree {
+	if t.Is(kind) {
+		return t.Items
+	}
+	if !t.Is(catalog.NullTree) && !IsUnknown(t) {
+		b.Failf(t, "%s must be %s", cmp.Or(t.Key, "each item"), what)
+	}
+	return nil
+}
+
+func (b *Builder) pattern(t *catalog.Tree) spec.Pattern {
+	if IsUnknown(t) {
+		return spec.Unknown("known after apply")
+	}
+	return spec.Literal(b.Text(t))
+}
+
+func (b *Builder) meta(t *catalog.Tree) spec.Meta {
+	meta := spec.Meta{Values: map[string]spec.Pattern{}, Closed: !IsUnknown(t)}
+	for _, field := range b.Fields(t) {
+		meta.Values[field.Key] = b.pattern(field)
+	}
+	return meta
+}
+
+// AddService expects at least one instance, from an object with the fields that all writers spell alike: name,
+// tags, meta, port, address, weights and the tag override. An absent field expects Consul's default, and an
+// unknown one nothing. The ID is the name unless id is given.
+func (b *Builder) AddService(def, id *catalog.Tree) *spec.Service {
+	name := b.Text(def.Get("name"))
+	if name == "" {
+		b.Failf(def, "the service has no name")
+	}
+	s := &spec.Service{
+		Origin: b.origin, Source: b.file.At(def.Line), Lines: map[string]int{}, Count: spec.AtLeastOne,
+		Scope: catalog.Scope{Partition: b.Text(def.Get("partition")), Namespace: b.Text(def.Get("namespace"))},
+		Name:  spec.Literal(name), Kind: new(b.Text(def.Get("kind"))), Meta: b.meta(def.Get("meta")),
+	}
+	b.Services = append(b.Services, s)
+	if !IsUnknown(id) {
+		s.ID = new(spec.Literal(cmp.Or(b.Text(id), name)))
+	}
+	for _, field := range def.Get("meta").Children() {
+		s.Lines["meta."+field.Key] = field.Line
+	}
+	// known notes a field's line, and reports whether it can be checked.
+	known := func(field string, t *catalog.Tree) bool {
+		if t != nil {
+			s.Lines[field] = t.Line
+		}
+		return !IsUnknown(t)
+	}
+	if tags := def.Get("tags"); known("tags", tags) {
+		s.Tags = &spec.Tags{Ordered: true}
+		for _, tag := range b.List(tags) {
+			s.Tags.Items = append(s.Tags.Items, b.pattern(tag))
+		}
+	}
+	if port := def.Get("port"); known("port", port) {
+		s.Port = new(b.Number(port, 0))
+	}
+	if address := def.Get("address"); known("address", address) {
+		s.Address = new(b.pattern(address))
+	}
+	if override := cmp.Or(def.Get("enable_tag_override"), def.Get("enableTagOverride")); known("enable_tag_override", override) {
+		s.TagOverride = new(b.flag(override))
+	} else {
+		s.Tags = nil
+	}
+	if weights := def.Get("weights"); known("weights", weights) {
+		s.Weights = b.weights(weights)
+	}
+	return s
+}
+
+func (b *Builder) flag(t *catalog.Tree) bool {
+	if !t.Is(catalog.BoolTree) && !t.Is(catalog.NullTree) {
+		b.Failf(t, "%s must be true or false, without quotes", t.Key)
+	}
+	return t.True()
+}
+
+func (b *Builder) weights(t *catalog.Tree) *catalog.Weights {
+	for _, weight := range b.Fields(t) {
+		if IsUnknown(weight) {
+			return nil
+		}
+	}
+	return &catalog.Weights{Passing: b.Number(t.Get("passing"), 1), Warning: b.Number(t.Get("warning"), 1)}
+}
+
+// AddNode expects a node, from an object with its address, datacenter and partition.
+func (b *Builder) AddNode(def *catalog.Tree, name string, meta *catalog.Tree) *spec.Node {
+	n := &spec.Node{
+		Origin: b.origin, Source: b.file.At(def.Line), Name: name, Meta: b.meta(meta),
+		Scope: catalog.Scope{Datacenter: b.Text(def.Get("datacenter")), Partition: b.Text(def.Get("partition"))},
+	}
+	if address := b.Text(def.Get("address")); address != "" {
+		n.Address = new(spec.Literal(address))
+	}
+	b.Nodes = append(b.Nodes, n)
+	return n
+}
+
+// AddEntry expects a config entry, given in full.
+func (b *Builder) AddEntry(doc *catalog.Tree) *spec.Entry {
+	entry, err := catalog.NewEntry(doc)
+	if err != nil {
+		b.Failf(doc, "%v", err)
+		entry = &catalog.Entry{}
+	}
+	e := &spec.Entry{Origin: b.origin, Source: b.file.At(doc.Line), Entry: entry}
+	b.Entries = append(b.Entries, e)
+	return e
+}
+
+// TextField makes a field for an object.
+func TextField(key, text string) *catalog.Tree {
+	return &catalog.Tree{Kind: catalog.TextTree, Key: key, Text: text}
+}

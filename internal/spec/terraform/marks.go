@@ -1,0 +1,139 @@
+package terraform
+
+import (
+	"strconv"
+
+	"consul-auditor/internal/catalog"
+	"consul-auditor/internal/secret"
+	"consul-auditor/internal/spec/document"
+)
+
+// resource is one instance of a resource, whichever format it came in.
+type resource struct {
+	kind, address string
+	values        *catalog.Tree
+	sensitive     map[*catalog.Tree]bool
+}
+
+func newResource(declared, values, at *catalog.Tree) *resource {
+	res := &resource{kind: declared.Get("type").String(), address: declared.Get("address").String(), values: values.Named("attributes")}
+	res.values.Line = at.Line
+	return res
+}
+
+// mark notes that a value, with everything in it, is sensitive.
+func (res *resource) mark(t *catalog.Tree) {
+	if t.Is(catalog.NullTree) {
+		return
+	}
+	if res.sensitive == nil {
+		res.sensitive = map[*catalog.Tree]bool{}
+	}
+	t.Walk(func(inner *catalog.Tree) { res.sensitive[inner] = true })
+}
+
+// markPath follows a path in a state file. Where it cannot, as into a set, it marks all that it has reached.
+func (res *resource) markPath(steps []*catalog.Tree) {
+	at := res.values
+	for _, step := range steps {
+		key := step.Get("value")
+		if key.Is(catalog.ObjectTree) {
+			key = key.Get("value")
+		}
+		next := childrenOf(at)[key.String()]
+		if next == nil && at.Is(catalog.ObjectTree) {
+			return
+		}
+		if next == nil {
+			break
+		}
+		at = next
+	}
+	res.mark(at)
+}
+
+// childrenOf keys an object's fields by their exact names, and a list's items by their places.
+func childrenOf(t *catalog.Tree) map[string]*catalog.Tree {
+	children := make(map[string]*catalog.Tree, len(t.Items))
+	for i, child := range t.Items {
+		children[childKey(t, i)] = child
+	}
+	return children
+}
+
+func childKey(t *catalog.Tree, i int) string {
+	if t.Is(catalog.ListTree) {
+		return strconv.Itoa(i)
+	}
+	return t.Items[i].Key
+}
+
+// eachFlagged visits the values for which flags, which has their shape, holds true. It adds the fields that are
+// flagged but left out, as unknown ones are.
+func eachFlagged(values, flags *catalog.Tree, visit func(*catalog.Tree)) {
+	if flags.True() {
+		visit(values)
+	}
+	if len(flags.Children()) == 0 {
+		return
+	}
+	children := childrenOf(values)
+	for i, flag := range flags.Items {
+		child := children[childKey(flags, i)]
+		if child == nil && flag.True() && values.Is(catalog.ObjectTree) {
+			child = &catalog.Tree{Key: flag.Key, Line: values.Line}
+			values.Items = append(values.Items, child)
+		}
+		if child != nil {
+			eachFlagged(child, flag, visit)
+		}
+	}
+}
+
+func (res *resource) markAll(flags *catalog.Tree) { eachFlagged(res.values, flags, res.mark) }
+
+func fillUnknown(values, flags *catalog.Tree) {
+	eachFlagged(values, flags, func(t *catalog.Tree) { t.Kind, t.Text, t.Items = catalog.TextTree, document.Unknown, nil })
+}
+
+func holds(t *catalog.Tree, wanted func(*catalog.Tree) bool) bool {
+	found := false
+	t.Walk(func(inner *catalog.Tree) { found = found || wanted(inner) })
+	return found
+}
+
+// pathsHolding lists the fields of an object that hold a wanted value, as findings name them. Each meta key is a
+// field of its own.
+func pathsHolding(object *catalog.Tree, wanted func(*catalog.Tree) bool) []string {
+	var paths []string
+	for _, field := range object.Items {
+		switch {
+		case catalog.FoldKey(field.Key) == "meta" && !wanted(field):
+			for _, key := range pathsHolding(field, wanted) {
+				paths = append(paths, catalog.JoinPath(field.Key, key))
+			}
+		case holds(field, wanted):
+			paths = append(paths, field.Key)
+		}
+	}
+	return paths
+}
+
+// hide keeps the sensitive values in a part of a resource out of reports, both what they are and what replaces them.
+func (r reader) hide(res *resource, owner string, object *catalog.Tree) {
+	if len(res.sensitive) == 0 {
+		return
+	}
+	for _, path := range pathsHolding(object, func(t *catalog.Tree) bool { return res.sensitive[t] }) {
+		r.hideField(owner, path)
+	}
+	object.Walk(func(t *catalog.Tree) {
+		if res.sensitive[t] && t.Is(catalog.TextTree) && t.Text != "" && !document.IsUnknown(t) {
+			r.Secrets = append(r.Secrets, t.Text)
+		}
+	})
+}
+
+func (r reader) hideField(owner, path string) {
+	r.SecretFields = append(r.SecretFields, secret.Field{Owner: owner, Path: path})
+}

@@ -1,0 +1,174 @@
+package terraform
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	"consul-auditor/internal/catalog"
+	"consul-auditor/internal/finding"
+	"consul-auditor/internal/spec"
+	"consul-auditor/internal/spec/document"
+)
+
+const typedEntryPrefix = "consul_config_entry_"
+
+func (r reader) resource(res *resource) {
+	var read func(*resource)
+	kind := strings.ReplaceAll(strings.TrimPrefix(res.kind, typedEntryPrefix), "_", "-")
+	switch {
+	case res.kind == "consul_service":
+		read = r.catalogService
+	case res.kind == "consul_agent_service":
+		read = func(res *resource) { r.service(res, res.values, nil) }
+	case res.kind == "consul_catalog_entry":
+		read = r.catalogEntry
+	case res.kind == "consul_node":
+		read = r.node
+	case res.kind == "consul_config_entry":
+		read = r.genericEntry
+	case slices.Contains(catalog.EntryKinds, kind):
+		read = func(res *resource) { r.typedEntry(res, kind) }
+	default:
+		return
+	}
+	if !res.values.Is(catalog.ObjectTree) {
+		r.Failf(res.values, "the %s has no attributes", res.kind)
+		return
+	}
+	if r.named(res, res.values, "name", "kind", "namespace", "partition") {
+		read(res)
+	}
+}
+
+// named reports whether the fields that say what an object is are known, and lists it as unchecked if not.
+func (r reader) named(res *resource, object *catalog.Tree, keys ...string) bool {
+	for _, key := range keys {
+		if document.IsUnknown(object.Get(key)) {
+			r.unknown(res, key)
+			return false
+		}
+	}
+	return true
+}
+
+func (r reader) unknown(res *resource, key string) {
+	r.Unchecked = append(r.Unchecked, finding.Unchecked{
+		What: fmt.Sprintf("%s (%s)", res.address, r.file.At(res.values.Line)),
+		Why:  "its " + key + " is known only after apply",
+	})
+}
+
+func (r reader) service(res *resource, def, id *catalog.Tree) *spec.Service {
+	s := r.AddService(def, id)
+	s.Scope.Datacenter = r.Text(res.values.Get("datacenter"))
+	if s.Node = r.Text(res.values.Get("node")); s.Node != "" && s.ID != nil {
+		s.Count = spec.Range{Min: 1, Max: 1}
+	}
+	r.hide(res, s.Name.String(), def)
+	return s
+}
+
+func (r reader) catalogService(res *resource) {
+	s := r.service(res, res.values, res.values.Get("service_id"))
+	for _, check := range r.List(res.values.Get("check")) {
+		if id := r.Text(check.Get("check_id")); id != "" {
+			s.Checks = append(s.Checks, spec.Check{ID: new(spec.Literal(id))})
+		}
+	}
+}
+
+func (r reader) catalogEntry(res *resource) {
+	if r.named(res, res.values, "node") {
+		node := r.AddNode(res.values, r.Text(res.values.Get("node")), nil)
+		node.Meta = spec.Meta{}
+		r.hide(res, node.Name, res.values)
+	}
+	if !r.named(res, res.values, "service") {
+		return
+	}
+	for _, def := range r.List(res.values.Get("service")) {
+		if !r.named(res, def, "name") {
+			continue
+		}
+		if tags := r.service(res, def, def.Get("id")).Tags; tags != nil {
+			// Two unknown items of a set may turn out to be one.
+			known := slices.DeleteFunc(slices.Clone(tags.Items), spec.Pattern.Vacuous)
+			*tags = spec.Tags{Items: known, Open: len(known) < len(tags.Items)}
+		}
+	}
+}
+
+func (r reader) node(res *resource) {
+	r.hide(res, r.AddNode(res.values, r.Text(res.values.Get("name")), res.values.Get("meta")).Name, res.values)
+}
+
+// entry completes a body with the resource's own fields, which beat any in it.
+func (r reader) entry(res *resource, kind string, body []*catalog.Tree) *spec.Entry {
+	doc := &catalog.Tree{Kind: catalog.ObjectTree, Line: res.values.Line, Items: append(slices.Clone(body), document.TextField("kind", kind))}
+	for _, key := range []string{"name", "namespace", "partition"} {
+		doc.Items = append(doc.Items, document.TextField(key, r.Text(res.values.Get(key))))
+	}
+	return r.AddEntry(doc)
+}
+
+func (r reader) genericEntry(res *resource) {
+	kind, config := r.Text(res.values.Get("kind")), res.values.Get("config_json")
+	body, err := catalog.ParseTree([]byte(cmp.Or(r.Text(config), "{}")))
+	if err != nil || !body.Is(catalog.ObjectTree) && !body.Is(catalog.NullTree) {
+		r.Failf(config, "config_json is not a JSON object")
+		return
+	}
+	e := r.entry(res, kind, body.Items)
+	if document.IsUnknown(config) {
+		r.unknown(res, "config_json")
+		e.Ignore = []string{""}
+	}
+	if res.sensitive[config] {
+		// Terraform does not say which part is the secret, and to hide each word would hide "http" everywhere.
+		r.Secrets = append(r.Secrets, config.Text)
+		for _, field := range body.Items {
+			r.hideField(e.Name, catalog.FieldName(field.Key))
+		}
+	}
+}
+
+// mapKeys names, for each block that Consul holds as a map, the attribute that is the key.
+var mapKeys = map[string]string{"subsets": "name", "failover": "subset_name"}
+
+func (r reader) typedEntry(res *resource, kind string) {
+	body := &catalog.Tree{Kind: catalog.ObjectTree, Items: slices.Clone(res.values.Items)}
+	body.Remove("id", "name", "namespace", "partition")
+	for _, field := range body.Items {
+		field.Key = catalog.FieldName(field.Key)
+	}
+	r.hide(res, r.Text(res.values.Get("name")), body)
+	unknown := pathsHolding(body, document.IsUnknown)
+
+	for _, field := range body.Items {
+		field.Walk(asProviderSends)
+		if key := mapKeys[strings.ToLower(field.Key)]; key != "" && field.Is(catalog.ListTree) {
+			field.Kind = catalog.ObjectTree
+			for _, block := range field.Items {
+				block.Key = block.Get(key).String()
+				block.Remove(key)
+			}
+		}
+	}
+	e := r.entry(res, kind, body.Items)
+	e.Ignore = unknown
+	if len(unknown) > 0 {
+		r.unknown(res, strings.Join(unknown, " and "))
+	}
+}
+
+func asProviderSends(t *catalog.Tree) {
+	// A number that was left out reads as 0, and the provider sends no 0.
+	if t.Is(catalog.NumberTree) && t.Key != "" && t.Text == "0" {
+		t.Kind, t.Text = catalog.NullTree, ""
+	}
+	if t.Key == "headers" && t.Is(catalog.ListTree) {
+		t.Key = "header"
+	}
+}
