@@ -3,6 +3,7 @@ package report
 import (
 	"slices"
 	"sort"
+	"strings"
 )
 
 // markLists says of each item of two lists whether it was removed, added or moved.
@@ -20,6 +21,17 @@ func markLists(a, b []string) (left, right []style) {
 			left[i], right[free[0]] = plain, plain
 		}
 	}
+	for i, text := range a {
+		if left[i] != removed || !strings.Contains(text, "${") {
+			continue
+		}
+		for j := range b {
+			if right[j] == added && fits(text, b[j]) {
+				partners[i], left[i], right[j] = j, plain, plain
+				break
+			}
+		}
+	}
 	if slices.Contains(left, removed) || slices.Contains(right, added) {
 		return left, right
 	}
@@ -29,6 +41,20 @@ func markLists(a, b []string) (left, right []style) {
 		}
 	}
 	return left, right
+}
+
+// fits reports whether an expected tag with a ${placeholder} stands for the text, which is then no difference.
+func fits(expected, text string) bool {
+	known, rest, found := strings.Cut(expected, "${")
+	text, ok := strings.CutPrefix(text, known)
+	for ok && found {
+		_, rest, _ = strings.Cut(rest, "}")
+		if known, rest, found = strings.Cut(rest, "${"); !found {
+			return strings.HasSuffix(text, known)
+		}
+		_, text, ok = strings.Cut(text, known)
+	}
+	return false
 }
 
 // longestRise picks a longest increasing subsequence: the most items that can be said to have kept their place.

@@ -19,7 +19,7 @@ type limits struct {
 }
 
 var (
-	tight     = limits{wholeList: 6, items: 16, context: 24, chars: 120}
+	tight     = limits{wholeList: 6, items: 16, context: 16, chars: 120}
 	roomy     = limits{wholeList: 40, items: 100, context: 200, chars: 600}
 	unlimited = limits{wholeList: math.MaxInt, items: math.MaxInt, context: math.MaxInt, chars: math.MaxInt}
 )
@@ -100,15 +100,20 @@ func (lim limits) compareTexts(before, after string) (left, right line, alike bo
 	for n := 0; n < longWord && end > 0 && inWord(a[len(a)-end]); n++ {
 		end--
 	}
-	prefix, suffix := escape(string(a[max(0, start-lim.context):start])), escape(string(a[len(a)-end:][:min(end, lim.context)]))
-	if start > lim.context {
-		prefix = "…" + prefix
+	near := max(0, start-lim.context)
+	for near > 0 && near < start && inWord(a[near-1]) {
+		near++
 	}
+	lead, suffix := escape(string(a[:near])), escape(string(a[len(a)-end:][:min(end, lim.context)]))
+	if near/3 > lim.context { // The very start stays, as it names the tag.
+		lead = escape(string(a[:2*lim.context])) + "…"
+	}
+	prefix := line{{`"` + lead, plain}, {"", seam}, {escape(string(a[near:start])), plain}}
 	if end > lim.context {
 		suffix += "…"
 	}
 	side := func(text []rune, s style) line {
-		return slices.Concat(line{{`"` + prefix, plain}}, lim.clip(text[start:len(text)-end], s), line{{suffix + `"`, plain}})
+		return slices.Concat(prefix, lim.clip(text[start:len(text)-end], s), line{{suffix + `"`, plain}})
 	}
 	return side(a, removed), side(b, added), true
 }

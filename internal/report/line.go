@@ -23,6 +23,8 @@ const (
 	moved   style = "moved"
 	// breakable is that of a space at which a line may wrap.
 	breakable style = "space"
+	// seam is that of an empty span at which a word had best be broken, if it must be.
+	seam style = "seam"
 )
 
 func (s style) marksDifference() bool { return s == removed || s == added || s == moved }
@@ -128,7 +130,10 @@ func (w *wrapper) word(word line) {
 		w.add(space())
 		w.used++
 	}
-	for _, s := range word {
+	for i, s := range word {
+		if s.Style == seam && w.used > 1 && w.used+word[i:].width() > w.width {
+			w.newLine()
+		}
 		start := 0
 		for at, r := range s.Text {
 			cells := runeWidth(r)

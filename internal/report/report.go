@@ -3,7 +3,6 @@
 package report
 
 import (
-	"bytes"
 	"fmt"
 	"io"
 	"os"
@@ -90,16 +89,24 @@ func WriteFile(path string, r *finding.Result, o Options) error {
 		return err
 	}
 	o.Width, o.Color = 0, false // They describe the terminal.
-	var content bytes.Buffer
-	if err := Write(&content, format, r, o); err != nil {
-		return err
-	}
-	dir := filepath.Dir(path)
-	if err = os.MkdirAll(dir, 0o700); err == nil {
-		err = renameio.WriteFile(path, content.Bytes(), 0o600, renameio.WithTempDir(dir), renameio.WithStaticPermissions(0o600))
-	}
-	if err != nil {
+	if err := replaceFile(path, format, r, o); err != nil {
 		return fmt.Errorf("write report %s: %w", path, err)
 	}
 	return nil
+}
+
+func replaceFile(path string, f Format, r *finding.Result, o Options) error {
+	dir := filepath.Dir(path)
+	if err := os.MkdirAll(dir, 0o700); err != nil {
+		return err
+	}
+	file, err := renameio.NewPendingFile(path, renameio.WithTempDir(dir), renameio.WithStaticPermissions(0o600))
+	if err != nil {
+		return err
+	}
+	defer func() { _ = file.Cleanup() }()
+	if err := Write(file, f, r, o); err != nil {
+		return err
+	}
+	return file.CloseAtomicallyReplace()
 }

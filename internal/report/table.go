@@ -135,11 +135,9 @@ func (t terminal) heading(f *finding.Finding) []line {
 	if f.WaivedFor != "" {
 		severity = prose(faint, "waived "+f.Severity.String())
 	}
-	lines := []line{severity, prose(strong, f.Subject()), prose(plain, f.Rule)}
-	for _, text := range []string{t.place(f.Scope), t.life(f)} {
-		if text != "" {
-			lines = append(lines, prose(faint, text))
-		}
+	lines := []line{severity, prose(plain, f.Rule)}
+	if life := t.life(f); life != "" {
+		lines = append(lines, prose(faint, life))
 	}
 	return lines
 }
@@ -151,6 +149,11 @@ func (t terminal) details(b *block, f *finding.Finding) {
 			labelled(label, prose(plain, text))
 		}
 	}
+	subject := prose(strong, f.Subject())
+	if place := t.place(f.Scope); place != "" {
+		subject = subject.then(faint, "("+place+")")
+	}
+	b.add(subject)
 	b.add(prose(plain, f.Message))
 	if !strings.Contains(f.Message, f.Field) {
 		fact("field", f.Field)
@@ -216,7 +219,7 @@ func (t terminal) asides(r *finding.Result) {
 	t.list(faint, "Skipped", reasons(skipped), 6)
 	t.list(bad, "Could not read", reasons(failed), 20)
 	if stale := staleness(r); stale != "" {
-		t.aside(doubt, "Stale", stale)
+		t.add(prose(doubt, stale))
 	}
 }
 
@@ -254,11 +257,16 @@ func (t terminal) conclusion(r *finding.Result) {
 			unchecked, seen[u.What] = append(unchecked, u.What), true
 		}
 	}
-	coverage := prose(plain, "Checked: "+cmp.Or(strings.Join(r.Checked, ", "), "nothing")+".")
+	checked, rest := prose(plain, "Checked: "+cmp.Or(strings.Join(r.Checked, ", "), "nothing")+"."), ""
 	if len(unchecked) > 0 {
-		coverage = coverage.then(plain, "Not checked: "+enumerate(head(unchecked, 5))+".")
+		rest = "Not checked: " + enumerate(head(unchecked, 5)) + "."
 	} else if r.Complete {
-		coverage = coverage.then(plain, "Nothing was left unchecked.")
+		rest = "Nothing was left unchecked."
 	}
-	t.add(coverage)
+	if both := checked.then(plain, rest); both.width() <= t.width || rest == "" {
+		t.add(both)
+		return
+	}
+	t.add(checked)
+	t.add(prose(plain, rest))
 }
