@@ -31,6 +31,11 @@ type pass struct {
 	byKey    map[catalog.ServiceKey]*service
 	result   *finding.Result
 	changes  *changeIndex
+	// claims holds what became of each expected service, in the order of the specs.
+	claims []*claim
+	groups map[allocationGroup]bool
+	// narrowed holds the places in result.Unchecked of the failures that ACLs caused, by zone.
+	narrowed map[*catalog.Zone][]int
 }
 
 // service is a live service and what the specs say of it.
@@ -39,11 +44,21 @@ type service struct {
 	instances []*catalog.Instance
 	// expected holds the expectations that name this service.
 	expected []*spec.Service
+	// slots and verdicts are worked out once, and kept while the instances and expectations stay the same.
+	slots    []*slot
+	verdicts []verdict
+	judged   bool
 }
 
 // unchecked lists something that the audit says nothing about. It does not make the audit incomplete.
 func (p *pass) unchecked(what, why string) {
 	p.result.Unchecked = append(p.result.Unchecked, finding.Unchecked{What: what, Why: why})
+}
+
+// hidden records that ACLs keep something that was asked for out of sight, which view-incomplete then reports.
+func (p *pass) hidden(zone *catalog.Zone, what, why string) {
+	p.narrowed[zone] = append(p.narrowed[zone], len(p.result.Unchecked))
+	p.result.Fail(what, why)
 }
 
 // checked lists something that the audit did cover, for the report's last line.

@@ -39,7 +39,7 @@ type Rule struct {
 }
 
 // Rules returns the table of rules.
-func Rules() []Rule { return slices.Concat(specRules, entryRules, churnRules, catalogRules) }
+func Rules() []Rule { return slices.Concat(specRules, entryRules, churnRules, catalogRules, viewRules) }
 
 // Settings tune an audit.
 type Settings struct {
