@@ -61,7 +61,10 @@ func expectJob(file *spec.File, raw *rawJob, set *spec.Set) error {
 			if r.optional || r.task.isShortLived() {
 				s.Count.Min = 0
 			}
-			// One file may then be run many times, under different names.
+			// The allocations may each have a name of their own, and the file may be run many times.
+			if !s.Name.Known() {
+				s.Count.Min = min(s.Count.Min, 1)
+			}
 			if r.optional || !s.Name.Known() || hasHole(raw.ID) {
 				s.Count.Max = spec.Unbounded
 			}

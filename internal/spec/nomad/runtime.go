@@ -10,7 +10,6 @@ import (
 type placement struct {
 	id, name, nodeID, nodeName string
 	ports                      []rawPort
-	canary                     bool
 }
 
 // environment answers for the ${...} variables that a Nomad client fills in.

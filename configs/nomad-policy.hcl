@@ -1,0 +1,14 @@
+# The least Nomad ACL policy for auditor --nomad.
+#
+#   nomad acl policy apply auditor nomad-policy.hcl
+#   nomad acl token create -name=auditor -policy=auditor
+
+# Allocations, their jobs and deployments. With fewer namespaces, jobs in the others are unchecked.
+namespace "*" {
+  capabilities = ["read-job"]
+}
+
+# The Consul datacenter that each node registers in.
+node {
+  policy = "read"
+}

@@ -1,0 +1,119 @@
+package nomad
+
+import (
+	"context"
+	"net/url"
+	"slices"
+	"strings"
+
+	hcl1 "github.com/hashicorp/hcl"
+	"github.com/hashicorp/nomad/api"
+
+	"consul-auditor/internal/finding"
+)
+
+// judgeView works out whether any allocation can have been hidden. Nomad filters lists without saying so.
+func (r *reading) judgeView(ctx context.Context) error {
+	unchecked := func(what, why string) {
+		r.set.Unchecked = append(r.set.Unchecked, finding.Unchecked{What: what, Why: why})
+	}
+	regions, err := get[[]string](ctx, r.client, "/v1/regions", api.QueryOptions{})
+	if err != nil && !isRefusal(err) {
+		return err
+	}
+	if len(regions) != 1 {
+		unchecked("other Nomad regions", "one audit reads one region; NOMAD_REGION picks it")
+	}
+	everywhere, err := readsEveryNamespace(ctx, r.client)
+	if err != nil && !isRefusal(err) {
+		return err
+	}
+	if !everywhere {
+		unchecked("jobs in some Nomad namespaces", "the Nomad token is not known to have read-job in every namespace")
+	}
+	if r.nodes.denied {
+		unchecked("the Consul datacenter of each allocation", "the Nomad token cannot read nodes, so every allocation is expected in a datacenter that is scanned")
+	}
+	r.set.Allocations.All = everywhere && len(regions) == 1
+	return nil
+}
+
+type named struct{ ID, Name string }
+
+type namespaceRule struct {
+	Name         string   `hcl:",key"`
+	Policy       string   `hcl:"policy"`
+	Capabilities []string `hcl:"capabilities"`
+}
+
+// namespaceRules reads a policy, which is HCL1 or JSON. Nomad has parsed it before.
+func namespaceRules(policy string) ([]namespaceRule, bool) {
+	var parsed struct {
+		Namespaces []namespaceRule `hcl:"namespace,expand"`
+	}
+	err := hcl1.Decode(&parsed, policy)
+	return parsed.Namespaces, err == nil
+}
+
+// readsEveryNamespace goes through the token's own policies, which any token may read.
+func readsEveryNamespace(ctx context.Context, nomad *client) (bool, error) {
+	names, isUnlimited, err := ownPolicies(ctx, nomad)
+	if err != nil || isUnlimited {
+		return isUnlimited, err
+	}
+	granted := map[string][]string{"*": nil}
+	for _, name := range names {
+		policy, err := get[struct{ Rules string }](ctx, nomad, "/v1/acl/policy/"+url.PathEscape(name), api.QueryOptions{})
+		if err != nil {
+			return false, err
+		}
+		rules, ok := namespaceRules(policy.Rules)
+		if !ok {
+			return false, nil
+		}
+		for _, rule := range rules {
+			granted[rule.Name] = append(append(granted[rule.Name], rule.Policy), rule.Capabilities...)
+		}
+	}
+	// The closest rule for a namespace is the only one that counts, so each must allow reading.
+	for _, rights := range granted {
+		if slices.Contains(rights, "deny") || !slices.ContainsFunc(rights, func(right string) bool {
+			return right == "read" || right == "write" || right == "read-job"
+		}) {
+			return false, nil
+		}
+	}
+	return true, nil
+}
+
+func ownPolicies(ctx context.Context, nomad *client) (names []string, isUnlimited bool, err error) {
+	token, err := get[struct {
+		AccessorID, Type string
+		Policies         []string
+		Roles            []named
+	}](ctx, nomad, "/v1/acl/token/self", api.QueryOptions{})
+	switch {
+	case err != nil && strings.Contains(err.Error(), "ACL support disabled"), token.AccessorID == "acls-disabled", token.Type == "management":
+		return nil, true, nil
+	case isRefusal(err):
+		// A workload identity is no token, but has policies.
+		policies, err := get[[]named](ctx, nomad, "/v1/acl/policy/self", api.QueryOptions{})
+		for _, policy := range policies {
+			names = append(names, policy.Name)
+		}
+		return names, false, err
+	case err != nil:
+		return nil, false, err
+	}
+	names = token.Policies
+	for _, link := range token.Roles {
+		role, err := get[struct{ Policies []named }](ctx, nomad, "/v1/acl/role/"+url.PathEscape(link.ID), api.QueryOptions{})
+		if err != nil {
+			return nil, false, err
+		}
+		for _, policy := range role.Policies {
+			names = append(names, policy.Name)
+		}
+	}
+	return names, false, nil
+}
