@@ -3,6 +3,7 @@ package spec
 import (
 	"errors"
 	"fmt"
+	"io/fs"
 
 	"consul-auditor/internal/finding"
 	"consul-auditor/internal/secret"
@@ -107,6 +108,14 @@ type Error struct {
 
 func (e *Error) Error() string {
 	return fmt.Sprintf("%s: %s", finding.Source{File: e.File, Line: e.Line}, e.Message)
+}
+
+// FileError is a fault with a whole file, such as that it cannot be opened.
+func FileError(path string, err error) *Error {
+	if wrapped, ok := errors.AsType[*fs.PathError](err); ok {
+		err = wrapped.Err
+	}
+	return &Error{File: path, Message: err.Error()}
 }
 
 // Errorf returns a fault at a line of the file.

@@ -1,0 +1,71 @@
+package config
+
+import (
+	"errors"
+	"fmt"
+	"net/url"
+	"slices"
+
+	"consul-auditor/internal/audit"
+	"consul-auditor/internal/finding"
+	"consul-auditor/internal/report"
+	"consul-auditor/internal/yamlfile"
+)
+
+// Fault is a setting with a wrong value.
+type Fault struct {
+	// Key is as in the config file, such as "serve.public_url".
+	Key string
+	Err error
+}
+
+func (f *Fault) Error() string { return f.Key + ": " + f.Err.Error() }
+
+// Check finds the first wrong value, wherever it was set.
+func (c *Config) Check() *Fault {
+	if _, err := report.ParseFormat(c.Format); err != nil {
+		return &Fault{"format", err}
+	}
+	for _, output := range c.Outputs {
+		if _, err := report.FormatOf(output); err != nil {
+			return &Fault{"outputs", err}
+		}
+	}
+	if _, fails := c.FailsAt(); !fails && c.FailOn != "never" {
+		return &Fault{"fail_on", fmt.Errorf("%q is not error, warning, info or never", c.FailOn)}
+	}
+	for key, names := range map[string][]string{"datacenters": c.Datacenters, "partitions": c.Partitions, "namespaces": c.Namespaces} {
+		if slices.Contains(names, "") {
+			return &Fault{key, errors.New(`a name is empty; "*" means all`)}
+		}
+	}
+	if u, err := url.Parse(c.Serve.PublicURL); c.Serve.PublicURL != "" && (err != nil || u.Host == "" || u.User != nil || u.Scheme != "http" && u.Scheme != "https") {
+		return &Fault{"serve.public_url", errors.New("must be a URL such as https://auditor.example.com")}
+	}
+	for key, value := range map[string]int64{
+		"state.retention": int64(c.State.Retention), "state.max_size_mb": int64(c.State.MaxSizeMB), "serve.keep_reports": int64(c.Serve.KeepReports),
+	} {
+		if value <= 0 {
+			return &Fault{key, errors.New("must be above 0")}
+		}
+	}
+	return nil
+}
+
+// FailsAt gives the severity from which a finding fails a scan, if any does.
+func (c *Config) FailsAt() (severity finding.Severity, fails bool) {
+	err := severity.UnmarshalText([]byte(c.FailOn))
+	return severity, err == nil
+}
+
+// FindRule looks a rule up by ID, and names the nearest if there is none.
+func FindRule(id string) (audit.Rule, error) {
+	var ids []string
+	for _, rule := range audit.Rules() {
+		if ids = append(ids, rule.ID); rule.ID == id {
+			return rule, nil
+		}
+	}
+	nearest, _ := yamlfile.Nearest(id, ids)
+	return audit.Rule{}, fmt.Errorf("unknown rule %q; the nearest is %q", id, nearest)
+}

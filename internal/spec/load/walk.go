@@ -1,0 +1,94 @@
+package load
+
+import (
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/bmatcuk/doublestar/v4"
+
+	"consul-auditor/internal/spec"
+)
+
+var (
+	// An old copy of a spec would be held against the catalog beside the current one.
+	backupEndings = []string{".bak", ".backup", ".orig", ".old", ".swp", ".rej", "~"}
+	// Prose and programs often quote a spec without being one.
+	otherExtensions = []string{
+		".md", ".mdx", ".markdown", ".rst", ".adoc", ".html", ".css", ".log", ".diff", ".patch",
+		".sh", ".bash", ".ps1", ".py", ".go", ".js", ".ts", ".rb", ".java", ".nix",
+		".png", ".jpg", ".jpeg", ".gif", ".svg", ".ico", ".pdf", ".zip", ".gz", ".tgz", ".xz", ".jar", ".db",
+	}
+)
+
+// walker lists the files under one path, in order.
+type walker struct {
+	root    string
+	exclude []string
+	// entered holds real paths, so that links neither loop nor give one file twice.
+	entered map[string]bool
+	// repeats is true if some file was left out because another path had it.
+	repeats bool
+	files   []string
+	found   *spec.Set
+}
+
+func (w *walker) walk(dir, real string) {
+	entries, err := os.ReadDir(dir)
+	if err != nil {
+		w.found.Errors = append(w.found.Errors, spec.FileError(dir, err))
+	}
+	for _, entry := range entries {
+		path, target, mode := filepath.Join(dir, entry.Name()), filepath.Join(real, entry.Name()), entry.Type()
+		if w.excluded(path) {
+			w.skip(path, "excluded by the config")
+			continue
+		}
+		if mode&fs.ModeSymlink != 0 {
+			info, err := os.Stat(path)
+			if err != nil {
+				w.skip(path, "a link that leads nowhere")
+				continue
+			}
+			target, mode = realPath(path), info.Mode()
+		}
+		name := strings.ToLower(entry.Name())
+		switch {
+		case mode.IsDir() && (name[0] == '.' || name == "node_modules"):
+		case w.entered[target]:
+			w.repeats = w.repeats || entry.Type()&fs.ModeSymlink == 0
+		case mode.IsDir():
+			w.entered[target] = true
+			w.walk(path, target)
+		case slices.ContainsFunc(backupEndings, func(ending string) bool { return strings.HasSuffix(name, ending) }):
+			w.skip(path, "a backup copy")
+		case !mode.IsRegular() || slices.Contains(otherExtensions, filepath.Ext(name)):
+			w.skip(path, notASpec)
+		default:
+			w.entered[target], w.files = true, append(w.files, path)
+		}
+	}
+}
+
+func (w *walker) skip(path, why string) {
+	w.found.Skipped = append(w.found.Skipped, spec.Skipped{File: path, Why: why})
+}
+
+// excluded matches a glob against the path below the root or, as .gitignore does, against the last name.
+func (w *walker) excluded(path string) bool {
+	return slices.ContainsFunc(w.exclude, func(glob string) bool {
+		below, _ := filepath.Rel(w.root, path)
+		glob = strings.TrimSuffix(strings.TrimPrefix(glob, "./"), "/")
+		return doublestar.MatchUnvalidated(glob, filepath.ToSlash(below)) || doublestar.MatchUnvalidated(glob, filepath.Base(path))
+	})
+}
+
+func realPath(path string) string {
+	if real, err := filepath.EvalSymlinks(path); err == nil {
+		path = real
+	}
+	absolute, _ := filepath.Abs(path)
+	return absolute
+}

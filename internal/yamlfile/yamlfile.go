@@ -1,0 +1,120 @@
+// Package yamlfile decodes the auditor's own YAML files strictly, with errors that give line and cause.
+package yamlfile
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"regexp"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/agext/levenshtein"
+	"go.yaml.in/yaml/v3"
+)
+
+// Error is a fault at a line.
+type Error struct {
+	Line    int
+	Message string
+}
+
+func (e *Error) Error() string { return fmt.Sprintf("line %d: %s", e.Line, e.Message) }
+
+// Errorf returns a fault at a node.
+func Errorf(at *yaml.Node, format string, args ...any) *Error {
+	return &Error{at.Line, fmt.Sprintf(format, args...)}
+}
+
+// Documents parses the text, and gives the root of each document that is not blank.
+func Documents(text []byte) ([]*yaml.Node, *Error) {
+	var roots []*yaml.Node
+	for decoder := yaml.NewDecoder(bytes.NewReader(text)); ; {
+		var document yaml.Node
+		if err := decoder.Decode(&document); errors.Is(err, io.EOF) {
+			return roots, nil
+		} else if err != nil {
+			return nil, located(err, 1)
+		}
+		if root := document.Content[0]; !isNull(root) {
+			roots = append(roots, root)
+		}
+	}
+}
+
+var libraryMessage = regexp.MustCompile(`^yaml: (?:unmarshal errors:\s*)?(?:line (\d+): )?(.*)`)
+
+func located(err error, fallback int) *Error {
+	if own, ok := errors.AsType[*Error](err); ok {
+		return own
+	}
+	match := libraryMessage.FindStringSubmatch(err.Error())
+	if match == nil {
+		return &Error{fallback, err.Error()}
+	}
+	line, _ := strconv.Atoi(match[1])
+	if line == 0 {
+		line = fallback
+	}
+	if strings.Contains(match[2], "cannot start any token") {
+		match[2] += " (indent with spaces, not tabs, and quote values that start with @, % or `)"
+	}
+	return &Error{line, match[2]}
+}
+
+func isNull(n *yaml.Node) bool { return n.Kind == yaml.ScalarNode && n.ShortTag() == "!!null" }
+
+// Resolve follows an alias.
+func Resolve(n *yaml.Node) *yaml.Node {
+	if n != nil && n.Kind == yaml.AliasNode {
+		return n.Alias
+	}
+	return n
+}
+
+// Pairs yields the keys and values of a mapping, and nothing for any other node.
+func Pairs(n *yaml.Node) func(yield func(key, value *yaml.Node) bool) {
+	return func(yield func(key, value *yaml.Node) bool) {
+		if n = Resolve(n); n == nil || n.Kind != yaml.MappingNode {
+			return
+		}
+		for at := 0; at < len(n.Content) && yield(n.Content[at], Resolve(n.Content[at+1])); at += 2 {
+		}
+	}
+}
+
+// Value gives what a mapping holds under the key, or nil.
+func Value(n *yaml.Node, key string) *yaml.Node {
+	for k, value := range Pairs(n) {
+		if k.Value == key {
+			return value
+		}
+	}
+	return nil
+}
+
+// Nearest gives the choice that is most like the word, and how many edits away it is.
+func Nearest(word string, choices []string) (nearest string, edits int) {
+	word = strings.ToLower(word[:min(len(word), 100)])
+	for at, choice := range choices {
+		if distance := levenshtein.Distance(word, choice, nil); at == 0 || distance < edits {
+			nearest, edits = choice, distance
+		}
+	}
+	return nearest, edits
+}
+
+// ParseDuration is time.ParseDuration that also takes whole days, as in 30d, and nothing negative.
+func ParseDuration(text string) (time.Duration, error) {
+	scale, plain := time.Duration(1), text
+	if days, ok := strings.CutSuffix(text, "d"); ok && len(days) < 6 && strings.Trim(days, "0123456789") == "" {
+		scale, plain = 24, days+"h"
+	}
+	d, err := time.ParseDuration(plain)
+	if err != nil || d < 0 {
+		return 0, fmt.Errorf("%q is not a duration such as 90s, 15m, 2h or 30d", text)
+	}
+	return d * scale, nil
+}
