@@ -1,0 +1,178 @@
+package store
+
+import (
+	"cmp"
+	"encoding/binary"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/cespare/xxhash/v2"
+
+	"consul-auditor/internal/catalog"
+)
+
+// Any other kind of object is a kind of config entry.
+const (
+	kindNode    = "node"
+	kindService = "service"
+)
+
+const whereObject = ` WHERE datacenter = ? AND partition = ? AND namespace = ? AND kind = ? AND name = ?`
+
+// objectKey names a row of the stored catalog: a node, a service with its instances, or a config entry.
+type objectKey struct {
+	catalog.Scope
+	kind, name string
+}
+
+func (k objectKey) columns() []any {
+	return list(k.Datacenter, k.Partition, k.Namespace, k.kind, k.name)
+}
+func (k objectKey) zone() zoneKey { return zoneKey{k.Datacenter, k.Partition} }
+
+func (k objectKey) node() catalog.NodeKey {
+	return catalog.NodeKey{Datacenter: k.Datacenter, Partition: k.Partition, Name: k.name}
+}
+func (k objectKey) service() catalog.ServiceKey {
+	return catalog.ServiceKey{Scope: k.Scope, Name: k.name}
+}
+func (k objectKey) entry() catalog.EntryKey {
+	return catalog.EntryKey{Scope: k.Scope, Kind: k.kind, Name: k.name}
+}
+
+// compare orders objects as catalog.Diff does: nodes, services, then config entries.
+func (k objectKey) compare(o objectKey) int {
+	rank := func(kind string) int { return -slices.Index([]string{kindService, kindNode}, kind) }
+	return cmp.Or(rank(k.kind)-rank(o.kind), k.Compare(o.Scope), strings.Compare(k.kind, o.kind), strings.Compare(k.name, o.name))
+}
+
+func (k objectKey) readIn(c catalog.Coverage) bool {
+	if k.kind == kindNode || k.kind == kindService {
+		return c.Read(k.Scope)
+	}
+	return c.SeesEntries(k.Scope, k.kind)
+}
+
+// storedCatalog is the file's catalog without its bodies.
+type storedCatalog struct {
+	zones   map[zoneKey]*zoneRecord
+	objects map[objectKey]*storedObject
+	// pass numbers the calls of compare.
+	pass int
+}
+
+type storedObject struct {
+	fingerprint int64
+	// instances is a list that is known to have this fingerprint.
+	instances []*catalog.Instance
+	// pass is the last one that met the object in a snapshot.
+	pass int
+}
+
+// difference is an object that the file and a snapshot do not agree on.
+type difference struct {
+	objectKey
+	stored, live bool
+	fingerprint  int64
+}
+
+func (s *Store) storedCatalog(t *tx) (*storedCatalog, error) {
+	if s.cache.catalog != nil {
+		return s.cache.catalog, nil
+	}
+	c := &storedCatalog{zones: map[zoneKey]*zoneRecord{}, objects: map[objectKey]*storedObject{}}
+	s.cache.catalog = c
+	var record zoneRecord
+	err := t.each(`SELECT body FROM zones`, nil, list(asJSON(&record)), func() {
+		c.zones[zoneKey{record.Zone.Datacenter, record.Zone.Partition}] = new(record)
+	})
+	if err != nil {
+		return nil, err
+	}
+	var key objectKey
+	var fingerprint int64
+	return c, t.each(`SELECT datacenter, partition, namespace, kind, name, fingerprint FROM objects INDEXED BY objects_fingerprints`, nil,
+		list(&key.Datacenter, &key.Partition, &key.Namespace, &key.kind, &key.name, &fingerprint),
+		func() { c.objects[key] = &storedObject{fingerprint: fingerprint} })
+}
+
+// distrust makes every object of the zone differ from any snapshot.
+func (c *storedCatalog) distrust(zone zoneKey) {
+	for key, object := range c.objects {
+		if key.zone() == zone {
+			*object = storedObject{}
+		}
+	}
+}
+
+// compare lists, in order, what differs among the objects that the snapshot read.
+func (c *storedCatalog) compare(snap *catalog.Snapshot) []difference {
+	c.pass++
+	var differences []difference
+	var hash fingerprinter
+	meet := func(key objectKey, instances []*catalog.Instance, fingerprint func() int64) {
+		if !key.readIn(snap.Coverage) {
+			return
+		}
+		object := c.objects[key]
+		if object == nil {
+			differences = append(differences, difference{key, false, true, fingerprint()})
+			return
+		}
+		object.pass = c.pass
+		if instances != nil && catalog.SameList(instances, object.instances) {
+			return
+		}
+		if live := fingerprint(); live != object.fingerprint {
+			differences = append(differences, difference{key, true, true, live})
+			return
+		}
+		object.instances = instances
+	}
+	for key, node := range snap.Nodes {
+		scope := catalog.Scope{Datacenter: key.Datacenter, Partition: key.Partition}
+		meet(objectKey{scope, kindNode, key.Name}, nil, func() int64 { return hash.node(node) })
+	}
+	for key, instances := range snap.Services {
+		meet(objectKey{key.Scope, kindService, key.Name}, instances, func() int64 { return hash.service(instances) })
+	}
+	for key, entry := range snap.Entries {
+		meet(objectKey{key.Scope, key.Kind, key.Name}, nil, func() int64 { return hash.add(entry.Indexes).sum() })
+	}
+	for key, object := range c.objects {
+		if object.pass != c.pass && key.readIn(snap.Coverage) {
+			differences = append(differences, difference{objectKey: key, stored: true})
+		}
+	}
+	slices.SortFunc(differences, func(a, b difference) int { return a.compare(b.objectKey) })
+	return differences
+}
+
+// fingerprinter digests names, indexes and health: never a value, which might be a secret.
+type fingerprinter struct{ buffer []byte }
+
+func (f *fingerprinter) add(indexes catalog.Indexes, texts ...string) *fingerprinter {
+	f.buffer = binary.AppendUvarint(binary.AppendUvarint(f.buffer, indexes.Create), indexes.Modify)
+	for _, text := range texts {
+		f.buffer = append(append(f.buffer, text...), 0)
+	}
+	return f
+}
+
+func (f *fingerprinter) sum() int64 {
+	sum := xxhash.Sum64(f.buffer)
+	f.buffer = f.buffer[:0]
+	return int64(sum)
+}
+
+func (f *fingerprinter) node(n *catalog.Node) int64 {
+	return f.add(n.Indexes, string(n.Health()), strconv.FormatBool(n.HasAgent())).sum()
+}
+
+func (f *fingerprinter) service(instances []*catalog.Instance) int64 {
+	for _, i := range instances {
+		f.add(i.Indexes, i.Node, i.ID, string(i.Health()))
+	}
+	return f.sum()
+}

@@ -1,0 +1,120 @@
+package store
+
+import (
+	"encoding/json"
+
+	"consul-auditor/internal/catalog"
+)
+
+// The records are the file's format, so they are apart from the catalog's types. They keep what a later
+// difference needs. Of checks that is only the worst status, which is left out when passing.
+
+type nodeRecord struct {
+	ID      string            `json:"id,omitempty"`
+	Address string            `json:"a,omitempty"`
+	Meta    map[string]string `json:"m,omitempty"`
+	Agent   bool              `json:"agent,omitempty"`
+	stateRecord
+}
+
+type instanceRecord struct {
+	Node        string            `json:"n"`
+	ID          string            `json:"id"`
+	Kind        string            `json:"k,omitempty"`
+	Address     string            `json:"a,omitempty"`
+	Port        int               `json:"p,omitempty"`
+	Tags        []string          `json:"t,omitempty"`
+	Meta        map[string]string `json:"m,omitempty"`
+	Weights     [2]int            `json:"w"`
+	TagOverride bool              `json:"o,omitempty"`
+	Upstreams   []upstreamRecord  `json:"u,omitempty"`
+	Rest        uint64            `json:"r,omitempty"`
+	stateRecord
+}
+
+type upstreamRecord struct {
+	Name string `json:"n"`
+	Port int    `json:"p"`
+}
+
+type entryRecord struct {
+	Body   json.RawMessage `json:"b"`
+	Writer catalog.Writer  `json:"by,omitempty"`
+	stateRecord
+}
+
+type stateRecord struct {
+	Create uint64         `json:"ci"`
+	Modify uint64         `json:"mi"`
+	Health catalog.Health `json:"h,omitempty"`
+}
+
+func recordState(indexes catalog.Indexes, health catalog.Health) stateRecord {
+	if health == catalog.Passing {
+		health = ""
+	}
+	return stateRecord{indexes.Create, indexes.Modify, health}
+}
+
+func (r stateRecord) indexes() catalog.Indexes {
+	return catalog.Indexes{Create: r.Create, Modify: r.Modify}
+}
+
+func (r stateRecord) checks() []catalog.Check {
+	if r.Health == "" {
+		return nil
+	}
+	return []catalog.Check{{Status: r.Health}}
+}
+
+func recordNode(n *catalog.Node) nodeRecord {
+	return nodeRecord{n.ID, n.Address, n.Meta, n.HasAgent(), recordState(n.Indexes, n.Health())}
+}
+
+func (r *nodeRecord) node(key catalog.NodeKey) *catalog.Node {
+	n := &catalog.Node{NodeKey: key, ID: r.ID, Address: r.Address, Meta: r.Meta, Checks: r.checks(), Indexes: r.indexes()}
+	if r.Agent {
+		n.Checks = append(n.Checks, catalog.Check{ID: catalog.AgentCheckID, Status: catalog.Passing})
+	}
+	return n
+}
+
+func recordInstances(instances []*catalog.Instance) []instanceRecord {
+	records := make([]instanceRecord, len(instances))
+	for at, i := range instances {
+		records[at] = instanceRecord{
+			Node: i.Node, ID: i.ID, Kind: i.Kind, Address: i.Address, Port: i.Port, Tags: i.Tags, Meta: i.Meta,
+			Weights: [2]int{i.Weights.Passing, i.Weights.Warning}, TagOverride: i.TagOverride, Rest: i.Rest,
+			stateRecord: recordState(i.Indexes, i.Health()),
+		}
+		if i.Proxy != nil {
+			for _, u := range i.Proxy.Upstreams {
+				records[at].Upstreams = append(records[at].Upstreams, upstreamRecord{u.Name, u.LocalPort})
+			}
+		}
+	}
+	return records
+}
+
+func instancesOf(key catalog.ServiceKey, records []instanceRecord) []*catalog.Instance {
+	instances := make([]*catalog.Instance, len(records))
+	for at, r := range records {
+		i := &catalog.Instance{
+			Scope: key.Scope, Service: key.Name, Node: r.Node, ID: r.ID, Kind: r.Kind, Address: r.Address, Port: r.Port,
+			Tags: r.Tags, Meta: r.Meta, Weights: catalog.Weights{Passing: r.Weights[0], Warning: r.Weights[1]},
+			TagOverride: r.TagOverride, Rest: r.Rest, Checks: r.checks(), Indexes: r.indexes(),
+		}
+		if len(r.Upstreams) > 0 {
+			i.Proxy = &catalog.Proxy{}
+		}
+		for _, u := range r.Upstreams {
+			i.Proxy.Upstreams = append(i.Proxy.Upstreams, catalog.Upstream{Name: u.Name, LocalPort: u.Port})
+		}
+		instances[at] = i
+	}
+	return instances
+}
+
+func (r *entryRecord) entry(key catalog.EntryKey) *catalog.Entry {
+	return &catalog.Entry{EntryKey: key, Body: r.Body, Writer: r.Writer, Indexes: r.indexes()}
+}
