@@ -13,7 +13,7 @@ import (
 
 const (
 	// slots is the number of bars in the timeline. The SVG is one unit wide for each, and 100 high.
-	slots = 72
+	slots = 60
 	// What the page holds at most of the ranking, the gaps, the histories, each history and each change.
 	rankedServices, listedGaps, histories, historyChanges, changeFields = 10, 10, 100, 25, 10
 )
@@ -33,7 +33,7 @@ type churn struct {
 	Gaps    excerpt[event]
 	Blind   []stretch
 	Ranking excerpt[lane]
-	// Histories are of services, config entries and nodes: those with a finding first, then the noisiest.
+	// Histories are of services, config entries and nodes: the linked ones first, then by their number of changes.
 	Histories excerpt[*history]
 
 	bySubject map[subject]*history
@@ -73,7 +73,8 @@ type history struct {
 	Last         time.Time
 
 	changes []*catalog.Change
-	accused bool
+	// linked says that a finding or the ranking points here.
+	linked bool
 }
 
 // event is a change laid out.
@@ -198,15 +199,21 @@ func (c *churn) histories(r *finding.Result) {
 		h := c.bySubject[key]
 		h.changes, h.Count, h.Last = append(h.changes, change), h.Count+1, change.Time
 	}
-	cards, _ := head(r.Findings, histories-rankedServices)
-	for i := range cards {
-		if h := c.historyOf(&cards[i]); h != nil {
-			h.accused = true
+	worst, _ := head(r.Findings, histories-rankedServices)
+	for i := range worst {
+		if h := c.historyOf(&worst[i]); h != nil {
+			h.linked = true
+		}
+	}
+	noisiest, _ := head(r.Noisiest, rankedServices)
+	for _, s := range noisiest {
+		if h := c.bySubject[subject{Scope: s.Scope, name: s.Service}]; h != nil {
+			h.linked = true
 		}
 	}
 	rank := map[bool]int{true: 0, false: 1}
 	c.Histories = excerptOf(slices.SortedFunc(maps.Values(c.bySubject), func(a, b *history) int {
-		return cmp.Or(rank[a.accused]-rank[b.accused], b.Count-a.Count, cmp.Compare(a.Name, b.Name))
+		return cmp.Or(rank[a.linked]-rank[b.linked], b.Count-a.Count, cmp.Compare(a.Name, b.Name))
 	}), histories)
 	for i, h := range c.Histories.Items {
 		h.Anchor, h.Events = fmt.Sprintf("history-%d", i+1), latest(h.changes, historyChanges)

@@ -47,15 +47,19 @@ func ContentSecurityPolicy() string {
 
 var templates = sync.OnceValue(func() *template.Template {
 	return template.Must(template.New("").Funcs(template.FuncMap{
-		"policy": ContentSecurityPolicy,
-		"style":  func() template.CSS { return template.CSS(styleSheet) },
-		"script": func() template.JS { return template.JS(script) },
-		"text":   Printable,
-		"number": number,
-		"plural": plural,
-		"stamp":  stamp,
-		"iso":    func(t time.Time) string { return t.UTC().Format(time.RFC3339) },
-		"marked": line.html,
+		"policy":    ContentSecurityPolicy,
+		"style":     func() template.CSS { return template.CSS(styleSheet) },
+		"script":    func() template.JS { return template.JS(script) },
+		"text":      Printable,
+		"number":    number,
+		"plural":    plural,
+		"stamp":     stamp,
+		"iso":       func(t time.Time) string { return t.UTC().Format(time.RFC3339) },
+		"unsaid":    unsaid,
+		"clauses":   func(text string) []string { return strings.Split(strings.ReplaceAll(text, ", ", ",\n"), "\n") },
+		"marked":    line.html,
+		"slots":     func() int { return slots },
+		"instances": func(names excerpt[string]) string { return plural(len(names.Items)+names.Others, "instance") },
 	}).ParseFS(templateFiles, "page/*.html"))
 })
 
@@ -67,12 +71,16 @@ func execute[T any](w io.Writer, name string, data T) error {
 	return buffered.Flush()
 }
 
+// html puts each word in a box of its own, so that a browser does not break a tag at a hyphen.
 func (l line) html() template.HTML {
 	var b strings.Builder
+	b.WriteString("<span>")
 	for _, s := range l {
 		text := template.HTMLEscapeString(s.Text)
 		switch {
 		case text == "":
+		case s.Style == breakable:
+			b.WriteString("</span> <span>")
 		case s.Style.marksDifference():
 			fmt.Fprintf(&b, `<mark class="%s" title="%[1]s">%s</mark>`, s.Style, text)
 		case s.Style == faint:
@@ -81,7 +89,7 @@ func (l line) html() template.HTML {
 			b.WriteString(text)
 		}
 	}
-	return template.HTML(b.String())
+	return template.HTML(b.String() + "</span>")
 }
 
 // page is what the report's template draws.

@@ -103,9 +103,9 @@ func (m *markdown) finding(f *finding.Finding) string {
 	if rows := tight.values(f); len(rows) > 0 {
 		// Every line starts with a sign or a deep indent, so no value can end the fence.
 		values := block{width: markdownWidth}
-		for _, r := range rows {
+		for i, r := range rows {
 			sign := "+"
-			if r.Label == "expected" {
+			if i < len(rows)-1 {
 				sign = "-"
 			}
 			values.labelled(fmt.Sprintf("%s %-*s", sign, labelWidth, r.Label), r.Value)
@@ -117,7 +117,7 @@ func (m *markdown) finding(f *finding.Finding) string {
 		names[i] = code(names[i])
 	}
 	for _, fact := range [][2]string{
-		{"Field", code(f.Field)}, {"Likely cause", inline(f.Cause)}, {"Spec", code(f.Source.String())},
+		{"Field", code(f.Field)}, {"Likely cause", inline(unsaid(f, f.Cause))}, {"Spec", code(f.Source.String())},
 		{"Instances", enumerate(names, others)}, {"Writer", inline(writerName(f.Writer))}, {"Advice", inline(f.Advice)},
 	} {
 		if fact[1] != "" {

@@ -58,6 +58,21 @@ func TestWriteLeavesTheResultAlone(t *testing.T) {
 	}
 }
 
+func TestChurnValuesAreNotCalledExpected(t *testing.T) {
+	r := reporttest.Clean()
+	r.Findings = []finding.Finding{{
+		Rule: "rewrite-churn", Severity: finding.Warning, Service: "web", Expected: catalog.Number(80), Actual: catalog.Number(81),
+		Cause: "two writers", Message: "Likely cause: two writers.",
+	}}
+	for _, f := range []Format{Table, HTML, Markdown} {
+		out := draw(t, f, r, Options{})
+		if strings.Contains(out, "expected") || strings.Count(out, "two writers") != 1 {
+			t.Errorf("%s calls a value expected, or repeats the cause", f)
+		}
+	}
+	mustSay(t, draw(t, Table, r, Options{}), "before 80", "after 81")
+}
+
 func TestWriteFile(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "new", "folder", "report.txt")
 	for _, r := range []*finding.Result{reporttest.Clean(), reporttest.Typical()} {

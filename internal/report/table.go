@@ -155,15 +155,11 @@ func (t terminal) details(b *block, f *finding.Finding) {
 	}
 	b.add(subject)
 	b.add(prose(plain, f.Message))
-	if !strings.Contains(f.Message, f.Field) {
-		fact("field", f.Field)
-	}
+	fact("field", unsaid(f, f.Field))
 	for _, r := range t.limits().values(f) {
 		labelled(r.Label, r.Value)
 	}
-	if !strings.Contains(f.Message, f.Cause) {
-		fact("cause", f.Cause)
-	}
+	fact("cause", unsaid(f, f.Cause))
 	fact("spec", f.Source.String())
 	fact("instances", t.instances(f, b.width-labelWidth))
 	fact("writer", writerName(f.Writer))

@@ -2,7 +2,6 @@ package report
 
 import (
 	"cmp"
-	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -159,7 +158,21 @@ func (lim limits) values(f *finding.Finding) []row {
 		return []row{{"actual", lim.value(f.Actual)}}
 	}
 	left, right := lim.compare(f.Expected, f.Actual)
+	switch f.Rule { // In these, neither value is the right one.
+	case "rewrite-churn":
+		return []row{{"before", left}, {"after", right}}
+	case "routing-conflict":
+		return []row{{"one", left}, {"another", right}}
+	}
 	return []row{{"expected", left}, {"actual", right}}
+}
+
+// unsaid gives the text, or "" if the finding's message already holds it.
+func unsaid(f *finding.Finding, text string) string {
+	if strings.Contains(f.Message, text) {
+		return ""
+	}
+	return text
 }
 
 func instanceName(id, node string) string { return joinSet(" on ", id, node) }
@@ -198,8 +211,8 @@ func tallyBy(findings []finding.Finding, key func(*finding.Finding) string) []ta
 	}
 	delete(counts, "")
 	var tallies []tally
-	for name := range maps.Keys(counts) {
-		tallies = append(tallies, tally{name, counts[name]})
+	for name, count := range counts {
+		tallies = append(tallies, tally{name, count})
 	}
 	slices.SortFunc(tallies, func(a, b tally) int { return cmp.Or(b.Count-a.Count, strings.Compare(a.Name, b.Name)) })
 	return tallies

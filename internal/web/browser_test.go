@@ -13,6 +13,7 @@ import (
 
 	"github.com/chromedp/cdproto/browser"
 	"github.com/chromedp/cdproto/emulation"
+	"github.com/chromedp/cdproto/input"
 	"github.com/chromedp/cdproto/log"
 	"github.com/chromedp/cdproto/network"
 	"github.com/chromedp/cdproto/runtime"
@@ -109,6 +110,15 @@ func (b tab) choose(list, choice string) {
 	b.do(chromedp.Focus(chromedp.ID(list)), chromedp.KeyEvent(choice))
 }
 
+// search reaches the search box by its shortcut. chromedp.KeyEvent would type the slash even if the page declines it.
+func (b tab) search(words string) {
+	b.Helper()
+	b.do(chromedp.Blur(chromedp.ID("search")))
+	_, err := chromedp.Call(b.ctx, input.DispatchKeyEvent, input.DispatchKeyEventParams{Type: "keyDown", Key: "/", Text: "/"})
+	b.check(err)
+	b.do(chromedp.KeyEvent(words + "\r"))
+}
+
 func (b tab) clear() {
 	b.Helper()
 	b.do(chromedp.Click(chromedp.ID("clear")))
@@ -130,7 +140,7 @@ func (b tab) filtersAndSearches() {
 	b.choose("rule", "tag-order")
 	b.shows("web")
 	b.clear()
-	b.do(chromedp.Blur(chromedp.ID("search")), chromedp.KeyEvent("/TRAEFIK n4\r"))
+	b.search("TRAEFIK n4")
 	b.shows("gateway")
 	b.await(`document.getElementById("matches").textContent`, "Showing 1 of 5.")
 
@@ -201,7 +211,7 @@ func TestBrowserFindsAnyOfTenThousand(t *testing.T) {
 	r := reporttest.Huge(10_000)
 	b.do(chromedp.Navigate(onDisk(t, r) + "#" + r.Findings[7000].ID))
 	b.await(`(({top, bottom}) => top >= 0 && bottom > 0 && top < innerHeight)(document.querySelector(":target").getBoundingClientRect())`, "true")
-	b.do(chromedp.KeyEvent("/09999"))
+	b.search("09999")
 	b.await(`[...document.querySelectorAll(".finding:not([hidden]) > a")].some(a => a.text === "service-09999" && a.checkVisibility())`, "true")
 	b.await(`document.querySelectorAll(".finding:not([hidden])").length < 5`, "true")
 }
