@@ -147,7 +147,7 @@ func (d *entryDiff) lists(at spot, before, after *Tree) {
 	}
 	// An item's place says little of a list of scalars, or where items have moved.
 	shifted := len(old) != len(current) && len(old) > 0 && len(current) > 0
-	if len(inside) > 0 && (shifted || before.holdsScalars() || slices.Equal(sortedJSON(before), sortedJSON(after))) {
+	if len(inside) > 0 && (shifted || before.holdsScalars() || after.holdsScalars() || slices.Equal(sortedJSON(before), sortedJSON(after))) {
 		d.add(at, before, after)
 		return
 	}

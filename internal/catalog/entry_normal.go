@@ -73,7 +73,7 @@ func (n normaliser) field(t *Tree, parent, name string) *Tree {
 	switch {
 	case t.Kind == BoolTree && !t.True(), t.Text == "" && len(t.Items) == 0:
 		return nil
-	case t.Kind == NumberTree && t.Text == "0" && shape != zeroCounts:
+	case t.Kind == NumberTree && shape != zeroCounts && string(t.JSON()) == "0":
 		return nil
 	}
 	return t
@@ -143,7 +143,7 @@ func (n normaliser) userMap(t *Tree, name string, shape shape) *Tree {
 	out := &Tree{Kind: ObjectTree}
 	for _, block := range blocks {
 		if block.Kind != ObjectTree {
-			return verbatim(t)
+			return t
 		}
 		for _, field := range block.Items {
 			value := asText(field)
@@ -161,7 +161,7 @@ func (n normaliser) userMap(t *Tree, name string, shape shape) *Tree {
 func asText(t *Tree) *Tree {
 	switch {
 	case t.Kind == ListTree || t.Kind == ObjectTree:
-		return verbatim(t)
+		return t
 	case t.Kind == BoolTree && t.True():
 		return &Tree{Kind: TextTree, Text: "1"}
 	case t.Kind == BoolTree:
@@ -170,9 +170,13 @@ func asText(t *Tree) *Tree {
 	return &Tree{Kind: TextTree, Text: t.Text}
 }
 
-// verbatim keeps keys, zeros and false as they are, and drops only what holds nothing.
+// verbatim keeps keys, zeros and false as they are, and drops only what holds nothing. A list of one is its item,
+// since Consul's decoder makes it so.
 func verbatim(t *Tree) *Tree {
-	if t = unwrap(t); t.Kind != ListTree && t.Kind != ObjectTree {
+	switch {
+	case t.Kind == ListTree && len(t.Items) == 1:
+		return verbatim(t.Items[0])
+	case t.Kind != ListTree && t.Kind != ObjectTree:
 		return t
 	}
 	out := &Tree{Kind: t.Kind}
@@ -184,7 +188,7 @@ func verbatim(t *Tree) *Tree {
 	if out.Kind == ObjectTree {
 		sortFields(out)
 	}
-	return unwrap(out)
+	return out
 }
 
 // sortFields orders an object's fields, and keeps the last of those with one key.

@@ -13,6 +13,8 @@ type resource struct {
 	kind, address string
 	values        *catalog.Tree
 	sensitive     map[*catalog.Tree]bool
+	// planned is true for what should be, and false for what the provider last read.
+	planned bool
 }
 
 func newResource(declared, values, at *catalog.Tree) *resource {

@@ -161,6 +161,12 @@ func (r reader) typedEntry(res *resource, kind string) {
 	if len(unknown) > 0 {
 		r.unknown(res, strings.Join(unknown, " and "))
 	}
+	// The provider writes a route's response headers, but does not read them back into the state.
+	for i, route := range body.Get("routes").Children() {
+		if !res.planned && !holds(route, func(t *catalog.Tree) bool { return t.Key == "response_headers" && len(t.Items) > 0 }) {
+			e.Ignore = append(e.Ignore, fmt.Sprintf("Routes[%d].Destination.ResponseHeaders", i))
+		}
+	}
 }
 
 func asProviderSends(t *catalog.Tree) {

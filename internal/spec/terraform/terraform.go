@@ -125,6 +125,7 @@ func (r reader) plan(doc *catalog.Tree) {
 		change := declared.Get("change")
 		if isOurs(declared) && declared.Get("deposed") == nil && change.Get("after").Is(catalog.ObjectTree) {
 			res := newResource(declared, change.Get("after"), declared)
+			res.planned = true
 			fillUnknown(res.values, change.Get("after_unknown"))
 			res.markAll(change.Get("after_sensitive"))
 			r.resource(res)

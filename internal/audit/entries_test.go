@@ -1,0 +1,132 @@
+package audit_test
+
+import (
+	"encoding/json"
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+
+	"consul-auditor/internal/audit"
+	"consul-auditor/internal/catalog"
+	"consul-auditor/internal/catalogtest"
+	"consul-auditor/internal/finding"
+	"consul-auditor/internal/spec"
+)
+
+func webDefaults(fields string) string {
+	return `{` + fields + ` "Kind": "service-defaults", "Name": "web"}`
+}
+
+func entrySpecs(t *testing.T, docs ...string) *spec.Set {
+	t.Helper()
+	set := &spec.Set{Files: []string{"entries.hcl"}}
+	for at, doc := range docs {
+		entry, err := catalog.ParseEntry([]byte(doc))
+		if err != nil {
+			t.Fatal(err)
+		}
+		set.Entries = append(set.Entries, &spec.Entry{Origin: spec.ConsulFile, Source: finding.Source{File: "entries.hcl", Line: at + 1}, Entry: entry})
+	}
+	return set
+}
+
+// entryOutcome lists findings as "RULE FIELD", and what was not judged as "unchecked" or "failed".
+func entryOutcome(specs *spec.Set, snapshot *catalog.Snapshot) (outcome []string) {
+	result := audit.Run(audit.Input{Specs: specs, Snapshot: snapshot})
+	for _, f := range result.Findings {
+		outcome = append(outcome, strings.TrimSpace(f.Rule+" "+f.Field))
+	}
+	for _, u := range result.Unchecked {
+		if strings.Contains(u.What, "config entry") || strings.Contains(u.What, "expected node") {
+			outcome = append(outcome, map[bool]string{false: "unchecked", true: "failed"}[u.Failure])
+		}
+	}
+	return outcome
+}
+
+func TestEntryRules(t *testing.T) {
+	const http, grpc, shop, other = `"Protocol": "http",`, `"Protocol": "grpc",`, `"Namespace": "shop",`, `"Namespace": "other",`
+	enterprise := func(z *catalog.Zone) { z.Enterprise = true }
+	only := func(namespace string) func(*catalog.Zone) {
+		return func(z *catalog.Zone) { z.Enterprise, z.Namespaces = true, []string{namespace} }
+	}
+	visibility := func(v catalog.Visibility) func(*catalog.Zone) {
+		return func(z *catalog.Zone) { z.Visibility, z.Why = v, "why" }
+	}
+	unreadKind := func(z *catalog.Zone) { z.EntryKinds, z.EntriesWhy = nil, "ACLs hide some config entries" }
+	for name, c := range map[string]struct {
+		specs, live []string
+		zone        func(*catalog.Zone)
+		want        []string
+	}{
+		"matches":                  {specs: []string{http}, live: []string{http}},
+		"differs":                  {specs: []string{http}, live: []string{grpc}, want: []string{"config-entry-drift Protocol"}},
+		"absent":                   {specs: []string{http, http}, want: []string{"config-entry-missing"}},
+		"kind unread":              {specs: []string{http}, zone: unreadKind, want: []string{"failed"}},
+		"kind unread, seen before": {specs: []string{http}, live: []string{http}, zone: unreadKind, want: []string{"failed"}},
+		"zone unread":              {specs: []string{http}, live: []string{grpc}, zone: visibility(catalog.Unread)},
+		"filtered":                 {specs: []string{http}, zone: visibility(catalog.Filtered), want: []string{"view-incomplete", "failed"}},
+		"unverifiable":             {specs: []string{http}, zone: visibility(catalog.Unverifiable), want: []string{"view-incomplete", "failed"}},
+		"unverifiable but there":   {specs: []string{http}, live: []string{http}, zone: visibility(catalog.Unverifiable)},
+		"outside the scan":         {specs: []string{shop}, zone: only("other"), want: []string{"unchecked"}},
+		"default not scanned":      {specs: []string{http}, zone: only("other"), want: []string{"unchecked"}},
+		"all namespaces":           {specs: []string{`"Namespace": "*",`}, live: []string{other}, want: []string{"unchecked"}},
+		"namespace ignored":        {specs: []string{shop}, live: []string{""}, want: []string{"namespace-drift namespace"}},
+		"partition ignored":        {specs: []string{`"Partition": "p",`}, live: []string{""}, want: []string{"namespace-drift partition"}},
+		"strayed":                  {specs: []string{shop}, live: []string{other}, want: []string{"namespace-drift namespace"}},
+		"namesake has an owner":    {specs: []string{shop, other}, live: []string{other}, want: []string{"config-entry-missing"}},
+		"any namespace":            {specs: []string{http}, live: []string{other + grpc, shop + http}},
+		"default comes first":      {specs: []string{http}, live: []string{grpc, shop + http}, want: []string{"config-entry-drift Protocol"}},
+		"two owners":               {specs: []string{http, grpc}, live: []string{grpc}, want: []string{"duplicate-owner owner"}},
+		"two owners, neither live": {specs: []string{http, grpc}, live: []string{""}, want: []string{"config-entry-drift Protocol", "duplicate-owner owner"}},
+		"two namespaces":           {specs: []string{shop + http, other + grpc}, live: []string{shop + http, other + grpc}, zone: enterprise},
+	} {
+		snapshot, docs := catalogtest.New(), slices.Clone(c.specs)
+		for _, fields := range c.live {
+			catalogtest.PutEntry(t, snapshot, webDefaults(fields))
+		}
+		if c.zone != nil {
+			c.zone(&snapshot.Coverage.Zones[0])
+		}
+		for at, fields := range docs {
+			docs[at] = webDefaults(fields)
+		}
+		if got := entryOutcome(entrySpecs(t, docs...), snapshot); !slices.Equal(got, c.want) {
+			t.Errorf("%s: got %q, want %q", name, got, c.want)
+		}
+	}
+}
+
+func TestEntryDriftIsShownMasked(t *testing.T) {
+	const router = `{"Kind": "service-router", "Name": "web", "Routes": [{"Match": {"HTTP": {"Header": [{"Name": "Authorization", "Exact": %q}]}}}]}`
+	snapshot := catalogtest.New()
+	catalogtest.PutEntry(t, snapshot, fmt.Sprintf(router, "QZ1"))
+	result := audit.Run(audit.Input{Specs: entrySpecs(t, fmt.Sprintf(router, "QZ2")), Snapshot: snapshot})
+	report, err := json.Marshal(result)
+	if err != nil || len(result.Findings) != 1 || strings.Contains(string(report), "QZ") || result.Findings[0].Expected.Equal(result.Findings[0].Actual) {
+		t.Errorf("%v: %s", err, report)
+	}
+}
+
+func TestNodeDrift(t *testing.T) {
+	snapshot := catalogtest.New()
+	key := catalog.NodeKey{Datacenter: "dc1", Partition: catalog.Default, Name: "RDS"}
+	snapshot.Nodes[key] = &catalog.Node{NodeKey: key, Address: "a", Meta: map[string]string{"team": "x", "consul-version": "1"}}
+	for _, c := range []struct {
+		node       spec.Node
+		visibility catalog.Visibility
+		want       []string
+	}{
+		{node: spec.Node{Name: "rds", Address: new(spec.Literal("a"))}},
+		{node: spec.Node{Name: "rds", Address: new(spec.Literal("b")), Meta: spec.Meta{Closed: true}}, want: []string{"node-drift address", "node-drift meta.team"}},
+		{node: spec.Node{Name: "gone"}, want: []string{"node-drift"}},
+		{node: spec.Node{Name: "gone"}, visibility: catalog.Unverifiable, want: []string{"view-incomplete", "failed"}},
+		{node: spec.Node{Name: "gone", Scope: catalog.Scope{Datacenter: "dc2"}}, want: []string{"unchecked"}},
+	} {
+		snapshot.Coverage.Zones[0].Visibility = c.visibility
+		if got := entryOutcome(&spec.Set{Files: []string{"state"}, Nodes: []*spec.Node{&c.node}}, snapshot); !slices.Equal(got, c.want) {
+			t.Errorf("%+v: got %q, want %q", c.node, got, c.want)
+		}
+	}
+}
