@@ -10,7 +10,7 @@ import (
 
 var caseCollisionRule = Rule{
 	ID: caseCollisionID, Severity: finding.Warning, Basis: OnCatalog,
-	Summary: "Service or node names differ only in case.",
+	Summary: "Service or node names differ only in case",
 	Explanation: `Consul lists Redis and redis as two services, but a lookup of either returns the instances of both. Tools that keep the names apart disagree with DNS about what is where.
 
 The rule stays silent about capitals as such, and about names in different namespaces, partitions or datacenters.
@@ -37,7 +37,7 @@ func findCaseCollisions(p *pass, _ RuleSettings) []finding.Finding {
 		}
 		f := p.about(instances...)
 		f.Service = names[len(names)-1]
-		found = append(found, collision(f, names, "so a lookup of one returns the instances of all."))
+		found = append(found, collision(f, names, "so a lookup of one returns the instances of all"))
 	}
 	for key := range p.Snapshot.Nodes {
 		if scope := scopeOfNode(key); p.Snapshot.Coverage.Read(scope) {
@@ -46,7 +46,7 @@ func findCaseCollisions(p *pass, _ RuleSettings) []finding.Finding {
 	}
 	for key, names := range nodes.collisions(func(k catalog.ServiceKey) bool { return p.Snapshot.Nodes[nodeIn(k.Scope, k.Name)] != nil }) {
 		f := finding.Finding{Scope: key.Scope, Node: names[len(names)-1], Count: len(names), Writer: catalog.WriterUnknown}
-		found = append(found, collision(f, names, "and Consul takes them for one node."))
+		found = append(found, collision(f, names, "and Consul takes them for one node"))
 	}
 	return found
 }

@@ -25,8 +25,8 @@ type changeIndex struct {
 	removed      map[string][]*trail
 	flapping     []*flapGroup
 	nomadClients map[catalog.NodeKey][]*catalog.Instance
-	// claims gives the ID of the finding that accounts for the state of a node or an instance.
-	claims map[claimKey]string
+	// blames gives the ID of the finding that accounts for the state of a node or an instance.
+	blames map[blameKey]string
 }
 
 type trailKey struct {
@@ -95,7 +95,7 @@ func (p *pass) history() *changeIndex {
 	}
 	h := &changeIndex{
 		all: p.visibleChanges(), byService: map[catalog.ServiceKey][]*trail{}, byNode: map[catalog.NodeKey][]*trail{},
-		byKey: map[trailKey]*trail{}, claims: map[claimKey]string{},
+		byKey: map[trailKey]*trail{}, blames: map[blameKey]string{},
 	}
 	var trails []*trail
 	for n := range h.all {

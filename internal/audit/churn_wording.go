@@ -23,14 +23,6 @@ func roughly(d time.Duration) string {
 	return fmt.Sprintf("%.0fh", d.Hours())
 }
 
-// numberOf writes "1 instance" or "3 instances".
-func numberOf(n int, noun string) string {
-	if n == 1 {
-		return "1 " + noun
-	}
-	return fmt.Sprintf("%d %ss", n, noun)
-}
-
 // firstNames quotes the first few of some names, sorted and each once, and counts the rest.
 func firstNames(names []string) string {
 	const shown = 3
@@ -75,7 +67,7 @@ func (t *tally) add(events []*catalog.Change) {
 
 // say gives count and period: "at least 4 times in the last 2m, about every 30s".
 func (t *tally) say(now time.Time) string {
-	text := fmt.Sprintf("at least %s in the last %s", numberOf(t.count, "time"), roughly(now.Sub(t.first)))
+	text := fmt.Sprintf("at least %s in the last %s", counted(t.count, "time"), roughly(now.Sub(t.first)))
 	switch {
 	case len(t.watched) > 0:
 		return text + ", about every " + roughly(medianDuration(t.watched))

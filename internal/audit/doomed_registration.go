@@ -7,14 +7,15 @@ import (
 
 	"consul-auditor/internal/catalog"
 	"consul-auditor/internal/finding"
+	"consul-auditor/internal/spec"
 )
 
 var doomedRegistrationRule = Rule{
 	ID: doomedRegistrationID, Severity: finding.Error, Basis: OnCatalog,
-	Summary: "A catalog-API registration sits on a node whose agent will remove it.",
+	Summary: "A catalog-API registration sits on a node whose agent will remove it",
 	Explanation: `An agent owns its node. Every minute or two, anti-entropy removes whatever is on the node and was not registered through the agent. Terraform's consul_service and the consul-k8s catalog sync write straight to the catalog, so what they put on an agent's node vanishes, and comes back when they next run.
 
-The rule knows those writers by their meta. The flapping that follows is folded into this finding. It stays silent about nodes without an agent, a node whose agent has failed, and an instance that has been seen to last 20 minutes, which only carries the same meta.
+The rule knows those writers by their meta. The flapping and the missing service that follow are folded into this finding. It stays silent about nodes without an agent, a node whose agent has failed, and an instance that has been seen to last 20 minutes, which only carries the same meta.
 
 Register through the agent, or on a node name that no agent uses.`,
 	whole: findDoomedRegistrations,
@@ -32,6 +33,11 @@ func findDoomedRegistrations(p *pass, _ RuleSettings) []finding.Finding {
 			if last := f.last(); g.cause == againstAntiEntropy && last.Writer.ViaCatalogAPI() && p.Snapshot.Nodes[last.NodeKey()].HasAgent() {
 				flapping[f.trailKey], doomed = f, append(doomed, f.trail)
 			}
+		}
+	}
+	for _, t := range p.history().instances {
+		if t.last().Mechanism == catalog.AntiEntropy && flapping[t.trailKey] == nil && p.stillExpected(t) {
+			doomed = append(doomed, t)
 		}
 	}
 	for _, s := range p.services {
@@ -62,7 +68,7 @@ func findDoomedRegistrations(p *pass, _ RuleSettings) []finding.Finding {
 		var nodes, services []string
 		var flappers []*flapper
 		for _, t := range same {
-			p.claim(doomedRegistrationID, id, t.last().NodeKey(), t.id)
+			p.blame(doomedRegistrationID, id, t.last().NodeKey(), t.id)
 			if crowded[t] {
 				p.hold(idUnder(doomedRegistrationID, finding.Finding{Scope: t.Scope, Service: t.Name}))
 			}
@@ -71,15 +77,23 @@ func findDoomedRegistrations(p *pass, _ RuleSettings) []finding.Finding {
 			}
 		}
 		f.Count, f.Cause, f.Advice = len(same), againstAntiEntropy.name, againstAntiEntropy.advice
-		f.Message = fmt.Sprintf("The catalog API put %s on %s, where an agent runs. Its anti-entropy removes such registrations within minutes.",
+		f.Message = fmt.Sprintf("the catalog API put %s on %s, whose agent removes such registrations by anti-entropy",
 			firstNames(services), firstNames(nodes))
 		if len(flappers) > 0 {
 			count, seen := p.sayFlapping(flappers)
-			f.Count, f.Message = count, f.Message+" "+seen
+			f.Count, f.Message = count, f.Message+"; "+seen
 		}
 		found = append(found, f)
 	}
 	return found
+}
+
+// stillExpected reports whether a spec asks for a removed instance, which was then not removed on purpose.
+func (p *pass) stillExpected(t *trail) bool {
+	return p.Snapshot.Coverage.SeesService(t.ServiceKey) && p.Snapshot.Find(t.ServiceKey, t.node, t.id) == nil &&
+		slices.ContainsFunc(p.Specs.Services, func(e *spec.Service) bool {
+			return e.Count.Min > 0 && e.Name.Match(t.Name) && (e.Node == t.node || e.Node == "" && p.byKey[t.ServiceKey] == nil)
+		})
 }
 
 // crowdedNodes marks the instances that one writer put on one node under several names. That is one mistake.

@@ -14,7 +14,7 @@ import (
 
 var endpointConflictRule = Rule{
 	ID: endpointConflictID, Severity: finding.Warning, Basis: OnCatalog,
-	Summary: "Unrelated instances claim one address and port.",
+	Summary: "Unrelated instances claim one address and port",
 	Explanation: `Only one program can listen there, so one of the services sends its traffic to the other. The usual cause is a registration left behind after its address or port was handed out again. Its check may even pass.
 
 The rule stays silent about aliases, which are names that one writer, or one Nomad allocation, gave on one node. It stays silent about one service that shares an address between nodes, port 0, loopback, a host given by DNS name, failed nodes, and a service that is reached through its sidecar. The default bridge networks of Docker and Nomad count as separate on each node.
@@ -112,9 +112,9 @@ func findEndpointConflicts(p *pass, _ RuleSettings) []finding.Finding {
 		all := slices.Concat(same...)
 		f := p.about(all...)
 		f.Field, f.Actual = "address", catalog.Text(keyOf(all[0]).String())
-		f.Message = fmt.Sprintf("Unrelated instances of %s claim the same address and port.", firstNames(servicesOfInstances(all)))
+		f.Message = fmt.Sprintf("unrelated instances of %s claim the same address and port", firstNames(servicesOfInstances(all)))
 		if len(same) > 1 {
-			f.Message += fmt.Sprintf(" This is one of %d such addresses.", len(same))
+			f.Message += fmt.Sprintf("; this is one of %d such addresses", len(same))
 		}
 		f.Advice = "Find out which one really listens there, and deregister the other."
 		found = append(found, f)

@@ -12,7 +12,7 @@ import (
 
 var flappingRule = Rule{
 	ID: flappingID, Severity: finding.Error, Basis: OnChanges, Threshold: churnThreshold, Window: churnWindow,
-	Summary: "The same instance keeps being removed and registered again.",
+	Summary: "The same instance keeps being removed and registered again",
 	Explanation: `Fires when one instance ID has been removed and has come back as many times as the threshold within the window. A removal with its return is one event. Separate scans add up, because a new CreateIndex proves a return that nobody watched. The count is a lower bound.
 
 Where the evidence allows, the finding names the likely cause: two Nomad clients on one agent, two agents with one node name or ID, anti-entropy against a catalog writer, two catalog syncs, a node that keeps leaving, or a restart loop. Instances that flap together are one finding.
@@ -147,19 +147,19 @@ func findFlapping(p *pass, _ RuleSettings) []finding.Finding {
 		if len(g.renames) > 0 {
 			var renames tally
 			renames.add(g.renames)
-			f.Count, f.Message = renames.count, "The node went back to an earlier name "+renames.say(p.Now)+", losing its services each time."
+			f.Count, f.Message = renames.count, "the node went back to an earlier name "+renames.say(p.Now)+", losing its services each time"
 		}
 		f.Cause, f.Advice = g.cause.name, g.cause.advice
 		if f.Cause != "" {
-			f.Message += " Likely cause: " + f.Cause + "."
+			f.Message += "; likely cause: " + f.Cause
 		}
 		if len(g.names) > 1 {
-			f.Message += " The names are " + firstNames(g.names) + "."
+			f.Message += "; the names are " + firstNames(g.names)
 		}
 
 		id := idUnder(flappingID, f)
 		for _, o := range g.flappers {
-			p.claim(flappingID, id, o.last().NodeKey(), o.id)
+			p.blame(flappingID, id, o.last().NodeKey(), o.id)
 			// It may have been reported by itself before the rest were seen.
 			if alone := idUnder(flappingID, finding.Finding{Scope: o.Scope, Service: o.Name}); alone != id {
 				p.hold(alone)
@@ -167,7 +167,7 @@ func findFlapping(p *pass, _ RuleSettings) []finding.Finding {
 		}
 		if g.cause == twoAgentsOneName || g.cause == twoAgentsOneID || g.cause == twoCatalogSyncs {
 			for _, name := range g.names {
-				p.claim(flappingID, id, nodeIn(f.Scope, name), "")
+				p.blame(flappingID, id, nodeIn(f.Scope, name), "")
 			}
 		}
 		found = append(found, f)
@@ -187,8 +187,8 @@ func (p *pass) sayFlapping(flappers []*flapper) (int, string) {
 	if len(flappers) == 1 {
 		verb = "was"
 	}
-	return returns.count, fmt.Sprintf("%s of %s %s removed and registered again %s.",
-		numberOf(len(flappers), "instance"), firstNames(services), verb, returns.say(p.Now))
+	return returns.count, fmt.Sprintf("%s of %s %s removed and registered again %s",
+		counted(len(flappers), "instance"), firstNames(services), verb, returns.say(p.Now))
 }
 
 func flapperTrails(flappers []*flapper) []*trail {

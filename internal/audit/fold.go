@@ -10,40 +10,41 @@ import (
 	"consul-auditor/internal/finding"
 )
 
-// claimKey names an instance, or with no ID a whole node, whose state a finding of the rule accounts for.
-type claimKey struct {
+// blameKey names an instance, or with no ID a whole node, whose state a finding of the rule accounts for.
+type blameKey struct {
 	rule string
 	node catalog.NodeKey
 	id   string
 }
 
-// claim records that a finding accounts for the state of an instance or, with no instance, of a whole node.
-func (p *pass) claim(rule, findingID string, node catalog.NodeKey, instance string) {
-	p.history().claims[claimKey{rule, node, instance}] = findingID
+// blame records that a finding accounts for the state of an instance or, with no instance, of a whole node.
+func (p *pass) blame(rule, findingID string, node catalog.NodeKey, instance string) {
+	p.history().blames[blameKey{rule, node, instance}] = findingID
 }
 
-// claimant gives the ID of the rule's finding that accounts for an instance, if there is one.
-func (p *pass) claimant(rule string, scope catalog.Scope, node, instance string) string {
-	claims := p.history().claims
-	if id := claims[claimKey{rule, nodeIn(scope, node), instance}]; id != "" {
+// blamedFor gives the ID of the rule's finding that accounts for an instance, if there is one.
+func (p *pass) blamedFor(rule string, scope catalog.Scope, node, instance string) string {
+	blames := p.history().blames
+	if id := blames[blameKey{rule, nodeIn(scope, node), instance}]; id != "" {
 		return id
 	}
-	return claims[claimKey{rule, nodeIn(scope, node), ""}]
+	return blames[blameKey{rule, nodeIn(scope, node), ""}]
 }
 
 // rootCauses lists, deepest first, the rules whose findings can be a cause. Each explains absent instances,
-// and the findings of the listed rules on the instances that it claims.
+// and the findings of the listed rules on the instances that it is blamed for.
 var rootCauses = []struct {
 	rule     string
 	explains []string
 }{
-	{sharedNomadAgentID, []string{flappingID, instanceChurnID, "check-drift"}},
+	{sharedNomadAgentID, []string{flappingID, instanceChurnID, checkDriftID}},
 	{doomedRegistrationID, []string{flappingID, instanceChurnID}},
 	{nodeFailedID, []string{
-		zombieInstanceID, orphanSidecarID, roleCountID, "tag-drift", "tag-order", "meta-drift", "field-drift", "check-drift", "node-drift",
+		zombieInstanceID, orphanSidecarID, roleCountID, tagDriftID, tagOrderID, metaDriftID, fieldDriftID, checkDriftID, "node-drift",
 	}},
 	{flappingID, []string{instanceChurnID, "node-drift"}},
 	{massRemovalID, nil},
+	{zombieInstanceID, []string{orphanSidecarID}},
 }
 
 // inheritedBySidecars lists the rules whose finding on a service says all that there is to say of its sidecar.
@@ -89,7 +90,7 @@ func (p *pass) absorb(cause *finding.Finding, effects []*finding.Finding) {
 	}
 	if len(rules) > 0 {
 		slices.Sort(rules)
-		cause.Message += fmt.Sprintf(" This also explains %s on %s.", strings.Join(slices.Compact(rules), ", "), firstNames(subjects))
+		cause.Message += fmt.Sprintf("; this also explains %s on %s", strings.Join(slices.Compact(rules), ", "), firstNames(subjects))
 	}
 }
 
@@ -109,13 +110,13 @@ func (p *pass) causeOfFinding(f *finding.Finding, byID map[string]*finding.Findi
 			return cause
 		}
 	}
-	if len(p.history().claims) == 0 || f.Kind != "" {
+	if len(p.history().blames) == 0 || f.Kind != "" {
 		return nil
 	}
 	for _, root := range rootCauses {
 		id := p.explainsAbsence(root.rule, f)
 		if id == "" && slices.Contains(root.explains, f.Rule) {
-			id = p.claimsAll(root.rule, f)
+			id = p.blamedForAll(root.rule, f)
 		}
 		if cause := usable(id); cause != nil {
 			return cause
@@ -124,17 +125,17 @@ func (p *pass) causeOfFinding(f *finding.Finding, byID map[string]*finding.Findi
 	return nil
 }
 
-// claimsAll gives a finding of the rule if all that f is about is claimed under that rule.
-func (p *pass) claimsAll(rule string, f *finding.Finding) string {
+// blamedForAll gives a finding of the rule if that rule is blamed for all that f is about.
+func (p *pass) blamedForAll(rule string, f *finding.Finding) string {
 	if len(f.Instances) == 0 {
-		return p.claimant(rule, f.Scope, f.Node, "")
+		return p.blamedFor(rule, f.Scope, f.Node, "")
 	}
 	if f.Count > len(f.Instances) && f.Rule != flappingID && f.Rule != instanceChurnID {
 		return ""
 	}
 	id := ""
 	for _, i := range slices.Backward(f.Instances) {
-		if id = p.claimant(rule, f.Scope, i.Node, i.ID); id == "" {
+		if id = p.blamedFor(rule, f.Scope, i.Node, i.ID); id == "" {
 			break
 		}
 	}
@@ -148,10 +149,10 @@ func (p *pass) explainsAbsence(rule string, f *finding.Finding) string {
 	case "missing-service":
 		// Nothing is removed from a failed node, so only an instance that is expected there can follow from it.
 		if rule == nodeFailedID {
-			return p.claimsAll(rule, f)
+			return p.blamedForAll(rule, f)
 		}
 		return p.explainsRemovals(rule, key, max(len(f.Instances), 1), f.Instances)
-	case "instance-count", roleCountID:
+	case instanceCountID, roleCountID:
 		excess := countExcess(f)
 		if excess > 0 && rule == nodeFailedID && f.Rule != roleCountID {
 			return p.explainsLeftovers(key, excess)
@@ -184,7 +185,7 @@ func countExcess(f *finding.Finding) int {
 	return actual - min(max(actual, low), high)
 }
 
-// explainsRemovals gives a finding of the rule if it claims enough of the service's absent instances, or of
+// explainsRemovals gives a finding of the rule if it is blamed for enough of the service's absent instances, or of
 // those among them that are named. Parts of the key's scope may be empty, as a spec's are.
 func (p *pass) explainsRemovals(rule string, key catalog.ServiceKey, needed int, named []finding.Instance) string {
 	for _, t := range p.history().removedOf(key) {
@@ -196,7 +197,7 @@ func (p *pass) explainsRemovals(rule string, key catalog.ServiceKey, needed int,
 		if rule == flappingID && p.Now.Sub(last.Time) > longAbsence {
 			continue
 		}
-		if id := p.claimant(rule, t.Scope, t.node, t.id); id != "" {
+		if id := p.blamedFor(rule, t.Scope, t.node, t.id); id != "" {
 			if needed--; needed == 0 {
 				return id
 			}
@@ -215,9 +216,8 @@ func (h *changeIndex) removedOf(key catalog.ServiceKey) []*trail {
 			}
 		}
 	}
-	fits := func(wanted, actual string) bool { return wanted == "" || wanted == actual }
 	return slices.DeleteFunc(slices.Clone(h.removed[key.Name]), func(t *trail) bool {
-		return !fits(key.Datacenter, t.Datacenter) || !fits(key.Partition, t.Partition) || !fits(key.Namespace, t.Namespace)
+		return !livesIn(key.Scope, t.Scope)
 	})
 }
 
@@ -225,7 +225,7 @@ func (h *changeIndex) removedOf(key catalog.ServiceKey) []*trail {
 // their scheduler has replaced them, and nobody is there to deregister them.
 func (p *pass) explainsLeftovers(key catalog.ServiceKey, needed int) string {
 	for _, i := range p.Snapshot.Services[key] {
-		if id := p.claimant(nodeFailedID, i.Scope, i.Node, i.ID); id != "" {
+		if id := p.blamedFor(nodeFailedID, i.Scope, i.Node, i.ID); id != "" {
 			if needed--; needed == 0 {
 				return id
 			}

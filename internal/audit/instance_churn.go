@@ -11,7 +11,7 @@ import (
 
 var instanceChurnRule = Rule{
 	ID: instanceChurnID, Severity: finding.Warning, Basis: OnChanges, Threshold: churnThreshold, Window: churnWindow,
-	Summary: "One generation of instances after another is replaced within minutes: a crash loop.",
+	Summary: "One generation of instances after another is replaced within minutes: a crash loop",
 	Explanation: `Fires when an instance lasts less than five minutes and is replaced under a new ID, and the same then happens to its replacement, for as many generations as the threshold. The count is of generations, and is a lower bound. Seeing it takes a watch, or scans a couple of minutes apart.
 
 A deploy replaces each instance once, however many there are, so it is one generation. The rule also stays silent about scaling, node drains, maintenance and batch jobs. A replacement that comes after a pause counts only if the instance was critical or its job is known to be a service, so that periodic work does not. To rule out batch work that runs back to back, pass its job file or --nomad.
@@ -56,7 +56,7 @@ func findInstanceChurn(p *pass, set RuleSettings) []finding.Finding {
 		}
 		f := aboutTrails(line)
 		f.Count, f.Cause = len(line), "a crash loop"
-		f.Message = fmt.Sprintf("At least %d generations of instances were replaced in the last %s, each after about %s. Likely cause: %s.",
+		f.Message = fmt.Sprintf("at least %d generations of instances were replaced in the last %s, each after about %s; likely cause: %s",
 			f.Count, roughly(p.Now.Sub(earliestTime(first.arrival))), roughly(medianDuration(lives)), f.Cause)
 		f.Advice = "Look at why the instances exit or fail their checks, and at the scheduler's events."
 		found = append(found, f)

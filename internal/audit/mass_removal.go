@@ -11,7 +11,7 @@ import (
 
 var massRemovalRule = Rule{
 	ID: massRemovalID, Severity: finding.Error, Basis: OnChanges, Threshold: 10, Window: churnWindow,
-	Summary: "Much of the catalog vanished at once.",
+	Summary: "Much of the catalog vanished at once",
 	Explanation: `Fires when, within two minutes or between two scans, a datacenter or partition loses more than half of its instances across three or more services, or a third of them with three or more services gone altogether. Between scans that are further apart than the window, it takes more than half, with three services gone. The threshold is the fewest instances that count. The removals are confirmed with a consistent read, and the missing services are folded into this finding until the window has passed.
 
 Instances that came back or were replaced do not count, so a deploy does not. Nor do batch jobs, maintenance, scaling down one service, a snapshot restore or a change in what ACLs show.
@@ -66,15 +66,15 @@ func findMassRemoval(p *pass, set RuleSettings) []finding.Finding {
 		if slices.ContainsFunc(lost, func(t *trail) bool { return t.last().Writer != f.Writer }) {
 			f.Writer = catalog.WriterUnknown
 		}
-		f.Message = fmt.Sprintf("At least %d of %d instances, of %d services, were removed within %s and are still gone.",
+		f.Message = fmt.Sprintf("at least %d of %d instances, of %d services, were removed within %s and are still gone",
 			len(lost), before, len(hit), roughly(max(last.Time.Sub(earliestTime(first)), time.Second)))
 		if len(gone) > 0 {
-			f.Message += " Nothing is left of " + firstNames(gone) + "."
+			f.Message += "; nothing is left of " + firstNames(gone)
 		}
 		f.Advice = "Look for a catalog sync or Terraform run against the wrong cluster, agents that lost their token, or nodes that left together. auditor history lists the removals."
 		id := idUnder(massRemovalID, f)
 		for _, t := range lost {
-			p.claim(massRemovalID, id, t.last().NodeKey(), t.id)
+			p.blame(massRemovalID, id, t.last().NodeKey(), t.id)
 		}
 		found = append(found, f)
 	}

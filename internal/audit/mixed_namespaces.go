@@ -12,7 +12,7 @@ import (
 
 var mixedNamespacesRule = Rule{
 	ID: mixedNamespacesID, Severity: finding.Warning, Basis: OnCatalog,
-	Summary: "One service holds instances from several Kubernetes or Nomad namespaces.",
+	Summary: "One service holds instances from several Kubernetes or Nomad namespaces",
 	Explanation: `A Kubernetes or Nomad namespace is not a Consul namespace. Two teams, or staging and production, that use one service name end up in one pool, and each gets part of the other's traffic.
 
 Kubernetes namespaces are read from the meta that consul-k8s sets. Nomad's are read from a sidecar's Envoy stats tags, or from the allocation with --nomad. The rule stays silent about gateways, and about a service that runs in one Kubernetes namespace and one Nomad namespace, as during a migration.
@@ -56,7 +56,7 @@ func (p *pass) mixedIn(s *service, platform string, namespaceOf func(*catalog.In
 	}
 	f := p.about(slices.DeleteFunc(slices.Clone(s.instances), func(i *catalog.Instance) bool { return counts[namespaceOf(i)] == 0 })...)
 	f.Field, f.Actual = "namespace", catalog.List(slices.Sorted(maps.Keys(counts)))
-	f.Message = fmt.Sprintf("Its instances come from %d %s namespaces, which get each other's traffic.", len(counts), platform)
+	f.Message = fmt.Sprintf("its instances come from %d %s namespaces, which get each other's traffic", len(counts), platform)
 	f.Advice = "Give the services different names, or map each namespace to a Consul namespace of its own."
 	return []finding.Finding{f}
 }

@@ -11,7 +11,7 @@ import (
 
 var orphanSidecarRule = Rule{
 	ID: orphanSidecarID, Severity: finding.Warning, Basis: OnCatalog,
-	Summary: "A sidecar proxy's destination instance is gone.",
+	Summary: "A sidecar proxy's destination instance is gone",
 	Explanation: `The mesh sends a service's traffic to its proxies. A proxy that outlives its instance goes on being offered, and fails what it gets.
 
 The rule fires when a proxy names a destination ID that is not on its node. It stays silent about gateways, about a proxy that names no ID, and where ACLs may hide the destination.
@@ -52,7 +52,7 @@ func findOrphanSidecars(p *pass, _ RuleSettings) []finding.Finding {
 	var found []finding.Finding
 	for _, same := range groupInOrder(orphans, (*catalog.Instance).ServiceKey) {
 		f := p.about(same...)
-		f.Message = fmt.Sprintf("The instance of %q is gone from behind %s.", same[0].Proxy.DestinationService, numberOf(len(same), "sidecar"))
+		f.Message = fmt.Sprintf("the instance of %q is gone from behind %s", same[0].Proxy.DestinationService, counted(len(same), "sidecar"))
 		f.Advice = "Deregister the sidecar, and make whatever removes the service remove its sidecar too."
 		found = append(found, f)
 	}

@@ -10,7 +10,7 @@ import (
 
 var rewriteChurnRule = Rule{
 	ID: rewriteChurnID, Severity: finding.Warning, Basis: OnChanges, Threshold: churnThreshold, Window: churnWindow,
-	Summary: "An instance or config entry keeps being rewritten to earlier values, or with no real change.",
+	Summary: "An instance or config entry keeps being rewritten to earlier values, or with no real change",
 	Explanation: `Every write wakes each watcher of the service, and so reloads proxies and templates. This rule counts the writes that achieve nothing: those that only shuffle the tags, those that put back earlier values, and those after which nothing differs, such as null against empty tags. The finding names the field and shows the values before and after the last such write. The count is a lower bound.
 
 It stays silent about a write that brings any new value, so deploys and canary promotions do not count. A role tag that moves and moves back, or a deploy that is rolled back and tried again, stays under the default threshold.
@@ -89,9 +89,9 @@ func (p *pass) rewriteFinding(same []rewritten) finding.Finding {
 	}
 	f := aboutTrails(trails)
 	f.Count = writes.count
-	subject := numberOf(len(same), "instance")
+	subject := counted(len(same), "instance")
 	if f.Kind = same[0].kind; f.Kind != "" {
-		f.Instances, subject = nil, "The entry"
+		f.Instances, subject = nil, "the entry"
 	}
 	f.Field = p.rewrittenField(f, fields)
 
@@ -100,15 +100,15 @@ func (p *pass) rewriteFinding(same []rewritten) finding.Finding {
 	switch {
 	case !seen:
 		f.Cause = "writes with no real change"
-		f.Message = fmt.Sprintf("%s had writes that left everything as it was, %s.", subject, writes.say(p.Now))
+		f.Message = fmt.Sprintf("%s had writes that left everything as it was, %s", subject, writes.say(p.Now))
 		f.Advice = "Look for a writer that sends null and empty tags or meta in turn, or that writes without comparing first, or for two that undo each other. scan --watch shows values that last only a moment."
 	case f.Field == "tags" && slices.Equal(slices.Sorted(slices.Values(last.Before.List)), slices.Sorted(slices.Values(last.After.List))):
 		f.Cause = "shuffled tags"
-		f.Message = fmt.Sprintf("%s had the same tags rewritten in another order %s.", subject, writes.say(p.Now))
+		f.Message = fmt.Sprintf("%s had the same tags rewritten in another order %s", subject, writes.say(p.Now))
 		f.Advice = "Sort the tags in the writer: it probably builds them from a map or a set."
 	default:
 		f.Cause = "two writers fighting"
-		f.Message = fmt.Sprintf("%s had %s rewritten to earlier values %s. Likely cause: %s.", subject, firstNames(fields), writes.say(p.Now), f.Cause)
+		f.Message = fmt.Sprintf("%s had %s rewritten to earlier values %s; likely cause: %s", subject, firstNames(fields), writes.say(p.Now), f.Cause)
 		f.Advice = "Find the two writers and leave it to one. If a role tag is moving, look at why the leader keeps changing."
 	}
 	return f

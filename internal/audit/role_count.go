@@ -13,7 +13,7 @@ import (
 
 var roleCountRule = Rule{
 	ID: roleCountID, Severity: finding.Error, Basis: OnCatalog,
-	Summary: "A role tag has no passing holder, or too many.",
+	Summary: "A role tag has no passing holder, or too many",
 	Explanation: `With no holder, clients of active.vault or primary.postgres get no answer. With two, they write to both. An instance counts as a holder if it carries the tag and Consul would hand it out, so a warning check still counts.
 
 Vault is known by IDs of the form vault:HOST:PORT with the tags active and standby. Patroni is known by IDs of the form SCOPE/MEMBER, in the service named after the scope, with its role tags; master, primary and standby-leader all mark the leader. For anything else, give roles in the spec.
@@ -130,7 +130,7 @@ func (p *pass) judgeRole(s *service, r role) []finding.Finding {
 		f.Advice = "Ask the cluster who leads, and look at why no healthy member has taken over."
 	}
 	f.Field, f.Source, f.Expected, f.Actual = "roles."+r.tags[0], r.source, catalog.Number(r.want), catalog.Number(len(passing))
-	f.Message = fmt.Sprintf("The role %q is held by %s, and should be by %d.", r.tags[0], numberOf(len(passing), "passing instance"), r.want)
+	f.Message = fmt.Sprintf("the role %q is held by %s, and should be by %d", r.tags[0], counted(len(passing), "passing instance"), r.want)
 	if _, open := p.Memory.Open[idUnder(roleCountID, f)]; !open && p.inElection(s, failing) {
 		return nil
 	}

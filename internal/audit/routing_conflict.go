@@ -13,7 +13,7 @@ import (
 
 var routingConflictRule = Rule{
 	ID: routingConflictID, Severity: finding.Warning, Basis: OnCatalog,
-	Summary: "A sidecar inherited Traefik or Fabio routing tags, or one Traefik router has two definitions.",
+	Summary: "A sidecar inherited Traefik or Fabio routing tags, or one Traefik router has two definitions",
 	Explanation: `A sidecar with no tags of its own inherits its service's. Traefik and Fabio then send plain traffic to the proxy's mutual TLS port, and those requests fail. The rule stays silent where the tags hold traefik.enable=false or traefik.consulcatalog.connect=true; waive it if Traefik runs with connectByDefault. Give the sidecar a tag of its own: an empty list still inherits.
 
 Traefik drops a router that is defined in two different ways. The rule compares the routers of the instances that are in service, within one namespace. Two definitions within one service are what a deploy looks like, so they are passed over while the service is changing, and are info until they have lasted 30 minutes. Give each router a name of its own.
@@ -22,11 +22,8 @@ Only the default tag prefixes, traefik. and urlprefix-, are known.`,
 	whole: findRoutingConflicts,
 }
 
-const (
-	// deployPause is how long a rolling deploy may go without a change, and longestDeploy how long it may take.
-	deployPause   = 10 * time.Minute
-	longestDeploy = 30 * time.Minute
-)
+// deployPause is how long a rolling deploy may go without a change.
+const deployPause = 10 * time.Minute
 
 // routing is what a list of tags asks of Traefik and Fabio.
 type routing struct {
@@ -102,8 +99,8 @@ func findRoutingConflicts(p *pass, _ RuleSettings) []finding.Finding {
 		if len(inherited) > 0 {
 			f := p.about(inherited...)
 			f.Field, f.Actual = "tags", catalog.List(routingOf(inherited[0].Tags).exposing)
-			f.Message = fmt.Sprintf("%s inherited the routing tags of %q, so the load balancer sends plain traffic to a mutual TLS port.",
-				numberOf(len(inherited), "sidecar"), inherited[0].Proxy.DestinationService)
+			f.Message = fmt.Sprintf("%s inherited the routing tags of %q, so the load balancer sends plain traffic to a mutual TLS port",
+				counted(len(inherited), "sidecar"), inherited[0].Proxy.DestinationService)
 			f.Advice = "Give the sidecar a tag of its own, such as traefik.enable=false. An empty list still inherits."
 			found = append(found, f)
 		}
@@ -143,7 +140,7 @@ func (p *pass) routerConflict(router string, definitions []routerDefinition) []f
 	}
 	f := p.about(instances...)
 	f.Field, f.Expected, f.Actual = "traefik."+router, catalog.List(first.tags), catalog.List(definitions[other].tags)
-	f.Message = fmt.Sprintf("Instances of %s define one Traefik router in different ways, so Traefik drops it.", firstNames(servicesOfInstances(instances)))
+	f.Message = fmt.Sprintf("instances of %s define one Traefik router in different ways, so Traefik drops it", firstNames(servicesOfInstances(instances)))
 	f.Advice = "Give each router a name of its own, or make the definitions the same."
 
 	// One service that holds both definitions is being deployed, whichever others share the router.
@@ -155,7 +152,7 @@ func (p *pass) routerConflict(router string, definitions []routerDefinition) []f
 		switch {
 		case !isOpen && p.seenChanging(own[0].instances[0].ServiceKey(), deployPause):
 			return nil
-		case !isOpen || p.Now.Sub(open.FirstSeen) < longestDeploy:
+		case !isOpen || p.Now.Sub(open.FirstSeen) < rolloutTime:
 			f.Severity = finding.Info
 		}
 	}

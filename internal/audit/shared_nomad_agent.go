@@ -11,7 +11,7 @@ import (
 
 var sharedNomadAgentRule = Rule{
 	ID: sharedNomadAgentID, Severity: finding.Error, Basis: OnCatalog,
-	Summary: "Several Nomad clients use one Consul agent, and so delete each other's services.",
+	Summary: "Several Nomad clients use one Consul agent, and so delete each other's services",
 	Explanation: `Every 30 seconds a Nomad client removes from its Consul agent each Nomad service that is not its own. Clients that share an agent keep removing each other's, often too briefly for a person to see.
 
 The rule fires when one node holds the registrations of two or more Nomad clients, at different addresses or ports and not critical. The flapping and the missing instances that follow are folded into this finding. It stays silent about a Nomad server beside a client, and about the leftover registration of a client that has stopped. Where clients do not register themselves, flapping still names this cause.
@@ -61,17 +61,17 @@ func findSharedNomadAgents(p *pass, _ RuleSettings) []finding.Finding {
 		f := p.about(clients...)
 		moveToNode(&f, node)
 		f.Cause, f.Advice = twoNomadClients.name, twoNomadClients.advice
-		f.Message = fmt.Sprintf("%d Nomad clients use this node's Consul agent, and each removes the services of the others.", len(clients))
+		f.Message = fmt.Sprintf("%d Nomad clients use this node's Consul agent, and each removes the services of the others", len(clients))
 		id := idUnder(sharedNomadAgentID, f)
 		for _, t := range p.history().byNode[node] {
 			if isNomadTask(t.id) {
-				p.claim(sharedNomadAgentID, id, node, t.id)
+				p.blame(sharedNomadAgentID, id, node, t.id)
 			}
 		}
 		for _, g := range p.flapGroups() {
 			if g.node == node && g.cause == twoNomadClients {
 				count, seen := p.sayFlapping(slices.DeleteFunc(slices.Clone(g.flappers), func(o *flapper) bool { return !isNomadTask(o.id) }))
-				f.Count, f.Message = count, f.Message+" "+seen
+				f.Count, f.Message = count, f.Message+"; "+seen
 			}
 		}
 		found = append(found, f)

@@ -12,7 +12,7 @@ import (
 
 var silentRewritesRule = Rule{
 	ID: silentRewritesID, Severity: finding.Warning, Basis: OnMetrics, Threshold: churnThreshold, Window: churnWindow,
-	Summary: "An agent keeps taking registrations while its node's entries never change.",
+	Summary: "An agent keeps taking registrations while its node's entries never change",
 	Explanation: `A writer that registers the same thing again and again moves no index, so the catalog never shows it. It still makes the agent rewrite its state and restart the service's checks. Nomad once did this to every sidecar every 30 seconds, because it took null and empty tags as different.
 
 The agent's metrics count registrations in intervals of 10 seconds. The rule fires when as many intervals as the threshold, no more than five minutes apart, hold registrations while nothing changed on the agent's node. The count is of registrations, and is a lower bound. Metrics name no service.
@@ -55,7 +55,7 @@ func findSilentRewrites(p *pass, set RuleSettings) []finding.Finding {
 		for _, interval := range loop {
 			f.Count += interval.Registrations
 		}
-		f.Message = fmt.Sprintf("The agent took at least %d registrations in %s that changed nothing on its node.",
+		f.Message = fmt.Sprintf("the agent took at least %d registrations in %s that changed nothing on its node",
 			f.Count, roughly(loop[len(loop)-1].Start.Add(metricsInterval).Sub(loop[0].Start)))
 		f.Advice = "Run consul monitor -log-level=debug on the agent to see who calls /v1/agent/service/register. If it is Nomad, upgrade it."
 		found = append(found, f)
@@ -77,7 +77,7 @@ func (p *pass) sayAgentsSampled(sampled []string) {
 		p.blind(silentRewritesID)
 		return
 	}
-	p.checked("silent rewrites on " + numberOf(len(sampled), "agent"))
+	p.checked("silent rewrites on " + counted(len(sampled), "agent"))
 	others := -len(p.Agents)
 	for _, node := range p.Snapshot.Nodes {
 		if node.HasAgent() {
@@ -85,7 +85,7 @@ func (p *pass) sayAgentsSampled(sampled []string) {
 		}
 	}
 	if others > 0 {
-		p.unchecked(silentRewritesID+" on "+numberOf(others, "other agent"), "they are not under consul.agents in the config")
+		p.unchecked(silentRewritesID+" on "+counted(others, "other agent"), "they are not under consul.agents in the config")
 	}
 }
 

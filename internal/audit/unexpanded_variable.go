@@ -15,7 +15,7 @@ import (
 
 var unexpandedVariableRule = Rule{
 	ID: unexpandedVariableID, Severity: finding.Warning, Basis: OnCatalog,
-	Summary: "A live name, tag or meta value holds ${NAME}.",
+	Summary: "A live name, tag or meta value holds ${NAME}",
 	Explanation: `Nomad registers a variable that it does not know as literal text, and Consul's own service files expand nothing. Whatever routes or filters on the value then matches nothing.
 
 The rule stays silent about ${1} and the like, and about ${name} where one of the instance's tags defines a capture group of that name: Traefik's replacements use both.
@@ -65,7 +65,7 @@ func findUnexpandedVariables(p *pass, s *service) []finding.Finding {
 		} else if field == "tags" {
 			f.Actual = catalog.List(slices.DeleteFunc(slices.Clone(first.Tags), func(tag string) bool { return !holdsVariable(tag, first.Tags) }))
 		}
-		f.Message = fmt.Sprintf("A variable was registered as literal text in the %s of %s.", field, numberOf(f.Count, "instance"))
+		f.Message = fmt.Sprintf("a variable was registered as literal text in the %s of %s", field, counted(f.Count, "instance"))
 		f.Advice = "Check the variable's spelling, and that the writer can resolve it in this field."
 		found = append(found, f)
 	}

@@ -11,7 +11,7 @@ import (
 
 var zombieInstanceRule = Rule{
 	ID: zombieInstanceID, Severity: finding.Warning, Basis: OnCatalog, Window: 2 * time.Hour,
-	Summary: "An instance is still registered although what it stood for has ended.",
+	Summary: "An instance is still registered although what it stood for has ended",
 	Explanation: `With --nomad, it fires when an instance's allocation is complete, failed or lost, or when Nomad no longer knows it and the token can list every allocation. It stays silent about a node that belongs to another Nomad cluster.
 
 With history, it fires when an instance has been seen critical for the whole window while another instance of its service passes. It stays silent about maintenance, and about a service that is down altogether. Waive it for a standby whose check fails by design.
@@ -33,11 +33,13 @@ func findZombies(p *pass, set RuleSettings) []finding.Finding {
 	for _, same := range groupInOrder(ended, (*catalog.Instance).ServiceKey) {
 		f := p.about(same...)
 		f.Field = zombieAllocation
-		f.Message = fmt.Sprintf("The Nomad allocation behind %s has ended.", numberOf(len(same), "instance"))
+		f.Message = fmt.Sprintf("the Nomad allocation behind %s has ended", counted(len(same), "instance"))
 		f.Advice = "Deregister it with consul services deregister -id on its node, and check that the Nomad client there is running and can reach Consul."
 		found = append(found, f)
+		id := idUnder(zombieInstanceID, f)
 		for _, i := range same {
 			isEnded[i] = true
+			p.blame(zombieInstanceID, id, i.NodeKey(), i.ID)
 		}
 	}
 	for _, s := range p.services {
@@ -53,7 +55,7 @@ func findZombies(p *pass, set RuleSettings) []finding.Finding {
 		if len(dead) > 0 && slices.ContainsFunc(s.instances, p.inService) {
 			f := p.about(dead...)
 			f.Field, f.Expected, f.Actual = zombieHealth, catalog.Text(string(catalog.Passing)), catalog.Text(string(catalog.Critical))
-			f.Message = fmt.Sprintf("The checks of %s have been critical for at least %s, while the service is up elsewhere.", numberOf(len(dead), "instance"), roughly(set.Window))
+			f.Message = fmt.Sprintf("the checks of %s have been critical for at least %s, while the service is up elsewhere", counted(len(dead), "instance"), roughly(set.Window))
 			f.Advice = "Repair the instance or deregister it. DeregisterCriticalServiceAfter on its check would do that by itself."
 			found = append(found, f)
 		}
