@@ -56,34 +56,23 @@ func (a *allocation) isTerminal() bool {
 }
 
 // mustHaveRegistered reports whether a task's services, or with a nil task the group's, are due now.
-func (a *allocation) mustHaveRegistered(task *rawTask) bool {
-	if a.ClientStatus != api.AllocClientStatusRunning {
+func (a *allocation) mustHaveRegistered(group *rawGroup, task *rawTask) bool {
+	switch {
+	case a.ClientStatus != api.AllocClientStatusRunning:
 		return false
+	case task != nil:
+		return a.TaskStates[task.Name].isRunning() && !a.TaskStates[task.Name].isStopping()
 	}
 	// Nomad takes a group's services away when it starts to stop or restart its tasks.
-	running := false
-	for name, state := range a.TaskStates {
-		if state.State == "running" && (task == nil || task.Name == name) {
-			if state.isStopping() {
-				return false
-			}
-			running = true
+	for _, state := range a.TaskStates {
+		if state.isRunning() && state.isStopping() {
+			return false
 		}
 	}
-	return running && (task != nil || !a.isWindingDown())
+	return slices.ContainsFunc(group.Tasks, func(t rawTask) bool { return t.Lifecycle == nil && a.TaskStates[t.Name].isRunning() })
 }
 
-// isWindingDown reports whether some task was ended for good, after which only poststop tasks run.
-func (a *allocation) isWindingDown() bool {
-	for _, state := range a.TaskStates {
-		if state.State == "dead" && slices.ContainsFunc(state.Events, func(e struct{ Type string }) bool {
-			return e.Type == api.TaskKilling || e.Type == api.TaskKilled || e.Type == api.TaskNotRestarting
-		}) {
-			return true
-		}
-	}
-	return false
-}
+func (s taskState) isRunning() bool { return s.State == "running" }
 
 // isStopping reports a task that still runs, during its shutdown delay or kill timeout, without its services.
 func (s taskState) isStopping() bool {

@@ -28,7 +28,8 @@ type groupScope struct {
 // registration is one service that Nomad asks Consul for. The caller gives it an origin, a source and a count.
 type registration struct {
 	*spec.Service
-	task *rawTask
+	group *rawGroup
+	task  *rawTask
 	// optional is true where it is unknown whether, or how often, the service is registered in this Consul.
 	optional bool
 	place
@@ -127,7 +128,7 @@ func (e *environment) register(raw *rawService) registration {
 	}
 	otherCluster := func(name string) bool { return name != "" && name != "default" }
 	optional := raw.maybe || hasHole(raw.Provider) || otherCluster(raw.Cluster) || otherCluster(consul.Cluster)
-	return registration{Service: s, task: e.task, optional: optional, place: raw.place}
+	return registration{Service: s, group: e.group.rawGroup, task: e.task, optional: optional, place: raw.place}
 }
 
 // deriveSidecar does what a Consul agent does with the sidecar that Nomad attaches to a service.
@@ -167,7 +168,7 @@ func (e *environment) deriveSidecar(raw *rawService, parent registration) regist
 			s.Upstreams.Items = append(s.Upstreams.Items, toPattern(e.expand(upstream.DestinationName)+":"+port))
 		}
 	}
-	return registration{Service: s, task: e.task, optional: parent.optional || sidecar.maybe, place: sidecar.place}
+	return registration{Service: s, group: e.group.rawGroup, task: e.task, optional: parent.optional || sidecar.maybe, place: sidecar.place}
 }
 
 func setTags(s *spec.Service, tags *spec.Tags) {

@@ -24,6 +24,8 @@ type Live struct {
 	mu    sync.Mutex
 	jobs  jobCache
 	nodes nodeCache
+	// recent holds the allocations that had not ended at the last load.
+	recent map[string]recentAllocation
 }
 
 // NewLive reads NOMAD_ADDR, NOMAD_TOKEN and the other variables of the Nomad CLI. It sends no request.
@@ -58,6 +60,8 @@ type reading struct {
 	shared map[jobID]*spec.Job
 	// deploying holds the jobs whose canaries may just have been promoted. It is nil until it is needed.
 	deploying map[jobID]bool
+	// mayPause is true if some service is not required only because of its group's shutdown delay.
+	mayPause bool
 }
 
 func (l *Live) load(ctx context.Context) (*spec.Set, error) {
@@ -90,7 +94,33 @@ func (l *Live) load(ctx context.Context) (*spec.Set, error) {
 			}
 		}
 	}
+	r.keepPurged()
 	return r.set, r.judgeView(ctx)
+}
+
+type recentAllocation struct {
+	spec.Allocation
+	// vanished is when it was first not listed.
+	vanished time.Time
+}
+
+// keepPurged gives a moment to allocations that a purge took off the list before their clients stopped them.
+func (r *reading) keepPurged() {
+	listed, recent := r.set.Allocations.ByID, map[string]recentAllocation{}
+	for id, a := range listed {
+		if !a.Ended {
+			recent[id] = recentAllocation{Allocation: a}
+		}
+	}
+	for id, a := range r.recent {
+		if _, ok := listed[id]; ok {
+			continue
+		}
+		if a.vanished = cmp.Or(a.vanished, r.now); r.now.Sub(a.vanished) < r.grace.end {
+			listed[id], recent[id] = a.Allocation, a
+		}
+	}
+	r.recent = recent
 }
 
 func (r *reading) within(span time.Duration, unixNano int64) bool {
@@ -148,7 +178,12 @@ func (r *reading) expect(ctx context.Context, a *allocation, job *rawJob) error 
 		}
 	} else if judged && !r.within(r.grace.start, a.ModifyTime) {
 		for _, s := range current {
-			if !s.optional && a.mustHaveRegistered(s.task) {
+			switch {
+			case s.optional || !a.mustHaveRegistered(s.group, s.task):
+			case s.task == nil && s.group.ShutdownDelay > 0:
+				// On a restart, Nomad takes these away for the whole delay and shows no sign of it.
+				r.mayPause = true
+			default:
 				s.Count.Min = 1
 			}
 		}

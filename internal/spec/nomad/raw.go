@@ -30,6 +30,8 @@ type rawGroup struct {
 	Networks []rawNetwork
 	Services []rawService
 	Tasks    []rawTask
+	// ShutdownDelay is in nanoseconds.
+	ShutdownDelay int64
 
 	countLine int
 }

@@ -7,6 +7,7 @@ import (
 
 	"consul-auditor/internal/finding"
 	"consul-auditor/internal/spec"
+	"consul-auditor/internal/spec/document"
 )
 
 // Read is the spec.Reader for job files: HCL2, HCL1 and Nomad's JSON.
@@ -19,6 +20,9 @@ func Read(file *spec.File) (*spec.Set, error) {
 		read = readHCL
 	default:
 		return nil, spec.ErrOtherKind
+	}
+	if err := document.Leftover(file); err != nil {
+		return nil, err
 	}
 	if engine := templateByName(file); engine != "" {
 		return nil, skipTemplate(file, engine)

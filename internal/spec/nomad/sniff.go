@@ -10,6 +10,7 @@ import (
 	"sync"
 
 	"consul-auditor/internal/spec"
+	"consul-auditor/internal/spec/document"
 )
 
 func lazyRegexp(pattern string) func() *regexp.Regexp {
@@ -44,15 +45,14 @@ func looksLikeJSONJob(text []byte) bool {
 
 // looksLikeHCLJob tells a job, whole or broken, from a README or a script that quotes one.
 func looksLikeHCLJob(file *spec.File) bool {
-	name := strings.ToLower(filepath.Base(file.Path))
-	if slices.Contains([]string{".tf", ".tofu", ".md", ".mdx", ".yaml", ".yml"}, filepath.Ext(name)) {
+	if slices.Contains([]string{".tf", ".tofu", ".md", ".mdx", ".yaml", ".yml"}, document.Extension(file)) {
 		return false
 	}
 	text := skipComments(file.Text)
 	if jobHeader().Match(text) {
 		return true
 	}
-	if !hasJobExtension(name) && !jobPreamble().Match(text) {
+	if !hasJobExtension(file.Path) && !jobPreamble().Match(text) {
 		return false
 	}
 	for line := range bytes.Lines(text) {
@@ -81,7 +81,7 @@ func skipComments(text []byte) []byte {
 }
 
 func skipTemplate(file *spec.File, engine string) error {
-	return &spec.Skipped{File: file.Path, Why: "a Nomad job template that " + engine + " must render first"}
+	return document.Skip(file, "a Nomad job template that "+engine+" must render first")
 }
 
 // templateByName names the engine of a file that is called a template and holds a template's marks.
