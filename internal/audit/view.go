@@ -61,6 +61,9 @@ func (p *pass) noteCoverage() {
 	for _, instances := range p.Snapshot.Services {
 		r.Summary.Instances += len(instances)
 	}
+	if len(p.Snapshot.Coverage.Zones) == 0 {
+		r.Fail("the catalog", cmp.Or(p.Snapshot.Coverage.Unreachable, "nothing was read"))
+	}
 	for at := range p.Snapshot.Coverage.Zones {
 		zone := &p.Snapshot.Coverage.Zones[at]
 		if !slices.Contains(r.Datacenters, zone.Datacenter) {

@@ -49,6 +49,8 @@ func (z *Zone) Holds(s Scope) bool {
 // Coverage says what a snapshot can vouch for.
 type Coverage struct {
 	Zones []Zone
+	// Unreachable says why there are no zones.
+	Unreachable string
 	// Verified holds services that were read by name, and of which Consul said that it hid no instance.
 	Verified map[ServiceKey]bool
 	// RemovalIndex holds the index that Consul gave for a service whose removals were confirmed.

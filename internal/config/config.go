@@ -23,8 +23,10 @@ type Config struct {
 
 	Specs []SpecPath `yaml:"specs"`
 	// Vars and VarFiles apply to every spec path.
-	Vars       map[string]string         `yaml:"vars"`
-	VarFiles   []string                  `yaml:"var_files"`
+	Vars     map[string]string `yaml:"vars"`
+	VarFiles []string          `yaml:"var_files"`
+	// FlagVars are from the command line, and beat those of every path.
+	FlagVars   map[string]string         `yaml:"-"`
 	Nomad      bool                      `yaml:"nomad"`
 	Kubernetes spec.KubernetesNamespaces `yaml:"kubernetes"`
 

@@ -47,3 +47,6 @@ func (c Coverage) everyZone(scope catalog.Scope, sees func(catalog.Scope) bool) 
 	}
 	return len(answers) > 0 && !slices.Contains(answers, false)
 }
+
+// Lost reports whether the part of the catalog that f is about could not be read at all.
+func (c Coverage) Lost(f *Finding) bool { return !c.everyZone(f.Scope, c.Catalog.Read) }

@@ -73,8 +73,10 @@ type Finding struct {
 	Source    Source         `json:"source,omitzero"`
 	Writer    catalog.Writer `json:"writer"`
 	// Cause is the likely cause of churn, in a few words, where the evidence allows one.
-	Cause      string    `json:"cause,omitempty"`
-	Status     Status    `json:"status,omitempty"`
+	Cause  string `json:"cause,omitempty"`
+	Status Status `json:"status,omitempty"`
+	// Worsened marks an ongoing finding whose severity rose in this run.
+	Worsened   bool      `json:"-"`
 	FirstSeen  time.Time `json:"first_seen"`
 	LastSeen   time.Time `json:"last_seen,omitzero"`
 	ResolvedAt time.Time `json:"resolved_at,omitzero"`

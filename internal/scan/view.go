@@ -41,6 +41,9 @@ func (c *Client) Snapshot(ctx context.Context, scope Scope) (*catalog.Snapshot, 
 func (v *View) Refresh(ctx context.Context) error {
 	found, err := v.client.discover(ctx, v.scope)
 	if err != nil {
+		v.mu.Lock()
+		v.state.Coverage.Unreachable = err.Error()
+		v.mu.Unlock()
 		for _, z := range v.zones {
 			v.lose(ctx, z, err)
 		}
@@ -60,7 +63,7 @@ func (v *View) Refresh(ctx context.Context) error {
 			v.drop(z)
 		}
 	}
-	v.zones = found
+	v.zones, v.state.Coverage.Unreachable = found, ""
 	v.mu.Unlock()
 	_ = each(ctx, found, func(ctx context.Context, z *zone) error {
 		v.resync(ctx, z, false)
@@ -83,6 +86,15 @@ func (v *View) Drain() (*catalog.Snapshot, []catalog.Change) {
 	changes := v.changes
 	v.changes = nil
 	return v.snapshot(), changes
+}
+
+// Changes is Drain for a caller that has no use for the catalog itself.
+func (v *View) Changes() ([]catalog.Change, []catalog.Zone) {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	changes := v.changes
+	v.changes = nil
+	return changes, slices.Clone(v.state.Coverage.Zones)
 }
 
 // Changed fires when the view has moved, its health and coverage included.

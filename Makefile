@@ -1,0 +1,54 @@
+VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
+BUILD := CGO_ENABLED=0 go build -trimpath -ldflags '-s -w -X main.version=$(VERSION)'
+CONSUL := $(if $(CONSUL_BIN),,bin/consul)
+TESTFLAGS ?=
+BENCH ?= .
+
+.PHONY: build install tools demo test lint bench soak generate dist clean
+
+build: ## Build bin/auditor
+	@$(BUILD) -o bin/auditor ./cmd/auditor
+
+install: ## Install auditor into GOBIN
+	$(subst go build,go install,$(BUILD)) ./cmd/auditor
+
+tools: bin/consul ## Build the Consul that the tests run against
+
+bin/consul: tools/consul/go.mod tools/consul/go.sum
+	@echo "Building Consul 1.14.11 from source. This takes a few minutes, once." >&2
+	@cd tools/consul && CGO_ENABLED=0 go build -o ../../bin/consul github.com/hashicorp/consul
+	@touch $@
+
+demo: $(CONSUL) build ## Audit a throwaway Consul that has drift and churn
+	@go run ./tools/demo
+
+test: $(CONSUL) ## Run the tests, against a real Consul
+	go test -timeout 40m -p 2 $(TESTFLAGS) ./...
+
+lint: ## Needs golangci-lint on PATH
+	go vet ./...
+	golangci-lint run ./...
+
+bench: $(CONSUL) build ## Time whole commands beside their baselines; BENCH=Scan picks some
+	go test -run '^$$' -bench '$(BENCH)' -benchtime 1x -timeout 60m ./tools/bench
+
+soak: $(CONSUL) build ## Run serve under churn for 20 minutes
+	go test -run '^$$' -bench Soak -benchtime 1x -timeout 30m ./tools/bench -soak 20m
+
+generate: ## Rewrite the rules page and the JSON Schemas
+	go run ./tools/generate
+
+dist: ## Build archives and checksums in dist/
+	rm -rf dist
+	set -e; for os in linux darwin; do for arch in amd64 arm64; do \
+		name=auditor_$(VERSION)_$${os}_$$arch; \
+		GOOS=$$os GOARCH=$$arch $(BUILD) -o dist/$$name/auditor ./cmd/auditor; \
+		cp -R LICENSE README.md CHANGELOG.md configs deploy docs dist/$$name/; \
+		find dist/$$name -name '*.go' -delete; \
+		tar -C dist -czf dist/$$name.tar.gz $$name; \
+		rm -r dist/$$name; \
+	done; done
+	cd dist && $(if $(shell command -v sha256sum),sha256sum,shasum -a 256) *.tar.gz > SHA256SUMS
+
+clean:
+	rm -rf dist bin/auditor bin/demo

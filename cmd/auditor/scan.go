@@ -1,0 +1,76 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"consul-auditor/internal/finding"
+	"consul-auditor/internal/pipeline"
+	"consul-auditor/internal/report"
+)
+
+// maxFailuresTold are repeated on standard error. The report has them all.
+const maxFailuresTold = 10
+
+func newScan() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "scan",
+		Short: "Audit the catalog once",
+		Long: `Audit the catalog once: drift from the specs, churn since earlier scans or during
+--watch, and the faults that need no spec.
+
+Slack is told when AUDITOR_SLACK_WEBHOOK_URL is set, or AUDITOR_SLACK_TOKEN
+with AUDITOR_SLACK_CHANNEL.`,
+		Example: `  auditor scan --spec services.yaml
+  auditor scan --spec . --watch 2m --output report.html
+  auditor scan --nomad --format json
+  terraform show -json | auditor scan --spec -`,
+		Args: cobra.NoArgs,
+	}
+	load := withSettings(cmd, auditFlags, formatFlag("table, json, html or markdown"), func(f *pflag.FlagSet, s *settings) {
+		f.Var((*duration)(&s.Watch), "watch", "follow the catalog this long first, to measure churn")
+		f.StringVar(&s.FailOn, "fail-on", s.FailOn, "exit with 1 from this `severity`: error, warning, info or never")
+		f.BoolVarP(&s.Quiet, "quiet", "q", s.Quiet, "print nothing unless a finding opened or resolved, or the audit failed")
+	})
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		s, err := load()
+		if err != nil {
+			return err
+		}
+		failsAt, fails := s.FailsAt()
+		newsFrom := finding.Warning
+		if fails {
+			newsFrom = min(newsFrom, failsAt)
+		}
+		result, err := pipeline.Scan(cmd.Context(), s.options(), func(r *finding.Result) error {
+			if s.Quiet && !pipeline.HasNews(r, newsFrom) {
+				return nil
+			}
+			return report.Write(cmd.OutOrStdout(), s.format(), r, s.reportOptions())
+		})
+		switch {
+		case result != nil && result.Failed():
+			return errors.Join(failures(result), err)
+		case err != nil:
+			return err
+		case fails && slices.ContainsFunc(result.Findings, func(f finding.Finding) bool { return f.Severity >= failsAt }):
+			return exitCode(exitFindings)
+		}
+		return nil
+	}
+	return cmd
+}
+
+func failures(r *finding.Result) error {
+	var errs []error
+	for _, u := range r.Unchecked {
+		if u.Failure && len(errs) < maxFailuresTold {
+			errs = append(errs, fmt.Errorf("not checked: %s: %s", report.Printable(u.What), report.Printable(u.Why)))
+		}
+	}
+	return errors.Join(errs...)
+}

@@ -1,0 +1,125 @@
+// Package rulebook shows the table of rules: in a terminal, as JSON, and as the manual's page.
+package rulebook
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"strings"
+	"time"
+
+	"github.com/mitchellh/go-wordwrap"
+
+	"consul-auditor/internal/audit"
+	"consul-auditor/internal/finding"
+	"consul-auditor/internal/report"
+)
+
+const (
+	width = 80
+	// summaryColumn is where a summary starts in the list.
+	summaryColumn = 31
+
+	pageIntroduction = `# Rules
+
+<!-- Generated from the rule table by "make generate". -->
+
+` + "`auditor rules ID`" + ` prints a rule's section. Severities, thresholds and windows can be changed, and findings waived, in the [config file](configuration.md#rules-and-waivers).
+
+| Rule | Default | Fires when |
+| --- | --- | --- |
+`
+)
+
+var (
+	errFormat = errors.New("--format must be table, json or markdown")
+	needs     = map[audit.Basis]string{
+		audit.OnSpecs: "specs", audit.OnChanges: "--watch, serve or earlier scans", audit.OnMetrics: "--watch or serve, and agent:read", audit.OnCatalog: "no spec",
+	}
+)
+
+type entry struct {
+	ID          string           `json:"id"`
+	Severity    finding.Severity `json:"severity"`
+	Summary     string           `json:"summary"`
+	Explanation string           `json:"explanation"`
+	Threshold   int              `json:"threshold,omitempty"`
+	Window      string           `json:"window,omitempty"`
+}
+
+func entryOf(rule audit.Rule) entry {
+	return entry{rule.ID, rule.Severity, summary(rule), rule.Explanation, rule.Threshold, brief(rule.Window)}
+}
+
+func summary(rule audit.Rule) string { return strings.TrimSuffix(rule.Summary, ".") }
+
+func brief(d time.Duration) string {
+	if d == 0 {
+		return ""
+	}
+	return strings.NewReplacer("h0m0s", "h", "m0s", "m").Replace(d.String())
+}
+
+func facts(rule audit.Rule) string {
+	text := "Severity: " + rule.Severity.String() + "."
+	if rule.Threshold > 0 {
+		text += fmt.Sprintf(" Threshold: %d.", rule.Threshold)
+	}
+	if rule.Window > 0 {
+		text += " Window: " + brief(rule.Window) + "."
+	}
+	return text + " Needs " + needs[rule.Basis] + "."
+}
+
+// List writes all the rules. As Markdown it is the manual's page.
+func List(w io.Writer, format report.Format, rules []audit.Rule) error {
+	var text strings.Builder
+	switch format {
+	case report.JSON:
+		var entries []entry
+		for _, rule := range rules {
+			entries = append(entries, entryOf(rule))
+		}
+		return json.NewEncoder(w).Encode(entries)
+	case report.Table:
+		for _, rule := range rules {
+			wrapped := wordwrap.WrapString(summary(rule), width-summaryColumn)
+			fmt.Fprintf(&text, "%-21s %-8s %s\n", rule.ID, rule.Severity, strings.ReplaceAll(wrapped, "\n", "\n"+strings.Repeat(" ", summaryColumn)))
+		}
+		text.WriteString("\nauditor rules ID explains one.\n")
+	case report.Markdown:
+		text.WriteString(pageIntroduction)
+		for _, rule := range rules {
+			fmt.Fprintf(&text, "| [`%s`](#%[1]s) | %s | %s |\n", rule.ID, rule.Severity, markdown(summary(rule)))
+		}
+		for _, rule := range rules {
+			text.WriteString("\n" + section(rule))
+		}
+	default:
+		return errFormat
+	}
+	_, err := io.WriteString(w, text.String())
+	return err
+}
+
+// Explain writes one rule in full.
+func Explain(w io.Writer, format report.Format, rule audit.Rule) (err error) {
+	switch format {
+	case report.JSON:
+		err = json.NewEncoder(w).Encode(entryOf(rule))
+	case report.Table:
+		_, err = fmt.Fprintln(w, wordwrap.WrapString(rule.ID+": "+summary(rule)+"\n"+facts(rule)+"\n\n"+rule.Explanation, width))
+	case report.Markdown:
+		_, err = io.WriteString(w, section(rule))
+	default:
+		err = errFormat
+	}
+	return err
+}
+
+func section(rule audit.Rule) string {
+	return "## " + rule.ID + "\n\n" + markdown(summary(rule)+". "+facts(rule)+"\n\n"+rule.Explanation) + "\n"
+}
+
+var markdown = strings.NewReplacer("$", `\$`, "<", `\<`, "*", `\*`).Replace
