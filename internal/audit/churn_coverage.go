@@ -93,7 +93,8 @@ func (p *pass) outOfReach(rule string, set RuleSettings) string {
 	if p.watchedSince(start) > 0 {
 		return ""
 	}
-	if len(looks) < 2 {
+	// An earlier scan may be too old to be among the looks, and show only in what has changed since.
+	if len(looks) < 2 && !slices.ContainsFunc(p.history().all, func(c catalog.Change) bool { return !seenLive(&c) }) {
 		return "first scan, and no --watch"
 	}
 	apart := set.Window
@@ -102,10 +103,10 @@ func (p *pass) outOfReach(rule string, set RuleSettings) string {
 		apart = shortLife / 2
 	}
 	chances := 0
-	for n, look := range looks[1:] {
-		previous := looks[n].To
+	for n := 1; n < len(looks); n++ {
+		look, previous := looks[n], looks[n-1].To
 		lost := slices.ContainsFunc(p.history().gaps, func(gap *catalog.Change) bool {
-			return !gap.Since.IsZero() && gap.Since.Before(look.From) && gap.Time.After(previous)
+			return p.breaksRecord(gap) && gap.Time.After(previous) && (earliestTime(gap).Before(look.From) || gap.Time.Equal(look.From))
 		})
 		if !previous.Before(start) && look.From.Sub(previous) <= apart && !lost {
 			chances++
@@ -128,11 +129,16 @@ func (p *pass) sayChurnChecked(start time.Time) {
 		p.checked(fmt.Sprintf("churn over %d scans in %s", len(looks), roughly(min(p.Now.Sub(start), p.Now.Sub(looks[0].From)))))
 	}
 	for _, gap := range slices.Backward(p.history().gaps) {
-		if !gap.Since.IsZero() && gap.Time.After(start) {
-			p.unchecked("changes in the "+roughly(gap.Time.Sub(gap.Since))+" before "+gap.Time.UTC().Format("15:04:05 UTC"), gap.Why)
+		if p.breaksRecord(gap) && gap.Time.After(start) {
+			p.unchecked("changes in a gap until "+gap.Time.UTC().Format("15:04:05 UTC"), gap.Why)
 			return
 		}
 	}
+}
+
+// breaksRecord tells a gap from the mark that starts the record.
+func (p *pass) breaksRecord(gap *catalog.Change) bool {
+	return !gap.Since.IsZero() || gap.Time.Sub(p.Memory.Looks[0].From) > time.Millisecond
 }
 
 // holdUnwatched keeps open the churn findings that may have gone on unseen: in a gap, or between the last look
@@ -147,12 +153,13 @@ func (p *pass) holdUnwatched() {
 		if !slices.Contains([]string{flappingID, rewriteChurnID, instanceChurnID, massRemovalID}, f.Rule) {
 			continue
 		}
+		start := p.Now.Add(-p.churnSettings(f.Rule).Window)
 		uncounted := func(t *trail) bool {
 			return slices.ContainsFunc(t.changes, func(c *catalog.Change) bool {
-				return !seenLive(c) && c.Time.After(lookStart) && (c.Type == catalog.Changed) == (f.Rule == rewriteChurnID)
+				return !seenLive(c) && c.Time.After(lookStart) && c.Time.After(start) && (c.Type == catalog.Changed) == (f.Rule == rewriteChurnID)
 			})
 		}
-		if h.gapSince(f.Scope, p.Now.Add(-p.churnSettings(f.Rule).Window)) || slices.ContainsFunc(h.trailsOf(&f), uncounted) {
+		if h.gapSince(f.Scope, start) || slices.ContainsFunc(h.trailsOf(&f), uncounted) {
 			p.hold(id)
 		}
 	}

@@ -41,10 +41,7 @@ func findDoomedRegistrations(p *pass, _ RuleSettings) []finding.Finding {
 		}
 	}
 	for _, s := range p.services {
-		for _, i := range s.instances {
-			if !p.pastItsAgent(i) {
-				continue
-			}
+		for _, i := range p.pastTheirAgents(s) {
 			if key := (trailKey{ServiceKey: s.ServiceKey, node: i.Node, id: i.ID}); flapping[key] == nil && !p.hasLasted(key) {
 				sighting := &catalog.Change{Scope: i.Scope, Node: i.Node, Writer: p.Snapshot.Writer(i)}
 				doomed = append(doomed, &trail{key, []*catalog.Change{sighting}})
@@ -113,17 +110,20 @@ func (p *pass) crowdedNodes(doomed []*trail) map[*trail]bool {
 	return crowded
 }
 
-// pastItsAgent reports whether the instance bears the marks of a catalog writer, on a node with a running agent.
-func (p *pass) pastItsAgent(i *catalog.Instance) bool {
-	if i.Meta["external-source"] == "" {
-		return false
+// pastTheirAgents lists the instances that bear the marks of a catalog writer, on nodes with a running agent.
+func (p *pass) pastTheirAgents(s *service) []*catalog.Instance {
+	var past []*catalog.Instance
+	for alike := range runsOf(s.instances, sameMetaMap) {
+		if writer := catalog.WriterOf(alike[0], nil); writer != catalog.WriterTerraform && (writer != catalog.WriterK8sSync || alike[0].Meta["external-k8s-ns"] == "") {
+			continue
+		}
+		for _, i := range alike {
+			if node := p.Snapshot.Nodes[i.NodeKey()]; node.HasAgent() && !node.AgentFailed() {
+				past = append(past, i)
+			}
+		}
 	}
-	writer := catalog.WriterOf(i, nil)
-	if writer != catalog.WriterTerraform && (writer != catalog.WriterK8sSync || i.Meta["external-k8s-ns"] == "") {
-		return false
-	}
-	node := p.Snapshot.Nodes[i.NodeKey()]
-	return node.HasAgent() && !node.AgentFailed()
+	return past
 }
 
 // hasLasted reports whether a live instance is known to have been there, unbroken, since a look long enough ago.

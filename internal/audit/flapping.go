@@ -31,6 +31,8 @@ type flapper struct {
 	returns, removals []*catalog.Change
 }
 
+func (f *flapper) lastReturn() *catalog.Change { return f.returns[len(f.returns)-1] }
+
 // flapGroup is what flaps for one cause, and so is one finding.
 type flapGroup struct {
 	cause    flapCause

@@ -1,7 +1,6 @@
 package audit
 
 import (
-	"math"
 	"slices"
 	"time"
 
@@ -78,8 +77,8 @@ func (p *pass) renamedNodes(flappers []*flapper, start time.Time, threshold int)
 // nodeEvidence is what else happened on a node whose instances flap.
 type nodeEvidence struct {
 	key catalog.NodeKey
-	// rewrites are the times at which the node's own entry was written.
-	rewrites []time.Time
+	// rewrites are the writes to the node's own entry that were watched.
+	rewrites []*catalog.Change
 	// contested is true if its ID or address went back and forth.
 	contested bool
 	// absences are those of its instances that came back, in order of removal.
@@ -96,7 +95,7 @@ func (p *pass) evidenceOn(node catalog.NodeKey, start time.Time) *nodeEvidence {
 	if t := h.byKey[nodeTrailKey(node)]; t != nil {
 		for _, c := range t.from(start) {
 			if c.Type == catalog.Changed && seenLive(c) {
-				e.rewrites = append(e.rewrites, c.Time)
+				e.rewrites = append(e.rewrites, c)
 			}
 		}
 		e.contested = slices.ContainsFunc(needlessWrites(t.from(start)), func(c *catalog.Change) bool {
@@ -140,20 +139,30 @@ func (p *pass) diagnose(flappers []*flapper, start time.Time) []*flapGroup {
 			groups = append(groups, &flapGroup{cause: cause, flappers: same})
 			continue
 		}
-		first := len(groups)
-		for _, f := range same {
-			at := slices.IndexFunc(groups[first:], func(g *flapGroup) bool { return inStep(g.flappers[0], f) })
-			if at < 0 {
-				at, groups = len(groups)-first, append(groups, &flapGroup{cause: cause})
-			}
-			groups[first+at].flappers = append(groups[first+at].flappers, f)
+		groups = append(groups, groupInStep(same, cause)...)
+	}
+	return groups
+}
+
+// groupInStep parts flappers whose cause need not be a shared one. Those that go together last returned at about
+// the same time, so each is held against only the few groups before it.
+func groupInStep(flappers []*flapper, cause flapCause) []*flapGroup {
+	const nearby = 16
+	slices.SortStableFunc(flappers, func(a, b *flapper) int { return a.lastReturn().Time.Compare(b.lastReturn().Time) })
+	var groups []*flapGroup
+	for _, f := range flappers {
+		recent := groups[max(0, len(groups)-nearby):]
+		if at := slices.IndexFunc(recent, func(g *flapGroup) bool { return inStep(g.flappers[0], f) }); at >= 0 {
+			recent[at].flappers = append(recent[at].flappers, f)
+		} else {
+			groups = append(groups, &flapGroup{cause: cause, flappers: []*flapper{f}})
 		}
 	}
 	return groups
 }
 
 func (p *pass) causeOf(f *flapper, e *nodeEvidence) flapCause {
-	last := f.returns[len(f.returns)-1]
+	last := f.lastReturn()
 	hasAgent, takesTurns := last.NodeID != "", e.takesTurns(f)
 	switch {
 	case hasAgent && e.contested:
@@ -168,7 +177,7 @@ func (p *pass) causeOf(f *flapper, e *nodeEvidence) flapCause {
 		return twoCatalogSyncs
 	case hasAgent && takesTurns:
 		return twoAgentsOneName
-	case hasAgent && f.mostRemovals(func(c *catalog.Change) bool { return anyTimeNear(e.rewrites, c.Time, sameMoment) }):
+	case hasAgent && f.mostRemovals(func(c *catalog.Change) bool { return len(changesNear(e.rewrites, c.Time, sameMoment)) > 0 }):
 		// The leader renames the node and back within milliseconds, which shows only as a write to it.
 		return twoAgentsOneID
 	case f.mostRemovals(func(c *catalog.Change) bool { return c.Health == catalog.Critical }):
@@ -204,88 +213,4 @@ func (p *pass) nomadCause(f *flapper, e *nodeEvidence, takesTurns bool) flapCaus
 		return unknownFlapCause
 	}
 	return restartLoop
-}
-
-// takesTurns reports whether the flapper mostly returns just as another instance is removed, which then stays away.
-func (e *nodeEvidence) takesTurns(f *flapper) bool {
-	slack := f.slack()
-	// The other's last absence has not ended, so the last return cannot be matched.
-	return mostOf(f.returns[:len(f.returns)-1], func(c *catalog.Change) bool {
-		at, _ := slices.BinarySearchFunc(e.absences, c.Time.Add(-slack), func(a absence, t time.Time) int { return a.from.Compare(t) })
-		for _, a := range e.absences[at:] {
-			if a.from.Sub(c.Time) > slack {
-				break
-			}
-			if a.id != f.id && a.to.Sub(c.Time) > slack && f.removedNear(a.to, slack) {
-				return true
-			}
-		}
-		return false
-	})
-}
-
-func (f *flapper) removedNear(t time.Time, slack time.Duration) bool {
-	at, _ := slices.BinarySearchFunc(f.changes, t.Add(-slack), func(c *catalog.Change, t time.Time) int { return c.Time.Compare(t) })
-	for _, c := range f.changes[at:] {
-		if c.Type == catalog.Deregistered {
-			return c.Time.Sub(t) <= slack
-		}
-	}
-	return false
-}
-
-// slack is how close another event must be to one of the flapper's to be no coincidence.
-func (f *flapper) slack() time.Duration {
-	span := f.returns[len(f.returns)-1].Time.Sub(f.returns[0].Time)
-	return min(sameMoment, span/time.Duration(8*len(f.returns)))
-}
-
-// inStep reports whether two flappers on one node go together: as parts of one allocation, or by their timing.
-func inStep(a, b *flapper) bool {
-	if isNomadTask(a.id) && catalog.AllocationID(a.id) == catalog.AllocationID(b.id) {
-		return true
-	}
-	follows := func(a, b *flapper) bool {
-		slack := a.slack()
-		return mostOf(a.returns, func(c *catalog.Change) bool {
-			at, _ := slices.BinarySearchFunc(b.returns, c.Time.Add(-slack), func(c *catalog.Change, t time.Time) int { return c.Time.Compare(t) })
-			return at < len(b.returns) && b.returns[at].Time.Sub(c.Time) <= slack
-		})
-	}
-	return follows(a, b) && follows(b, a)
-}
-
-// keepsAntiEntropyTime reports whether the removals come as an agent's full syncs do: at random, one to two
-// minutes apart, and a minute more for each doubling of the cluster past 128 nodes. Timers and restart loops
-// keep steadier time.
-func (f *flapper) keepsAntiEntropyTime(nodes int) bool {
-	var removals tally
-	removals.add(slices.DeleteFunc(slices.Clone(f.removals), func(c *catalog.Change) bool { return c == nil }))
-	apart := removals.watched
-	if len(apart) < 2 {
-		return false
-	}
-	scale := time.Duration(math.Ceil(math.Log2(max(float64(nodes)/128, 1)))) + 1
-	shortest := slices.Min(apart)
-	return shortest > time.Minute-sameMoment && shortest < time.Minute+scale*time.Minute+sameMoment && slices.Max(apart)-shortest > 2*sameMoment
-}
-
-func (f *flapper) mostRemovals(test func(*catalog.Change) bool) bool {
-	return mostOf(f.removals, func(c *catalog.Change) bool { return c != nil && test(c) })
-}
-
-// mostOf reports whether there are items, and two thirds or more of them pass the test.
-func mostOf[T any](items []T, test func(T) bool) bool {
-	passed := 0
-	for _, item := range items {
-		if test(item) {
-			passed++
-		}
-	}
-	return passed > 0 && 3*passed >= 2*len(items)
-}
-
-func anyTimeNear(sorted []time.Time, t time.Time, slack time.Duration) bool {
-	at, _ := slices.BinarySearchFunc(sorted, t.Add(-slack), time.Time.Compare)
-	return at < len(sorted) && sorted[at].Sub(t) <= slack
 }

@@ -87,6 +87,26 @@ func TestFlappingAndItsTwins(t *testing.T) {
 		{"two catalog syncs", "flapping node k8s-sync (two catalog syncs on one node name)", func(c *simCluster) {
 			c.flap(3, 30*s, s, synced("web"), synced("api"))
 		}},
+		{"a node that is rewritten at each removal", "flapping node a1 (two agents with one node ID)", func(c *simCluster) {
+			for n := range uint64(4) {
+				c.put(web)
+				c.wait(40 * s)
+				node := c.nodes["a1"]
+				node.Modify = 100 + n
+				c.nodes["a1"] = node
+				c.remove(web)
+				c.wait(20 * s)
+			}
+		}},
+		{"a node whose address alternates", "flapping node a1 (two agents with one node name)", func(c *simCluster) {
+			for n := range uint64(3) {
+				node := c.nodes["a1"]
+				node.Address, node.Modify = fmt.Sprint("10.0.0.", n%2), 100+n
+				c.nodes["a1"] = node
+				c.wait(20 * s)
+				c.flap(1, 20*s, 0, web)
+			}
+		}},
 		{"a node that comes and goes", "flapping node a1 (a node that keeps leaving the catalog)", func(c *simCluster) {
 			for range 4 {
 				c.agent("a1", catalog.Passing)
@@ -169,7 +189,6 @@ func TestEachRecordedChurnIsOneFindingWithItsCause(t *testing.T) {
 			replayRecording(t, c, tc.recording, tc.lag, tc.meta, tc.others...)
 			f := wantVerdict(t, c.audit(), tc.want)
 			wantCountAndWords(t, f, tc.count, "at least", tc.period)
-			t.Log(f.Message)
 		})
 	}
 }

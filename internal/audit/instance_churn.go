@@ -92,11 +92,11 @@ func (p *pass) longestLine(trails []*trail, start time.Time, kindOf func(*trail)
 	for _, old := range ended {
 		removal := old.last()
 		// A crash is followed by its replacement. One that comes well before is a deploy or scaling.
-		prompt := min(max(removal.Time.Sub(old.arrival.Time)/4, 250*time.Millisecond), 15*time.Second)
+		prompt := min(removal.Time.Sub(old.arrival.Time)/4, 15*time.Second)
 		for len(arrivals) > 0 && (removal.Time.Sub(arrivals[0].arrival.Time) > prompt || !arrivals[0].arrival.Time.After(old.arrival.Time)) {
 			arrivals = arrivals[1:]
 		}
-		wait := prompt
+		wait := max(prompt, 250*time.Millisecond)
 		if removal.Health == catalog.Critical || kindOf(old.trail) == lastingJob {
 			wait = shortLife
 		}

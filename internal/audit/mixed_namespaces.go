@@ -22,7 +22,7 @@ Give the services different names, or map each namespace to a Consul namespace o
 }
 
 func findMixedNamespaces(p *pass, s *service) []finding.Finding {
-	if len(s.instances) < 2 {
+	if p.Specs.Allocations == nil && !slices.ContainsFunc(s.instances, func(i *catalog.Instance) bool { return i.Proxy != nil || !sameMetaMap(i, s.instances[0]) }) {
 		return nil
 	}
 	f := p.mixedIn(s, "Kubernetes", func(i *catalog.Instance) string { return cmp.Or(i.Meta["k8s-namespace"], i.Meta["external-k8s-ns"]) })

@@ -2,7 +2,6 @@ package audit
 
 import (
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -33,19 +32,31 @@ type routing struct {
 	routers map[string][]string
 }
 
+const (
+	traefikPrefix = "traefik."
+	fabioPrefix   = "urlprefix-"
+)
+
+// routedAlike reports whether two instances have the same routing tags in the same places.
+func routedAlike(a, b *catalog.Instance) bool {
+	routes := func(tag string) bool {
+		return strings.HasPrefix(tag, traefikPrefix) || strings.HasPrefix(tag, fabioPrefix)
+	}
+	return a.Kind == b.Kind && (sameTagSlice(a, b) || slices.EqualFunc(a.Tags, b.Tags, func(x, y string) bool { return x == y || !routes(x) && !routes(y) }))
+}
+
 func routingOf(tags []string) routing {
-	const prefix = "traefik."
 	var r routing
 	var traefik []string
 	var disabled, overMesh bool
 	for _, tag := range tags {
-		if strings.HasPrefix(tag, "urlprefix-") {
+		if strings.HasPrefix(tag, fabioPrefix) {
 			r.exposing = append(r.exposing, tag)
 		}
-		if !strings.HasPrefix(tag, prefix) {
+		if !strings.HasPrefix(tag, traefikPrefix) {
 			continue
 		}
-		key, value, _ := strings.Cut(tag[len(prefix):], "=")
+		key, value, _ := strings.Cut(tag[len(traefikPrefix):], "=")
 		key = strings.ToLower(key)
 		switch parts := strings.SplitN(key, ".", 4); {
 		case key == "enable":
@@ -57,7 +68,7 @@ func routingOf(tags []string) routing {
 				r.routers = map[string][]string{}
 			}
 			name := strings.Join(parts[:3], ".")
-			r.routers[name], traefik = append(r.routers[name], prefix+key+"="+value), append(traefik, tag)
+			r.routers[name], traefik = append(r.routers[name], traefikPrefix+key+"="+value), append(traefik, tag)
 			slices.Sort(r.routers[name])
 		}
 	}
@@ -80,13 +91,8 @@ func findRoutingConflicts(p *pass, _ RuleSettings) []finding.Finding {
 	routers := map[catalog.ServiceKey][]routerDefinition{}
 	for _, s := range p.services {
 		var inherited []*catalog.Instance
-		for rest := s.instances; len(rest) > 0; {
-			n := 1
-			for n < len(rest) && sameTagList(rest[n].Tags, rest[0].Tags) {
-				n++
-			}
-			alike, r := rest[:n], routingOf(rest[0].Tags)
-			rest = rest[n:]
+		for alike := range runsOf(s.instances, routedAlike) {
+			r := routingOf(alike[0].Tags)
 			if alike[0].Kind == catalog.KindSidecar {
 				inherited = append(inherited, p.inheritors(alike, r.exposing)...)
 			} else if len(r.routers) > 0 && slices.ContainsFunc(alike, p.inService) {
@@ -105,8 +111,8 @@ func findRoutingConflicts(p *pass, _ RuleSettings) []finding.Finding {
 			found = append(found, f)
 		}
 	}
-	for _, key := range slices.SortedFunc(maps.Keys(routers), catalog.ServiceKey.Compare) {
-		found = append(found, p.routerConflict(key.Name, routers[key])...)
+	for key, definitions := range routers {
+		found = append(found, p.routerConflict(key.Name, definitions)...)
 	}
 	return found
 }
@@ -139,7 +145,7 @@ func (p *pass) routerConflict(router string, definitions []routerDefinition) []f
 		instances = append(instances, d.instances...)
 	}
 	f := p.about(instances...)
-	f.Field, f.Expected, f.Actual = "traefik."+router, catalog.List(first.tags), catalog.List(definitions[other].tags)
+	f.Field, f.Expected, f.Actual = traefikPrefix+router, catalog.List(first.tags), catalog.List(definitions[other].tags)
 	f.Message = fmt.Sprintf("instances of %s define one Traefik router in different ways, so Traefik drops it", firstNames(servicesOfInstances(instances)))
 	f.Advice = "Give each router a name of its own, or make the definitions the same."
 

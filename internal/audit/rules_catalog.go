@@ -1,7 +1,8 @@
 package audit
 
 import (
-	"slices"
+	"iter"
+	"reflect"
 
 	"consul-auditor/internal/catalog"
 )
@@ -26,9 +27,29 @@ var catalogRules = []Rule{
 	caseCollisionRule, sharedNomadAgentRule, doomedRegistrationRule, routingConflictRule, roleCountRule,
 }
 
-// sameTagList is slices.Equal, but quick for the many instances that share one slice.
-func sameTagList(a, b []string) bool {
-	return len(a) == len(b) && (len(a) == 0 || &a[0] == &b[0] || slices.Equal(a, b))
+// sameTagSlice and sameMetaMap report whether two instances share the very same value, as siblings mostly do.
+func sameTagSlice(a, b *catalog.Instance) bool {
+	return len(a.Tags) == len(b.Tags) && (len(a.Tags) == 0 || &a.Tags[0] == &b.Tags[0])
+}
+
+func sameMetaMap(a, b *catalog.Instance) bool {
+	return len(a.Meta)+len(b.Meta) == 0 || reflect.ValueOf(a.Meta).Pointer() == reflect.ValueOf(b.Meta).Pointer()
+}
+
+// runsOf yields each stretch of instances that are alike, so that it is judged once. Most services are one stretch.
+func runsOf(instances []*catalog.Instance, alike func(a, b *catalog.Instance) bool) iter.Seq[[]*catalog.Instance] {
+	return func(yield func([]*catalog.Instance) bool) {
+		for rest := instances; len(rest) > 0; {
+			n := 1
+			for n < len(rest) && alike(rest[0], rest[n]) {
+				n++
+			}
+			if !yield(rest[:n]) {
+				return
+			}
+			rest = rest[n:]
+		}
+	}
 }
 
 // inService reports whether Consul's DNS, and so most clients, would hand the instance out.

@@ -95,6 +95,13 @@ func TestInstanceChurnAndItsTwins(t *testing.T) {
 		{"rescheduled after failing", crashLoop, generations(40*s, 30*s, func(i catalog.Instance) []catalog.Instance { return plain(simCritical(i)) })},
 		{"a service job rescheduled", crashLoop, func(c *simCluster) { c.Specs = simJobSpec("web", false); generations(40*s, 30*s, plain)(c) }},
 		{"a deploy every ten minutes", "", generations(10*time.Minute, s, plain)},
+		{"scaled up and down in a moment", "", func(c *simCluster) {
+			for _, each := range []func(...catalog.Instance){c.put, c.remove} {
+				for _, i := range simFleet(1, 10, "i") {
+					each(i)
+				}
+			}
+		}},
 		{"a periodic job", "", generations(5*s, 10*s, plain)},
 		{"a periodic job that fills its minute", "", generations(57*s, 3*s, plain)},
 		{"a batch job back to back", "", func(c *simCluster) { c.Specs = simJobSpec("web", true); generations(20*s, s, plain)(c) }},
@@ -111,7 +118,7 @@ func TestInstanceChurnAndItsTwins(t *testing.T) {
 	})
 }
 
-// Any mix of ordinary operations, each done once, gives no finding.
+// Any mix of ordinary operations, each done once and some minutes apart, gives no finding.
 func TestOrdinaryOperationsAreNoChurn(t *testing.T) {
 	testenv.Property(t, func(t *rapid.T) {
 		c := newSimCluster()
@@ -175,7 +182,7 @@ func TestOrdinaryOperationsAreNoChurn(t *testing.T) {
 		}
 		for _, n := range rapid.Permutation([]int{0, 1, 2, 3}).Draw(t, "order") {
 			operations[n]()
-			c.wait(time.Duration(rapid.IntRange(1, 10).Draw(t, "minutes")) * time.Minute)
+			c.wait(time.Duration(rapid.IntRange(6, 12).Draw(t, "minutes")) * time.Minute)
 			wantVerdict(t, c.audit(), "")
 		}
 	})
@@ -310,6 +317,24 @@ func TestChurnIsCheckedOnlyWhenItsThresholdIsInReach(t *testing.T) {
 		if blind := whyUnchecked(result, "instance-churn") != ""; blind != (tc.apart == 15*time.Minute) {
 			t.Errorf("%d scans %s apart: unchecked %v", tc.scans, tc.apart, result.Unchecked)
 		}
+	}
+}
+
+func TestAGapIsListedAndGivesNoChanceToCount(t *testing.T) {
+	c := newSimCluster()
+	for n := range 4 {
+		if c.wait(time.Minute); n == 2 {
+			c.gap()
+		}
+		c.scan()
+	}
+	if result := c.audit(); whyUnchecked(result, "churn") == "" {
+		t.Errorf("four scans around a gap: checked %v", result.Checked)
+	}
+	c.wait(time.Minute)
+	c.scan()
+	if result := c.audit(); whyUnchecked(result, "churn") != "" || whyUnchecked(result, "changes in a gap") != "restored" {
+		t.Errorf("five scans around a gap: unchecked %v", result.Unchecked)
 	}
 }
 

@@ -3,7 +3,6 @@ package audit
 import (
 	"fmt"
 	"maps"
-	"reflect"
 	"regexp"
 	"slices"
 	"strings"
@@ -40,16 +39,12 @@ func holdsVariable(text string, tags []string) bool {
 
 func findUnexpandedVariables(p *pass, s *service) []finding.Finding {
 	var holders map[string][]*catalog.Instance
-	var fields []string
-	for n, i := range s.instances {
-		if n == 0 || !sharesTagsAndMeta(i, s.instances[n-1]) {
-			fields = fieldsWithVariables(i)
-		}
-		for _, field := range fields {
+	for alike := range runsOf(s.instances, func(a, b *catalog.Instance) bool { return sameTagSlice(a, b) && sameMetaMap(a, b) }) {
+		for _, field := range fieldsWithVariables(alike[0]) {
 			if holders == nil {
 				holders = map[string][]*catalog.Instance{}
 			}
-			holders[field] = append(holders[field], i)
+			holders[field] = append(holders[field], alike...)
 		}
 	}
 	if holders == nil {
@@ -70,10 +65,6 @@ func findUnexpandedVariables(p *pass, s *service) []finding.Finding {
 		found = append(found, f)
 	}
 	return found
-}
-
-func sharesTagsAndMeta(a, b *catalog.Instance) bool {
-	return reflect.ValueOf(a.Meta).Pointer() == reflect.ValueOf(b.Meta).Pointer() && sameTagList(a.Tags, b.Tags)
 }
 
 func fieldsWithVariables(i *catalog.Instance) []string {
