@@ -156,8 +156,8 @@ func (c *churn) timeline(changes []catalog.Change) {
 		return c.From.Add(length / slots * time.Duration(slot)).Round(time.Second).UTC().Format(layout)
 	}
 	c.Step = age(length / slots)
-	if length/slots < time.Second {
-		c.Step = "less than 1 s"
+	if length/slots < 2*time.Second {
+		c.Step = (length / slots).Round(time.Millisecond).String()
 	}
 	for slot := 0; slot <= slots; slot += slots / 4 {
 		c.Ticks = append(c.Ticks, at(slot))

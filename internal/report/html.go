@@ -55,6 +55,7 @@ var templates = sync.OnceValue(func() *template.Template {
 		"plural":    plural,
 		"stamp":     stamp,
 		"iso":       func(t time.Time) string { return t.UTC().Format(time.RFC3339) },
+		"sentence":  sentence,
 		"unsaid":    unsaid,
 		"clauses":   func(text string) []string { return strings.Split(strings.ReplaceAll(text, ", ", ",\n"), "\n") },
 		"marked":    line.html,
@@ -90,6 +91,15 @@ func (l line) html() template.HTML {
 		}
 	}
 	return template.HTML(b.String() + "</span>")
+}
+
+// sentence starts a finding's message with a capital, unless its first word may be a name, whose case matters.
+func sentence(f *finding.Finding) string {
+	word, _, _ := strings.Cut(f.Message, " ")
+	if word == "" || strings.ContainsFunc(word, func(r rune) bool { return r < 'a' || r > 'z' }) || slices.Contains([]string{f.Service, f.Node, f.Field}, word) {
+		return Printable(f.Message)
+	}
+	return Printable(strings.ToUpper(word[:1]) + f.Message[1:])
 }
 
 // page is what the report's template draws.

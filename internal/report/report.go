@@ -88,7 +88,7 @@ func WriteFile(path string, r *finding.Result, o Options) error {
 	if err != nil {
 		return err
 	}
-	o.Width, o.Color = 0, false // They describe the terminal.
+	o.Color = false
 	if err := replaceFile(path, format, r, o); err != nil {
 		return fmt.Errorf("write report %s: %w", path, err)
 	}

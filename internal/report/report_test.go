@@ -73,14 +73,24 @@ func TestChurnValuesAreNotCalledExpected(t *testing.T) {
 	mustSay(t, draw(t, Table, r, Options{}), "before 80", "after 81")
 }
 
+func TestSentenceKeepsTheCaseOfNames(t *testing.T) {
+	for message, want := range map[string]string{
+		"the tags differ": "The tags differ", "web is gone": "web is gone", `"api" is gone`: `"api" is gone`, "meta.team differs": "meta.team differs", "": "",
+	} {
+		if got := sentence(&finding.Finding{Service: "web", Message: message}); got != want {
+			t.Errorf("%q became %q", message, got)
+		}
+	}
+}
+
 func TestWriteFile(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "new", "folder", "report.txt")
 	for _, r := range []*finding.Result{reporttest.Clean(), reporttest.Typical()} {
-		if err := WriteFile(path, r, Options{Color: true, Width: 50}); err != nil {
+		if err := WriteFile(path, r, Options{Color: true}); err != nil {
 			t.Fatal(err)
 		}
 		if got, _ := os.ReadFile(path); string(got) != draw(t, Table, r, Options{}) {
-			t.Errorf("the file depends on the terminal:\n%s", got)
+			t.Errorf("the file is not the table without colour:\n%s", got)
 		}
 		if info, _ := os.Stat(path); info.Mode().Perm() != 0o600 {
 			t.Errorf("mode %v", info.Mode())

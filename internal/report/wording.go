@@ -152,7 +152,7 @@ type row struct {
 func (lim limits) values(f *finding.Finding) []row {
 	expected, actual := f.Expected.Kind != catalog.AbsentValue, f.Actual.Kind != catalog.AbsentValue
 	switch {
-	case !expected && !actual:
+	case !expected && (!actual || f.Field == ""): // A lone value of no field would be a riddle.
 		return nil
 	case !expected && f.Source.File == "":
 		return []row{{"actual", lim.value(f.Actual)}}

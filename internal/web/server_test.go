@@ -106,7 +106,7 @@ func TestRoutes(t *testing.T) {
 	}
 
 	latest.Store(reporttest.Incomplete())
-	get(t, url).must(t, http.StatusOK, "Incomplete audit", "This view is 17 min old")
+	get(t, url).must(t, http.StatusOK, "Incomplete audit", "This view is 17m old")
 }
 
 func TestWhoMayRead(t *testing.T) {
