@@ -3,6 +3,7 @@ package consulfile
 
 import (
 	"bytes"
+	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
@@ -17,6 +18,13 @@ import (
 var agentKeys = []string{
 	"node_name", "retry_join", "bootstrap_expect", "client_addr", "ui_config", "primary_datacenter", "auto_config",
 	"auto_encrypt", "config_entries", "enable_central_service_config", "enable_local_script_checks", "enable_script_checks",
+}
+
+// commonKeys may stand beside a service in an agent's configuration, but other programs have them too.
+var commonKeys = []string{
+	"check", "checks", "datacenter", "data_dir", "server", "bind_addr", "advertise_addr", "addresses", "ports", "log_level", "acl", "connect",
+	"encrypt", "tls", "telemetry", "ui", "node_meta", "partition", "domain", "dns_config", "recursors", "watches", "start_join",
+	"leave_on_terminate", "enable_syslog", "disable_update_check", "limits", "performance",
 }
 
 // foreignKeys are top-level keys of other files that have a "service": Consul-Terraform-Sync's configuration,
@@ -64,24 +72,29 @@ func mayBeOurs(text []byte) bool {
 	return holds("service") || holds("kind") || slices.ContainsFunc(agentKeys, holds)
 }
 
-// opening finds how one of Consul's HCL files declares itself, at the left margin.
+// opening and jsonOpening find how one of Consul's files declares itself: in HCL, at the left margin.
 var opening = sync.OnceValue(func() *regexp.Regexp {
 	return regexp.MustCompile(`(?im)^"?(?:services?"?\s*(?:=\s*)?[{\[]|kind"?\s*=\s*"(?:` + strings.Join(catalog.EntryKinds, "|") + `)")`)
 })
 
+var jsonOpening = sync.OnceValue(func() *regexp.Regexp {
+	return regexp.MustCompile(`(?i)["']services?["']\s*:[\s\[]*\{\s*["']?(?:name|id)\b|["']kind["']\s*:\s*["'](?:` + strings.Join(catalog.EntryKinds, "|") + `)["']`)
+})
+
 // parse reports whether the file is one of Consul's, even if it is broken.
 func parse(f *spec.File) (doc *catalog.Tree, ours bool, err error) {
-	if document.LooksLikeJSON(f.Text) && !bytes.HasPrefix(f.Text, []byte("{{")) && !bytes.HasPrefix(f.Text, []byte("{%")) {
+	if document.LooksLikeJSON(f.Text) || document.Extension(f) == ".json" {
 		doc, err = catalog.ParseTree(f.Text)
-		return doc, isOurs(doc), err
+	} else {
+		doc, err = parseHCL(f.Text)
 	}
-	if doc, err = parseHCL(f.Text); err == nil {
-		return doc, isOurs(doc), nil
+	if ours = isOurs(doc); ours || err == nil || isForeign(doc) {
+		return doc, ours, err
 	}
-	// Scripts and manuals quote definitions, and are none.
-	extension := document.Extension(f)
-	mayBeHCL := f.Named || extension == ".hcl" || strings.Contains(strings.ToLower(f.Path), ".hcl.") || document.NamedAsTemplate(f)
-	return nil, mayBeHCL && opening().Match(f.Text), err
+	// The fault came before anything that tells the file's kind. Scripts and manuals quote definitions, and are none.
+	name := strings.ToLower(filepath.Base(f.Path))
+	mayBeSpec := f.Named || strings.Contains(name, ".hcl") || strings.Contains(name, ".json") || document.NamedAsTemplate(f)
+	return doc, mayBeSpec && (opening().Match(f.Text) || !strings.Contains(name, ".hcl") && jsonOpening().Match(f.Text)), err
 }
 
 type parts struct{ services, entries []*catalog.Tree }
@@ -98,16 +111,21 @@ func findParts(doc *catalog.Tree) parts {
 	return parts{services: slices.Concat(blocks(doc.Get("services")), blocks(doc.Get("service"))), entries: bootstrap}
 }
 
+func isForeign(doc *catalog.Tree) bool {
+	return slices.ContainsFunc(foreignKeys, func(key string) bool { return doc.Get(key) != nil })
+}
+
 func isOurs(doc *catalog.Tree) bool {
 	has := func(key string) bool { return doc.Get(key) != nil }
 	parts := findParts(doc)
 	switch {
 	case len(parts.entries) > 0 || slices.ContainsFunc(agentKeys, has):
 		return true
-	case slices.ContainsFunc(foreignKeys, has):
+	case isForeign(doc):
 		return false
 	}
-	return slices.ContainsFunc(parts.services, isDefinition)
+	otherKey := func(field *catalog.Tree) bool { return !strings.HasPrefix(strings.ToLower(field.Key), "service") }
+	return slices.ContainsFunc(parts.services, isDefinition) && (!slices.ContainsFunc(doc.Items, otherKey) || slices.ContainsFunc(commonKeys, has))
 }
 
 // isDefinition reports whether an object is more like a service definition than like any other "service".

@@ -115,7 +115,7 @@ func TestWhatAFileIs(t *testing.T) {
 		{Path: "variable.hcl", Text: `service { name = "${name}" }`, Want: template},
 		{Path: "bare.hcl", Text: "service {\n name = \"web\"\n port = ${port}\n}", Want: template},
 		{Path: "jinja.json", Text: `{"service": {"name": "web", "port": {{ port }}}}`, Want: template},
-		{Path: "guarded.json.j2", Text: "{% if on %}\n{\n  \"service\": {\"name\": \"web\"}}\n{% endif %}", Want: "other"},
+		{Path: "guarded.json.j2", Text: "{% if on %}\n{\n  \"service\": {\"name\": \"web\"}}\n{% endif %}", Want: template},
 		{Path: "entry.hcl", Text: "Kind = \"service-defaults\"\nName = \"{{ key \"name\" }}\"", Want: template},
 
 		{Path: "two.hcl", Text: rejected("10-blocks.hcl"), Want: `line 5: a file may hold only one "service"`},
@@ -125,6 +125,8 @@ func TestWhatAFileIs(t *testing.T) {
 		{Path: "typo.hcl", Text: "service {\n name = \"a\"\n prot = 1\n}", Want: `line 3: a service definition has no key "prot"`},
 		{Path: "function.hcl", Text: "service {\n name = \"${a}\"\n tags = concat([])\n}", Want: "line 3: invalid HCL"},
 		{Path: "comma.json", Text: "{\"service\": {\n\"name\": \"a\"\n\"port\": 1}}", Want: "line 3: invalid JSON"},
+		{Path: "early.json", Text: "{\"datacenter\": \"dc1\"\n\"service\": {\"name\": \"a\"}}", Want: "line 2: invalid JSON"},
+		{Path: "comment.json", Text: "// web\n{\"service\": {\"name\": \"a\"}}", Want: "line 1: invalid JSON"},
 		{Path: "cut.json", Text: "{\"Kind\": \"mesh\",\n\"TLS\": {", Want: "line 2: invalid JSON: the document ends too soon"},
 		{Path: "kind.hcl", Text: "Name = \"a\"\nKind = \"service-default\"", Want: `line 2: "service-default" is no kind`},
 		{Path: "unnamed.hcl", Text: `Kind = "service-defaults"`, Want: "line 1: the config entry has no Name"},
@@ -139,6 +141,7 @@ func TestWhatAFileIs(t *testing.T) {
 		{Path: "compose.yaml", Text: "services:\n  web:\n    image: nginx\n", Want: "other"},
 		{Path: "values.json", Text: `{"replicas": 2, "service": {"type": "ClusterIP", "port": 80}}`, Want: "other"},
 		{Path: "package.json", Text: `{"name": "web", "version": "1.0.0", "service": {"name": "web"}}`, Want: "other"},
+		{Path: "event.json", Text: `{"message": "up", "service": {"name": "web"}}`, Want: "other"},
 		{Path: "README.md", Text: "# Web\n\nRegister it:\n```\n" + web + "```\n", Want: "other"},
 	})
 }

@@ -73,8 +73,11 @@ func syntaxError(err error) error {
 	}
 	// What follows a colon or is in quotes is the file's own text, which may be a token.
 	cause, _, _ := strings.Cut(at.Err.Error(), ":")
-	if strings.HasPrefix(cause, "key '") {
+	switch {
+	case strings.HasPrefix(cause, "key '"):
 		cause = "a key needs a value or a block"
+	case cause == "expected":
+		cause = "unexpected text"
 	}
 	return &catalog.TreeError{Line: at.Pos.Line, Message: "invalid HCL: " + cause + " (Consul reads HCL 1, which has no variables or functions)"}
 }

@@ -5,6 +5,7 @@ import (
 	"strconv"
 
 	"consul-auditor/internal/catalog"
+	"consul-auditor/internal/finding"
 	"consul-auditor/internal/spec"
 )
 
@@ -30,6 +31,11 @@ func (b *Builder) Failf(at *catalog.Tree, format string, args ...any) {
 	if b.fault == nil {
 		b.fault = b.file.Errorf(at.Line, format, args...)
 	}
+}
+
+// PassOver lists a part of the file as unchecked.
+func (b *Builder) PassOver(at *catalog.Tree, what, why string) {
+	b.Unchecked = append(b.Unchecked, finding.Unchecked{What: what + " at " + b.file.At(at.Line).String(), Why: why})
 }
 
 // Result gives what was collected. A file that expects nothing is skipped for the given reason.

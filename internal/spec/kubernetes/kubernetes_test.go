@@ -98,6 +98,7 @@ func TestWhatAFileIs(t *testing.T) {
 	documenttest.Outcomes(t, kubernetes.Read, []documenttest.Outcome{
 		{Path: "web.txt", Text: whole, Want: "0 services, 0 nodes, 1 entries"},
 		{Path: "web.json", Text: `{"apiVersion": "consul.hashicorp.com/v1alpha1", "kind": "Mesh", "metadata": {"name": "mesh"}}`, Want: "0 services, 0 nodes, 1 entries"},
+		{Path: "typo.yaml", Text: strings.Replace(whole, "Defaults", "Default", 1), Want: "0 services, 0 nodes, 0 entries, 1 unchecked"},
 		{Path: "pod.yaml", Text: "apiVersion: v1\nkind: Pod\n", Want: "skipped: a Kubernetes manifest without"},
 		{Path: "bare.yaml", Text: head + "metadata:\n  name: {{ .Values.name }}\n", Want: template},
 		{Path: "quoted.yaml", Text: whole + "spec:\n  externalSNI: \"{{ .Values.sni }}\"\n", Want: template},

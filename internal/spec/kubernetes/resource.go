@@ -2,6 +2,7 @@ package kubernetes
 
 import (
 	"cmp"
+	"fmt"
 	"slices"
 	"strings"
 
@@ -32,6 +33,9 @@ var entryKinds = map[string]entryKind{
 	"controlplanerequestlimit": {name: "control-plane-request-limit", global: true},
 }
 
+// otherKinds, like the route filters, become neither a config entry of their own nor a registration.
+var otherKinds = []string{"peeringacceptor", "peeringdialer", "gatewayclassconfig", "gatewaypolicy", "meshservice"}
+
 // controllerMeta is what the controller adds to every entry.
 var controllerMeta = []string{"Meta.external-source", "Meta.consul.hashicorp.com/source-datacenter"}
 
@@ -46,11 +50,13 @@ func (r reader) resource(resource *catalog.Tree) {
 		r.entry(resource, entry)
 		return
 	}
-	switch kind {
-	case "registration":
+	switch {
+	case kind == "registration":
 		r.registration(resource)
-	case "":
+	case kind == "":
 		r.Failf(resource, "the resource has no kind")
+	case !slices.Contains(otherKinds, kind) && !strings.HasSuffix(kind, "filter"):
+		r.PassOver(resource, "a consul-k8s resource", fmt.Sprintf("the auditor does not know the kind %q", resource.Get("kind")))
 	}
 }
 

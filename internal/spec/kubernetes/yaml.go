@@ -1,18 +1,15 @@
 package kubernetes
 
 import (
-	"bytes"
-	"errors"
 	"fmt"
-	"io"
 	"slices"
-	"strconv"
 	"strings"
 
 	"go.yaml.in/yaml/v3"
 
 	"consul-auditor/internal/catalog"
 	"consul-auditor/internal/spec/document"
+	"consul-auditor/internal/yamlfile"
 )
 
 const (
@@ -30,33 +27,18 @@ func parse(text []byte) ([]*catalog.Tree, error) {
 			return []*catalog.Tree{doc}, nil
 		}
 	}
-	var docs []*catalog.Tree
+	roots, err := yamlfile.Documents(text)
+	if err != nil {
+		return nil, &catalog.TreeError{Line: err.Line, Message: "invalid YAML: " + err.Message}
+	}
 	var c yamlConverter
-	for in := yaml.NewDecoder(bytes.NewReader(text)); ; {
-		var node yaml.Node
-		if err := in.Decode(&node); errors.Is(err, io.EOF) {
-			return docs, nil
-		} else if err != nil {
-			return nil, syntaxError(err)
-		}
-		for _, root := range node.Content {
-			docs = append(docs, c.value(root, 1, false))
-		}
-		if c.fault != nil {
+	docs := make([]*catalog.Tree, len(roots))
+	for i, root := range roots {
+		if docs[i] = c.value(root, 1, false); c.fault != nil {
 			return nil, c.fault
 		}
 	}
-}
-
-// syntaxError takes the line out of the library's message, which is the only place that has it.
-func syntaxError(err error) error {
-	message, line := strings.TrimPrefix(err.Error(), "yaml: "), 0
-	if rest, ok := strings.CutPrefix(message, "line "); ok {
-		var number string
-		number, message, _ = strings.Cut(rest, ": ")
-		line, _ = strconv.Atoi(number)
-	}
-	return &catalog.TreeError{Line: line, Message: "invalid YAML: " + message}
+	return docs, nil
 }
 
 type yamlConverter struct {

@@ -25,7 +25,7 @@ func newResource(declared, values, at *catalog.Tree) *resource {
 
 // mark notes that a value, with everything in it, is sensitive.
 func (res *resource) mark(t *catalog.Tree) {
-	if t.Is(catalog.NullTree) {
+	if t.Is(catalog.NullTree) || res.sensitive[t] {
 		return
 	}
 	if res.sensitive == nil {

@@ -7,7 +7,6 @@ import (
 	"strings"
 
 	"consul-auditor/internal/catalog"
-	"consul-auditor/internal/finding"
 	"consul-auditor/internal/spec"
 	"consul-auditor/internal/spec/document"
 )
@@ -54,10 +53,7 @@ func (r reader) named(res *resource, object *catalog.Tree, keys ...string) bool 
 }
 
 func (r reader) unknown(res *resource, key string) {
-	r.Unchecked = append(r.Unchecked, finding.Unchecked{
-		What: fmt.Sprintf("%s (%s)", res.address, r.file.At(res.values.Line)),
-		Why:  "its " + key + " is known only after apply",
-	})
+	r.PassOver(res.values, res.address, "its "+key+" is known only after apply")
 }
 
 func (r reader) service(res *resource, def, id *catalog.Tree) *spec.Service {
@@ -115,6 +111,10 @@ func (r reader) entry(res *resource, kind string, body []*catalog.Tree) *spec.En
 
 func (r reader) genericEntry(res *resource) {
 	kind, config := r.Text(res.values.Get("kind")), res.values.Get("config_json")
+	if !slices.Contains(catalog.EntryKinds, kind) {
+		r.PassOver(res.values, res.kind, fmt.Sprintf("the auditor does not read config entries of the kind %q", kind))
+		return
+	}
 	body, err := catalog.ParseTree([]byte(cmp.Or(r.Text(config), "{}")))
 	if err != nil || !body.Is(catalog.ObjectTree) && !body.Is(catalog.NullTree) {
 		r.Failf(config, "config_json is not a JSON object")

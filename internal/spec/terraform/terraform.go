@@ -45,9 +45,9 @@ func Read(f *spec.File) (*spec.Set, error) {
 		return nil, document.Fault(f, err)
 	}
 
-	r := reader{Builder: document.NewBuilder(f, spec.Terraform), file: f}
+	r := reader{document.NewBuilder(f, spec.Terraform)}
 	switch {
-	case isState(doc) && doc.Get("version").String() != stateVersion:
+	case isState(doc) && string(doc.Get("version").JSON()) != stateVersion:
 		return nil, document.Skip(f, "Terraform state in a format other than version "+stateVersion+"; "+passInstead)
 	case isState(doc):
 		r.state(doc)
@@ -78,19 +78,23 @@ func isShown(doc *catalog.Tree) bool {
 	return doc.Get("format_version") != nil && (doc.Get("terraform_version") != nil || len(doc.Items) == 1)
 }
 
-type reader struct {
-	*document.Builder
-	file *spec.File
-}
+type reader struct{ *document.Builder }
 
 // isOurs reports whether a resource is a managed one of the Consul provider.
-func isOurs(resource *catalog.Tree) bool {
-	return resource.Get("mode").String() == "managed" && strings.HasPrefix(resource.Get("type").String(), "consul_")
+func (r reader) isOurs(resource *catalog.Tree) bool {
+	if !strings.HasPrefix(resource.Get("type").String(), "consul_") {
+		return false
+	}
+	mode := resource.Get("mode").String()
+	if !slices.Contains([]string{"managed", "data", "ephemeral"}, mode) {
+		r.Failf(resource, "the resource's mode is neither managed nor data")
+	}
+	return mode == "managed"
 }
 
 func (r reader) state(doc *catalog.Tree) {
 	for _, declared := range r.List(doc.Get("resources")) {
-		if !isOurs(declared) {
+		if !r.isOurs(declared) {
 			continue
 		}
 		for _, instance := range r.List(declared.Get("instances")) {
@@ -108,7 +112,7 @@ func (r reader) state(doc *catalog.Tree) {
 
 func (r reader) module(module *catalog.Tree) {
 	for _, declared := range r.List(module.Get("resources")) {
-		if isOurs(declared) && declared.Get("deposed_key") == nil {
+		if r.isOurs(declared) && declared.Get("deposed_key") == nil {
 			res := newResource(declared, declared.Get("values"), declared)
 			res.markAll(declared.Get("sensitive_values"))
 			r.resource(res)
@@ -123,7 +127,7 @@ func (r reader) module(module *catalog.Tree) {
 func (r reader) plan(doc *catalog.Tree) {
 	for _, declared := range r.List(doc.Get("resource_changes")) {
 		change := declared.Get("change")
-		if isOurs(declared) && declared.Get("deposed") == nil && change.Get("after").Is(catalog.ObjectTree) {
+		if r.isOurs(declared) && declared.Get("deposed") == nil && change.Get("after").Is(catalog.ObjectTree) {
 			res := newResource(declared, change.Get("after"), declared)
 			res.planned = true
 			fillUnknown(res.values, change.Get("after_unknown"))

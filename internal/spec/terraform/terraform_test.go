@@ -145,6 +145,8 @@ func TestWhatAFileIs(t *testing.T) {
 		{Path: "old.tfstate", Text: `{"version": 3, "terraform_version": "0.11.0"}`, Want: "skipped: Terraform state in a format other"},
 		{Path: "empty.json", Text: `{"format_version": "1.0"}`, Want: nothing},
 		{Path: "data.tfstate", Text: strings.Replace(node, "managed", "data", 1), Want: nothing},
+		{Path: "mode.tfstate", Text: strings.Replace(node, "managed", "Managed", 1), Want: "line 1: the resource's mode"},
+		{Path: "newer.tfstate", Text: state("consul_config_entry", `{"kind": "newer", "name": "a"}`, ""), Want: "0 services, 0 nodes, 0 entries, 1 unchecked"},
 		{Path: "deposed.tfstate", Text: strings.Replace(node, `{"attributes"`, `{"deposed": "a1", "attributes"`, 1), Want: nothing},
 		{Path: "destroy.json", Text: plan("consul_node", "null", "{}"), Want: nothing},
 		{Path: "failed.json", Text: `{"format_version": "1.2", "terraform_version": "1.9.0", "errored": true}`, Want: "line 1: the plan failed"},

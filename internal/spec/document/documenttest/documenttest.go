@@ -114,7 +114,7 @@ func Alter(t testing.TB, snapshot *catalog.Snapshot, id string, change func(*cat
 }
 
 // Outcome is a file in a folder, and how a reader's answer to it starts: "other", "skipped: WHY",
-// "line N: MESSAGE" or "N services, N nodes, N entries".
+// "line N: MESSAGE" or "N services, N nodes, N entries, N unchecked".
 type Outcome struct{ Path, Text, Want string }
 
 // Outcomes checks what a reader makes of each file.
@@ -140,7 +140,7 @@ func describe(set *spec.Set, err error) string {
 	case err != nil:
 		return "unexpected: " + err.Error()
 	}
-	return fmt.Sprintf("%d services, %d nodes, %d entries", len(set.Services), len(set.Nodes), len(set.Entries))
+	return fmt.Sprintf("%d services, %d nodes, %d entries, %d unchecked", len(set.Services), len(set.Nodes), len(set.Entries), len(set.Unchecked))
 }
 
 // Fuzz checks that a reader keeps its contract on any text, and that what it reads can be audited.
