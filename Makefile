@@ -1,5 +1,5 @@
 VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
-BUILD := CGO_ENABLED=0 go build -trimpath -ldflags '-s -w -X main.version=$(VERSION)'
+STAMP := -ldflags '-s -w -X main.version=$(VERSION)'
 CONSUL := $(if $(CONSUL_BIN),,bin/consul)
 TESTFLAGS ?=
 BENCH ?= .
@@ -7,10 +7,10 @@ BENCH ?= .
 .PHONY: build install tools demo test lint bench soak generate dist clean
 
 build: ## Build bin/auditor
-	@$(BUILD) -o bin/auditor ./cmd/auditor
+	@CGO_ENABLED=0 go build $(STAMP) -o bin/auditor ./cmd/auditor
 
 install: ## Install auditor into GOBIN
-	$(subst go build,go install,$(BUILD)) ./cmd/auditor
+	CGO_ENABLED=0 go install $(STAMP) ./cmd/auditor
 
 tools: bin/consul ## Build the Consul that the tests run against
 
@@ -42,7 +42,7 @@ dist: ## Build archives and checksums in dist/
 	rm -rf dist
 	set -e; for os in linux darwin; do for arch in amd64 arm64; do \
 		name=auditor_$(VERSION)_$${os}_$$arch; \
-		GOOS=$$os GOARCH=$$arch $(BUILD) -o dist/$$name/auditor ./cmd/auditor; \
+		GOOS=$$os GOARCH=$$arch CGO_ENABLED=0 go build -trimpath $(STAMP) -o dist/$$name/auditor ./cmd/auditor; \
 		cp -R LICENSE README.md CHANGELOG.md configs deploy docs dist/$$name/; \
 		find dist/$$name -name '*.go' -delete; \
 		tar -C dist -czf dist/$$name.tar.gz $$name; \

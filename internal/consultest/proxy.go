@@ -1,0 +1,141 @@
+package consultest
+
+import (
+	"fmt"
+	"io"
+	"log"
+	"net"
+	"net/http"
+	"net/http/httptest"
+	"net/http/httputil"
+	"net/url"
+	"sync/atomic"
+	"testing"
+	"time"
+)
+
+// Fault answers a request in an agent's place. It may pass it on to the agent, with next.
+type Fault func(w http.ResponseWriter, r *http.Request, next http.Handler)
+
+// Proxy stands before an agent, counts what passes, and breaks it on demand.
+type Proxy struct {
+	// Addr is the proxy's host and port.
+	Addr     string
+	Requests atomic.Int64
+	// Writes counts requests that were not a GET.
+	Writes atomic.Int64
+	// PeakConnections is the most that were open at once.
+	PeakConnections atomic.Int64
+
+	server *httptest.Server
+	fault  atomic.Pointer[Fault]
+}
+
+// NewProxy starts a proxy that lasts as long as the test.
+func NewProxy(t testing.TB, addr string) *Proxy {
+	p := &Proxy{}
+	forward := httputil.NewSingleHostReverseProxy(&url.URL{Scheme: "http", Host: addr})
+	forward.Transport, forward.ErrorLog = &http.Transport{MaxIdleConnsPerHost: 64, DisableCompression: true}, log.New(io.Discard, "", 0)
+	p.server = httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if p.Requests.Add(1); r.Method != http.MethodGet {
+			p.Writes.Add(1)
+		}
+		if fault := p.fault.Load(); fault != nil && *fault != nil {
+			(*fault)(w, r, forward)
+			return
+		}
+		forward.ServeHTTP(w, r)
+	}))
+	var open atomic.Int64
+	p.server.Config.ConnState = func(_ net.Conn, state http.ConnState) {
+		switch state {
+		case http.StateNew: // Only the accepting goroutine gets here.
+			p.PeakConnections.Store(max(p.PeakConnections.Load(), open.Add(1)))
+		case http.StateClosed, http.StateHijacked:
+			open.Add(-1)
+		default:
+		}
+	}
+	p.server.Start()
+	p.Addr = p.server.Listener.Addr().String()
+	t.Cleanup(func() {
+		_ = p.server.Config.Close()
+		p.server.Close()
+	})
+	return p
+}
+
+// Set makes every further request meet the fault, or none if it is nil.
+func (p *Proxy) Set(fault Fault) { p.fault.Store(&fault) }
+
+// Break is Set that also ends the requests in flight.
+func (p *Proxy) Break(fault Fault) {
+	p.Set(fault)
+	p.server.CloseClientConnections()
+}
+
+// Status refuses with a code.
+func Status(code int) Fault {
+	return func(w http.ResponseWriter, _ *http.Request, _ http.Handler) {
+		http.Error(w, http.StatusText(code), code)
+	}
+}
+
+// Cut closes the connection without an answer.
+func Cut(http.ResponseWriter, *http.Request, http.Handler) { panic(http.ErrAbortHandler) }
+
+// Hang never answers.
+func Hang(_ http.ResponseWriter, r *http.Request, _ http.Handler) { <-r.Context().Done() }
+
+// Delay adds to each round trip.
+func Delay(d time.Duration) Fault {
+	return func(w http.ResponseWriter, r *http.Request, next http.Handler) {
+		time.Sleep(d)
+		next.ServeHTTP(w, r)
+	}
+}
+
+// Rewrite changes the agent's real answer: the headers in place, and the body by returning another.
+func Rewrite(change func(r *http.Request, header http.Header, body []byte) []byte) Fault {
+	return func(w http.ResponseWriter, r *http.Request, next http.Handler) {
+		answer := httptest.NewRecorder()
+		next.ServeHTTP(answer, r)
+		body := change(r, answer.Header(), answer.Body.Bytes())
+		for name, values := range answer.Header() {
+			w.Header()[name] = values
+		}
+		w.Header().Set("Content-Length", fmt.Sprint(len(body)))
+		w.WriteHeader(answer.Code)
+		_, _ = w.Write(body)
+	}
+}
+
+// Truncate ends each answer half way, as if it were whole.
+var Truncate = Rewrite(func(_ *http.Request, _ http.Header, body []byte) []byte { return body[:len(body)/2] })
+
+// Index gives each answer that has an index this one.
+func Index(index int) Fault {
+	return Rewrite(func(_ *http.Request, header http.Header, body []byte) []byte {
+		if header.Get("X-Consul-Index") != "" {
+			header.Set("X-Consul-Index", fmt.Sprint(index))
+		}
+		return body
+	})
+}
+
+// Stale answers with nothing, like a server that has just restarted. Only a consistent read gets past it.
+func Stale(w http.ResponseWriter, r *http.Request, next http.Handler) {
+	query := r.URL.Query()
+	query.Del("index")
+	r.URL.RawQuery = query.Encode()
+	Rewrite(func(_ *http.Request, header http.Header, body []byte) []byte {
+		if query.Has("consistent") || header.Get("X-Consul-Index") == "" || len(body) == 0 {
+			return body
+		}
+		header.Set("X-Consul-Index", "1")
+		if body[0] == '[' {
+			return []byte("[]")
+		}
+		return []byte("{}")
+	})(w, r, next)
+}
