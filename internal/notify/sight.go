@@ -55,7 +55,7 @@ func (l *ledger) assess(r *finding.Result) sight {
 		if before, known := l.Zones[name]; known {
 			best[name] = min(before, z.Visibility)
 		}
-		if z.Visibility == catalog.Unread || z.Visibility > best[name] {
+		if z.Visibility >= catalog.Partial || z.Visibility > best[name] {
 			s.lose(name, z.Why, r)
 		}
 	}
@@ -84,7 +84,7 @@ func (s *sight) lose(zone, why string, r *finding.Result) {
 	// A team that has waived a narrow view hears once that it narrowed, and is not reminded.
 	z := r.Coverage.Catalog.Zone(f.Scope)
 	for at := range r.Waived {
-		if waived := &r.Waived[at]; z != nil && z.Visibility != catalog.Unread && sameView(waived, &f) {
+		if waived := &r.Waived[at]; z != nil && z.Visibility < catalog.Partial && sameView(waived, &f) {
 			f.WaivedFor = cmp.Or(waived.WaivedFor, "waived")
 		}
 	}
@@ -126,7 +126,7 @@ func failures(r *finding.Result, zones []catalog.Zone) string {
 		explained := slices.ContainsFunc(zones, func(z catalog.Zone) bool {
 			return z.Visibility != catalog.Full && (z.Why != "" && strings.Contains(u.Why, z.Why) || u.Why == z.EntriesWhy)
 		})
-		if u.Failure && !explained {
+		if u.Failure && !u.Excused && !explained {
 			reasons = append(reasons, u.What+": "+u.Why)
 		}
 	}

@@ -34,7 +34,7 @@ func (s *Store) saveCritical(t *tx, run *Run) error {
 	}
 	live := criticalIn(run.Snapshot)
 	for key := range stored {
-		if _, still := live[key]; still || !run.Snapshot.Coverage.Read(key.Scope) {
+		if _, still := live[key]; still || !missed(run.Snapshot.Coverage, key.Scope) {
 			continue
 		}
 		delete(stored, key)

@@ -85,7 +85,7 @@ func (s *Store) storedCatalog(t *tx) (*storedCatalog, error) {
 	s.cache.catalog = c
 	var record zoneRecord
 	err := t.each(`SELECT body FROM zones`, nil, list(asJSON(&record)), func() {
-		c.zones[zoneKey{record.Zone.Datacenter, record.Zone.Partition}] = new(record)
+		c.zones[zoneKey{record.Datacenter, record.Partition}] = new(record)
 	})
 	if err != nil {
 		return nil, err
@@ -141,12 +141,17 @@ func (c *storedCatalog) compare(snap *catalog.Snapshot) []difference {
 		meet(objectKey{key.Scope, key.Kind, key.Name}, nil, func() int64 { return hash.add(entry.Indexes).sum() })
 	}
 	for key, object := range c.objects {
-		if object.pass != c.pass && key.readIn(snap.Coverage) {
+		if object.pass != c.pass && key.readIn(snap.Coverage) && missed(snap.Coverage, key.Scope) {
 			differences = append(differences, difference{objectKey: key, stored: true})
 		}
 	}
 	slices.SortFunc(differences, func(a, b difference) int { return a.compare(b.objectKey) })
 	return differences
+}
+
+// missed reports whether what a snapshot lacks in the scope has gone from view, and did not merely fail to be read.
+func missed(c catalog.Coverage, scope catalog.Scope) bool {
+	return c.Read(scope) && c.Zone(scope).Visibility != catalog.Partial
 }
 
 // fingerprinter digests names, indexes and health: never a value, which might be a secret.

@@ -58,10 +58,13 @@ func connect(path, parameters string) (*sql.DB, error) {
 
 // inspect opens the file read-only and gives its schema version, which is 0 for an empty one.
 func inspect(path string) (*sql.DB, int, error) {
-	if info, err := os.Stat(path); err != nil {
+	switch info, err := os.Stat(path); {
+	case err != nil:
 		return nil, 0, err
-	} else if !info.Mode().IsRegular() {
+	case !info.Mode().IsRegular():
 		return nil, 0, errors.New("it is not a file")
+	case info.Size() == 1: // SQLite takes this for an empty file.
+		return nil, 0, ErrDamaged
 	}
 	db, version, err := identify(path, "mode=ro")
 	if code := resultCode(err); code == sqlite3.SQLITE_READONLY || code == sqlite3.SQLITE_CANTOPEN || code == sqlite3.SQLITE_IOERR {

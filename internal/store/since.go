@@ -29,7 +29,7 @@ func (s *Store) Since(ctx context.Context, snap *catalog.Snapshot, m *secret.Mas
 			return err
 		}
 		for _, record := range stored.zones {
-			delta.Zones = append(delta.Zones, record.Zone)
+			delta.Zones = append(delta.Zones, record.zone())
 		}
 		slices.SortFunc(delta.Zones, func(a, b catalog.Zone) int {
 			return cmp.Or(strings.Compare(a.Datacenter, b.Datacenter), strings.Compare(a.Partition, b.Partition))
@@ -110,5 +110,11 @@ func (d *differ) diff(object difference) ([]catalog.Change, error) {
 	if record != nil {
 		old = record.entry(object.entry())
 	}
-	return v.entryChanges(catalog.DiffEntry(old, d.after.Entries[object.entry()], d.after), d.masker), err
+	// An entry is masked first, as a credential in it may be known only by its neighbours.
+	v.masker = d.masker
+	changes := catalog.DiffEntry(old, v.entry(d.after.Entries[object.entry()]), d.after)
+	for at := range changes {
+		changes[at].Fields = slices.DeleteFunc(changes[at].Fields, v.onlyMasked)
+	}
+	return changes, err
 }

@@ -118,41 +118,39 @@ func (v *veil) instances(instances []*catalog.Instance) []*catalog.Instance {
 }
 
 func (v *veil) entry(raw *catalog.Entry) *catalog.Entry {
-	masked := v.masker.Entry(raw)
-	hidden := catalog.CompareEntries(masked, raw)
-	if forgotten := v.unmarked(hidden); len(forgotten) > 0 {
-		masked = secret.New(v.key, nil, forgotten).Entry(masked)
-		hidden = catalog.CompareEntries(masked, raw)
+	if raw == nil {
+		return nil
 	}
-	for _, field := range hidden {
-		v.made[v.seal(field.Field, field.After.String())] = field.Field
+	masked := v.masker.Entry(raw)
+	if len(v.earlier) > 0 {
+		// What the file has masked, and this run would not, stays masked while it has the same value.
+		var paths, kept []secret.Field
+		for _, path := range v.earlier {
+			paths = append(paths, secret.Field{Owner: v.owner, Path: path})
+		}
+		hidden := catalog.CompareEntries(masked, raw)
+		for _, f := range catalog.CompareEntries(secret.New(v.key, nil, paths).Entry(raw), raw) {
+			if v.earlier[v.sealOf(f.Field, f.After)] != "" &&
+				!slices.ContainsFunc(hidden, func(h catalog.FieldChange) bool { return h.Field == f.Field }) {
+				kept = append(kept, secret.Field{Owner: v.owner, Path: f.Field})
+			}
+		}
+		masked = secret.New(v.key, nil, kept).Entry(masked)
+	}
+	for _, f := range catalog.CompareEntries(masked, raw) {
+		v.made[v.sealOf(f.Field, f.After)] = f.Field
 	}
 	return masked
 }
 
-// unmarked lists the paths of a config entry that the file has masked and that are not among hidden.
-func (v *veil) unmarked(hidden []catalog.FieldChange) []secret.Field {
-	var fields []secret.Field
-	for _, path := range v.earlier {
-		if !slices.ContainsFunc(hidden, func(f catalog.FieldChange) bool { return f.Field == path }) {
-			fields = append(fields, secret.Field{Owner: v.owner, Path: path})
+func (v *veil) sealOf(path string, raw catalog.Value) int { return v.seal(path, raw.String()) }
+
+// onlyMasked reports whether the stored entry and the one just masked differ in how a value is masked, and not in it.
+func (v *veil) onlyMasked(f catalog.FieldChange) bool {
+	for seal, path := range v.made {
+		if path == f.Field && (v.earlier[seal] != "" || seal == v.sealOf(path, f.Before)) {
+			return true
 		}
 	}
-	return fields
-}
-
-// entryChanges drops the fields that differ only because the stored entry is masked, and masks the others
-// at least as the file does.
-func (v *veil) entryChanges(changes []catalog.Change, m *secret.Masker) []catalog.Change {
-	for at := range changes {
-		c := &changes[at]
-		c.Fields = slices.DeleteFunc(c.Fields, func(f catalog.FieldChange) bool {
-			return v.earlier[v.seal(f.Field, f.After.String())] != ""
-		})
-		hidden := slices.DeleteFunc(slices.Clone(c.Fields), func(f catalog.FieldChange) bool {
-			return m.Value(v.owner, f.Field, f.After).Equal(f.After)
-		})
-		*c = secret.New(v.key, nil, v.unmarked(hidden)).Changes(changes[at : at+1])[0]
-	}
-	return changes
+	return false
 }

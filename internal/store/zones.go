@@ -14,9 +14,28 @@ type zoneKey struct{ datacenter, partition string }
 
 // zoneRecord is a zone as it was last read, and when each part of it was.
 type zoneRecord struct {
-	Zone catalog.Zone `json:"zone"`
+	Datacenter string   `json:"datacenter"`
+	Partition  string   `json:"partition"`
+	Enterprise bool     `json:"enterprise,omitempty"`
+	Namespaces []string `json:"namespaces,omitempty"`
+	Visibility string   `json:"visibility"`
+	EntryKinds []string `json:"entry_kinds,omitempty"`
+	Index      uint64   `json:"index"`
+	Servers    []string `json:"servers,omitempty"`
 	// Seen is by kind of object, then by namespace. A namespace's own time is later than that of everyNamespace.
 	Seen map[string]map[string]instant `json:"seen"`
+}
+
+// visibilities are stored by name, so that their numbers may change.
+var visibilities = [...]string{
+	catalog.Full: "full", catalog.Unverifiable: "unverifiable", catalog.Filtered: "filtered", catalog.Partial: "partial",
+}
+
+func (z *zoneRecord) zone() catalog.Zone {
+	return catalog.Zone{
+		Datacenter: z.Datacenter, Partition: z.Partition, Enterprise: z.Enterprise, Namespaces: z.Namespaces,
+		Visibility: catalog.Visibility(slices.Index(visibilities[:], z.Visibility)), EntryKinds: z.EntryKinds, Index: z.Index, Servers: z.Servers,
+	}
 }
 
 // lastSeen gives 0 if no run has read such objects there.
@@ -50,16 +69,17 @@ func (z *zoneRecord) firstLooks(zone *catalog.Zone, at time.Time) []catalog.Chan
 
 // replacedBy reports whether indexes have lost their meaning: the cluster was restored, or is another.
 func (z *zoneRecord) replacedBy(zone *catalog.Zone) bool {
-	known := func(id string) bool { return slices.Contains(z.Zone.Servers, id) }
-	return zone.Index < z.Zone.Index ||
-		len(zone.Servers) > 0 && len(z.Zone.Servers) > 0 && !slices.ContainsFunc(zone.Servers, known)
+	known := func(id string) bool { return slices.Contains(z.Servers, id) }
+	return zone.Index < z.Index ||
+		len(zone.Servers) > 0 && len(z.Servers) > 0 && !slices.ContainsFunc(zone.Servers, known)
 }
 
 // note records a look at the zone.
 func (z *zoneRecord) note(zone *catalog.Zone, at time.Time) {
-	z.Zone = *zone
-	// The reasons quote Consul's errors, and nothing needs them later.
-	z.Zone.Why, z.Zone.EntriesWhy = "", ""
+	*z = zoneRecord{
+		Datacenter: zone.Datacenter, Partition: zone.Partition, Enterprise: zone.Enterprise, Namespaces: zone.Namespaces,
+		Visibility: visibilities[zone.Visibility], EntryKinds: zone.EntryKinds, Index: zone.Index, Servers: zone.Servers, Seen: z.Seen,
+	}
 	if z.Seen == nil {
 		z.Seen = map[string]map[string]instant{}
 	}
@@ -90,7 +110,7 @@ func (c *storedCatalog) saveZones(t *tx, run *Run) error {
 			c.distrust(key)
 		}
 		// What this run did not read belongs to the old baseline, and must not be compared with the new one.
-		if record.replacedBy(zone) || record.Zone.Visibility != zone.Visibility || hasGap(run.Changes, key) {
+		if record.replacedBy(zone) || record.Visibility != visibilities[zone.Visibility] || hasGap(run.Changes, key) {
 			record.Seen = nil
 		}
 		record.note(zone, run.Snapshot.Time)

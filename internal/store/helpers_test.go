@@ -1,0 +1,117 @@
+package store
+
+import (
+	"context"
+	"path/filepath"
+	"testing"
+	"time"
+
+	"github.com/google/go-cmp/cmp"
+	"github.com/google/go-cmp/cmp/cmpopts"
+
+	"consul-auditor/internal/catalog"
+	"consul-auditor/internal/catalogtest"
+	"consul-auditor/internal/finding"
+	"consul-auditor/internal/secret"
+)
+
+var (
+	ctx   = context.Background()
+	start = catalogtest.Time
+)
+
+const day = 24 * time.Hour
+
+// fataler is what testing and rapid have in common.
+type fataler interface {
+	Helper()
+	Fatalf(format string, args ...any)
+}
+
+func check(t fataler, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatalf("%v", err)
+	}
+}
+
+func same[T any](t fataler, got, want T) {
+	t.Helper()
+	if diff := cmp.Diff(want, got, cmpopts.EquateEmpty()); diff != "" {
+		t.Fatalf("-want +got:\n%s", diff)
+	}
+}
+
+func tempPath(t testing.TB) string { return filepath.Join(t.TempDir(), "state.db") }
+
+func open(t testing.TB, path string, options Options) *Store {
+	t.Helper()
+	s, err := Open(path, options)
+	check(t, err)
+	t.Cleanup(func() { _ = s.Close() })
+	return s
+}
+
+func reopen(t testing.TB, s *Store) *Store {
+	t.Helper()
+	check(t, s.Close())
+	return open(t, s.path, s.options)
+}
+
+func masker(s *Store, fields ...secret.Field) *secret.Masker { return secret.New(s.Key(), nil, fields) }
+
+func instance(service, id string, modify uint64, tags ...string) *catalog.Instance {
+	return &catalog.Instance{Service: service, ID: id, Tags: tags, Indexes: catalog.Indexes{Create: 1, Modify: modify}}
+}
+
+func snapshot(after time.Duration, instances ...*catalog.Instance) *catalog.Snapshot {
+	snap := catalogtest.New(instances...)
+	snap.Time = start.Add(after)
+	return snap
+}
+
+// scan does what a run does, and gives the changes that it found.
+func scan(t fataler, s *Store, snap *catalog.Snapshot, m *secret.Masker) []catalog.Change {
+	t.Helper()
+	delta, err := s.Since(ctx, snap, m)
+	check(t, err)
+	check(t, s.Commit(ctx, Run{Audit: "cron", Snapshot: snap, Masker: m, Changes: delta.Changes, Look: finding.Look{From: snap.Time, To: snap.Time}}))
+	return delta.Changes
+}
+
+func change(after time.Duration, kind catalog.ChangeType, service, node, id string) catalog.Change {
+	return catalog.Change{
+		Time: start.Add(after), Type: kind, Scope: catalogtest.Scope, Service: service, Node: node, ID: id, Fields: []catalog.FieldChange{},
+	}
+}
+
+// journal commits changes at the time of the last.
+func journal(s *Store, changes ...catalog.Change) error {
+	return s.Commit(ctx, Run{Changes: changes, Look: finding.Look{To: changes[len(changes)-1].Time}})
+}
+
+func history(t fataler, s *Store, q Query) []catalog.Change {
+	t.Helper()
+	changes, err := s.History(ctx, q)
+	check(t, err)
+	return changes
+}
+
+func recall(t fataler, s *Store, audit string, since time.Time) finding.Memory {
+	t.Helper()
+	memory, err := s.Recall(ctx, audit, since)
+	check(t, err)
+	return memory
+}
+
+func brief(changes []catalog.Change) []string {
+	var lines []string
+	for _, c := range changes {
+		line := string(c.Type)
+		if c.ID != "" {
+			line += " " + c.ID
+		}
+		lines = append(lines, line)
+	}
+	return lines
+}

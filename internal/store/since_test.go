@@ -1,0 +1,304 @@
+package store
+
+import (
+	"bytes"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"testing"
+	"time"
+
+	"pgregory.net/rapid"
+
+	"consul-auditor/internal/catalog"
+	"consul-auditor/internal/catalogtest"
+	"consul-auditor/internal/secret"
+	"consul-auditor/internal/testenv"
+)
+
+// evolve writes to a random part of the catalog as Consul would: what is written gets a higher index.
+func evolve(t *rapid.T, before *catalog.Snapshot, index uint64) *catalog.Snapshot {
+	pick := func(from ...string) string { return rapid.SampledFrom(from).Draw(t, "text") }
+	texts := []string{"a", "b", "", "pg://u:hunter22@db", "token=abcdef", "</script>"}
+	// fate says whether an object is there and is written, and with which indexes.
+	fate := func(old *catalog.Indexes) (indexes catalog.Indexes, there, written bool) {
+		switch what := pick("keep", "keep", "write", "create", "remove"); {
+		case what == "remove" || what == "keep" && old == nil:
+			return indexes, false, false
+		case what == "keep":
+			return *old, true, false
+		case what == "write" && old != nil:
+			return catalog.Indexes{Create: old.Create, Modify: index}, true, true
+		}
+		return catalog.Indexes{Create: index, Modify: index}, true, true
+	}
+	checks := func(ids ...string) []catalog.Check {
+		return []catalog.Check{{ID: pick(ids...), Status: catalog.Health(pick("passing", "warning", "critical"))}}
+	}
+	after := catalog.NewSnapshot(before.Time.Add(time.Minute))
+	after.Coverage = before.Coverage
+	for _, name := range []string{"n1", "n2"} {
+		key := catalog.NodeKey{Datacenter: "dc1", Partition: catalog.Default, Name: name}
+		var node catalog.Node
+		var old *catalog.Indexes
+		if n := before.Nodes[key]; n != nil {
+			node, old = *n, &n.Indexes
+		}
+		indexes, there, written := fate(old)
+		if !there {
+			continue
+		}
+		if written {
+			node = catalog.Node{NodeKey: key, ID: pick("", "id"), Address: pick("10.0.0.1", "10.0.0.2"), Meta: map[string]string{"secret": pick(texts...)}, Indexes: indexes}
+		}
+		node.Checks = checks("disk", catalog.AgentCheckID, "_node_maintenance")
+		after.Nodes[key] = &node
+		for _, id := range []string{"web1", "web2", "Web1", "db1"} {
+			service := catalog.ServiceKey{Scope: catalogtest.Scope, Name: id[:len(id)-1]}
+			var i catalog.Instance
+			old = nil
+			if found := before.Find(service, name, id); found != nil {
+				i, old = *found, &found.Indexes
+			}
+			if indexes, there, written = fate(old); !there {
+				continue
+			}
+			if written {
+				number := rapid.IntRange(0, 1)
+				i = catalog.Instance{
+					Scope: service.Scope, Service: service.Name, Node: name, ID: id, Indexes: indexes, Address: pick(texts...),
+					Kind: pick("", catalog.KindSidecar), Port: number.Draw(t, "port"), Rest: uint64(number.Draw(t, "rest")) << 63,
+					Weights: catalog.Weights{Passing: number.Draw(t, "weight"), Warning: 2}, TagOverride: rapid.Bool().Draw(t, "override"),
+					Tags:  rapid.SliceOfN(rapid.SampledFrom(texts), 0, 3).Draw(t, "tags"),
+					Meta:  map[string]string{pick("password", "team"): pick(texts...), "external-source": pick("", "terraform")},
+					Proxy: &catalog.Proxy{Upstreams: []catalog.Upstream{{Name: pick("db", "cache"), LocalPort: 1}}[:number.Draw(t, "upstreams")]},
+				}
+			}
+			i.Checks = checks("http", "_service_maintenance:x")
+			after.Add(&i)
+		}
+	}
+	key := catalog.EntryKey{Scope: catalogtest.Scope, Kind: "service-defaults", Name: "web"}
+	var old *catalog.Indexes
+	if e := before.Entries[key]; e != nil {
+		old = &e.Indexes
+	}
+	if indexes, there, written := fate(old); written {
+		body := fmt.Sprintf(`{"Meta":{"dsn":%q,"password":%q},"Protocol":%q}`, pick(texts...), pick(texts...), pick("http", "grpc"))
+		after.Entries[key] = &catalog.Entry{EntryKey: key, Body: []byte(body), Indexes: indexes}
+	} else if there {
+		after.Entries[key] = before.Entries[key]
+	}
+	return after
+}
+
+func TestSinceAfterCommitEqualsDiff(t *testing.T) {
+	s := open(t, tempPath(t), Options{})
+	testenv.Property(t, func(t *rapid.T) {
+		m := masker(s)
+		before := snapshot(0)
+		scan(t, s, before, m)
+		for index := range uint64(4) {
+			if rapid.Bool().Draw(t, "new process") {
+				s.cache = cache{}
+			}
+			after := evolve(t, before, index+1)
+			want := m.Changes(catalog.Diff(before, after))
+			for at := range want {
+				want[at].Since = before.Time
+			}
+			first, err := s.Since(ctx, after, m)
+			check(t, err)
+			same(t, first.Changes, want)
+			same(t, first.Zones, before.Coverage.Zones)
+			same(t, scan(t, s, after, m), want)
+			before = after
+		}
+	})
+}
+
+func TestScopesAreComparedOnlyWhereBothLooked(t *testing.T) {
+	s := open(t, tempPath(t), Options{})
+	in := func(namespace string, modify uint64) *catalog.Instance {
+		i := instance("web", namespace, modify)
+		i.Scope = catalog.Scope{Datacenter: "dc1", Partition: catalog.Default, Namespace: namespace}
+		return i
+	}
+	look := func(after time.Duration, namespaces []string, instances ...*catalog.Instance) []catalog.Change {
+		snap := snapshot(after, instances...)
+		snap.Coverage.Zones[0].Namespaces = namespaces
+		s = reopen(t, s)
+		return scan(t, s, snap, masker(s))
+	}
+	same(t, brief(look(0, []string{"a"}, in("a", 1))), []string{"gap"})
+	second := look(time.Minute, []string{"b"}, in("b", 1))
+	same(t, brief(second), []string{"gap"})
+	same(t, second[0].Namespace, "b")
+
+	all := look(2*time.Minute, nil, in("a", 2), in("b", 2), in("c", 1))
+	same(t, brief(all), []string{"gap", "changed a", "changed b"})
+	same(t, []time.Time{all[1].Since, all[2].Since}, []time.Time{start, start.Add(time.Minute)})
+	same(t, brief(look(3*time.Minute, []string{"c"}, in("c", 1))), nil)
+	same(t, brief(look(4*time.Minute, nil, in("a", 2), in("c", 1), in("d", 3))), []string{"deregistered b", "registered d"})
+
+	// After a restore that one namespace saw, the others must not be compared with the old cluster.
+	restored := snapshot(5*time.Minute, in("a", 1))
+	restored.Coverage.Zones[0].Namespaces = []string{"a"}
+	gap := catalog.NewGap(catalog.Scope{Datacenter: "dc1", Partition: catalog.Default}, start, restored.Time, "restored")
+	check(t, s.Commit(ctx, Run{Snapshot: restored, Masker: masker(s), Changes: []catalog.Change{gap}}))
+	same(t, brief(look(6*time.Minute, nil, in("a", 1))), []string{"gap"})
+}
+
+func TestWhatWasNotReadStaysStored(t *testing.T) {
+	whole := func(after time.Duration) *catalog.Snapshot {
+		snap := snapshot(after, instance("web", "web1", 1))
+		catalogtest.PutEntry(t, snap, `{"Kind":"service-defaults","Name":"web","Protocol":"http"}`)
+		return snap
+	}
+	for name, blind := range map[string]func(*catalog.Snapshot){
+		"unread": func(s *catalog.Snapshot) {
+			s.Coverage.Zones[0].Visibility = catalog.Unread
+			clear(s.Services)
+			clear(s.Entries)
+		},
+		"partial":    func(s *catalog.Snapshot) { s.Coverage.Zones[0].Visibility = catalog.Partial; clear(s.Services) },
+		"no zones":   func(s *catalog.Snapshot) { s.Coverage.Zones = nil; clear(s.Services) },
+		"no entries": func(s *catalog.Snapshot) { s.Coverage.Zones[0].EntryKinds = nil; clear(s.Entries) },
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := open(t, tempPath(t), Options{})
+			scan(t, s, whole(0), masker(s))
+			snap := whole(time.Minute)
+			blind(snap)
+			same(t, scan(t, s, snap, masker(s)), nil)
+			same(t, scan(t, reopen(t, s), whole(2*time.Minute), masker(s)), nil)
+		})
+	}
+}
+
+func TestAnotherClusterWithTheSameIndexesReplacesTheCatalog(t *testing.T) {
+	s := open(t, tempPath(t), Options{})
+	look := func(server string, i *catalog.Instance) []catalog.Change {
+		snap := snapshot(0, i)
+		snap.Coverage.Zones[0].Servers = []string{server}
+		return scan(t, s, snap, masker(s))
+	}
+	look("one", instance("web", "web1", 1, "old"))
+	look("two", instance("web", "web1", 1, "new"))
+	same(t, look("two", instance("web", "web1", 2, "new"))[0].Fields, nil)
+}
+
+func secretive(t *testing.T, modify uint64, extra string) *catalog.Snapshot {
+	i := instance("web", "web1", modify, "dsn=pg://u:SECRET-url@db", "SECRET-tag", extra)
+	i.Meta, i.Port = map[string]string{"password": "SECRET-meta", "licence": "SECRET-marked"}, 31337
+	i.Checks = []catalog.Check{{ID: "SECRET-check", Name: "SECRET-check", Status: catalog.Critical}}
+	snap := snapshot(time.Duration(modify)*time.Minute, i)
+	snap.Nodes[i.NodeKey()].Meta = map[string]string{"token": "SECRET-node"}
+	snap.Coverage.Zones[0].EntriesWhy = "SECRET-why"
+	catalogtest.PutEntry(t, snap, fmt.Sprintf(`{"Kind":"service-defaults","Name":"web","ModifyIndex":%d,"ExternalSNI":%q,
+		"Meta":{"token":"SECRET-entry","licence":"SECRET-entry-marked"}}`, modify, extra))
+	return snap
+}
+
+func knowing(s *Store) *secret.Masker {
+	return secret.New(s.Key(), []string{"SECRET-tag"}, []secret.Field{{Owner: "web", Path: "meta.licence"}, {Owner: "web", Path: "port"}})
+}
+
+func fieldNames(changes []catalog.Change) (names []string) {
+	for _, c := range changes {
+		for _, f := range c.Fields {
+			names = append(names, f.Field)
+		}
+	}
+	return names
+}
+
+func TestSecretsAreNowhereInTheFile(t *testing.T) {
+	s := open(t, tempPath(t), Options{})
+	scan(t, s, secretive(t, 1, "one"), knowing(s))
+	// A run without the specs must not uncover what they marked.
+	for modify, m := range []*secret.Masker{masker(s), knowing(s), masker(s)} {
+		changes := scan(t, s, secretive(t, uint64(modify+2), fmt.Sprint("extra", modify)), m)
+		same(t, fieldNames(changes), []string{"tags", "ExternalSNI"})
+	}
+	rotated := secretive(t, 9, "extra2")
+	for _, instances := range rotated.Services {
+		instances[0].Meta["password"], instances[0].Port = "SECRET-rotated", 31338
+	}
+	changes := scan(t, s, rotated, knowing(s))
+	same(t, fieldNames(changes), []string{"meta.password", "port"})
+	same(t, changes[0].Fields[1].Before, knowing(s).Value("web", "port", catalog.Number(31337)))
+
+	files, err := filepath.Glob(s.path + "*")
+	check(t, err)
+	all, err := json.Marshal(history(t, s, Query{}))
+	check(t, err)
+	for _, file := range files {
+		content, err := os.ReadFile(file)
+		check(t, err)
+		all = append(all, content...)
+		info, err := os.Stat(file)
+		check(t, err)
+		same(t, info.Mode().Perm(), 0o600)
+	}
+	same(t, bytes.Contains(all, []byte("extra2")), true)
+	for _, leak := range []string{"SECRET", ":31337", `"31337`} {
+		if at := bytes.Index(all, []byte(leak)); at >= 0 {
+			t.Errorf("the file holds %q", all[at:at+20])
+		}
+	}
+}
+
+func TestNewlyMarkedValuesAreNoChange(t *testing.T) {
+	s := open(t, tempPath(t), Options{})
+	scan(t, s, secretive(t, 1, "one"), masker(s))
+	changes := scan(t, s, secretive(t, 2, "one"), knowing(s))
+	same(t, brief(changes), []string{"changed web1", "changed"})
+	same(t, fieldNames(changes), nil)
+}
+
+func TestCommitWritesOnlyWhatChanged(t *testing.T) {
+	s := open(t, tempPath(t), Options{})
+	rowsWritten := func(after time.Duration, modify uint64) int {
+		snap := large(2000, after)
+		snap.Services[catalog.ServiceKey{Scope: catalogtest.Scope, Name: "service-7"}][0].Modify += modify
+		r := result(after)
+		for key := range snap.Services {
+			r.Findings = append(r.Findings, problem(key.Name))
+		}
+		s = reopen(t, s)
+		Advance(r, recall(t, s, "cron", start).Open, r.Time)
+		check(t, s.Commit(ctx, Run{Audit: "cron", Snapshot: snap, Masker: masker(s), Result: r, Jobs: []string{"default/web"}}))
+		var rows int
+		check(t, s.db.QueryRow(`SELECT total_changes()`).Scan(&rows))
+		return rows
+	}
+	first, idle := rowsWritten(0, 0), rowsWritten(time.Minute, 0)
+	if first < 500 || idle > 4 {
+		t.Errorf("the first run wrote %d rows, and an idle one %d", first, idle)
+	}
+	same(t, rowsWritten(2*time.Minute, 1), idle+1)
+}
+
+func TestCriticalSince(t *testing.T) {
+	s := open(t, tempPath(t), Options{})
+	since := func(after time.Duration, create uint64, own, node catalog.Check) []time.Time {
+		i := instance("web", "web1", create)
+		i.Create, i.Checks = create, []catalog.Check{own}
+		snap := snapshot(after, i)
+		snap.Nodes[i.NodeKey()].Checks = []catalog.Check{node}
+		scan(t, s, snap, masker(s))
+		s = reopen(t, s)
+		return slices.Collect(maps.Values(recall(t, s, "any", start).CriticalSince))
+	}
+	passing, critical := catalog.Check{Status: catalog.Passing}, catalog.Check{Status: catalog.Critical}
+	maintenance := catalog.Check{ID: "_node_maintenance", Status: catalog.Critical}
+	same(t, since(0, 1, critical, passing), []time.Time{start})
+	same(t, since(time.Hour, 1, passing, critical), []time.Time{start})
+	same(t, since(2*time.Hour, 2, critical, passing), []time.Time{start.Add(2 * time.Hour)})
+	same(t, since(3*time.Hour, 2, critical, maintenance), nil)
+	same(t, since(4*time.Hour, 2, passing, passing), nil)
+}
