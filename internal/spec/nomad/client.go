@@ -137,10 +137,10 @@ func list[T any](ctx context.Context, c *client, path string, options api.QueryO
 
 // explain makes an error short and free of secrets: its text may come from any proxy on the way.
 func (c *client) explain(err error) error {
-	switch status := statusOf(err); {
-	case status == http.StatusForbidden:
+	switch statusOf(err) {
+	case http.StatusForbidden:
 		return errors.New("read Nomad: permission denied; NOMAD_TOKEN must be a valid token with the read-job capability")
-	case status == 0:
+	case 0:
 		return fmt.Errorf("read Nomad: %w", err)
 	}
 	text, _, _ := strings.Cut(err.Error(), "\n")
