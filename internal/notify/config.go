@@ -61,7 +61,8 @@ func New(config Config) (*Notifier, error) {
 		n.secrets = append(n.secrets, token)
 		n.destinations = append(n.destinations, newBot(token, channel, apiURL, client))
 	case channel != "" && webhook == "" && config.DryRun == nil:
-		return nil, errors.New("a Slack channel needs a token: set AUDITOR_SLACK_TOKEN")
+		// A shared config may name the channel, and an ad-hoc scan lack the token.
+		config.Log.Warn("Slack is off: a channel is set, but AUDITOR_SLACK_TOKEN is not")
 	}
 	n.secrets = slices.DeleteFunc(n.secrets, func(s string) bool { return s == "/" })
 	if len(n.destinations) == 0 && config.DryRun != nil {

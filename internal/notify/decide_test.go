@@ -47,6 +47,13 @@ func TestOnlyWhatLastsTheHoldIsAnnounced(t *testing.T) {
 	same(t, wait(90*second, result(broken("web"))), 0)
 }
 
+func TestWaitingOwesNothing(t *testing.T) {
+	o := newOffline(Policy{})
+	_, err := o.notifier(t).Wait(ctx, o.dated(0, result(broken("web"))), o.ledgers, start)
+	check(t, err)
+	o.says(t, minute, result())
+}
+
 func TestTheHoldStartsWhenAFindingBecomesWorthAMessage(t *testing.T) {
 	o := newOffline(Policy{Hold: minute})
 	o.says(t, 0, result(problem("web", finding.Info)))

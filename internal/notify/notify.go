@@ -41,6 +41,7 @@ func (n *Notifier) Announce(ctx context.Context, r *finding.Result, ledgers Ledg
 		if err != nil {
 			return err
 		}
+		b.ripen(now, n.config.Hold)
 		// What is owed is saved first, so that it outlives a kill during delivery.
 		b.save(ctx)
 		var opening *receipt

@@ -233,7 +233,7 @@ func TestSettings(t *testing.T) {
 		{Config{WebhookURL: "hooks.example" + path}, "not a URL"},
 		{Config{WebhookURL: "https://a b" + path}, "not a URL"},
 		{Config{Token: slacktest.Token}, "needs a channel"},
-		{Config{Channel: "#a"}, "needs a token"},
+		{Config{Channel: "#a"}, "<nil>"},
 		{Config{Token: slacktest.Token, Channel: "#a", APIURL: "http://relay.example"}, "must be https"},
 		{Config{PublicURL: "auditor.example"}, "public URL"},
 		{Config{PublicURL: "https://me:" + slacktest.Token + "@auditor.example"}, "public URL"},

@@ -16,6 +16,9 @@ type Run struct {
 	// Snapshot may be nil if Consul could not be read. Masker is needed with it.
 	Snapshot *catalog.Snapshot
 	Masker   *secret.Masker
+	// Secrets and SecretFields are what Masker was made with. New ones are masked in the stored past too.
+	Secrets      []string
+	SecretFields []secret.Field
 	// Changes are masked, and are in no earlier commit that succeeded.
 	Changes []catalog.Change
 	// Look extends the stored look with the same From. The zero Look records none.
@@ -29,7 +32,7 @@ type Run struct {
 // Commit records the run wholly or not at all, and drops history that is too old or too large.
 func (s *Store) Commit(ctx context.Context, run Run) error {
 	return s.write(ctx, func(t *tx) error {
-		for _, save := range []func(*tx, *Run) error{s.saveCatalog, s.saveCritical, saveChanges, saveLook, s.saveAudit, s.trim} {
+		for _, save := range []func(*tx, *Run) error{s.remask, s.saveCatalog, s.saveCritical, saveChanges, saveLook, s.saveAudit, s.trim} {
 			if err := save(t, &run); err != nil {
 				return err
 			}

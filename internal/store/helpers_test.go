@@ -58,7 +58,7 @@ func reopen(t testing.TB, s *Store) *Store {
 	return open(t, s.path, s.options)
 }
 
-func masker(s *Store, fields ...secret.Field) *secret.Masker { return secret.New(s.Key(), nil, fields) }
+func masker(s *Store) *secret.Masker { return secret.New(s.Key(), nil, nil) }
 
 func instance(service, id string, modify uint64, tags ...string) *catalog.Instance {
 	return &catalog.Instance{Service: service, ID: id, Tags: tags, Indexes: catalog.Indexes{Create: 1, Modify: modify}}

@@ -1,12 +1,8 @@
 package store
 
 import (
-	"bytes"
-	"encoding/json"
 	"fmt"
 	"maps"
-	"os"
-	"path/filepath"
 	"slices"
 	"testing"
 	"time"
@@ -15,7 +11,6 @@ import (
 
 	"consul-auditor/internal/catalog"
 	"consul-auditor/internal/catalogtest"
-	"consul-auditor/internal/secret"
 	"consul-auditor/internal/testenv"
 )
 
@@ -189,75 +184,6 @@ func TestAnotherClusterWithTheSameIndexesReplacesTheCatalog(t *testing.T) {
 	look("one", instance("web", "web1", 1, "old"))
 	look("two", instance("web", "web1", 1, "new"))
 	same(t, look("two", instance("web", "web1", 2, "new"))[0].Fields, nil)
-}
-
-func secretive(t *testing.T, modify uint64, extra string) *catalog.Snapshot {
-	i := instance("web", "web1", modify, "dsn=pg://u:SECRET-url@db", "SECRET-tag", extra)
-	i.Meta, i.Port = map[string]string{"password": "SECRET-meta", "licence": "SECRET-marked"}, 31337
-	i.Checks = []catalog.Check{{ID: "SECRET-check", Name: "SECRET-check", Status: catalog.Critical}}
-	snap := snapshot(time.Duration(modify)*time.Minute, i)
-	snap.Nodes[i.NodeKey()].Meta = map[string]string{"token": "SECRET-node"}
-	snap.Coverage.Zones[0].EntriesWhy = "SECRET-why"
-	catalogtest.PutEntry(t, snap, fmt.Sprintf(`{"Kind":"service-defaults","Name":"web","ModifyIndex":%d,"ExternalSNI":%q,
-		"Meta":{"token":"SECRET-entry","licence":"SECRET-entry-marked"}}`, modify, extra))
-	return snap
-}
-
-func knowing(s *Store) *secret.Masker {
-	return secret.New(s.Key(), []string{"SECRET-tag"}, []secret.Field{{Owner: "web", Path: "meta.licence"}, {Owner: "web", Path: "port"}})
-}
-
-func fieldNames(changes []catalog.Change) (names []string) {
-	for _, c := range changes {
-		for _, f := range c.Fields {
-			names = append(names, f.Field)
-		}
-	}
-	return names
-}
-
-func TestSecretsAreNowhereInTheFile(t *testing.T) {
-	s := open(t, tempPath(t), Options{})
-	scan(t, s, secretive(t, 1, "one"), knowing(s))
-	// A run without the specs must not uncover what they marked.
-	for modify, m := range []*secret.Masker{masker(s), knowing(s), masker(s)} {
-		changes := scan(t, s, secretive(t, uint64(modify+2), fmt.Sprint("extra", modify)), m)
-		same(t, fieldNames(changes), []string{"tags", "ExternalSNI"})
-	}
-	rotated := secretive(t, 9, "extra2")
-	for _, instances := range rotated.Services {
-		instances[0].Meta["password"], instances[0].Port = "SECRET-rotated", 31338
-	}
-	changes := scan(t, s, rotated, knowing(s))
-	same(t, fieldNames(changes), []string{"meta.password", "port"})
-	same(t, changes[0].Fields[1].Before, knowing(s).Value("web", "port", catalog.Number(31337)))
-
-	files, err := filepath.Glob(s.path + "*")
-	check(t, err)
-	all, err := json.Marshal(history(t, s, Query{}))
-	check(t, err)
-	for _, file := range files {
-		content, err := os.ReadFile(file)
-		check(t, err)
-		all = append(all, content...)
-		info, err := os.Stat(file)
-		check(t, err)
-		same(t, info.Mode().Perm(), 0o600)
-	}
-	same(t, bytes.Contains(all, []byte("extra2")), true)
-	for _, leak := range []string{"SECRET", ":31337", `"31337`} {
-		if at := bytes.Index(all, []byte(leak)); at >= 0 {
-			t.Errorf("the file holds %q", all[at:at+20])
-		}
-	}
-}
-
-func TestNewlyMarkedValuesAreNoChange(t *testing.T) {
-	s := open(t, tempPath(t), Options{})
-	scan(t, s, secretive(t, 1, "one"), masker(s))
-	changes := scan(t, s, secretive(t, 2, "one"), knowing(s))
-	same(t, brief(changes), []string{"changed web1", "changed"})
-	same(t, fieldNames(changes), nil)
 }
 
 func TestCommitWritesOnlyWhatChanged(t *testing.T) {

@@ -125,7 +125,7 @@ func (s *Store) openWriter() error {
 	}
 	s.lock = lock
 	_ = os.Chmod(path, 0o600) // Only its owner can, and a volume may hand the file to a group.
-	s.db, err = connect(path, "mode=rw&_txlock=immediate&_pragma=synchronous(NORMAL)&_pragma=secure_delete(FAST)"+
+	s.db, err = connect(path, "mode=rw&_txlock=immediate&_pragma=synchronous(NORMAL)&_pragma=secure_delete(ON)"+
 		"&_pragma=journal_size_limit(8388608)")
 	if err != nil || version == schemaVersion() {
 		return err

@@ -23,6 +23,9 @@ CREATE TABLE objects (
 -- Lets a run read every fingerprint and no body.
 CREATE INDEX objects_fingerprints ON objects (datacenter, partition, namespace, kind, name, fingerprint);
 
+-- Keyed digests of the values and fields that specs have marked as sensitive.
+CREATE TABLE marks (seal INTEGER PRIMARY KEY);
+
 CREATE TABLE critical (
   datacenter TEXT NOT NULL, partition TEXT NOT NULL, namespace TEXT NOT NULL, node TEXT NOT NULL, id TEXT NOT NULL,
   create_index INTEGER NOT NULL, since INTEGER NOT NULL,

@@ -1,0 +1,104 @@
+package store
+
+import (
+	"bytes"
+	"encoding/json"
+	"fmt"
+	"os"
+	"path/filepath"
+	"testing"
+	"time"
+
+	"consul-auditor/internal/catalog"
+	"consul-auditor/internal/catalogtest"
+	"consul-auditor/internal/secret"
+)
+
+func secretive(t *testing.T, modify uint64, extra string) *catalog.Snapshot {
+	i := instance("web", "web1", modify, "dsn=pg://u:SECRET-url@db", "SECRET-tag", extra)
+	i.Meta, i.Port = map[string]string{"password": "SECRET-meta", "licence": "SECRET-marked"}, 31337
+	i.Checks = []catalog.Check{{ID: "SECRET-check", Name: "SECRET-check", Status: catalog.Critical}}
+	snap := snapshot(time.Duration(modify)*time.Minute, i)
+	snap.Nodes[i.NodeKey()].Meta = map[string]string{"token": "SECRET-node"}
+	snap.Coverage.Zones[0].EntriesWhy = "SECRET-why"
+	catalogtest.PutEntry(t, snap, fmt.Sprintf(`{"Kind":"service-defaults","Name":"web","ModifyIndex":%d,"ExternalSNI":%q,
+		"Meta":{"token":"SECRET-entry","licence":"SECRET-entry-marked"}}`, modify, extra))
+	return snap
+}
+
+var (
+	markedValues = []string{"SECRET-tag"}
+	markedFields = []secret.Field{{Owner: "web", Path: "meta.licence"}, {Owner: "web", Path: "port"}}
+)
+
+func knowing(s *Store) *secret.Masker { return secret.New(s.Key(), markedValues, markedFields) }
+
+func fieldNames(changes []catalog.Change) (names []string) {
+	for _, c := range changes {
+		for _, f := range c.Fields {
+			names = append(names, f.Field)
+		}
+	}
+	return names
+}
+
+func TestSecretsAreNowhereInTheFile(t *testing.T) {
+	s := open(t, tempPath(t), Options{})
+	scan(t, s, secretive(t, 1, "one"), knowing(s))
+	// A run without the specs must not uncover what they marked.
+	for modify, m := range []*secret.Masker{masker(s), knowing(s), masker(s)} {
+		changes := scan(t, s, secretive(t, uint64(modify+2), fmt.Sprint("extra", modify)), m)
+		same(t, fieldNames(changes), []string{"tags", "ExternalSNI"})
+	}
+	rotated := secretive(t, 9, "extra2")
+	for _, instances := range rotated.Services {
+		instances[0].Meta["password"], instances[0].Port = "SECRET-rotated", 31338
+	}
+	changes := scan(t, s, rotated, knowing(s))
+	same(t, fieldNames(changes), []string{"meta.password", "port"})
+	same(t, changes[0].Fields[1].Before, knowing(s).Value("web", "port", catalog.Number(31337)))
+	holdsNoSecret(t, s, "extra2")
+}
+
+func TestWhatASpecMarksLaterIsMaskedInThePastToo(t *testing.T) {
+	s := open(t, tempPath(t), Options{})
+	scan(t, s, secretive(t, 1, "one"), masker(s))
+	scan(t, s, secretive(t, 2, "two"), masker(s))
+	leaky := problem("web")
+	leaky.Actual, leaky.Message = catalog.List(markedValues), "it has "+markedValues[0]
+	audit(t, s, "other specs", result(0, leaky))
+	s = reopen(t, s)
+	check(t, s.Commit(ctx, Run{Snapshot: secretive(t, 2, "two"), Masker: knowing(s), Secrets: markedValues, SecretFields: markedFields}))
+	holdsNoSecret(t, reopen(t, s), "it has")
+}
+
+// holdsNoSecret searches the bytes of the file and its companions, in which it must find the harmless text.
+func holdsNoSecret(t *testing.T, s *Store, harmless string) {
+	t.Helper()
+	files, err := filepath.Glob(s.path + "*")
+	check(t, err)
+	all, err := json.Marshal(history(t, s, Query{}))
+	check(t, err)
+	for _, file := range files {
+		content, err := os.ReadFile(file)
+		check(t, err)
+		all = append(all, content...)
+		info, err := os.Stat(file)
+		check(t, err)
+		same(t, info.Mode().Perm(), 0o600)
+	}
+	same(t, bytes.Contains(all, []byte(harmless)), true)
+	for _, leak := range []string{"SECRET", ":31337", `"31337`} {
+		if at := bytes.Index(all, []byte(leak)); at >= 0 {
+			t.Errorf("the file holds %q", all[at:at+20])
+		}
+	}
+}
+
+func TestNewlyMarkedValuesAreNoChange(t *testing.T) {
+	s := open(t, tempPath(t), Options{})
+	scan(t, s, secretive(t, 1, "one"), masker(s))
+	changes := scan(t, s, secretive(t, 2, "one"), knowing(s))
+	same(t, brief(changes), []string{"changed web1", "changed"})
+	same(t, fieldNames(changes), nil)
+}
