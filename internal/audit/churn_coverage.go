@@ -12,8 +12,11 @@ import (
 
 const noisiestShown = 10
 
-// summariseChurn adds the recent changes to the result, and says how far the churn rules could see.
+// summariseChurn adds the recent changes to the result, and says how far the rules that need no spec could see.
 func (p *pass) summariseChurn() {
+	if len(p.services) > 0 {
+		p.checked("catalog faults")
+	}
 	h := p.history()
 	p.result.Changes, p.result.Noisiest = h.all, h.noisiest()
 	if len(p.Memory.Looks) > 0 {

@@ -60,6 +60,11 @@ func TestFlappingAndItsTwins(t *testing.T) {
 		}},
 		{"scheduled work with one ID", "", func(c *simCluster) { c.flap(5, 20*s, 280*s, web) }},
 		{"a batch job", "", func(c *simCluster) { c.Specs = simJobSpec("web", true); c.flap(5, s, s, web) }},
+		{"a batch job that live Nomad knows", "", func(c *simCluster) {
+			simAllocations(false, map[int]spec.Allocation{1: {Job: &spec.Job{Transient: true}}})(c)
+			c.flap(5, s, s, simNomadTask("a1", "web", 1))
+		}},
+		{"a run of a periodic job", "", func(c *simCluster) { c.flap(5, s, s, simNomadTask("a1", "report-periodic-1798860000", 1)) }},
 		{"a node in maintenance", "", func(c *simCluster) {
 			c.agent("a1", catalog.Passing, catalog.Check{ID: "_node_maintenance", Status: catalog.Critical})
 			c.flap(5, s, s, web)
@@ -115,6 +120,15 @@ func TestFlappingAndItsTwins(t *testing.T) {
 				delete(c.nodes, "a1")
 				c.remove(web, api)
 			}
+		}},
+		{"a node whose renames are mostly too brief to see", "flapping node a1 (two agents with one node ID)", func(c *simCluster) {
+			node := c.nodes["a1"]
+			for _, name := range []string{"twin", "a1"} {
+				node.Modify++
+				c.nodes = map[string]catalog.Node{name: node}
+				c.wait(time.Minute)
+			}
+			c.flap(3, 40*s, 20*s, web)
 		}},
 		{"a node renamed and renamed back", "", func(c *simCluster) {
 			for n, name := range []string{"old", "new", "old"} {
