@@ -175,7 +175,7 @@ func (p *pass) noteUnjudged(noun string, outside []string, unseen doubts, why fu
 		case len(unseen[zone]) == 0 || !isNew(what):
 		case zone.Visibility == catalog.Unread:
 			// The zone's own failure says so.
-		case zone.Visibility == catalog.Filtered || zone.Visibility == catalog.Unverifiable:
+		case zone.Visibility == catalog.Filtered || zone.Visibility == catalog.Unverifiable || zone.EntriesWhy == catalog.EntriesHidden:
 			p.hidden(zone, what, why(zone))
 		default:
 			p.result.Fail(what, cmp.Or(why(zone), "they were not read"))

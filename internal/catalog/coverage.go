@@ -40,6 +40,9 @@ type Zone struct {
 	Servers []string
 }
 
+// EntriesHidden is the EntriesWhy of a zone in which ACLs hid config entries.
+const EntriesHidden = "ACLs hide some config entries"
+
 // Holds reports whether the scope was asked for as part of this zone. An empty namespace stands for nodes.
 func (z *Zone) Holds(s Scope) bool {
 	return s.Datacenter == z.Datacenter && s.Partition == z.Partition &&

@@ -1,6 +1,8 @@
 package consultest
 
 import (
+	"bytes"
+	"io"
 	"testing"
 
 	"github.com/hashicorp/consul/api"
@@ -48,4 +50,27 @@ func (a *Agent) Token(t testing.TB, name, rules string) *api.ACLToken {
 		t.Fatal(err)
 	}
 	return token
+}
+
+// Save takes a Raft snapshot.
+func (a *Agent) Save(t testing.TB) []byte {
+	t.Helper()
+	stream, _, err := a.API.Snapshot().Save(nil)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer stream.Close()
+	saved, err := io.ReadAll(stream)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return saved
+}
+
+// Restore takes the cluster back to a snapshot.
+func (a *Agent) Restore(t testing.TB, saved []byte) {
+	t.Helper()
+	if err := a.API.Snapshot().Restore(nil, bytes.NewReader(saved)); err != nil {
+		t.Fatal(err)
+	}
 }

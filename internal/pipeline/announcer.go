@@ -60,10 +60,7 @@ func (a *announcer) run(ctx context.Context) {
 			a.metrics.failures.WithLabelValues(toSlack).Inc()
 			a.log.Error("Slack was not told, and will be", "error", err)
 			a.failure.Store(new("Slack is not being told: " + err.Error()))
-			select {
-			case <-time.After(retryPause):
-			case <-ctx.Done():
-			}
+			sleep(ctx, retryPause)
 			continue
 		}
 		a.failure.Store(nil)

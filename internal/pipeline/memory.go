@@ -221,7 +221,7 @@ func (m *memory) trackHealth(snapshot *catalog.Snapshot) {
 	since := map[catalog.InstanceKey]time.Time{}
 	for _, instances := range snapshot.Services {
 		for _, i := range instances {
-			if i.Health() == catalog.Critical {
+			if i.Health() == catalog.Critical && snapshot.Health(i) == catalog.Critical {
 				since[i.Key()] = cmp.Or(m.CriticalSince[i.Key()], snapshot.Time)
 			}
 		}

@@ -19,8 +19,12 @@ import (
 	"consul-auditor/internal/store"
 )
 
-// confirmRounds bounds the re-reading: what one re-read shows may accuse something else.
-const confirmRounds = 3
+const (
+	// confirmRounds bounds the re-reading: what one re-read shows may accuse something else.
+	confirmRounds = 3
+	// nomadLag is waited out before re-reading: Consul and Nomad's servers hear of a start or stop at different moments.
+	nomadLag = time.Second
+)
 
 // Options are what a command gives a run, besides the settings.
 type Options struct {
@@ -117,6 +121,9 @@ func (p *pipeline) evaluate(ctx context.Context) (*finding.Result, map[string]fi
 		if !fresh || ctx.Err() != nil {
 			break
 		}
+		if p.nomad != nil {
+			sleep(ctx, nomadLag)
+		}
 		p.view.Confirm(ctx, accused)
 		if p.nomad != nil {
 			p.readNomad(ctx)
@@ -142,6 +149,13 @@ func (p *pipeline) audit(ctx context.Context) *finding.Result {
 }
 
 func now() time.Time { return time.Now().UTC() }
+
+func sleep(ctx context.Context, d time.Duration) {
+	select {
+	case <-time.After(d):
+	case <-ctx.Done():
+	}
+}
 
 // absorb moves the view's changes into memory. The first time that a zone is read, its changes are
 // instead those since the stored catalog.

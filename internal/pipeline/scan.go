@@ -93,11 +93,8 @@ func (p *pipeline) watch(ctx, reading context.Context, d time.Duration, doing st
 	end := time.Now().Add(d)
 	for left := d; left > 0 && ctx.Err() == nil; left = time.Until(end) {
 		p.progress(fmt.Sprintf("%s: %s left, changes seen: %d (Ctrl-C reports now)", doing, left.Round(time.Second), p.memory.seen))
-		select {
-		case <-time.After(min(left, time.Second)):
-			p.absorb(reading)
-		case <-ctx.Done():
-		}
+		sleep(ctx, min(left, time.Second))
+		p.absorb(reading)
 	}
 	stop()
 	p.reread(reading)

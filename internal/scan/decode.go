@@ -267,12 +267,15 @@ func (c *decoder) proxy(d *jx.Decoder, i *catalog.Instance) (uint64, error) {
 func (c *decoder) upstreams(d *jx.Decoder, p *catalog.Proxy) error {
 	return array(d, func(d *jx.Decoder) error {
 		var u catalog.Upstream
+		central := false
 		err := object(d, func(d *jx.Decoder, key []byte) (err error) {
 			switch string(key) {
 			case "DestinationName":
 				u.Name, err = c.text(d)
 			case "Datacenter":
 				u.Datacenter, err = c.text(d)
+			case "CentrallyConfigured":
+				central, err = d.Bool()
 			case "LocalBindPort":
 				u.LocalPort, err = d.Int()
 			default:
@@ -280,7 +283,10 @@ func (c *decoder) upstreams(d *jx.Decoder, p *catalog.Proxy) error {
 			}
 			return err
 		})
-		p.Upstreams = append(p.Upstreams, u)
+		// The agent adds those of config entries to what was registered.
+		if !central {
+			p.Upstreams = append(p.Upstreams, u)
+		}
 		return err
 	})
 }

@@ -90,7 +90,7 @@ func (z *zone) survey(ctx context.Context) error {
 	if z.undiscovered != nil {
 		return z.undiscovered
 	}
-	found, err := ask(ctx, z.client, api.QueryOptions{Datacenter: z.scope.Datacenter, Partition: z.partition}, z.client.typed.Namespaces().List)
+	names, partition, err := z.readNamespaces(ctx)
 	if lacksFeature(err) {
 		z.enterprise, z.namespaces = false, []string{catalog.Default}
 		for _, name := range append([]string{z.scope.Partition}, z.asked...) {
@@ -101,20 +101,28 @@ func (z *zone) survey(ctx context.Context) error {
 		return nil
 	}
 	if err != nil {
-		return fmt.Errorf("list namespaces: %w", err)
-	}
-	var names []string
-	for _, namespace := range found {
-		z.scope.Partition = cmp.Or(z.partition, namespace.Partition, z.scope.Partition)
-		if namespace.DeletedAt == nil && (len(z.asked) == 0 || slices.Contains(z.asked, namespace.Name)) {
-			names = append(names, namespace.Name)
-		}
+		return err
 	}
 	for _, name := range z.asked {
 		if !slices.Contains(names, name) {
 			return fmt.Errorf("namespace %q does not exist, or ACLs hide it", name)
 		}
 	}
-	z.enterprise, z.namespaces = true, distinct(names, catalog.Default)
+	if z.scope.Partition != partition {
+		z.scope.Partition = partition // Only the first survey learns anything here, and nothing else runs beside it.
+	}
+	z.enterprise, z.namespaces = true, names
 	return nil
+}
+
+func (z *zone) readNamespaces(ctx context.Context) (names []string, partition string, err error) {
+	found, err := ask(ctx, z.client, api.QueryOptions{Datacenter: z.scope.Datacenter, Partition: z.partition}, z.client.typed.Namespaces().List)
+	partition = z.scope.Partition
+	for _, namespace := range found {
+		partition = cmp.Or(z.partition, namespace.Partition, partition)
+		if namespace.DeletedAt == nil && (len(z.asked) == 0 || slices.Contains(z.asked, namespace.Name)) {
+			names = append(names, namespace.Name)
+		}
+	}
+	return distinct(names, catalog.Default), partition, describe("list namespaces", err)
 }

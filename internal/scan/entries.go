@@ -53,7 +53,7 @@ func (z *zone) readEntries(ctx context.Context, consistent bool) entriesRead {
 		}
 		if err != nil || a.filtered {
 			read.kinds = slices.DeleteFunc(read.kinds, func(kind string) bool { return kind == l.kind })
-			read.why = "ACLs hide some config entries"
+			read.why = catalog.EntriesHidden
 		}
 		if err != nil {
 			read.why = fmt.Sprintf("read %s entries: %v", l.kind, err)

@@ -3,6 +3,7 @@ package scan
 import (
 	"context"
 	"errors"
+	"slices"
 	"sync"
 	"time"
 
@@ -13,8 +14,9 @@ import (
 
 const (
 	// maxTriggers long polls wait on lists of services and nodes. Lists beyond them are woken by the pulse.
-	maxTriggers = 6
-	pulsePeriod = 2 * time.Second
+	maxTriggers      = 6
+	pulsePeriod      = 2 * time.Second
+	namespacesPeriod = 5 * time.Second
 	// narrowWait is the wait of a long poll while ACLs hide something: only its end shows that they no longer do.
 	narrowWait = 8 * time.Second
 	// steadyAfter is how long a zone must have been followed for its next failure to count as a first one.
@@ -119,6 +121,9 @@ func (w *watcher) follow(ctx context.Context, z *zone) error {
 	group.Go(func() error { return f.followNodes(ctx) })
 	group.Go(func() error { return f.pulse(ctx) })
 	group.Go(func() error { return f.followEntries(ctx) })
+	if z.enterprise {
+		group.Go(func() error { return f.followNamespaces(ctx) })
+	}
 	return group.Wait()
 }
 
@@ -232,6 +237,22 @@ func (f *follower) pulseList(ctx context.Context, list *serviceList, checksIndex
 	}
 	list.pulsed = index
 	return nil
+}
+
+// followNamespaces has the zone read afresh when a namespace comes or goes.
+func (f *follower) followNamespaces(ctx context.Context) error {
+	for {
+		if err := pause(ctx, namespacesPeriod); err != nil {
+			return err
+		}
+		names, _, err := f.zone.readNamespaces(ctx)
+		if err != nil {
+			return err
+		}
+		if !slices.EqualFunc(names, f.lists, func(name string, list *serviceList) bool { return name == list.namespace }) {
+			return errDiscontinuity
+		}
+	}
 }
 
 // followEntries polls, because a blocking query on config entries covers one kind in one namespace.

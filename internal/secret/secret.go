@@ -159,10 +159,13 @@ func (m *Masker) Changes(changes []catalog.Change) []catalog.Change {
 	masked := slices.Clone(changes)
 	for i := range masked {
 		c := &masked[i]
-		owner := cmp.Or(c.Service, c.Node)
+		owner, value := cmp.Or(c.Service, c.Node), m.Value
+		if c.Kind != "" {
+			value = m.EntryValue
+		}
 		c.Fields = slices.Clone(c.Fields)
 		for j, f := range c.Fields {
-			c.Fields[j].Before, c.Fields[j].After = m.Value(owner, f.Field, f.Before), m.Value(owner, f.Field, f.After)
+			c.Fields[j].Before, c.Fields[j].After = value(owner, f.Field, f.Before), value(owner, f.Field, f.After)
 		}
 	}
 	return masked

@@ -1,0 +1,178 @@
+package scan_test
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/google/go-cmp/cmp"
+	"github.com/hashicorp/consul/api"
+
+	"consul-auditor/internal/catalog"
+	"consul-auditor/internal/consultest"
+	"consul-auditor/internal/scan"
+)
+
+func seeded(t *testing.T, shape consultest.Shape) (*consultest.Agent, *consultest.Proxy) {
+	t.Helper()
+	agent := consultest.Start(t, consultest.Options{})
+	if err := agent.Seed(shape); err != nil {
+		t.Fatal(err)
+	}
+	return agent, consultest.NewProxy(t, agent.Addr)
+}
+
+func TestThinNodesAreReadByService(t *testing.T) {
+	t.Parallel()
+	_, proxy := seeded(t, consultest.Shape{Instances: 600, Services: 3, Nodes: 600})
+	snapshot := read(t, scan.Config{Address: proxy.Addr}, scan.Scope{})
+	equal(t, "instances", len(snapshot.Services[service("service-0002")]), 200)
+	equal(t, "checks", len(snapshot.Services[service("service-0002")][0].Checks), 1)
+	if requests := proxy.Requests.Load(); requests > 100 {
+		t.Errorf("it took %d requests", requests)
+	}
+}
+
+func TestEveryServiceChangesWithinTheConnectionBudget(t *testing.T) {
+	t.Parallel()
+	shape := consultest.Shape{Instances: 300, Services: 300, Nodes: 20}
+	agent, proxy := seeded(t, shape)
+	f := follow(t, scan.Config{Address: proxy.Addr}, scan.Scope{})
+	for round := range 3 {
+		for n := range shape.Instances {
+			node, s := shape.Instance(n)
+			s.Port = round + 1
+			agent.Register(t, node, s)
+		}
+		eventually(t, "every change is seen", func() bool { return len(f.events()) == (round+1)*shape.Instances })
+	}
+	if peak := proxy.PeakConnections.Load(); peak > 32 {
+		t.Errorf("%d connections were open at once", peak)
+	}
+	equal(t, "writes", proxy.Writes.Load(), 0)
+}
+
+func TestHealthIsFollowedWithoutSweeping(t *testing.T) {
+	t.Parallel()
+	shape := consultest.Shape{Instances: 300, Services: 300, Nodes: 20}
+	agent, proxy := seeded(t, shape)
+	f := follow(t, scan.Config{Address: proxy.Addr}, scan.Scope{})
+	before := proxy.Requests.Load()
+	node, s := shape.Instance(7)
+	for _, status := range []catalog.Health{catalog.Critical, catalog.Warning, catalog.Passing} {
+		agent.Register(t, node, nil, consultest.Check(node, s, string(status)))
+		eventually(t, "it is "+string(status), func() bool { return f.Snapshot().Services[service(s.Service)][0].Health() == status })
+	}
+	equal(t, "events", f.events(), nil)
+	if requests := proxy.Requests.Load() - before; requests >= int64(shape.Services) {
+		t.Errorf("it took %d requests", requests)
+	}
+}
+
+func TestRenamesNodesAndEntriesAreFollowed(t *testing.T) {
+	t.Parallel()
+	agent := consultest.Start(t, consultest.Options{})
+	agent.Register(t, "n1", &api.AgentService{ID: "a", Service: "old"})
+	agent.Register(t, "n2", &api.AgentService{ID: "b", Service: "old"})
+	f := follow(t, scan.Config{Address: agent.Addr}, scan.Scope{})
+
+	agent.Register(t, "n1", &api.AgentService{ID: "a", Service: "new"})
+	f.expect(t, "deregistered default/a", "registered default/a")
+	agent.Deregister(t, "n2", "")
+	f.expect(t, "deregistered default/b")
+	eventually(t, "the node is gone", func() bool { return len(f.Snapshot().Nodes) == 2 })
+
+	for _, step := range [][2]string{{"http", "registered default/service-defaults"}, {"grpc", `changed default/service-defaults Protocol="grpc"`}} {
+		if _, _, err := agent.API.ConfigEntries().Set(&api.ServiceConfigEntry{Kind: api.ServiceDefaults, Name: "web", Protocol: step[0]}, nil); err != nil {
+			t.Fatal(err)
+		}
+		f.expect(t, step[1])
+	}
+}
+
+func TestRestoreIsAGapAndNoRemovals(t *testing.T) {
+	t.Parallel()
+	agent := consultest.Start(t, consultest.Options{})
+	agent.Register(t, "n1", &api.AgentService{Service: "web"})
+	saved := agent.Save(t)
+	for n := range 20 {
+		agent.Register(t, "n2", &api.AgentService{Service: fmt.Sprint("later-", n)})
+	}
+	f := follow(t, scan.Config{Address: agent.Addr}, scan.Scope{})
+	agent.Restore(t, saved)
+	eventually(t, "the view is the restored one", func() bool { return len(f.Snapshot().Services) == 2 })
+	if events := slices.Compact(f.events()); !slices.Equal(events, []string{"gap /"}) {
+		t.Errorf("events are %q", events)
+	}
+}
+
+// TestModel makes random writes while the way to Consul keeps breaking. Afterwards the view must equal
+// a fresh read, and must not have counted more of any instance's events than there were.
+func TestModel(t *testing.T) {
+	t.Parallel()
+	for seed := range uint64(2) {
+		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
+			t.Parallel()
+			random := rand.New(rand.NewPCG(seed, 2027))
+			agent := consultest.Start(t, consultest.Options{})
+			proxy := consultest.NewProxy(t, agent.Addr)
+			f := follow(t, scan.Config{Address: proxy.Addr}, scan.Scope{})
+			faults := []consultest.Fault{
+				consultest.Status(429), consultest.Status(500), consultest.Status(503), consultest.Cut, consultest.Truncate, consultest.Index(0), consultest.Stale,
+			}
+			spellings := []string{"web", "Web", "db", "a/b c", "cache", "queue"}
+			writes, removals := map[string]int{}, map[string]int{}
+			for step := range 400 {
+				node, n := fmt.Sprint("n", random.IntN(3)), random.IntN(12)
+				s := &api.AgentService{ID: fmt.Sprint("id-", n), Service: spellings[n%len(spellings)], Tags: []string{"a", "b", "c"}}
+				switch roll := random.IntN(100); {
+				case roll < 60:
+					random.Shuffle(len(s.Tags), func(i, j int) { s.Tags[i], s.Tags[j] = s.Tags[j], s.Tags[i] })
+					agent.Register(t, node, s, consultest.Check(node, s, []string{"passing", "critical"}[random.IntN(2)]))
+					writes[node+s.ID]++
+				case roll < 97:
+					agent.Deregister(t, node, s.ID)
+					removals[node+s.ID]++
+				default:
+					agent.Deregister(t, node, "")
+					for n := range 12 {
+						removals[fmt.Sprint(node, "id-", n)]++
+					}
+				}
+				switch step % 50 {
+				case 30:
+					proxy.Break(faults[random.IntN(len(faults))])
+				case 40:
+					proxy.Break(nil)
+				}
+				time.Sleep(time.Duration(random.IntN(40)) * time.Millisecond)
+			}
+
+			truth := read(t, scan.Config{Address: agent.Addr}, scan.Scope{})
+			var diff string
+			defer func() { t.Log(diff) }()
+			eventually(t, "the view equals a fresh read", func() bool {
+				view := f.Snapshot()
+				diff = cmp.Diff(truth.Services, view.Services) + cmp.Diff(truth.Nodes, view.Nodes)
+				return diff == "" && view.Coverage.Zones[0].Visibility == catalog.Full
+			})
+			if len(f.events()) < 50 {
+				t.Errorf("only %d events were seen", len(f.events()))
+			}
+			for _, c := range f.seen {
+				key := c.Node + c.ID
+				if c.ID != "" && c.Type != catalog.Deregistered {
+					writes[key]--
+				}
+				if c.ID != "" && (c.Type == catalog.Deregistered || c.Type == catalog.Recreated) {
+					removals[key]--
+				}
+				if writes[key] < 0 || removals[key] < 0 {
+					t.Fatalf("more was seen than happened: %+v", c)
+				}
+			}
+		})
+	}
+}

@@ -1,0 +1,164 @@
+package bench
+
+import (
+	"bytes"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"testing"
+	"time"
+
+	"consul-auditor/internal/consultest"
+	"consul-auditor/internal/testenv"
+)
+
+type shape struct {
+	name string
+	consultest.Shape
+	// delay is added to each round trip.
+	delay time.Duration
+}
+
+var (
+	usual = shape{name: "10k", Shape: consultest.Shape{Instances: 10_000, Services: 1000, Nodes: 500}}
+	large = shape{name: "100k", Shape: consultest.Shape{Instances: 100_000, Services: 5000, Nodes: 2500}}
+)
+
+// cluster is a Consul with default limits that holds a shape, and a spec for it.
+type cluster struct {
+	shape
+	agent     *consultest.Agent
+	addr      string
+	dir, spec string
+}
+
+func eachShape(b *testing.B, shapes []shape, run func(*testing.B, *cluster)) {
+	for _, s := range shapes {
+		b.Run(s.name, func(b *testing.B) {
+			c := &cluster{shape: s, agent: consultest.Start(b, consultest.Options{}), dir: b.TempDir()}
+			c.addr, c.spec = c.agent.Addr, filepath.Join(c.dir, "services.yaml")
+			var spec bytes.Buffer
+			s.WriteSpec(&spec)
+			must(b, os.WriteFile(c.spec, spec.Bytes(), 0o600))
+			must(b, c.agent.Seed(s.Shape))
+			if s.delay > 0 {
+				proxy := consultest.NewProxy(b, c.addr)
+				proxy.Set(consultest.Delay(s.delay))
+				c.addr = proxy.Addr
+			}
+			run(b, c)
+			b.ReportMetric(0, "ns/op")
+		})
+	}
+}
+
+func must(b testing.TB, err error) {
+	b.Helper()
+	if err != nil {
+		b.Fatal(err)
+	}
+}
+
+func (c *cluster) command(b *testing.B, args ...string) *exec.Cmd {
+	command := exec.Command(testenv.Auditor(b), args...)
+	command.Env, command.Stderr = []string{"CONSUL_HTTP_ADDR=" + c.addr, "XDG_STATE_HOME=" + c.dir}, os.Stderr
+	return command
+}
+
+// run gives a function that runs the auditor, which must exit with 0.
+func (c *cluster) run(b *testing.B, args ...string) func() {
+	testenv.Auditor(b)
+	return func() { must(b, c.command(b, args...).Run()) }
+}
+
+// start runs a process until the benchmark ends.
+func start(b *testing.B, command *exec.Cmd) (pid int) {
+	must(b, command.Start())
+	b.Cleanup(func() {
+		_ = command.Process.Kill()
+		_ = command.Wait()
+	})
+	return command.Process.Pid
+}
+
+// race times the contenders in turn, several times over, and gives each one's median in milliseconds.
+func race(rounds int, contenders map[string]func()) map[string]float64 {
+	times := map[string][]time.Duration{}
+	for round := -1; round < rounds; round++ {
+		for name, run := range contenders {
+			started := time.Now()
+			if run(); round >= 0 {
+				times[name] = append(times[name], time.Since(started))
+			}
+		}
+	}
+	medians := map[string]float64{}
+	for name, all := range times {
+		medians[name] = percentile(all, 50)
+	}
+	return medians
+}
+
+func percentile(times []time.Duration, p int) (milliseconds float64) {
+	slices.Sort(times)
+	return times[min(len(times)-1, len(times)*p/100)].Seconds() * 1000
+}
+
+// megabytes reads a line of a process's status, such as VmRSS.
+func megabytes(pid int, field string) float64 {
+	status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", pid))
+	_, rest, _ := strings.Cut(string(status), field+":")
+	var kilobytes float64
+	_, _ = fmt.Sscan(rest, &kilobytes)
+	return kilobytes * 1024 / 1e6
+}
+
+// peakMemory polls, because the usage that wait gives includes the memory of the process that forked.
+func peakMemory(b *testing.B, command *exec.Cmd) (peak float64) {
+	must(b, command.Start())
+	done := make(chan error)
+	go func() { done <- command.Wait() }()
+	for {
+		select {
+		case err := <-done:
+			must(b, err)
+			return peak
+		case <-time.After(time.Millisecond):
+			peak = max(peak, megabytes(command.Process.Pid, "VmHWM"))
+		}
+	}
+}
+
+// coreShare gives the percentage of a core that each process uses while wait runs.
+func coreShare(wait func(), pids ...int) []float64 {
+	ticks := func(pid int) float64 {
+		stat, _ := os.ReadFile(fmt.Sprintf("/proc/%d/stat", pid))
+		fields := append(strings.Fields(string(stat)), make([]string, 15)...)
+		user, _ := strconv.ParseFloat(fields[13], 64)
+		system, _ := strconv.ParseFloat(fields[14], 64)
+		return user + system
+	}
+	shares, started := make([]float64, len(pids)), time.Now()
+	for at, pid := range pids {
+		shares[at] = ticks(pid)
+	}
+	wait()
+	for at, pid := range pids {
+		shares[at] = (ticks(pid) - shares[at]) / time.Since(started).Seconds()
+	}
+	return shares
+}
+
+func sockets(pid int) (n int) {
+	descriptors, _ := filepath.Glob(fmt.Sprintf("/proc/%d/fd/*", pid))
+	for _, descriptor := range descriptors {
+		if target, _ := os.Readlink(descriptor); strings.HasPrefix(target, "socket:") {
+			n++
+		}
+	}
+	return n
+}
