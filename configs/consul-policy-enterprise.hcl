@@ -1,0 +1,30 @@
+# The least Consul ACL policy for the auditor, on Consul Enterprise. It follows Consul's documentation,
+# and was not run against an Enterprise server. Create it in the default partition and namespace:
+#
+#   consul acl policy create -name auditor -rules @consul-policy-enterprise.hcl
+#   consul acl token create -description auditor -policy-name auditor
+
+partition_prefix "" {
+  node_prefix "" {
+    policy = "read"
+  }
+
+  # Services, their checks and intentions, and most config entries. It also lists the namespaces.
+  namespace_prefix "" {
+    service_prefix "" {
+      policy = "read"
+    }
+  }
+
+  # The other config entries, such as exported-services. It also lets the token read the private key in an
+  # inline-certificate entry. Without it, specs for those kinds cannot be checked.
+  mesh = "read"
+
+  # Optional: an agent's metrics, for the rule silent-rewrites.
+  # agent_prefix "" {
+  #   policy = "read"
+  # }
+}
+
+# Optional: the list of partitions, for --partition '*'.
+# operator = "read"

@@ -1,0 +1,22 @@
+# The least Consul ACL policy for the auditor, on Community Edition.
+#
+#   consul acl policy create -name auditor -rules @consul-policy.hcl
+#   consul acl token create -description auditor -policy-name auditor
+
+node_prefix "" {
+  policy = "read"
+}
+
+# Services, their checks and intentions, and most config entries.
+service_prefix "" {
+  policy = "read"
+}
+
+# The other config entries, such as exported-services. It also lets the token read the private key in an
+# inline-certificate entry. Without it, specs for those kinds cannot be checked.
+mesh = "read"
+
+# Optional: an agent's metrics, for the rule silent-rewrites.
+# agent_prefix "" {
+#   policy = "read"
+# }

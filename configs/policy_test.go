@@ -1,0 +1,74 @@
+package configs_test
+
+import (
+	"encoding/json"
+	"os/exec"
+	"regexp"
+	"strings"
+	"testing"
+
+	"github.com/hashicorp/consul/api"
+
+	"consul-auditor/internal/consultest"
+	"consul-auditor/internal/testenv"
+)
+
+// entries has one of each kind that Consul 1.14 knows, in an order in which it takes them.
+var entries = []string{
+	`{"Kind": "proxy-defaults", "Name": "global", "Config": {"protocol": "http"}}`,
+	`{"Kind": "mesh", "TransparentProxy": {"MeshDestinationsOnly": true}}`,
+	`{"Kind": "service-defaults", "Name": "web", "Protocol": "http"}`,
+	`{"Kind": "service-resolver", "Name": "web", "ConnectTimeout": "5s"}`,
+	`{"Kind": "service-splitter", "Name": "web", "Splits": [{"Weight": 100}]}`,
+	`{"Kind": "service-router", "Name": "web", "Routes": [{"Match": {"HTTP": {"PathPrefix": "/a"}}, "Destination": {"Service": "a"}}]}`,
+	`{"Kind": "service-intentions", "Name": "web", "Sources": [{"Name": "a", "Action": "allow"}]}`,
+	`{"Kind": "ingress-gateway", "Name": "in", "Listeners": [{"Port": 80, "Protocol": "http", "Services": [{"Name": "web"}]}]}`,
+	`{"Kind": "terminating-gateway", "Name": "out", "Services": [{"Name": "a"}]}`,
+	`{"Kind": "exported-services", "Name": "default", "Services": [{"Name": "web", "Consumers": [{"Peer": "other"}]}]}`,
+}
+
+func TestCommunityPolicyIsEnoughAndNoMore(t *testing.T) {
+	if consultest.Old() {
+		t.Skip("this Consul has no mesh rule")
+	}
+	consul := consultest.Start(t, consultest.Options{ACL: true})
+	web := &api.AgentService{ID: "web-1", Service: "web", Port: 80}
+	check := consultest.Check("external", web, api.HealthPassing)
+	consul.Register(t, "external", web, check)
+	args := []string{"scan", "--no-state", "--format=json", "--http-addr=" + consul.Addr,
+		"--spec=" + saved(t, "services: [{name: web, port: 80, checks: ['"+check.Name+"']}]")}
+	for _, entry := range entries {
+		if _, _, err := consul.API.ConfigEntries().Set(must(api.DecodeConfigEntryFromJSON([]byte(entry))), nil); err != nil {
+			t.Fatalf("%s: %v", entry, err)
+		}
+		args = append(args, "--spec="+saved(t, entry))
+	}
+	type outcome struct {
+		Complete bool
+		Findings []struct{ Rule string }
+	}
+	scan := func(name, policy string, more ...string) (o outcome, output string) {
+		cmd := exec.Command(testenv.Auditor(t), append(more, args...)...)
+		cmd.Env = []string{"CONSUL_HTTP_TOKEN=" + consul.Token(t, name, policy).SecretID}
+		stdout, err := cmd.Output()
+		if json.Unmarshal(stdout, &o) != nil {
+			t.Fatalf("%s: %v\n%s", name, err, stdout)
+		}
+		return o, string(stdout)
+	}
+
+	policy := read("consul-policy.hcl")
+	if o, output := scan("shipped", policy, "--watch=1s"); !o.Complete || len(o.Findings) > 0 || !strings.Contains(output, "agent:read") {
+		t.Errorf("want a complete and clean audit that lacks only the agent's metrics:\n%s", output)
+	}
+	withAgent := regexp.MustCompile(`(?m)^# (agent_prefix.*|  policy.*|})$`).ReplaceAllString(policy, "$1")
+	if o, output := scan("optional", withAgent, "--watch=1s"); !o.Complete || strings.Contains(output, "agent:read") {
+		t.Errorf("the optional rule should give the agent's metrics:\n%s", output)
+	}
+	for _, rule := range []string{"node_prefix", "service_prefix", "mesh"} {
+		without := regexp.MustCompile(`(?m)^`+rule+` (= .*|"" \{[^}]*\})`).ReplaceAllString(policy, "")
+		if o, output := scan(rule, without); o.Complete {
+			t.Errorf("the policy does not need %s:\n%s", rule, output)
+		}
+	}
+}
