@@ -1,0 +1,14 @@
+# The files in /etc/auditor/secrets are the keys of the Secret "auditor".
+# configs/auditor.example.yaml lists every setting.
+consul:
+  token_file: /etc/auditor/secrets/consul-token # remove it if ACLs are off
+  # ca_file: /etc/auditor/secrets/consul-ca.pem # for an https:// address
+slack:
+  webhook_url_file: /etc/auditor/secrets/slack-webhook-url # remove it to run without Slack
+
+specs:
+  - /etc/auditor/specs
+state:
+  file: /var/lib/auditor/state.db
+outputs:
+  - /var/lib/auditor/report.html
