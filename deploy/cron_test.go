@@ -13,6 +13,7 @@ import (
 const installed = "/usr/local/bin/auditor"
 
 func TestScheduledCommandsPrintOnlyNews(t *testing.T) {
+	t.Parallel()
 	for file, command := range map[string]string{"crontab": `(?m)^(?:[*/\d]+ ){5}auditor (.+)$`, "auditor.service": `(?m)^ExecStart=(.+)$`} {
 		t.Run(file, func(t *testing.T) {
 			j := newJail(t, installed, 999, 999)

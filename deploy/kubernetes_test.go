@@ -10,11 +10,13 @@ import (
 	"testing"
 
 	"github.com/bmatcuk/doublestar/v4"
+	"github.com/hashicorp/consul/api"
 )
 
 const reportPath = "/var/lib/auditor/report.html"
 
 func TestKubernetes(t *testing.T) {
+	t.Parallel()
 	c := startCluster(t)
 	t.Run("Restricted", func(t *testing.T) { testRestricted(t, c) })
 	t.Run("Overlay", func(t *testing.T) { testOverlay(t, c.restricted(t, "overlay")) })
@@ -101,14 +103,16 @@ func testWorkloads(t *testing.T, c cluster) {
 		wantText(t, page(t, "http://user:let-me-read-the-report@"+address, http.StatusOK), "field-drift")
 
 		// Whatever it would repeat, it would say no later than this.
-		e.consul.Deregister(t, "external", "web-1")
+		for at, name := range []string{"api", "API"} {
+			e.consul.Register(t, fmt.Sprint("node-", at), &api.AgentService{ID: name, Service: name})
+		}
 		eventually(t, func() error {
 			if messages := e.slack.Messages(); len(messages) < 3 {
 				return fmt.Errorf("Slack heard only %v", messages)
 			}
 			return nil
 		})
-		wantText(t, e.slack.Messages()[2].String(), "missing-service")
+		e.wantAlerts(t, standing, "field-drift", "case-collision")
 	})
 
 	e.consul.Kill()

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"testing"
 
 	"github.com/hashicorp/nomad/api"
@@ -30,6 +31,7 @@ job "shop" {
 
 // The job file is as shipped. Its own settings give Consul's address, a short watch and hold, and a schedule that stays away.
 func TestNomadJob(t *testing.T) {
+	t.Parallel()
 	const nobody = 65534
 	host := newJail(t, installed, nobody, nobody)
 	host.writable(t, "state")
@@ -44,9 +46,11 @@ func TestNomadJob(t *testing.T) {
 	}
 	nomad.Run(t, shopJob)
 	run(t, cli("acl", "policy", "apply", "-namespace", "default", "-job", "auditor", "auditor", "../configs/nomad-policy.hcl"))
+	tokenFile := filepath.Join(t.TempDir(), "consul-token")
+	write(t, tokenFile, e.token+"\n", 0o600)
 	nomad.Wait(t, func() error { // The keyring takes a moment.
 		return cli("var", "put", "nomad/jobs/auditor",
-			"CONSUL_HTTP_TOKEN="+e.token, "AUDITOR_SLACK_WEBHOOK_URL="+e.slack.WebhookURL(), "AUDITOR_SLACK_HOLD=1s").Run()
+			"CONSUL_HTTP_TOKEN=@"+tokenFile, "AUDITOR_SLACK_WEBHOOK_URL="+e.slack.WebhookURL(), "AUDITOR_SLACK_HOLD=1s").Run()
 	})
 	run(t, cli("job", "run", "-var", "consul_addr="+e.consul.Addr, "-var", "watch=1s", "-var", "schedule=@yearly", "nomad/auditor.nomad.hcl"))
 
@@ -60,6 +64,14 @@ func TestNomadJob(t *testing.T) {
 		wantText(t, run(t, cli("alloc", "fs", allocation.ID, "alloc/report.html")), standing, "unexpected-service")
 		e.wantAlerts(t, standing)
 	}
+
+	// Without the variable the job still starts, and here a blind audit then fails it.
+	run(t, cli("var", "purge", "nomad/jobs/auditor"))
+	blind := launch(t, nomad)
+	if blind.ClientStatus != api.AllocClientStatusFailed {
+		t.Errorf("a blind run is %s", blind.ClientStatus)
+	}
+	wantText(t, run(t, cli("alloc", "logs", blind.ID)), "view-incomplete")
 }
 
 // launch starts a run ahead of its schedule, and waits for its end.

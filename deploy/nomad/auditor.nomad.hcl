@@ -73,7 +73,7 @@ job "auditor" {
         change_mode = "noop"
         data        = <<-EOT
           {{ if nomadVarExists "nomad/jobs/auditor" }}{{ with nomadVar "nomad/jobs/auditor" }}{{ range .Tuples }}
-          {{ .K }}={{ .V | toJSON }}
+          {{ .K }}={{ .V | trimSpace | toJSON }}
           {{ end }}{{ end }}{{ end }}
         EOT
       }
