@@ -41,7 +41,7 @@ linters:
         values:
           files: ["**/internal/finding/**", "**/internal/secret/**", "**/internal/scan/**", "!$test"]
           list-mode: lax
-          allow: [consul-auditor/internal/catalog]
+          allow: [consul-auditor/internal/catalog, consul-auditor/internal/readonly]
           deny: [{pkg: consul-auditor/, desc: these know only the catalog}]
         audit:
           files: ["**/internal/audit/**", "!$test"]

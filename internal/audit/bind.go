@@ -36,7 +36,7 @@ func (p *pass) bind(earlier map[catalog.ServiceKey]*service) {
 			p.services = append(p.services, &service{ServiceKey: key, instances: instances})
 		}
 	}
-	slices.SortFunc(p.services, func(a, b *service) int { return a.ServiceKey.Compare(b.ServiceKey) })
+	slices.SortFunc(p.services, func(a, b *service) int { return a.Compare(b.ServiceKey) })
 	for _, s := range p.services {
 		name := strings.ToLower(s.Name)
 		p.byKey[s.ServiceKey], b.byName[name] = s, append(b.byName[name], s)

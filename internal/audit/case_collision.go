@@ -40,7 +40,7 @@ func findCaseCollisions(p *pass, _ RuleSettings) []finding.Finding {
 		found = append(found, collision(f, names, "so a lookup of one returns the instances of all"))
 	}
 	for key := range p.Snapshot.Nodes {
-		if scope := scopeOfNode(key); p.Snapshot.Coverage.Read(scope) {
+		if scope := key.Scope(); p.Snapshot.Coverage.Read(scope) {
 			nodes.note(scope, key.Name)
 		}
 	}

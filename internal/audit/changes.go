@@ -35,11 +35,7 @@ type trailKey struct {
 }
 
 func nodeTrailKey(node catalog.NodeKey) trailKey {
-	return trailKey{ServiceKey: catalog.ServiceKey{Scope: scopeOfNode(node)}, node: node.Name}
-}
-
-func scopeOfNode(node catalog.NodeKey) catalog.Scope {
-	return catalog.Scope{Datacenter: node.Datacenter, Partition: node.Partition}
+	return trailKey{ServiceKey: catalog.ServiceKey{Scope: node.Scope()}, node: node.Name}
 }
 
 func nodeIn(scope catalog.Scope, name string) catalog.NodeKey {
@@ -186,7 +182,7 @@ func aboutTrails(trails []*trail) finding.Finding {
 
 // moveToNode makes a node the subject of the finding.
 func moveToNode(f *finding.Finding, node catalog.NodeKey) {
-	f.Scope, f.Service, f.Node = scopeOfNode(node), "", node.Name
+	f.Scope, f.Service, f.Node = node.Scope(), "", node.Name
 }
 
 // idUnder gives the ID that the finding will have as one of the rule's.

@@ -100,8 +100,9 @@ func repairAdvice(rule string, writer catalog.Writer) string {
 		return "Correct the Kubernetes resource or its consul.hashicorp.com annotations" + orSpec
 	case catalog.WriterAgent:
 		return "Correct the service's definition on its agent and run consul reload" + orSpec
+	default:
+		return "Correct whatever registers the service" + orSpec
 	}
-	return "Correct whatever registers the service" + orSpec
 }
 
 // siblingOrder finds instances of a service that no spec names which hold the same tags in different orders.
@@ -205,7 +206,7 @@ func disagreement(a, b *spec.Service) string {
 	differ := func(x, y spec.Pattern) bool { return !x.Match(y.String()) && !y.Match(x.String()) }
 	within := func(x, y *spec.Service) bool {
 		texts := patternTexts(y.Tags.Items)
-		return inOrder(x.Tags, texts) || !(x.Tags.Ordered && y.Tags.Ordered) && mismatches(x.Tags, texts) == 0
+		return inOrder(x.Tags, texts) || (!x.Tags.Ordered || !y.Tags.Ordered) && mismatches(x.Tags, texts) == 0
 	}
 	switch {
 	case differ(a.Name, b.Name):

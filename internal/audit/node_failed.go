@@ -21,7 +21,7 @@ Bring the agent back, or run consul force-leave -prune if the host is gone for g
 func findFailedNodes(p *pass, _ RuleSettings) []finding.Finding {
 	failed := map[catalog.NodeKey][]*catalog.Instance{}
 	for key, node := range p.Snapshot.Nodes {
-		if node.AgentFailed() && node.Health() != catalog.Maintenance && p.Snapshot.Coverage.Read(scopeOfNode(key)) {
+		if node.AgentFailed() && node.Health() != catalog.Maintenance && p.Snapshot.Coverage.Read(key.Scope()) {
 			failed[key] = nil
 		}
 	}

@@ -60,7 +60,7 @@ func compareNode(want *spec.Node, node *catalog.Node, z *catalog.Zone) (findings
 		differences = append(differences, difference{field: "address", expected: catalog.Text(want.Address.String()), actual: catalog.Text(node.Address)})
 	}
 	for _, d := range differences {
-		f := aboutNode(want, catalog.Scope{Datacenter: z.Datacenter, Partition: z.Partition})
+		f := aboutNode(want, z.Scope())
 		f.Field, f.Expected, f.Actual, f.Message = d.field, d.expected, d.actual, "the node's "+describeDifference(d)
 		if node.HasAgent() {
 			f.Writer, f.Advice = catalog.WriterAgent, "An agent owns this node and overwrites what others register. Set it in the agent's configuration, or use another node name."

@@ -90,7 +90,7 @@ func (p *pass) sayAgentsSampled(sampled []string) {
 }
 
 func (p *pass) cannotJudge(agent catalog.AgentActivity, intervals, threshold int) string {
-	zone := p.Snapshot.Coverage.Zone(scopeOfNode(agent.Node))
+	zone := p.Snapshot.Coverage.Zone(agent.Node.Scope())
 	switch {
 	case agent.Unavailable != "":
 		return agent.Unavailable

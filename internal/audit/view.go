@@ -28,7 +28,7 @@ func viewIncomplete(p *pass, _ RuleSettings) (findings []finding.Finding) {
 			continue
 		}
 		findings = append(findings, finding.Finding{
-			Scope:    catalog.Scope{Datacenter: zone.Datacenter, Partition: zone.Partition},
+			Scope:    zone.Scope(),
 			Expected: catalog.Text("the whole catalog"), Actual: catalog.Text("a view that ACLs narrow"),
 			Count: 1, Writer: catalog.WriterConsul,
 			Message: p.result.Unchecked[p.narrowed[zone][0]].Why,

@@ -42,6 +42,9 @@ func (k ServiceKey) Compare(o ServiceKey) int {
 // NodeKey names a node.
 type NodeKey struct{ Datacenter, Partition, Name string }
 
+// Scope names the node's zone.
+func (k NodeKey) Scope() Scope { return Scope{Datacenter: k.Datacenter, Partition: k.Partition} }
+
 // Compare orders nodes.
 func (k NodeKey) Compare(o NodeKey) int {
 	return cmp.Or(

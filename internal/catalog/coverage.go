@@ -43,6 +43,9 @@ type Zone struct {
 // EntriesHidden is the EntriesWhy of a zone in which ACLs hid config entries.
 const EntriesHidden = "ACLs hide some config entries"
 
+// Scope names the zone. It has no namespace.
+func (z *Zone) Scope() Scope { return Scope{Datacenter: z.Datacenter, Partition: z.Partition} }
+
 // Holds reports whether the scope was asked for as part of this zone. An empty namespace stands for nodes.
 func (z *Zone) Holds(s Scope) bool {
 	return s.Datacenter == z.Datacenter && s.Partition == z.Partition &&

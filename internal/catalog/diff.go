@@ -115,7 +115,7 @@ func DiffNode(old, current *Node, after *Snapshot) []Change {
 		return nil
 	}
 	c := Change{
-		Time: after.Time, Scope: Scope{Datacenter: node.Datacenter, Partition: node.Partition},
+		Time: after.Time, Scope: node.Scope(),
 		Node: node.Name, NodeID: node.ID, Index: node.Modify, Health: node.Health(),
 	}
 	fields := fieldChanges{}

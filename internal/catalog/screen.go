@@ -11,7 +11,7 @@ func Screen(before []Zone, after *Snapshot, changes []Change) []Change {
 	var kept []Change
 	for i := range after.Coverage.Zones {
 		zone := &after.Coverage.Zones[i]
-		scope := Scope{Datacenter: zone.Datacenter, Partition: zone.Partition}
+		scope := zone.Scope()
 		earlier := Coverage{Zones: before}.Zone(scope)
 		var own []Change
 		var since time.Time
@@ -52,10 +52,14 @@ func discontinuity(before, zone *Zone, after *Snapshot, changes []Change) string
 	case sameScope && zone.Index < before.Index:
 		return whyRestored
 	}
-	renamed := map[InstanceKey]bool{}
+	backwards := whyRestored
+	if zone.Visibility != Full {
+		backwards = whyACLs
+	}
+	renamed, written := map[InstanceKey]bool{}, map[uint64]bool{}
 	for i := range changes {
-		if c := &changes[i]; c.Type == Registered {
-			renamed[c.InstanceKey()] = true
+		if c := &changes[i]; c.ID != "" && c.Type != Deregistered {
+			renamed[c.InstanceKey()], written[c.Index] = c.Type == Registered, true
 		}
 	}
 	for i := range changes {
@@ -65,10 +69,7 @@ func discontinuity(before, zone *Zone, after *Snapshot, changes []Change) string
 		}
 		// A write that is older than the earlier look would have been seen by it.
 		if c.ID != "" && c.Type != Deregistered && sameScope && c.Index <= before.Index {
-			if zone.Visibility == Full {
-				return whyRestored
-			}
-			return whyACLs
+			return backwards
 		}
 		if c.Type != Deregistered || renamed[c.InstanceKey()] {
 			continue
@@ -77,12 +78,11 @@ func discontinuity(before, zone *Zone, after *Snapshot, changes []Change) string
 		if zone.Visibility == Filtered && !after.Coverage.Verified[key] && len(after.Services[key]) == 0 {
 			return whyACLs
 		}
-		// A real removal raises its service's index.
-		if index, confirmed := after.Coverage.RemovalIndex[key]; confirmed && index <= c.Index {
-			if zone.Visibility == Full {
-				return whyRestored
-			}
-			return whyACLs
+		// A real removal raises its service's index. Where no service was ever removed,
+		// Consul gives an absent one the index of the last write to any other.
+		index, confirmed := after.Coverage.RemovalIndex[key]
+		if confirmed && (index <= c.Index || written[index] && len(after.Services[key]) == 0) {
+			return backwards
 		}
 	}
 	return ""

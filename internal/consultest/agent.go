@@ -13,7 +13,6 @@ import (
 	"path/filepath"
 	"runtime"
 	"strconv"
-	"strings"
 	"testing"
 	"time"
 
@@ -59,12 +58,6 @@ func Binary() string {
 	}
 	_, file, _, _ := runtime.Caller(0)
 	return filepath.Join(filepath.Dir(file), "..", "..", "bin", "consul")
-}
-
-// Old reports whether Binary is Consul 1.7, which lacks the ACL filter header and most config entry kinds.
-func Old() bool {
-	out, _ := exec.Command(Binary(), "version").Output()
-	return strings.Contains(string(out), "v1.7.")
 }
 
 // Start launches an agent that lasts as long as the test.
@@ -168,7 +161,11 @@ func (a *Agent) configure() error {
 		token = RootToken
 		extra += fmt.Sprintf("\nprimary_datacenter = \"dc1\"\nacl { enabled = true, default_policy = \"deny\", tokens { %s = %q, agent = %[2]q } }", rootKey, token)
 	}
-	if a.API, err = api.NewClient(&api.Config{Address: a.Addr, Scheme: "http", Token: token, Transport: &http.Transport{MaxIdleConnsPerHost: 8}}); err != nil {
+	client := &http.Client{Transport: &http.Transport{MaxIdleConnsPerHost: 8}}
+	if Old() {
+		client.Transport = oldWriter{client.Transport}
+	}
+	if a.API, err = api.NewClient(&api.Config{Address: a.Addr, Scheme: "http", Token: token, HttpClient: client}); err != nil {
 		return err
 	}
 	base, err := json.Marshal(c)

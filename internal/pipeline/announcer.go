@@ -44,28 +44,29 @@ func (a *announcer) run(ctx context.Context) {
 	sending, cancel := outlast(ctx, savingTime)
 	defer cancel()
 	var result *finding.Result
-	var holdEnds <-chan time.Time
+	var again <-chan time.Time
 	for {
 		select {
 		case <-ctx.Done():
 			return
 		case result = <-a.results:
-		case <-holdEnds:
+		case <-again:
 		}
-		notifier := a.notifier.Load()
+		notifier, at := a.notifier.Load(), now()
 		if !notifier.Enabled() {
 			continue
 		}
-		if err := notifier.Announce(sending, result, a.ledgers, now()); err != nil {
+		if err := notifier.Announce(sending, result, a.ledgers, at); err != nil {
 			a.metrics.failures.WithLabelValues(toSlack).Inc()
 			a.log.Error("Slack was not told, and will be", "error", err)
 			a.failure.Store(new("Slack is not being told: " + err.Error()))
 			sleep(ctx, retryPause)
+			again = time.After(0)
 			continue
 		}
 		a.failure.Store(nil)
-		if wait, _ := notifier.Wait(sending, result, a.ledgers, now()); wait > 0 {
-			holdEnds = time.After(wait)
+		if wait, _ := notifier.Wait(sending, result, a.ledgers, at); wait > 0 {
+			again = time.After(time.Until(at.Add(wait)))
 		}
 	}
 }

@@ -21,8 +21,6 @@ import (
 const (
 	// maxRemembered bounds the changes that are held in memory. In a storm, counts are then over a shorter time.
 	maxRemembered = 20_000
-	// looksRecalled is how far back earlier scans are looked for, to tell "too far apart" from "first".
-	looksRecalled = 24 * time.Hour
 )
 
 // memory is what an audit knows of the past: what the store recalls, and what this process has seen since.
@@ -31,7 +29,6 @@ type memory struct {
 	settings config.State
 	address  string
 	audit    string
-	dryRun   bool
 	// span is how long changes matter to the rules.
 	span time.Duration
 
@@ -53,7 +50,7 @@ type memory struct {
 }
 
 func newMemory(o Options, address string) *memory {
-	m := &memory{address: address, dryRun: o.DryRun != nil, key: secret.NewKey()}
+	m := &memory{address: address, key: secret.NewKey()}
 	m.Jobs, m.CriticalSince = map[string]bool{}, map[catalog.InstanceKey]time.Time{}
 	m.configure(&o.Config)
 	m.settings, m.audit = o.Config.State, auditID(&o.Config)
@@ -139,7 +136,7 @@ func zoneScope(s catalog.Scope) catalog.Scope {
 // unbased lists the zones that are read for the first time in this process, if there is a store to compare them with.
 func (m *memory) unbased(snapshot *catalog.Snapshot) (zones []catalog.Scope) {
 	for _, z := range snapshot.Coverage.Zones {
-		scope := catalog.Scope{Datacenter: z.Datacenter, Partition: z.Partition}
+		scope := z.Scope()
 		if m.store != nil && z.Visibility != catalog.Unread && !slices.Contains(m.based, scope) {
 			zones = append(zones, scope)
 		}
@@ -159,7 +156,7 @@ func (m *memory) since(ctx context.Context, snapshot *catalog.Snapshot, masker *
 	}
 	delta.Changes = slices.DeleteFunc(delta.Changes, func(c catalog.Change) bool { return !slices.Contains(zones, zoneScope(c.Scope)) })
 	delta.Zones = slices.DeleteFunc(delta.Zones, func(z catalog.Zone) bool {
-		return !slices.Contains(zones, catalog.Scope{Datacenter: z.Datacenter, Partition: z.Partition})
+		return !slices.Contains(zones, z.Scope())
 	})
 	return delta
 }
@@ -206,7 +203,11 @@ func (m *memory) extendLook(snapshot *catalog.Snapshot) {
 		m.look = finding.Look{}
 	case m.look.From.IsZero():
 		m.look = finding.Look{From: at, To: at}
-		m.Looks = append(slices.DeleteFunc(m.Looks, func(l finding.Look) bool { return at.Sub(l.To) > looksRecalled }), m.look)
+		// The last look before the span stays, to tell "too far apart" from "first".
+		for len(m.Looks) > 1 && at.Sub(m.Looks[1].To) > m.span {
+			m.Looks = m.Looks[1:]
+		}
+		m.Looks = append(m.Looks, m.look)
 	case m.following && at.After(m.look.To):
 		m.look.To = at
 		m.Looks[len(m.Looks)-1] = m.look
@@ -221,7 +222,7 @@ func (m *memory) trackHealth(snapshot *catalog.Snapshot) {
 	since := map[catalog.InstanceKey]time.Time{}
 	for _, instances := range snapshot.Services {
 		for _, i := range instances {
-			if i.Health() == catalog.Critical && snapshot.Health(i) == catalog.Critical {
+			if snapshot.Health(i) == catalog.Critical {
 				since[i.Key()] = cmp.Or(m.CriticalSince[i.Key()], snapshot.Time)
 			}
 		}
@@ -230,15 +231,19 @@ func (m *memory) trackHealth(snapshot *catalog.Snapshot) {
 }
 
 // commit makes the result part of the past. The result may be nil, to save only what was seen.
-func (m *memory) commit(ctx context.Context, r *finding.Result, open map[string]finding.Finding, masker *secret.Masker) error {
-	run := store.Run{Audit: m.audit, Snapshot: m.snapshot, Masker: masker, Changes: m.unsaved, Look: m.look, Result: r}
+func (p *pipeline) commit(ctx context.Context, r *finding.Result, open map[string]finding.Finding) error {
+	m := p.memory
+	run := store.Run{
+		Audit: m.audit, Snapshot: m.snapshot, Changes: m.unsaved, Look: m.look, Result: r,
+		Masker: p.masker, Secrets: p.specs.Secrets, SecretFields: p.specs.SecretFields,
+	}
 	if r != nil {
 		m.Open, run.Jobs = open, r.RunningJobs
 		for _, job := range r.RunningJobs {
 			m.Jobs[job] = true
 		}
 	}
-	if m.store == nil || m.dryRun {
+	if m.store == nil || p.DryRun != nil {
 		m.unsaved = nil
 		return m.fault
 	}

@@ -89,6 +89,10 @@ func (p *pipeline) read(ctx context.Context, loadFiles func() *spec.Set) {
 	work.Wait()
 	p.confirmed = nil
 	p.readNomad(ctx)
+	if len(p.specs.Secrets)+len(p.specs.SecretFields) > 0 {
+		// The specs under which these were recorded may have marked less as secret.
+		p.memory.Changes = p.masker.Changes(p.memory.Changes)
+	}
 }
 
 // reread is read with the specs that are already loaded.

@@ -61,7 +61,7 @@ func Scan(ctx context.Context, o Options, show func(*finding.Result) error) (*fi
 	o.progress("")
 
 	saving := context.WithoutCancel(ctx)
-	unsaved := p.memory.commit(saving, result, open, p.masker)
+	unsaved := p.commit(saving, result, open)
 	p.annotate(result, unsaved)
 	errs := []error{unsaved, show(result), o.writeOutputs(result)}
 	switch {

@@ -131,7 +131,7 @@ func (s *server) run(ctx context.Context) error {
 	defer cancel()
 	if s.masker != nil {
 		s.absorb(ctx)
-		s.trouble(toState, s.memory.commit(saving, nil, nil, s.masker))
+		s.trouble(toState, s.commit(saving, nil, nil))
 	}
 	s.Log.Info("stopped")
 	return nil
@@ -175,7 +175,7 @@ func (s *server) update(ctx context.Context) *finding.Result {
 	if ctx.Err() != nil {
 		return nil
 	}
-	s.trouble(toState, s.memory.commit(context.WithoutCancel(ctx), result, open, s.masker))
+	s.trouble(toState, s.commit(context.WithoutCancel(ctx), result, open))
 	s.logNews(result)
 	s.announcer.offer(result)
 

@@ -85,7 +85,7 @@ func TestRotatedTokenFileChangesNothing(t *testing.T) {
 	agent := consultest.Start(t, consultest.Options{ACL: true})
 	first, second := agent.Token(t, "first", readAll), agent.Token(t, "second", readAll)
 	path := writeFile(t, filepath.Join(t.TempDir(), "token"), "\ufeff"+first.SecretID+"\r\n")
-	f := follow(t, scan.Config{Address: agent.Addr, TokenFile: path}, scan.Scope{})
+	f := follow(t, scan.Config{Address: agent.Addr, TokenFile: path})
 
 	writeFile(t, path, second.SecretID)
 	if _, err := agent.API.ACL().TokenDelete(first.AccessorID, nil); err != nil {

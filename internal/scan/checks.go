@@ -53,7 +53,9 @@ func (z *zone) readChecks(ctx context.Context, c *decoder, path string, consiste
 	var total answer
 	for _, namespace := range z.wildcardNamespaces() {
 		var part checksByNode
-		a, err := z.client.get(ctx, z.request(path, namespace, consistent), func(body io.Reader) error {
+		r := z.request(path, namespace, consistent)
+		r.large = true
+		a, err := z.client.get(ctx, r, func(body io.Reader) error {
 			part = checksByNode{}
 			// This is the largest answer by far, so it is never held whole.
 			return array(jx.Decode(body, 64<<10), func(d *jx.Decoder) error {
@@ -66,7 +68,7 @@ func (z *zone) readChecks(ctx context.Context, c *decoder, path string, consiste
 		if err != nil {
 			return nil, a, err
 		}
-		total.bytes += a.bytes
+		total.bytes, total.index = total.bytes+a.bytes, max(total.index, a.index)
 		for node, checks := range part {
 			if all[node] != nil {
 				checks = append(all[node], checks...)

@@ -45,7 +45,7 @@ func (v *View) confirm(ctx context.Context, z *zone, accused Accused) error {
 	// Past this many, reading everything again is the lighter way.
 	if len(keys) > 100 && len(keys) > size/4 && v.visibility(z) <= catalog.Unverifiable {
 		v.resync(ctx, z, true)
-		keys, accused = nil, Accused{}
+		keys, accused = keys[:removalSample], Accused{}
 	}
 	if absent || accused.Nodes || accused.Entries {
 		if err := v.learnCandour(ctx, z); err != nil {
@@ -62,7 +62,7 @@ func (v *View) confirm(ctx context.Context, z *zone, accused Accused) error {
 	if err == nil && accused.Nodes {
 		_, err = v.rereadNodes(ctx, z, z.request("catalog/nodes", "", true))
 		if err == nil {
-			_, err = v.rereadFailing(ctx, z, true)
+			_, err = v.rereadFailing(ctx, z, 0, true)
 		}
 	}
 	if accused.Entries {
@@ -115,6 +115,9 @@ func (v *View) learnCandour(ctx context.Context, z *zone) error {
 // rereadNodes brings the list of nodes up to date, with a request that may block.
 func (v *View) rereadNodes(ctx context.Context, z *zone, r request) (answer, error) {
 	c := &decoder{zone: z.scope}
+	v.mu.Lock()
+	indexBefore := z.nodesIndex
+	v.mu.Unlock()
 	nodes, a, err := z.readNodes(ctx, c, r)
 	if err != nil {
 		return a, describe("list nodes", err)
@@ -128,7 +131,7 @@ func (v *View) rereadNodes(ctx context.Context, z *zone, r request) (answer, err
 		}
 	}
 	for key := range v.state.Nodes {
-		if key.Datacenter == z.scope.Datacenter && key.Partition == z.scope.Partition {
+		if z.holds(key.Scope()) {
 			known++
 		}
 	}
@@ -136,7 +139,7 @@ func (v *View) rereadNodes(ctx context.Context, z *zone, r request) (answer, err
 	v.mu.Unlock()
 	shrunk := len(nodes)-len(unknown) < known
 	switch {
-	case a.index < r.after, a.filtered && visibility < catalog.Filtered,
+	case a.index < r.after, r.after == 0 && a.index < indexBefore, a.filtered && visibility < catalog.Filtered,
 		// Without a write, only ACLs can change the list.
 		a.index == listIndex && len(unknown) > 0, shrunk && visibility == catalog.Filtered:
 		return a, errDiscontinuity

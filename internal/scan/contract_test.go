@@ -91,9 +91,9 @@ type followed struct {
 	stop func()
 }
 
-func follow(t testing.TB, config scan.Config, scope scan.Scope) *followed {
+func follow(t testing.TB, config scan.Config) *followed {
 	t.Helper()
-	view := newClient(t, config).NewView(scope)
+	view := newClient(t, config).NewView(scan.Scope{})
 	if err := view.Refresh(t.Context()); err != nil {
 		t.Fatal(err)
 	}
@@ -196,7 +196,7 @@ func TestContractFollow(t *testing.T) {
 	eachBackend(t, func(t *testing.T, b backend) {
 		web := api.AgentService{ID: "web-1", Service: "Web/é 1%", Tags: []string{"a", "b"}}
 		b.put("n1", web, "passing")
-		f := follow(t, scan.Config{Address: b.address}, scan.Scope{})
+		f := follow(t, scan.Config{Address: b.address})
 
 		web.Tags = []string{"b", "a"}
 		b.put("n1", web, "passing")
@@ -273,7 +273,7 @@ func TestEnterpriseFollowsMoreNamespacesThanConnections(t *testing.T) {
 		put(n)
 	}
 	proxy := consultest.NewProxy(t, e.address[len("http://"):])
-	f := follow(t, scan.Config{Address: proxy.Addr}, scan.Scope{})
+	f := follow(t, scan.Config{Address: proxy.Addr})
 	for n := range namespaces {
 		put(n, "new")
 	}

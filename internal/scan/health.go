@@ -9,14 +9,17 @@ import (
 )
 
 // rereadFailing brings health up to date from the checks that are not passing. Those are few,
-// where the list of all checks is the dearest read there is.
-func (v *View) rereadFailing(ctx context.Context, z *zone, consistent bool) (bytes int, err error) {
+// where the list of all checks is the dearest read there is. No answer may be older than index.
+func (v *View) rereadFailing(ctx context.Context, z *zone, index uint64, consistent bool) (bytes int, err error) {
 	failing := checksByNode{}
 	c := &decoder{zone: z.scope}
 	for _, state := range []catalog.Health{catalog.Warning, catalog.Critical} {
 		checks, a, err := z.readChecks(ctx, c, "health/state/"+string(state), consistent)
 		if err != nil {
 			return bytes, describe("read failing checks", err)
+		}
+		if a.index < index {
+			return bytes, errDiscontinuity
 		}
 		bytes += a.bytes
 		for node, list := range checks {
@@ -30,7 +33,7 @@ func (v *View) rereadFailing(ctx context.Context, z *zone, consistent bool) (byt
 	defer v.mu.Unlock()
 	byName := checksByNode{}
 	for key, node := range v.state.Nodes {
-		if !z.holds(catalog.Scope{Datacenter: key.Datacenter, Partition: key.Partition}) {
+		if !z.holds(key.Scope()) {
 			continue
 		}
 		list := failing[strings.ToLower(node.Name)]

@@ -125,11 +125,11 @@ func describe(doing string, err error) error {
 func (r *fullRead) readIndexes(ctx context.Context) (index uint64, err error) {
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() (err error) {
-		index, err = r.catalogIndex(ctx, r.namespaces[0])
+		index, err = r.catalogIndex(ctx, r.namespaces[0], r.consistent)
 		return err
 	})
 	group.Go(func() (err error) {
-		r.floor, err = r.checksIndex(ctx)
+		r.floor, err = r.checksIndex(ctx, r.consistent)
 		return err
 	})
 	group.Go(func() error {

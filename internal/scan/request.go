@@ -18,8 +18,10 @@ import (
 
 const (
 	// longPollWait stays under the 30 s at which some servers and load balancers cut a request.
-	longPollWait    = 20 * time.Second
-	requestTimeout  = 25 * time.Second
+	longPollWait = 20 * time.Second
+	// A long poll, and the list of all checks, get longTimeout. Others are small, and a hang should show sooner.
+	longTimeout     = 25 * time.Second
+	shortTimeout    = 10 * time.Second
 	maxTries        = 5
 	maxRetryTime    = 8 * time.Second
 	maxStaleness    = 5 * time.Second
@@ -35,6 +37,8 @@ type request struct {
 	after      uint64
 	wait       time.Duration
 	consistent bool
+	// large marks an answer that grows with the whole catalog.
+	large bool
 }
 
 // answer is what the headers of a response say.
@@ -60,7 +64,7 @@ func (c *Client) get(ctx context.Context, r request, decode func(io.Reader) erro
 	}
 	target := c.baseURL + "/v1/" + r.path + "?" + strings.TrimPrefix(query, "&")
 	var a answer
-	err := c.retry(ctx, r.after > 0, func(ctx context.Context) (err error) {
+	err := c.retry(ctx, r, func(ctx context.Context) (err error) {
 		a, err = c.fetch(ctx, target, decode)
 		return err
 	})
@@ -72,7 +76,7 @@ type typedRead[T any] func(*api.QueryOptions) (T, *api.QueryMeta, error)
 
 // ask gives a typed read the deadlines and retries of all others.
 func ask[T any](ctx context.Context, c *Client, options api.QueryOptions, read typedRead[T]) (value T, err error) {
-	err = c.retry(ctx, false, func(ctx context.Context) (err error) {
+	err = c.retry(ctx, request{}, func(ctx context.Context) (err error) {
 		value, _, err = read(options.WithContext(ctx))
 		return err
 	})
@@ -88,8 +92,12 @@ func raw[T any](c *Client, path string) typedRead[T] {
 }
 
 // retry gives each try a deadline and, unless it is a long poll, one of the readers' connections.
-func (c *Client) retry(ctx context.Context, longPoll bool, try func(context.Context) error) error {
-	if !longPoll {
+func (c *Client) retry(ctx context.Context, r request, try func(context.Context) error) error {
+	timeout := shortTimeout
+	if r.after > 0 || r.large {
+		timeout = longTimeout
+	}
+	if r.after == 0 {
 		select {
 		case c.readers <- struct{}{}:
 			defer func() { <-c.readers }()
@@ -99,7 +107,7 @@ func (c *Client) retry(ctx context.Context, longPoll bool, try func(context.Cont
 	}
 	var last error
 	_, err := backoff.Retry(ctx, func() (struct{}, error) {
-		tryCtx, cancel := context.WithTimeout(ctx, requestTimeout)
+		tryCtx, cancel := context.WithTimeout(ctx, timeout)
 		defer cancel()
 		token := c.token.get()
 		err := try(tryCtx)
@@ -121,7 +129,7 @@ func (c *Client) retry(ctx context.Context, longPoll bool, try func(context.Cont
 }
 
 func newBackOff(first time.Duration) *backoff.ExponentialBackOff {
-	return &backoff.ExponentialBackOff{InitialInterval: first, RandomizationFactor: 0.3, Multiplier: 2, MaxInterval: 5 * time.Second}
+	return &backoff.ExponentialBackOff{InitialInterval: first, RandomizationFactor: 0.3, Multiplier: 2, MaxInterval: 3 * time.Second}
 }
 
 var errStale = errors.New("a server without a current leader answered")

@@ -27,11 +27,14 @@ func (f *follower) followServices(ctx context.Context, list *serviceList, blocki
 		if err != nil {
 			return err
 		}
+		sent := time.Now()
 		names, a, err := f.zone.readServiceNames(ctx, r)
 		if err != nil {
 			return describe("list services", err)
 		}
-		if a.index < last.index || last.filtered && !a.filtered || a.filtered && f.visibility(f.zone) < catalog.Filtered {
+		// A restore ends every long poll at once, with the answer from before it.
+		cutShort := a.index == r.after && time.Since(sent) < r.wait
+		if cutShort || a.index < last.index || last.filtered && !a.filtered || a.filtered && f.visibility(f.zone) < catalog.Filtered {
 			return errDiscontinuity
 		}
 		last = a
@@ -46,6 +49,8 @@ type visit struct {
 	key catalog.ServiceKey
 	// known is the index up to which it is in the view, or 0 if it must be read whatever its index.
 	known uint64
+	// newest is the last write to an instance of it that the view holds. No true index is lower.
+	newest uint64
 }
 
 func (f *follower) sweep(ctx context.Context, list *serviceList, names []string, index uint64) error {
@@ -90,6 +95,11 @@ func (f *follower) plan(list *serviceList, names []string, index uint64) (visits
 		}
 		delisted := func(name string) bool { return !listed[name] }
 		v := visit{key: key, known: max(list.floor, state.index)}
+		if len(state.spellings) > 0 && index > v.known {
+			for _, i := range f.state.Services[f.zone.key(key.Namespace, state.spellings[0])] {
+				v.newest = max(v.newest, i.Modify)
+			}
+		}
 		switch {
 		case spellings[key] != len(state.spellings) || slices.ContainsFunc(state.spellings, delisted):
 			visits = append(visits, visit{key: key})
@@ -118,7 +128,7 @@ func (f *follower) visit(ctx context.Context, v visit) (time.Duration, error) {
 	cost := time.Duration(0)
 	if v.known > 0 {
 		a, err := f.client.get(ctx, f.zone.probe(v.key), ignoreBody)
-		if cost = requestCost; err != nil || a.index <= v.known {
+		if cost = requestCost; err != nil || v.newest <= a.index && a.index <= v.known {
 			return cost, err
 		}
 	}

@@ -174,7 +174,7 @@ func (v *View) applyNodes(z *zone, nodes []*catalog.Node, index uint64) {
 	}
 	gone := map[catalog.NodeKey]*catalog.Node{}
 	for key, old := range v.state.Nodes {
-		if key.Datacenter == z.scope.Datacenter && key.Partition == z.scope.Partition && !listed[key] && old.Modify <= index {
+		if z.holds(key.Scope()) && !listed[key] && old.Modify <= index {
 			gone[key] = old
 		}
 	}

@@ -125,7 +125,7 @@ func signal(c chan<- struct{}) {
 func (v *View) drop(z *zone) *catalog.Snapshot {
 	held := catalog.NewSnapshot(v.state.Time)
 	move(v.state.Nodes, held.Nodes, func(k catalog.NodeKey) bool {
-		return z.holds(catalog.Scope{Datacenter: k.Datacenter, Partition: k.Partition})
+		return z.holds(k.Scope())
 	})
 	inZone := func(k catalog.ServiceKey) bool { return z.holds(k.Scope) }
 	move(v.state.Services, held.Services, inZone)
@@ -149,11 +149,8 @@ func (v *View) coverageOf(z *zone) *catalog.Zone {
 	if c := v.state.Coverage.Zone(z.scope); c != nil {
 		return c
 	}
-	zones := append(v.state.Coverage.Zones, z.coverage())
-	slices.SortFunc(zones, func(a, b catalog.Zone) int {
-		return catalog.Scope{Datacenter: a.Datacenter, Partition: a.Partition}.Compare(catalog.Scope{Datacenter: b.Datacenter, Partition: b.Partition})
-	})
-	v.state.Coverage.Zones = zones
+	v.state.Coverage.Zones = append(v.state.Coverage.Zones, z.coverage())
+	slices.SortFunc(v.state.Coverage.Zones, func(a, b catalog.Zone) int { return a.Scope().Compare(b.Scope()) })
 	return v.state.Coverage.Zone(z.scope)
 }
 
@@ -178,11 +175,41 @@ func (v *View) lose(ctx context.Context, z *zone, cause error) {
 	v.record()
 }
 
+// removalSample services are enough to tell removals from a restore.
+const removalSample = 20
+
+// sampleRemovals asks for the indexes of some services of which a fresh read lacks an instance.
+func (v *View) sampleRemovals(ctx context.Context, z *zone, fresh *catalog.Snapshot) error {
+	var keys []catalog.ServiceKey
+	v.mu.Lock()
+	for key, held := range v.state.Services {
+		gone := func(i *catalog.Instance) bool { return fresh.Find(key, i.Node, i.ID) == nil }
+		if z.holds(key.Scope) && slices.Contains(z.namespaces, key.Namespace) && len(keys) < removalSample && slices.ContainsFunc(held, gone) {
+			keys = append(keys, key)
+		}
+	}
+	v.mu.Unlock()
+	for _, key := range keys {
+		r := z.probe(key)
+		r.consistent = true
+		if a, err := v.client.get(ctx, r, ignoreBody); err == nil {
+			fresh.Coverage.RemovalIndex[key] = a.index
+		} else if !unaddressable(err) {
+			return describe("confirm a removal", err)
+		}
+	}
+	return nil
+}
+
 // resync reads a zone in full, and records how it differs from what was known.
 func (v *View) resync(ctx context.Context, z *zone, consistent bool) {
 	z.whole.Lock()
 	defer z.whole.Unlock()
+	namespaces := z.namespaces
 	fresh, facts, err := z.read(ctx, consistent)
+	if err == nil {
+		err = v.sampleRemovals(ctx, z, fresh)
+	}
 	if err != nil {
 		v.lose(ctx, z, err)
 		return
@@ -199,6 +226,9 @@ func (v *View) resync(ctx context.Context, z *zone, consistent bool) {
 			for i := range changes {
 				changes[i].Since = z.lostAt
 			}
+		}
+		if !slices.Equal(namespaces, z.namespaces) {
+			earlier.Index = 0 // It said nothing of the writes in a new namespace.
 		}
 		v.record(catalog.Screen([]catalog.Zone{earlier}, fresh, changes)...)
 	}

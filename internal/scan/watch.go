@@ -21,6 +21,7 @@ const (
 	narrowWait = 8 * time.Second
 	// steadyAfter is how long a zone must have been followed for its next failure to count as a first one.
 	steadyAfter = 30 * time.Second
+	maxRest     = 15 * time.Second
 )
 
 // watcher holds what the zones of a view share while they are followed.
@@ -68,6 +69,7 @@ func (v *View) setFollowing(following bool) {
 // keep follows a zone, and reads it afresh after each break.
 func (w *watcher) keep(ctx context.Context, z *zone) {
 	retry := newBackOff(250 * time.Millisecond)
+	var rested time.Time
 	for {
 		if started := time.Now(); w.visibility(z) < catalog.Partial {
 			if err := w.follow(ctx, z); !errors.Is(err, errDiscontinuity) {
@@ -77,14 +79,13 @@ func (w *watcher) keep(ctx context.Context, z *zone) {
 				retry.Reset()
 			}
 		}
-		if pause(ctx, retry.NextBackOff()) != nil {
+		if pause(ctx, max(retry.NextBackOff(), time.Until(rested))) != nil {
 			return
 		}
 		started := time.Now()
-		w.resync(ctx, z, true)
-		if w.visibility(z) == catalog.Partial {
-			// A read that keeps failing must not turn into one full read after another.
-			_ = pause(ctx, min(10*time.Since(started), 20*time.Second))
+		if w.resync(ctx, z, true); w.visibility(z) != catalog.Unread {
+			// A fault that lasts must not turn into one full read after another.
+			rested = time.Now().Add(min(10*time.Since(started), maxRest))
 		}
 	}
 }
@@ -109,6 +110,7 @@ func (w *watcher) follow(ctx context.Context, z *zone) error {
 	for _, namespace := range z.namespaces {
 		f.lists = append(f.lists, &serviceList{namespace: namespace, floor: z.floor, swept: w.coverageOf(z).Index, moved: make(chan struct{}, 1)})
 	}
+	f.lists[0].pulsed = f.lists[0].swept // The full read took its index there.
 	w.mu.Unlock()
 	z.whole.RUnlock()
 	for _, list := range f.lists {
@@ -193,24 +195,24 @@ const minimumCharge = 25
 func (f *follower) pulse(ctx context.Context) error {
 	var lastChecks uint64
 	for {
-		checks, err := f.zone.checksIndex(ctx)
+		checks, err := f.zone.checksIndex(ctx, false)
 		if err != nil {
 			return describe("read the index of checks", err)
-		}
-		bytes := 0
-		if checks != lastChecks {
-			if bytes, err = f.rereadFailing(ctx, f.zone, false); err != nil {
-				return err
-			}
-			lastChecks = checks
 		}
 		for _, list := range f.lists {
 			if err := f.pulseList(ctx, list, checks); err != nil {
 				return err
 			}
 		}
-		if f.visibility(f.zone) >= catalog.Partial {
+		if checks < lastChecks || f.visibility(f.zone) >= catalog.Partial {
 			return errDiscontinuity
+		}
+		bytes := 0
+		if checks > lastChecks {
+			if bytes, err = f.rereadFailing(ctx, f.zone, checks, false); err != nil {
+				return err
+			}
+			lastChecks = checks
 		}
 		if err := errors.Join(f.upkeep.spend(ctx, costOf(3+len(f.lists), bytes)), pause(ctx, pulsePeriod)); err != nil {
 			return err
@@ -219,7 +221,7 @@ func (f *follower) pulse(ctx context.Context) error {
 }
 
 func (f *follower) pulseList(ctx context.Context, list *serviceList, checksIndex uint64) error {
-	index, err := f.zone.catalogIndex(ctx, list.namespace)
+	index, err := f.zone.catalogIndex(ctx, list.namespace, false)
 	if err != nil {
 		return describe("read the catalog's index", err)
 	}

@@ -39,7 +39,7 @@ func TestEveryServiceChangesWithinTheConnectionBudget(t *testing.T) {
 	t.Parallel()
 	shape := consultest.Shape{Instances: 300, Services: 300, Nodes: 20}
 	agent, proxy := seeded(t, shape)
-	f := follow(t, scan.Config{Address: proxy.Addr}, scan.Scope{})
+	f := follow(t, scan.Config{Address: proxy.Addr})
 	for round := range 3 {
 		for n := range shape.Instances {
 			node, s := shape.Instance(n)
@@ -58,7 +58,7 @@ func TestHealthIsFollowedWithoutSweeping(t *testing.T) {
 	t.Parallel()
 	shape := consultest.Shape{Instances: 300, Services: 300, Nodes: 20}
 	agent, proxy := seeded(t, shape)
-	f := follow(t, scan.Config{Address: proxy.Addr}, scan.Scope{})
+	f := follow(t, scan.Config{Address: proxy.Addr})
 	before := proxy.Requests.Load()
 	node, s := shape.Instance(7)
 	for _, status := range []catalog.Health{catalog.Critical, catalog.Warning, catalog.Passing} {
@@ -76,7 +76,7 @@ func TestRenamesNodesAndEntriesAreFollowed(t *testing.T) {
 	agent := consultest.Start(t, consultest.Options{})
 	agent.Register(t, "n1", &api.AgentService{ID: "a", Service: "old"})
 	agent.Register(t, "n2", &api.AgentService{ID: "b", Service: "old"})
-	f := follow(t, scan.Config{Address: agent.Addr}, scan.Scope{})
+	f := follow(t, scan.Config{Address: agent.Addr})
 
 	agent.Register(t, "n1", &api.AgentService{ID: "a", Service: "new"})
 	f.expect(t, "deregistered default/a", "registered default/a")
@@ -100,7 +100,7 @@ func TestRestoreIsAGapAndNoRemovals(t *testing.T) {
 	for n := range 20 {
 		agent.Register(t, "n2", &api.AgentService{Service: fmt.Sprint("later-", n)})
 	}
-	f := follow(t, scan.Config{Address: agent.Addr}, scan.Scope{})
+	f := follow(t, scan.Config{Address: agent.Addr})
 	agent.Restore(t, saved)
 	eventually(t, "the view is the restored one", func() bool { return len(f.Snapshot().Services) == 2 })
 	if events := slices.Compact(f.events()); !slices.Equal(events, []string{"gap /"}) {
@@ -118,7 +118,7 @@ func TestModel(t *testing.T) {
 			random := rand.New(rand.NewPCG(seed, 2027))
 			agent := consultest.Start(t, consultest.Options{})
 			proxy := consultest.NewProxy(t, agent.Addr)
-			f := follow(t, scan.Config{Address: proxy.Addr}, scan.Scope{})
+			f := follow(t, scan.Config{Address: proxy.Addr})
 			faults := []consultest.Fault{
 				consultest.Status(429), consultest.Status(500), consultest.Status(503), consultest.Cut, consultest.Truncate, consultest.Index(0), consultest.Stale,
 			}

@@ -86,16 +86,16 @@ func (z *zone) request(path, namespace string, consistent bool) request {
 }
 
 // catalogIndex gives the index of the last write to a node or instance, at no cost to Consul.
-func (z *zone) catalogIndex(ctx context.Context, namespace string) (uint64, error) {
-	r := z.request("catalog/services", namespace, false)
+func (z *zone) catalogIndex(ctx context.Context, namespace string, consistent bool) (uint64, error) {
+	r := z.request("catalog/services", namespace, consistent)
 	r.query.Set("node-meta", absent+":true")
 	a, err := z.client.get(ctx, r, ignoreBody)
 	return a.index, err
 }
 
 // checksIndex does the same for checks.
-func (z *zone) checksIndex(ctx context.Context) (uint64, error) {
-	a, err := z.client.get(ctx, z.request("health/node/"+absent, z.wildcardNamespaces()[0], false), ignoreBody)
+func (z *zone) checksIndex(ctx context.Context, consistent bool) (uint64, error) {
+	a, err := z.client.get(ctx, z.request("health/node/"+absent, z.wildcardNamespaces()[0], consistent), ignoreBody)
 	return a.index, err
 }
 
@@ -120,6 +120,10 @@ func (z *zone) readNodes(ctx context.Context, c *decoder, r request) (nodes []*c
 			return err
 		})
 	}))
+	// Nothing can be followed by indexes that do not fit what they come with.
+	if err == nil && slices.ContainsFunc(nodes, func(n *catalog.Node) bool { return n.Modify > a.index }) {
+		err = errors.New("the answer's index is older than its content")
+	}
 	return nodes, a, err
 }
 

@@ -131,7 +131,7 @@ func (c *storedCatalog) compare(snap *catalog.Snapshot) []difference {
 		object.instances = instances
 	}
 	for key, node := range snap.Nodes {
-		scope := catalog.Scope{Datacenter: key.Datacenter, Partition: key.Partition}
+		scope := key.Scope()
 		meet(objectKey{scope, kindNode, key.Name}, nil, func() int64 { return hash.node(node) })
 	}
 	for key, instances := range snap.Services {

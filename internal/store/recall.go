@@ -67,8 +67,10 @@ func (s *Store) recallChanges(t *tx, since instant, memory *finding.Memory) erro
 
 	// A look whose changes are missing vouches for nothing.
 	var began, ended instant
-	return t.each(`SELECT began, ended FROM looks INDEXED BY looks_ended WHERE ended >= ? ORDER BY began`,
-		list(max(since, missingUntil)), list(&began, &ended), func() {
+	// The last look before since comes too, so that a daily scan is not taken for the first.
+	return t.each(`SELECT began, ended FROM looks INDEXED BY looks_ended
+		WHERE ended >= max(?2, coalesce((SELECT max(ended) FROM looks WHERE ended < ?1), ?1)) ORDER BY began`,
+		list(since, missingUntil), list(&began, &ended), func() {
 			memory.Looks = append(memory.Looks, finding.Look{From: max(began, missingUntil).time(), To: ended.time()})
 		})
 }

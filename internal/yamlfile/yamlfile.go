@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"iter"
 	"regexp"
 	"strconv"
 	"strings"
@@ -75,12 +76,15 @@ func Resolve(n *yaml.Node) *yaml.Node {
 }
 
 // Pairs yields the keys and values of a mapping, and nothing for any other node.
-func Pairs(n *yaml.Node) func(yield func(key, value *yaml.Node) bool) {
+func Pairs(n *yaml.Node) iter.Seq2[*yaml.Node, *yaml.Node] {
 	return func(yield func(key, value *yaml.Node) bool) {
 		if n = Resolve(n); n == nil || n.Kind != yaml.MappingNode {
 			return
 		}
-		for at := 0; at < len(n.Content) && yield(n.Content[at], Resolve(n.Content[at+1])); at += 2 {
+		for at := 0; at < len(n.Content); at += 2 {
+			if !yield(n.Content[at], Resolve(n.Content[at+1])) {
+				return
+			}
 		}
 	}
 }

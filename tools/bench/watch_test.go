@@ -101,7 +101,10 @@ func (w *writer) watch() (pid int, peakConnections *atomic.Int64) {
 	log, err := command.StderrPipe()
 	must(w.b, err)
 	pid, peakConnections = start(w.b, command), new(atomic.Int64)
-	for lines := bufio.NewScanner(log); lines.Scan() && !strings.Contains(lines.Text(), "msg=watching"); {
+	for lines := bufio.NewScanner(log); lines.Scan(); {
+		if strings.Contains(lines.Text(), "msg=watching") {
+			break
+		}
 	}
 	go func() {
 		for decoder := json.NewDecoder(out); ; {

@@ -79,16 +79,16 @@ func loadPath(path Path, entered map[string]bool, stdin func() ([]byte, error)) 
 	if err != nil {
 		return &spec.Set{Errors: []*spec.Error{spec.FileError(path.Path, err)}}
 	}
-	real := realPath(path.Path)
-	if entered[real] {
+	resolved := realPath(path.Path)
+	if entered[resolved] {
 		return &spec.Set{}
 	}
-	entered[real] = true
+	entered[resolved] = true
 	if !info.IsDir() {
 		return readFile(&spec.File{Path: path.Path, Root: filepath.Dir(path.Path), Named: true, Options: path.Options})
 	}
 	w := walker{root: path.Path, exclude: path.Exclude, entered: entered, found: &spec.Set{}}
-	w.walk(path.Path, real)
+	w.walk(path.Path, resolved)
 	sets := make([]*spec.Set, len(w.files))
 	var group errgroup.Group
 	group.SetLimit(runtime.GOMAXPROCS(0))

@@ -35,13 +35,13 @@ type walker struct {
 	found   *spec.Set
 }
 
-func (w *walker) walk(dir, real string) {
+func (w *walker) walk(dir, resolved string) {
 	entries, err := os.ReadDir(dir)
 	if err != nil {
 		w.found.Errors = append(w.found.Errors, spec.FileError(dir, err))
 	}
 	for _, entry := range entries {
-		path, target, mode := filepath.Join(dir, entry.Name()), filepath.Join(real, entry.Name()), entry.Type()
+		path, target, mode := filepath.Join(dir, entry.Name()), filepath.Join(resolved, entry.Name()), entry.Type()
 		if w.excluded(path) {
 			w.skip(path, "excluded by the config")
 			continue
@@ -86,8 +86,8 @@ func (w *walker) excluded(path string) bool {
 }
 
 func realPath(path string) string {
-	if real, err := filepath.EvalSymlinks(path); err == nil {
-		path = real
+	if resolved, err := filepath.EvalSymlinks(path); err == nil {
+		path = resolved
 	}
 	absolute, _ := filepath.Abs(path)
 	return absolute

@@ -1,0 +1,177 @@
+package main
+
+import (
+	"bytes"
+	"encoding/json"
+	"fmt"
+	"io"
+	"net/http"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+	"syscall"
+	"testing"
+	"time"
+
+	"consul-auditor/internal/consultest"
+	"consul-auditor/internal/finding"
+	"consul-auditor/internal/slacktest"
+)
+
+// site is a folder in which the auditor is run, with a Slack of its own.
+type site struct {
+	t     *testing.T
+	dir   string
+	env   []string
+	slack *slacktest.Server
+}
+
+func newSite(t *testing.T, consul, spec string) *site {
+	s := &site{t: t, dir: t.TempDir(), slack: slacktest.New(t)}
+	s.env = []string{
+		"PATH=" + os.Getenv("PATH"), "CONSUL_HTTP_ADDR=" + consul, "AUDITOR_STATE=state.db", "AUDITOR_SPEC=spec.yaml",
+		"AUDITOR_SLACK_WEBHOOK_URL=" + s.slack.WebhookURL(), "AUDITOR_SLACK_HOLD=0s",
+	}
+	s.write("spec.yaml", spec)
+	return s
+}
+
+func (s *site) write(name, text string) {
+	s.t.Helper()
+	must(s.t, os.WriteFile(filepath.Join(s.dir, name), []byte(text), 0o600))
+}
+
+func must(t testing.TB, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+// output can be read while it is written.
+type output struct {
+	mu   sync.Mutex
+	text bytes.Buffer
+}
+
+func (o *output) Write(p []byte) (int, error) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	return o.text.Write(p)
+}
+
+func (o *output) String() string {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	return o.text.String()
+}
+
+type process struct {
+	*exec.Cmd
+	t              *testing.T
+	stdout, stderr output
+	url            string
+}
+
+func (s *site) start(args ...string) *process { return s.launch(exec.Command("auditor", args...)) }
+
+func (s *site) launch(command *exec.Cmd) *process {
+	s.t.Helper()
+	p := &process{Cmd: command, t: s.t}
+	p.Dir, p.Env, p.Stdout, p.Stderr = s.dir, s.env, &p.stdout, &p.stderr
+	must(s.t, p.Start())
+	s.t.Cleanup(func() {
+		_ = p.Process.Kill()
+		_ = p.Wait()
+		if log := p.stderr.String(); strings.Contains(log, "DATA RACE") || strings.Contains(log+p.stdout.String(), slacktest.WebhookSecret) {
+			s.t.Errorf("a race or a leak:\n%s", log)
+		} else if s.t.Failed() && log != "" {
+			s.t.Logf("%s:\n%s", p.Args, log)
+		}
+	})
+	return p
+}
+
+func (p *process) exits(want int) *process {
+	p.t.Helper()
+	if code := exitCodeOf(p.Wait()); code != want {
+		p.t.Fatalf("exit code %d, want %d\n%s", code, want, p.stdout.String())
+	}
+	return p
+}
+
+func (p *process) signal(signal syscall.Signal) *process {
+	must(p.t, p.Process.Signal(signal))
+	return p
+}
+
+func (p *process) awaitLog(text string) {
+	p.t.Helper()
+	eventually(p.t, "the log says "+text, func() bool { return strings.Contains(p.stderr.String(), text) })
+}
+
+func (p *process) result() (r finding.Result) {
+	p.t.Helper()
+	must(p.t, json.Unmarshal([]byte(p.stdout.String()), &r))
+	return r
+}
+
+func (s *site) serve(args ...string) *process {
+	s.t.Helper()
+	p := s.start(append([]string{"serve", "--listen", "127.0.0.1:0"}, args...)...)
+	p.awaitLog("msg=audited")
+	_, rest, _ := strings.Cut(p.stderr.String(), " listen=")
+	p.url = "http://" + strings.Fields(rest)[0]
+	return p
+}
+
+func (p *process) get(path string) (status int, body string) {
+	p.t.Helper()
+	response, err := http.Get(p.url + path)
+	must(p.t, err)
+	defer response.Body.Close()
+	text, err := io.ReadAll(response.Body)
+	must(p.t, err)
+	return response.StatusCode, string(text)
+}
+
+func (p *process) live() (r finding.Result) {
+	p.t.Helper()
+	_, body := p.get("/report.json")
+	must(p.t, json.Unmarshal([]byte(body), &r))
+	return r
+}
+
+func (p *process) awaitFindings(want ...string) {
+	p.t.Helper()
+	eventually(p.t, fmt.Sprint("the findings are ", want), func() bool { return slices.Equal(brief(p.live().Findings), want) })
+}
+
+func (s *site) awaitMessages(n int) {
+	s.t.Helper()
+	eventually(s.t, fmt.Sprint("Slack has ", n, " messages"), func() bool { return len(s.slack.Messages()) >= n })
+	if got := s.slack.Messages(); len(got) != n {
+		s.t.Fatalf("Slack has %q, want %d messages", got, n)
+	}
+}
+
+func (s *site) history() string {
+	return s.start("history", "--format", "json").exits(0).stdout.String()
+}
+
+func eventually(t testing.TB, what string, holds func() bool) {
+	t.Helper()
+	for deadline := time.Now().Add(90 * time.Second); !holds(); time.Sleep(100 * time.Millisecond) {
+		if time.Now().After(deadline) {
+			t.Fatalf("gave up waiting until %s", what)
+		}
+	}
+}
+
+func startConsul(t *testing.T) *consultest.Agent {
+	t.Parallel()
+	return consultest.Start(t, consultest.Options{})
+}

@@ -1,0 +1,114 @@
+package main
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/hashicorp/consul/api"
+
+	"consul-auditor/internal/consultest"
+)
+
+func TestWatchTellsChurnFromDeploys(t *testing.T) {
+	consul := startConsul(t)
+	shape := consultest.Shape{Instances: 4000, Services: 1000, Nodes: 200}
+	must(t, consul.Seed(shape))
+	proxy := consultest.NewProxy(t, consul.Addr)
+	s := newSite(t, proxy.Addr, "")
+	s.env = []string{"CONSUL_HTTP_ADDR=" + proxy.Addr}
+	scan := s.start("scan", "--watch", "20s", "--format", "json", "--no-state")
+	scan.awaitLog("watching")
+
+	const rounds = 7
+	for round := range rounds {
+		node, flapper := shape.Instance(1)
+		consul.Deregister(t, node, flapper.ID)
+		consul.Register(t, node, flapper)
+
+		node, shuffled := shape.Instance(2)
+		turn := (round + 1) % len(shuffled.Tags)
+		shuffled.Tags = slices.Concat(shuffled.Tags[turn:], shuffled.Tags[:turn])
+		consul.Register(t, node, shuffled)
+
+		node, contested := shape.Instance(3)
+		contested.Meta["team"] = []string{"red", "blue"}[round%2]
+		consul.Register(t, node, contested)
+
+		// Two rolling deploys, of which one changes a tag.
+		for n := 4; n <= 5 && round < 4; n++ {
+			node, replaced := shape.Instance(n + round*shape.Services)
+			consul.Deregister(t, node, replaced.ID)
+			if replaced.ID += "-next"; n == 5 {
+				replaced.Tags[1] = "next"
+			}
+			consul.Register(t, node, replaced)
+		}
+		node, ailing := shape.Instance(6)
+		consul.Register(t, node, nil, consultest.Check(node, ailing, []string{api.HealthCritical, api.HealthPassing}[round%2]))
+		time.Sleep(2 * time.Second)
+	}
+
+	r := scan.exits(1).result()
+	if got, want := brief(r.Findings[:3]), []string{"flapping service-0001", "rewrite-churn service-0002", "rewrite-churn service-0003"}; !slices.Equal(got, want) ||
+		!slices.Equal(brief(r.Findings[3:]), []string{"tag-order service-0002"}) {
+		t.Fatalf("findings are %q", brief(r.Findings))
+	}
+	// The first round can merge with the second on a machine that is too busy to sweep in two seconds.
+	if count := r.Findings[0].Count; count > rounds || count < rounds-1 || r.Findings[1].Field != "tags" || r.Findings[2].Field != "meta.team" {
+		t.Errorf("findings are %+v", r.Findings)
+	}
+	if proxy.PeakConnections.Load() > 32 || proxy.Writes.Load() > 0 {
+		t.Errorf("%d connections, %d writes", proxy.PeakConnections.Load(), proxy.Writes.Load())
+	}
+}
+
+func TestInterruptReportsWhatWasSeen(t *testing.T) {
+	consul := startConsul(t)
+	s := newSite(t, consul.Addr, "services: [{name: web, port: 80}]")
+	scan := s.start("scan", "--watch", "1h", "--format", "json")
+	scan.awaitLog("watching")
+
+	// Meanwhile the state file is held.
+	second := s.start("scan", "--format", "json").exits(1).result()
+	if len(second.Notices) != 1 || !strings.Contains(second.Notices[0], "recorded and announced nothing") || len(s.slack.Messages()) > 0 {
+		t.Errorf("notices are %q, and Slack has %q", second.Notices, s.slack.Messages())
+	}
+
+	consul.Register(t, "n1", &api.AgentService{Service: "web", Port: 81})
+	if r := scan.signal(syscall.SIGINT).exits(1).result(); !r.Complete || !slices.Equal(brief(r.Findings), []string{"field-drift web"}) {
+		t.Errorf("the result is %+v", r)
+	}
+	if history := s.history(); !strings.Contains(history, `"type":"registered"`) {
+		t.Errorf("the history is %s", history)
+	}
+}
+
+func TestWatchPrintsOneServicesChanges(t *testing.T) {
+	consul := startConsul(t)
+	watch := newSite(t, consul.Addr, "services: []").start("watch", "WEB", "--format", "json")
+	watch.awaitLog("watching")
+	for n, tag := range []string{"a", "token=hunter2"} {
+		consul.Register(t, "n1", &api.AgentService{Service: "db", Tags: []string{tag}})
+		consul.Register(t, "n1", &api.AgentService{Service: "web", Tags: []string{tag}})
+		eventually(t, fmt.Sprint("line ", n+1, " is printed"), func() bool { return strings.Count(watch.stdout.String(), "\n") > n })
+	}
+	lines := strings.Split(watch.signal(syscall.SIGINT).exits(0).stdout.String(), "\n")
+	if len(lines) != 3 || !strings.Contains(lines[0], `"service":"web","node":"n1","id":"web","changes":[]`) ||
+		!strings.Contains(lines[1], `"field":"tags","before":["a"],"after":["token=`) || strings.Contains(lines[1], "hunter2") {
+		t.Errorf("it printed %q", lines)
+	}
+}
+
+func TestWhatPassesWithinTheHoldPagesNobody(t *testing.T) {
+	consul := startConsul(t)
+	s := newSite(t, consul.Addr, "services: [{name: web}]")
+	scan := s.start("scan", "--slack-hold", "5s")
+	scan.awaitLog("seeing what lasts")
+	consul.Register(t, "n1", &api.AgentService{Service: "web"})
+	scan.exits(0)
+	s.awaitMessages(0)
+}

@@ -1,0 +1,107 @@
+package bench
+
+import (
+	"bytes"
+	"flag"
+	"fmt"
+	"math/rand/v2"
+	"net/http"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"consul-auditor/internal/slacktest"
+)
+
+var soak = flag.Duration("soak", 0, "how long BenchmarkSoak runs; 0 skips it")
+
+// serve starts auditor serve, and returns when it is ready.
+func (c *cluster) serve(b *testing.B, env ...string) (pid int, url string) {
+	address := freeAddress(b)
+	command := c.command(b, "serve", "--spec", c.spec, "--listen", address)
+	command.Env, command.Stderr = append(command.Env, env...), nil
+	pid, url = start(b, command), "http://"+address
+	awaitOK(b, url+"/readyz")
+	return pid, url
+}
+
+// churn re-registers one instance every 2 s, and rewrites one at random and changes a check's status 5 times a second.
+func (c *cluster) churn(b *testing.B) {
+	every(b, 2*time.Second, func() {
+		node, s := c.Instance(0)
+		if c.agent.Delete(node, s.ID) != nil || c.agent.Put(node, s) != nil {
+			b.Error("a write failed")
+		}
+	})
+	every(b, 200*time.Millisecond, func() {
+		node, s := c.Instance(1 + rand.IntN(c.Instances-1))
+		if s.Meta["build"] = fmt.Sprint(time.Now().UnixNano()); c.agent.Put(node, s) != nil {
+			b.Error("a write failed")
+		}
+	})
+	every(b, 200*time.Millisecond, c.newWriter(b).changeHealth)
+}
+
+// BenchmarkServe measures a server that has followed steady churn for a minute.
+func BenchmarkServe(b *testing.B) {
+	eachShape(b, []shape{usual, large}, func(b *testing.B, c *cluster) {
+		pid, _ := c.serve(b)
+		c.churn(b)
+		time.Sleep(30 * time.Second)
+		var memory float64
+		stop := every(b, time.Second, func() { memory = max(memory, megabytes(pid, "VmRSS")) })
+		share := coreShare(sleeping(30*time.Second), pid)
+		stop()
+		b.ReportMetric(memory, "steady-MB")
+		b.ReportMetric(share[0], "own-%core")
+	})
+}
+
+// BenchmarkAlert times a tag reorder in a quiet catalog until Slack has it, with no hold.
+func BenchmarkAlert(b *testing.B) {
+	eachShape(b, []shape{usual}, func(b *testing.B, c *cluster) {
+		slack := slacktest.New(b)
+		c.serve(b, "AUDITOR_SLACK_WEBHOOK_URL="+slack.WebhookURL(), "AUDITOR_SLACK_HOLD=0s")
+		var times []time.Duration
+		for n, w := 0, c.newWriter(b); n < 10; n++ {
+			time.Sleep(2 * time.Second)
+			written := time.Now()
+			w.change(n * 97)
+			for len(slack.Messages()) <= n && time.Since(written) < time.Minute {
+				time.Sleep(5 * time.Millisecond)
+			}
+			times = append(times, time.Since(written))
+		}
+		b.ReportMetric(percentile(times, 50), "p50-ms")
+		b.ReportMetric(percentile(times, 100), "worst-ms")
+	})
+}
+
+// BenchmarkSoak gives the most memory, goroutines and sockets in each quarter of a long run under churn.
+func BenchmarkSoak(b *testing.B) {
+	if *soak == 0 {
+		b.Skip("make soak runs it")
+	}
+	eachShape(b, []shape{usual}, func(b *testing.B, c *cluster) {
+		pid, url := c.serve(b, "AUDITOR_SCHEDULE=@every 2m")
+		c.churn(b)
+		for quarter := 1; quarter <= 4; quarter++ {
+			samples := map[string][]float64{}
+			for end := time.Now().Add(*soak / 4); time.Now().Before(end); time.Sleep(2 * time.Second) {
+				var page bytes.Buffer
+				must(b, fetch(http.DefaultClient, url+"/metrics", &page))
+				_, rest, _ := strings.Cut(page.String(), "\ngo_goroutines ")
+				var goroutines float64
+				_, err := fmt.Sscan(rest, &goroutines)
+				must(b, err)
+				for name, value := range map[string]float64{"MB": megabytes(pid, "VmRSS"), "goroutines": goroutines, "sockets": float64(sockets(pid))} {
+					samples[name] = append(samples[name], value)
+				}
+			}
+			for name, values := range samples {
+				b.ReportMetric(slices.Max(values), fmt.Sprintf("%s-q%d", name, quarter))
+			}
+		}
+	})
+}
