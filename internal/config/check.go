@@ -43,7 +43,7 @@ func (c *Config) Check() *Fault {
 		return &Fault{"serve.public_url", errors.New("must be a URL such as https://auditor.example.com")}
 	}
 	for key, value := range map[string]int64{
-		"state.retention": int64(c.State.Retention), "state.max_size_mb": int64(c.State.MaxSizeMB), "serve.keep_reports": int64(c.Serve.KeepReports),
+		"state.retention": int64(c.State.Retention), "state.max_size_mb": int64(c.State.MaxSizeMB),
 	} {
 		if value <= 0 {
 			return &Fault{key, errors.New("must be above 0")}

@@ -48,13 +48,15 @@ func (c *decoder) check(d *jx.Decoder) (node string, check ownedCheck, err error
 }
 
 // readChecks reads a list of checks, such as health/state/any, in every namespace of the zone.
-func (z *zone) readChecks(ctx context.Context, c *decoder, path string, consistent bool) (checksByNode, answer, error) {
+func (z *zone) readChecks(ctx context.Context, c *decoder, path, filter string, consistent bool) (checksByNode, answer, error) {
 	all := checksByNode{}
 	var total answer
 	for _, namespace := range z.wildcardNamespaces() {
 		var part checksByNode
 		r := z.request(path, namespace, consistent)
-		r.large = true
+		if r.large = true; filter != "" {
+			r.query.Set("filter", filter)
+		}
 		a, err := z.client.get(ctx, r, func(body io.Reader) error {
 			part = checksByNode{}
 			// This is the largest answer by far, so it is never held whole.

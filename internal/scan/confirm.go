@@ -149,7 +149,7 @@ func (v *View) rereadNodes(ctx context.Context, z *zone, r request) (answer, err
 		return v.rereadNodes(ctx, z, z.request("catalog/nodes", "", true))
 	}
 	err = each(ctx, unknown, func(ctx context.Context, node *catalog.Node) error {
-		checks, _, err := z.readChecks(ctx, c, "health/node/"+escape(node.Name), false)
+		checks, _, err := z.readChecks(ctx, c, "health/node/"+escape(node.Name), "", false)
 		for _, list := range checks {
 			node.Checks = checksOf(list, "", "")
 		}

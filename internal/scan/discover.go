@@ -92,7 +92,7 @@ func (z *zone) survey(ctx context.Context) error {
 	}
 	names, partition, err := z.readNamespaces(ctx)
 	if lacksFeature(err) {
-		z.enterprise, z.namespaces = false, []string{catalog.Default}
+		z.learn(false, z.scope.Partition, []string{catalog.Default})
 		for _, name := range append([]string{z.scope.Partition}, z.asked...) {
 			if name != catalog.Default {
 				return fmt.Errorf("%q was asked for, but this Consul has no namespaces or partitions", name)
@@ -108,11 +108,16 @@ func (z *zone) survey(ctx context.Context) error {
 			return fmt.Errorf("namespace %q does not exist, or ACLs hide it", name)
 		}
 	}
-	if z.scope.Partition != partition {
-		z.scope.Partition = partition // Only the first survey learns anything here, and nothing else runs beside it.
-	}
-	z.enterprise, z.namespaces = true, names
+	z.learn(true, partition, names)
 	return nil
+}
+
+func (z *zone) learn(enterprise bool, partition string, namespaces []string) {
+	// Long polls read these two without z.whole. They change only before a zone is first followed.
+	if z.enterprise != enterprise || z.scope.Partition != partition {
+		z.enterprise, z.scope.Partition = enterprise, partition
+	}
+	z.namespaces = namespaces
 }
 
 func (z *zone) readNamespaces(ctx context.Context) (names []string, partition string, err error) {

@@ -96,7 +96,7 @@ func (z *zone) readKind(ctx context.Context, kind, namespace string, consistent 
 }
 
 // entriesIndex gives the index of the last write to a config entry of any kind: they share one table.
-func (z *zone) entriesIndex(ctx context.Context) (uint64, error) {
-	a, err := z.client.get(ctx, z.request("config/proxy-defaults", z.namespaces[0], false), ignoreBody)
+func (z *zone) entriesIndex(ctx context.Context, namespace string) (uint64, error) {
+	a, err := z.client.get(ctx, z.request("config/proxy-defaults", namespace, false), ignoreBody)
 	return a.index, err
 }

@@ -14,7 +14,7 @@ func (v *View) rereadFailing(ctx context.Context, z *zone, index uint64, consist
 	failing := checksByNode{}
 	c := &decoder{zone: z.scope}
 	for _, state := range []catalog.Health{catalog.Warning, catalog.Critical} {
-		checks, a, err := z.readChecks(ctx, c, "health/state/"+string(state), consistent)
+		checks, a, err := z.readChecks(ctx, c, "health/state/"+string(state), "", consistent)
 		if err != nil {
 			return bytes, describe("read failing checks", err)
 		}

@@ -15,6 +15,9 @@ const (
 	listCost = time.Microsecond
 )
 
+// shortestRest makes paced reads come in runs. One at a time, waking up costs Consul more than answering.
+const shortestRest = 250 * time.Millisecond
+
 // budget paces reads to a share of one of Consul's cores.
 type budget struct{ limiter *rate.Limiter }
 
@@ -25,12 +28,14 @@ func newBudget(share float64, burst time.Duration) budget {
 
 // spend pays for a read that was made, by waiting if it must.
 func (b budget) spend(ctx context.Context, cost time.Duration) error {
+	var debt time.Duration
 	for left := int(cost.Microseconds()); left > 0; left -= b.limiter.Burst() {
-		if err := pause(ctx, b.limiter.ReserveN(time.Now(), min(left, b.limiter.Burst())).Delay()); err != nil {
-			return err
-		}
+		debt = b.limiter.ReserveN(time.Now(), min(left, b.limiter.Burst())).Delay()
 	}
-	return nil
+	if debt < shortestRest {
+		debt = 0
+	}
+	return pause(ctx, debt)
 }
 
 func costOf(requests, bytes int) time.Duration {

@@ -15,15 +15,6 @@ import (
 	"consul-auditor/internal/catalog"
 )
 
-const (
-	// sampleNodes are read first, to learn whether nodes are so thinly used that reading by service may be cheaper.
-	sampleNodes = 2 * maxReaders
-	// A request costs Consul as much as about this many instances do when they are read by service.
-	instancesPerRequest = 6
-	// maxFailedNodes may fail before the whole zone counts as unread.
-	maxFailedNodes = 3
-)
-
 // each works through the items on all the readers' connections, and stops at the first error.
 func each[T any](ctx context.Context, items []T, do func(context.Context, T) error) error {
 	group, ctx := errgroup.WithContext(ctx)
@@ -54,9 +45,11 @@ type fullRead struct {
 
 	mu        sync.Mutex
 	instances []*catalog.Instance
-	filtered  bool
-	failures  []error
-	done      int
+	// nodeChecks is filled by reading by service, which gives checks along with instances.
+	nodeChecks map[string][]catalog.Check
+	filtered   bool
+	failures   []error
+	done       int
 }
 
 // read gives a snapshot of this zone alone. The caller holds z.whole.
@@ -71,9 +64,12 @@ func (z *zone) read(ctx context.Context, consistent bool) (*catalog.Snapshot, zo
 		return nil, zoneFacts{}, err
 	}
 	group, groupCtx := errgroup.WithContext(ctx)
-	group.Go(func() (err error) {
-		r.checks, _, err = z.readChecks(groupCtx, r.decoder, "health/state/any", consistent)
-		return describe("read checks", err)
+	// The dearest read starts as soon as it is known to be needed.
+	startChecks := sync.OnceFunc(func() {
+		group.Go(func() (err error) {
+			r.checks, _, err = z.readChecks(groupCtx, r.decoder, "health/state/any", "", consistent)
+			return describe("read checks", err)
+		})
 	})
 	group.Go(func() error {
 		r.entries = z.readEntries(groupCtx, consistent)
@@ -83,7 +79,7 @@ func (z *zone) read(ctx context.Context, consistent bool) (*catalog.Snapshot, zo
 		if r.nodes, r.nodeList, err = z.readNodes(groupCtx, r.decoder, z.request("catalog/nodes", "", consistent)); err != nil {
 			return describe("list nodes", err)
 		}
-		return r.readInstances(groupCtx)
+		return r.readInstances(groupCtx, startChecks)
 	})
 	if err := group.Wait(); err != nil {
 		return nil, zoneFacts{}, err
@@ -149,96 +145,6 @@ func (r *fullRead) readIndexes(ctx context.Context) (index uint64, err error) {
 	return index, describe("read the catalog", err)
 }
 
-func (r *fullRead) readInstances(ctx context.Context) error {
-	r.filtered = r.nodeList.filtered
-	sample := make([]*catalog.Node, 0, sampleNodes)
-	var rest []*catalog.Node
-	stride := len(r.nodes)/sampleNodes + 1
-	for at, node := range r.nodes {
-		if at%stride == 0 {
-			sample = append(sample, node)
-		} else {
-			rest = append(rest, node)
-		}
-	}
-	if err := r.byNode(ctx, sample); err != nil || len(rest) == 0 {
-		return err
-	}
-	if len(r.instances) < instancesPerRequest*len(sample) {
-		if done, err := r.byServiceIfCheaper(ctx, len(r.instances)*stride); done || err != nil {
-			return err
-		}
-	}
-	return r.byNode(ctx, rest)
-}
-
-func (r *fullRead) byNode(ctx context.Context, nodes []*catalog.Node) error {
-	return each(ctx, nodes, func(ctx context.Context, node *catalog.Node) error {
-		for _, namespace := range r.wildcardNamespaces() {
-			instances, a, err := r.readNode(ctx, r.decoder, node.Name, namespace, r.consistent)
-			if err := r.collect(instances, a, describe(fmt.Sprintf("read node %q", node.Name), err)); err != nil {
-				return err
-			}
-		}
-		return nil
-	})
-}
-
-// collect keeps an answer. It gives an error only when it is not worth going on.
-func (r *fullRead) collect(instances []*catalog.Instance, a answer, err error) error {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	if err != nil {
-		if r.failures = append(r.failures, err); len(r.failures) > maxFailedNodes {
-			return r.failures[0]
-		}
-		return nil
-	}
-	r.instances, r.filtered = append(r.instances, instances...), r.filtered || a.filtered
-	if r.done++; r.client.config.OnProgress != nil {
-		r.client.config.OnProgress(min(r.done, len(r.nodes)), len(r.nodes))
-	}
-	return nil
-}
-
-var errUnaddressable = errors.New("a service cannot be asked for by name")
-
-func (r *fullRead) byServiceIfCheaper(ctx context.Context, instances int) (done bool, err error) {
-	// The list of namespaces may be filtered, and would not say so.
-	if r.enterprise && len(r.asked) == 0 && r.nodeList.defaultPolicy != "allow" || len(r.nodes) < 8*len(r.namespaces) {
-		return false, nil
-	}
-	var keys []catalog.ServiceKey
-	for _, namespace := range r.namespaces {
-		names, a, err := r.readServiceNames(ctx, r.request("catalog/services", namespace, r.consistent))
-		if err != nil {
-			return false, describe("list services", err)
-		}
-		r.filtered = r.filtered || a.filtered
-		for _, name := range names {
-			keys = append(keys, folded(r.key(namespace, name)))
-		}
-	}
-	if len(keys)+instances/instancesPerRequest >= len(r.nodes) {
-		return false, nil
-	}
-	slices.SortFunc(keys, catalog.ServiceKey.Compare)
-	sampled := r.instances
-	r.instances = nil
-	err = each(ctx, slices.Compact(keys), func(ctx context.Context, key catalog.ServiceKey) error {
-		read, err := r.readService(ctx, r.decoder, r.serviceRequest(key, r.consistent))
-		if unaddressable(err) {
-			return errUnaddressable
-		}
-		return r.collect(read.instances, read.answer, describe(fmt.Sprintf("read service %q", key.Name), err))
-	})
-	if errors.Is(err, errUnaddressable) {
-		r.instances = sampled
-		return false, nil
-	}
-	return true, err
-}
-
 // blind reports a view that lacks what every catalog holds.
 func (r *fullRead) blind() bool {
 	holdsServers := r.scope.Partition == catalog.Default && (len(r.asked) == 0 || slices.Contains(r.asked, catalog.Default))
@@ -252,7 +158,9 @@ func (r *fullRead) assemble(at time.Time) *catalog.Snapshot {
 	snapshot := catalog.NewSnapshot(at)
 	snapshot.Entries = r.entries.entries
 	for _, node := range r.nodes {
-		node.Checks = checksOf(r.checks[strings.ToLower(node.Name)], "", "")
+		if node.Checks = r.nodeChecks[node.Name]; node.Checks == nil {
+			node.Checks = checksOf(r.checks[strings.ToLower(node.Name)], "", "")
+		}
 		snapshot.Nodes[node.NodeKey] = node
 	}
 	var node string

@@ -262,7 +262,7 @@ func (f *follower) followNamespaces(ctx context.Context) error {
 func (f *follower) followEntries(ctx context.Context) error {
 	var last uint64
 	for {
-		index, err := f.zone.entriesIndex(ctx)
+		index, err := f.zone.entriesIndex(ctx, f.lists[0].namespace)
 		if err == nil && index != last {
 			read := f.rereadEntries(ctx, f.zone, false)
 			if last = index; read.kinds == nil {

@@ -26,10 +26,15 @@ func seeded(t *testing.T, shape consultest.Shape) (*consultest.Agent, *consultes
 
 func TestThinNodesAreReadByService(t *testing.T) {
 	t.Parallel()
-	_, proxy := seeded(t, consultest.Shape{Instances: 600, Services: 3, Nodes: 600})
+	agent, proxy := seeded(t, consultest.Shape{Instances: 600, Services: 3, Nodes: 600})
+	agent.Register(t, "empty", nil, &api.HealthCheck{CheckID: "disk", Name: "disk", Status: api.HealthCritical})
 	snapshot := read(t, scan.Config{Address: proxy.Addr}, scan.Scope{})
 	equal(t, "instances", len(snapshot.Services[service("service-0002")]), 200)
 	equal(t, "checks", len(snapshot.Services[service("service-0002")][0].Checks), 1)
+	if server := snapshot.Nodes[catalog.NodeKey{Datacenter: "dc1", Partition: "default", Name: "server"}]; !server.HasAgent() {
+		t.Errorf("the server's node is %+v", server)
+	}
+	equal(t, "an empty node's health", snapshot.Nodes[catalog.NodeKey{Datacenter: "dc1", Partition: "default", Name: "empty"}].Health(), catalog.Critical)
 	if requests := proxy.Requests.Load(); requests > 100 {
 		t.Errorf("it took %d requests", requests)
 	}

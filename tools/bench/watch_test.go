@@ -173,7 +173,7 @@ func BenchmarkWatchRewrites(b *testing.B) {
 // BenchmarkWatchStorm makes 100 random changes a second, first unwatched.
 func BenchmarkWatchStorm(b *testing.B) {
 	eachShape(b, []shape{usual, large, shapes[2], shapes[3]}, func(b *testing.B, c *cluster) {
-		const window = 40 * time.Second
+		const window = time.Minute
 		w := c.newWriter(b)
 		stop := every(b, 10*time.Millisecond, w.changeAny)
 		time.Sleep(5 * time.Second)
