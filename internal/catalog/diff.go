@@ -110,56 +110,49 @@ func (i *Instance) UpstreamNames() []string {
 
 // DiffNode gives the change, if any, between two sightings of a node; either may be nil.
 func DiffNode(old, current *Node, after *Snapshot) []Change {
-	node := cmp.Or(current, old)
-	if node == nil {
+	kind, happened := sightings(old, current, func(n *Node) Indexes { return n.Indexes })
+	if !happened {
 		return nil
 	}
-	c := Change{
-		Time: after.Time, Scope: node.Scope(),
-		Node: node.Name, NodeID: node.ID, Index: node.Modify, Health: node.Health(),
-	}
 	fields := fieldChanges{}
-	switch {
-	case old == nil:
-		c.Type = Registered
-	case current == nil:
-		c.Type = Deregistered
-	default:
-		var written bool
-		if c.Type, written = writeType(old.Indexes, current.Indexes); !written {
-			return nil
-		}
+	if old != nil && current != nil {
 		fields.add("id", Text(old.ID), Text(current.ID))
 		fields.add("address", Text(old.Address), Text(current.Address))
 		fields.addMeta(old.Meta, current.Meta)
 	}
-	c.Fields = fields
-	return []Change{c}
+	node := cmp.Or(current, old)
+	return []Change{{
+		Time: after.Time, Type: kind, Scope: node.Scope(), Node: node.Name, NodeID: node.ID,
+		Fields: fields, Index: node.Modify, Health: node.Health(),
+	}}
 }
 
 // DiffEntry gives the change, if any, between two sightings of a config entry; either may be nil.
 func DiffEntry(old, current *Entry, after *Snapshot) []Change {
-	entry := cmp.Or(current, old)
-	if entry == nil {
+	kind, happened := sightings(old, current, func(e *Entry) Indexes { return e.Indexes })
+	if !happened {
 		return nil
 	}
-	c := Change{
-		Time: after.Time, Scope: entry.Scope, Kind: entry.Kind, Service: entry.Name,
-		Fields: []FieldChange{}, Index: entry.Modify, Writer: entry.Writer,
+	fields := []FieldChange{}
+	if old != nil && current != nil {
+		fields = append(fields, CompareEntries(old, current)...)
 	}
+	entry := cmp.Or(current, old)
+	return []Change{{
+		Time: after.Time, Type: kind, Scope: entry.Scope, Kind: entry.Kind, Service: entry.Name,
+		Fields: fields, Index: entry.Modify, Writer: entry.Writer,
+	}}
+}
+
+// sightings is writeType for something that may have been absent at either sighting.
+func sightings[T any](old, current *T, indexes func(*T) Indexes) (ChangeType, bool) {
 	switch {
 	case old == nil:
-		c.Type = Registered
+		return Registered, current != nil
 	case current == nil:
-		c.Type = Deregistered
-	default:
-		var written bool
-		if c.Type, written = writeType(old.Indexes, current.Indexes); !written {
-			return nil
-		}
-		c.Fields = append(c.Fields, CompareEntries(old, current)...)
+		return Deregistered, true
 	}
-	return []Change{c}
+	return writeType(indexes(old), indexes(current))
 }
 
 type fieldChanges []FieldChange

@@ -6,7 +6,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"net"
 	"net/http"
 	"os"
 	"os/exec"
@@ -49,6 +48,8 @@ type Agent struct {
 	options          Options
 	serfLAN, serfWAN int
 	process          *exec.Cmd
+	// running ends when the process does.
+	running context.Context
 }
 
 // Binary finds Consul: CONSUL_BIN, or else the one that make tools builds.
@@ -92,20 +93,6 @@ func Launch(options Options) (*Agent, error) {
 		}
 		return a, nil
 	}, backoff.WithMaxTries(3))
-}
-
-// FreePorts returns loopback ports on which nothing listens.
-func FreePorts(n int) ([]int, error) {
-	var ports []int
-	for range n {
-		l, err := net.ListenTCP("tcp", &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1)})
-		if err != nil {
-			return nil, err
-		}
-		defer l.Close()
-		ports = append(ports, l.Addr().(*net.TCPAddr).Port)
-	}
-	return ports, nil
 }
 
 type agentConfig struct {
@@ -187,9 +174,15 @@ func (a *Agent) Restart() error {
 	if err := a.process.Start(); err != nil {
 		return err
 	}
+	running, ended := context.WithCancel(context.Background())
+	a.running = running
+	go func(process *exec.Cmd) {
+		_ = process.Wait()
+		ended()
+	}(a.process)
 	ready := a.WaitReady
 	if a.options.Servers > 1 {
-		ready = func() error { return poll(func() error { _, err := a.API.Status().Leader(); return err }) }
+		ready = func() error { return a.poll(func() error { _, err := a.API.Status().Leader(); return err }) }
 	}
 	if err := ready(); err != nil {
 		output, _ := os.ReadFile(logPath)
@@ -200,7 +193,7 @@ func (a *Agent) Restart() error {
 
 // WaitReady waits until there is a leader, and the agent has synced its own node to the catalog.
 func (a *Agent) WaitReady() error {
-	return poll(func() error {
+	return a.poll(func() error {
 		node, _, err := a.API.Catalog().Node(a.options.Node, nil)
 		if err != nil {
 			return err
@@ -213,8 +206,8 @@ func (a *Agent) WaitReady() error {
 	})
 }
 
-func poll(try func() error) error {
-	_, err := backoff.Retry(context.Background(), func() (struct{}, error) { return struct{}{}, try() },
+func (a *Agent) poll(try func() error) error {
+	_, err := backoff.Retry(a.running, func() (struct{}, error) { return struct{}{}, try() },
 		backoff.WithBackOff(backoff.NewConstantBackOff(50*time.Millisecond)), backoff.WithMaxElapsedTime(45*time.Second))
 	return err
 }
@@ -226,7 +219,7 @@ func (a *Agent) PID() int { return a.process.Process.Pid }
 func (a *Agent) Kill() {
 	if a.process != nil && a.process.Process != nil {
 		_ = a.process.Process.Kill()
-		_ = a.process.Wait()
+		<-a.running.Done()
 		a.process = nil
 	}
 }

@@ -1,0 +1,85 @@
+package scan
+
+import (
+	"strings"
+
+	"github.com/go-faster/jx"
+
+	"consul-auditor/internal/catalog"
+)
+
+// proxy fills i.Proxy, unless it is as empty as a plain service's, and returns its digest.
+func (c *decoder) proxy(d *jx.Decoder, i *catalog.Instance) (uint64, error) {
+	var p catalog.Proxy
+	var total uint64
+	err := object(d, func(d *jx.Decoder, key []byte) (err error) {
+		var sum uint64
+		switch string(key) {
+		case "DestinationServiceName":
+			p.DestinationService, err = c.text(d)
+			sum = hashText([]byte(p.DestinationService))
+		case "DestinationServiceID":
+			p.DestinationID, err = d.Str()
+			sum = hashText([]byte(p.DestinationID))
+		case "Upstreams":
+			sum, err = digestAnd(d, func(d *jx.Decoder) error { return c.upstreams(d, &p) })
+		case "Config":
+			sum, err = digestAnd(d, func(d *jx.Decoder) error { return c.nomadStatsTags(d, &p) })
+		default:
+			sum, err = digest(d)
+		}
+		total += hashField(key, sum)
+		return err
+	})
+	if total != 0 {
+		i.Proxy = new(p)
+	}
+	return total, err
+}
+
+func (c *decoder) upstreams(d *jx.Decoder, p *catalog.Proxy) error {
+	return array(d, func(d *jx.Decoder) error {
+		var u catalog.Upstream
+		central := false
+		err := object(d, func(d *jx.Decoder, key []byte) (err error) {
+			switch string(key) {
+			case "DestinationName":
+				u.Name, err = c.text(d)
+			case "Datacenter":
+				u.Datacenter, err = c.text(d)
+			case "CentrallyConfigured":
+				central, err = d.Bool()
+			case "LocalBindPort":
+				u.LocalPort, err = d.Int()
+			default:
+				err = d.Skip()
+			}
+			return err
+		})
+		// The agent adds those of config entries to what was registered.
+		if !central {
+			p.Upstreams = append(p.Upstreams, u)
+		}
+		return err
+	})
+}
+
+func (c *decoder) nomadStatsTags(d *jx.Decoder, p *catalog.Proxy) error {
+	return object(d, func(d *jx.Decoder, key []byte) error {
+		if string(key) != "envoy_stats_tags" || d.Next() != jx.Array {
+			return d.Skip()
+		}
+		return d.Arr(func(d *jx.Decoder) error {
+			if d.Next() != jx.String {
+				return d.Skip()
+			}
+			tag, err := d.Str()
+			if job, ok := strings.CutPrefix(tag, "nomad.job="); ok {
+				p.NomadJob = job
+			} else if namespace, ok := strings.CutPrefix(tag, "nomad.namespace="); ok {
+				p.NomadNamespace = namespace
+			}
+			return err
+		})
+	})
+}
