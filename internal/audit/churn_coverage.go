@@ -156,6 +156,9 @@ func (p *pass) holdUnwatched() {
 		if !slices.Contains([]string{flappingID, rewriteChurnID, instanceChurnID, massRemovalID}, f.Rule) {
 			continue
 		}
+		if f.Rule == massRemovalID && h.remembersInstancesOf(&f) {
+			continue // What is still gone was told from the catalog as it is now, whatever came between.
+		}
 		start := p.Now.Add(-p.churnSettings(f.Rule).Window)
 		uncounted := func(t *trail) bool {
 			return slices.ContainsFunc(t.changes, func(c *catalog.Change) bool {
@@ -166,6 +169,12 @@ func (p *pass) holdUnwatched() {
 			p.hold(id)
 		}
 	}
+}
+
+func (h *changeIndex) remembersInstancesOf(f *finding.Finding) bool {
+	return !slices.ContainsFunc(f.Instances, func(i finding.Instance) bool {
+		return !slices.ContainsFunc(h.byNode[nodeIn(f.Scope, i.Node)], func(t *trail) bool { return t.id == i.ID })
+	})
 }
 
 // trailsOf gives the histories of the finding's subject.

@@ -110,6 +110,18 @@ func (c *simCluster) flap(times int, up, down time.Duration, instances ...catalo
 	}
 }
 
+// swap has two instances take each other's place, some times over.
+func (c *simCluster) swap(times int, up, between time.Duration, a, b catalog.Instance) {
+	c.put(a)
+	for range times {
+		c.wait(up)
+		c.remove(a)
+		c.wait(between)
+		c.put(b)
+		a, b = b, a
+	}
+}
+
 func (c *simCluster) wait(d time.Duration) {
 	if c.Now = c.Now.Add(d); c.watching {
 		c.look(time.Time{})

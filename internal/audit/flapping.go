@@ -167,7 +167,7 @@ func findFlapping(p *pass, _ RuleSettings) []finding.Finding {
 				p.hold(alone)
 			}
 		}
-		if g.cause == twoAgentsOneName || g.cause == twoAgentsOneID || g.cause == twoCatalogSyncs {
+		if g.cause == twoAgentsOneName || g.cause == twoAgentsOneID || g.cause == twoWritersOneName || g.cause == twoCatalogSyncs {
 			for _, name := range g.names {
 				p.blame(flappingID, id, nodeIn(f.Scope, name), "")
 			}

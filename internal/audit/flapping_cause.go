@@ -21,6 +21,8 @@ var (
 		"Find the two hosts, which are often clones of one image. Give one a new node_name, delete the node-id file in its data_dir and restart it.", true}
 	twoAgentsOneID = flapCause{"two agents with one node ID",
 		"The hosts are often clones of one image. On one of them, delete the node-id file in the data_dir, remove any node_id setting and restart the agent.", true}
+	twoWritersOneName = flapCause{"two writers with one node name",
+		"Each removes from the node what the other has registered. Give each a node name of its own.", true}
 	twoCatalogSyncs = flapCause{name: "two catalog syncs on one node name",
 		advice: "Give each Kubernetes cluster its own syncCatalog.consulNodeName and syncCatalog.k8sTag. If there is only one sync, look for pods that keep losing readiness."}
 	againstAntiEntropy = flapCause{name: "anti-entropy against a catalog writer",
@@ -30,7 +32,7 @@ var (
 	restartLoop = flapCause{name: "a restart loop",
 		advice: "Look at the task's restarts, exit codes and failing checks; for Nomad, nomad alloc status shows them."}
 	unknownFlapCause = flapCause{
-		advice: "Look for a process that keeps restarting, or for two writers that disagree. auditor history shows each removal, and the agent's debug log names the caller."}
+		advice: "Look for a process that keeps restarting, for two writers that disagree, or for a catalog API write on a node that an agent owns. auditor history shows each removal, and the agent's debug log names the caller."}
 )
 
 const (
@@ -38,6 +40,8 @@ const (
 	nomadSyncPeriod = 30 * time.Second
 	// sameMoment is how far apart a watcher may see two writes that were made together.
 	sameMoment = 2 * time.Second
+	// sameSync is how far apart the writes of one sync are. Restarts do not keep that close by chance.
+	sameSync = 250 * time.Millisecond
 )
 
 // renamedNodes finds node IDs that go back and forth between names. It takes the flappers on those nodes and
@@ -81,6 +85,8 @@ type nodeEvidence struct {
 	rewrites []*catalog.Change
 	// contested is true if its ID or address went back and forth.
 	contested bool
+	// returns are the node's own.
+	returns []*catalog.Change
 	// absences are those of its instances that came back, in order of removal.
 	absences []absence
 }
@@ -98,6 +104,7 @@ func (p *pass) evidenceOn(node catalog.NodeKey, start time.Time) *nodeEvidence {
 				e.rewrites = append(e.rewrites, c)
 			}
 		}
+		e.returns = flapsOf(t, start).returns
 		e.contested = slices.ContainsFunc(needlessWrites(t.from(start)), func(c *catalog.Change) bool {
 			return slices.ContainsFunc(c.Fields, func(f catalog.FieldChange) bool { return f.Field == "id" || f.Field == "address" })
 		})
@@ -122,7 +129,7 @@ func (p *pass) diagnose(flappers []*flapper, start time.Time) []*flapGroup {
 	var ofNode flapCause
 	for _, f := range flappers {
 		causes[f] = p.causeOf(f, e)
-		if c := causes[f]; c == twoAgentsOneName || c == twoAgentsOneID || c == twoNomadClients && !ofNode.ofNode {
+		if c := causes[f]; c.ofNode && (c != twoNomadClients || !ofNode.ofNode) {
 			ofNode = c
 		}
 	}
@@ -163,11 +170,13 @@ func groupInStep(flappers []*flapper, cause flapCause) []*flapGroup {
 
 func (p *pass) causeOf(f *flapper, e *nodeEvidence) flapCause {
 	last := f.lastReturn()
-	hasAgent, takesTurns := last.NodeID != "", e.takesTurns(f)
+	hasAgent, takesTurns := last.NodeID != "", e.takesTurns(f, sameMoment)
 	switch {
 	case hasAgent && e.contested:
 		return twoAgentsOneName
 	case f.mostRemovals(func(c *catalog.Change) bool { return c.Mechanism == catalog.NodeLeft }):
+		return nodeKeepsLeaving
+	case mostOf(f.returns, func(c *catalog.Change) bool { return !seenLive(c) && len(changesNear(e.returns, c.Time, 0)) > 0 }):
 		return nodeKeepsLeaving
 	case isNomadTask(f.id):
 		return p.nomadCause(f, e, takesTurns)
@@ -177,6 +186,8 @@ func (p *pass) causeOf(f *flapper, e *nodeEvidence) flapCause {
 		return twoCatalogSyncs
 	case hasAgent && takesTurns:
 		return twoAgentsOneName
+	case e.takesTurns(f, sameSync):
+		return twoWritersOneName
 	case hasAgent && f.mostRemovals(func(c *catalog.Change) bool { return len(changesNear(e.rewrites, c.Time, sameMoment)) > 0 }):
 		// The leader renames the node and back within milliseconds, which shows only as a write to it.
 		return twoAgentsOneID
@@ -194,7 +205,7 @@ func isNomadTask(id string) bool { return catalog.AllocationID(id) != "" }
 // every 30 s on the dot, and a restart has a random delay.
 func (p *pass) nomadCause(f *flapper, e *nodeEvidence, takesTurns bool) flapCause {
 	clients := p.nomadClientsByNode()[e.key]
-	if len(liveNomadClients(clients)) > 1 {
+	if len(liveNomadClients(clients)) > 1 || e.takesTurns(f, sameSync) {
 		return twoNomadClients
 	}
 	var returns tally

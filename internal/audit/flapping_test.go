@@ -89,6 +89,28 @@ func TestFlappingAndItsTwins(t *testing.T) {
 		{"a task that restarts about every 30 s", "flapping web (a restart loop)", func(c *simCluster) {
 			c.flap(4, 15*s, 15*s, simNomadTask("a1", "web", 1))
 		}},
+		{"two allocations that displace each other", "flapping node a1 (two Nomad clients on one Consul agent)", func(c *simCluster) {
+			c.swap(8, 2*s, 0, simNomadTask("a1", "web", 1), simNomadTask("a1", "web", 2))
+		}},
+		{"two allocations that restart in turn", "flapping web (a restart loop)", func(c *simCluster) {
+			c.swap(8, 10*s, s, simNomadTask("a1", "web", 1), simNomadTask("a1", "web", 2))
+		}},
+		{"a task and its prestart task", "flapping node a1 (a restart loop)", func(c *simCluster) {
+			c.swap(8, 2*s, 0, simNomadTask("a1", "setup", 1), simNomadTask("a1", "web", 1))
+		}},
+		{"two writers on a node without an agent", "flapping node n1 (two writers with one node name)", func(c *simCluster) {
+			c.swap(8, 2*s, 0, simInstance("n1", "web", "web"), simInstance("n1", "api", "api"))
+		}},
+		{"a node that is new at each scan", "flapping node a1 (a node that keeps leaving the catalog)", func(c *simCluster) {
+			for n := range uint64(4) {
+				c.scan()
+				c.remove(web, api)
+				c.nodes["a1"] = catalog.Node{Indexes: catalog.Indexes{Create: 100 + n, Modify: 100 + n}}
+				c.put(web, api)
+				c.wait(time.Minute)
+			}
+			c.scan()
+		}},
 		{"two catalog syncs", "flapping node k8s-sync (two catalog syncs on one node name)", func(c *simCluster) {
 			c.flap(3, 30*s, s, synced("web"), synced("api"))
 		}},

@@ -10,8 +10,9 @@ import (
 )
 
 // takesTurns reports whether the flapper mostly returns just as another instance is removed, which then stays away.
-func (e *nodeEvidence) takesTurns(f *flapper) bool {
-	slack := f.slack()
+// The tasks of one allocation do that by design.
+func (e *nodeEvidence) takesTurns(f *flapper, within time.Duration) bool {
+	slack := min(within, f.slack())
 	// The other's last absence has not ended, so the last return cannot be matched.
 	return mostOf(f.returns[:len(f.returns)-1], func(c *catalog.Change) bool {
 		at, _ := slices.BinarySearchFunc(e.absences, c.Time.Add(-slack), func(a absence, t time.Time) int { return a.from.Compare(t) })
@@ -19,12 +20,16 @@ func (e *nodeEvidence) takesTurns(f *flapper) bool {
 			if a.from.Sub(c.Time) > slack {
 				break
 			}
-			if a.id != f.id && a.to.Sub(c.Time) > slack && f.removedNear(a.to, slack) {
+			if a.id != f.id && !sameAllocation(a.id, f.id) && a.to.Sub(c.Time) > slack && f.removedNear(a.to, slack) {
 				return true
 			}
 		}
 		return false
 	})
+}
+
+func sameAllocation(a, b string) bool {
+	return isNomadTask(a) && catalog.AllocationID(a) == catalog.AllocationID(b)
 }
 
 func (f *flapper) removedNear(t time.Time, slack time.Duration) bool {
@@ -39,7 +44,7 @@ func (f *flapper) slack() time.Duration {
 
 // inStep reports whether two flappers on one node go together: as parts of one allocation, or by their timing.
 func inStep(a, b *flapper) bool {
-	if isNomadTask(a.id) && catalog.AllocationID(a.id) == catalog.AllocationID(b.id) {
+	if sameAllocation(a.id, b.id) {
 		return true
 	}
 	follows := func(a, b *flapper) bool {

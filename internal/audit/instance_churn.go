@@ -124,8 +124,7 @@ func (p *pass) drained(removal *catalog.Change) bool {
 		return true
 	}
 	return node.HasAgent() && removal.Health != catalog.Critical && slices.ContainsFunc(p.history().byNode[node.NodeKey], func(t *trail) bool {
-		related := withoutSidecar(t.Name) == withoutSidecar(removal.Service) ||
-			isNomadTask(t.id) && catalog.AllocationID(t.id) == catalog.AllocationID(removal.ID)
+		related := withoutSidecar(t.Name) == withoutSidecar(removal.Service) || sameAllocation(t.id, removal.ID)
 		return !related && t.last().Type == catalog.Deregistered && t.last().Time.Sub(removal.Time).Abs() < time.Minute
 	})
 }

@@ -62,10 +62,12 @@ func rolesOf(s *service) []role {
 	return roles
 }
 
-// builtInLeaderTags gives the tags that mark the leader, if every instance is Vault's or Patroni's own.
+// builtInLeaderTags gives the tags that mark the leader, if every instance is Vault's or Patroni's own
+// and some carry a role tag.
 func builtInLeaderTags(s *service) []string {
 	all := func(hasID func(*catalog.Instance) bool, tags ...string) bool {
-		return len(s.instances) > 0 && !slices.ContainsFunc(s.instances, func(i *catalog.Instance) bool { return !hasID(i) || !carriesAny(i, tags) })
+		return !slices.ContainsFunc(s.instances, func(i *catalog.Instance) bool { return !hasID(i) }) &&
+			slices.ContainsFunc(s.instances, func(i *catalog.Instance) bool { return carriesAny(i, tags) })
 	}
 	switch {
 	case all(hasVaultID, "active", "standby", "performance-standby"):

@@ -156,6 +156,7 @@ func TestSharedNomadAgentAndItsTwins(t *testing.T) {
 	first, second := simNomadClient("a1", 1), simNomadClient("a1", 2)
 	runSimCases(t, false, []simCase{
 		{"two clients", "shared-nomad-agent node a1 (two Nomad clients on one Consul agent)", simHolding(first, second)},
+		{"two on one port, with no address", "shared-nomad-agent node a1 (two Nomad clients on one Consul agent)", simHolding(simAt(first, "", 4646), simAt(second, "", 4646))},
 		{"an agent each", "", simHolding(first, simNomadClient("a2", 2))},
 		{"a server beside a client", "", simHolding(first, simInstance("a1", "nomad", "_nomad-server-x"))},
 		{"a dead client's leftover", "", simHolding(first, simCritical(second))},
@@ -229,6 +230,7 @@ func TestRoleCountAndItsTwins(t *testing.T) {
 	}
 	runSimCases(t, false, []simCase{
 		{"two active Vaults", "role-count vault roles.active", simHolding(vault(1, "active"), vault(2, "active"))},
+		{"beside a member with no role", "role-count vault roles.active", simHolding(vault(1, "active"), vault(2, "active"), vault(3, "new"))},
 		{"a sealed leader", "role-count vault roles.active", simHolding(simCritical(vault(1, "active")), vault(2, "standby"))},
 		{"no primary", "role-count main-db roles.primary", simHolding(patroni(1, "replica"), patroni(2, "replica"))},
 		{"an election", "", leaderless(20 * time.Second)},

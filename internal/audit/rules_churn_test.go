@@ -227,6 +227,23 @@ func TestMassRemovalAndItsTwins(t *testing.T) {
 	})
 }
 
+func TestMassRemovalResolvesWhenRepairedDespiteAGap(t *testing.T) {
+	c, fleet := newSimCluster(), simFleet(10, 4, "old")
+	c.put(fleet...)
+	c.scan()
+	c.gap()
+	c.watch()
+	c.remove(fleet...)
+	f := wantVerdict(t, c.remember(), "mass-removal dc1")
+	c.put(fleet...)
+	if !c.audit().Coverage.Checked(&f) {
+		t.Error("everything is back, and it does not resolve")
+	}
+	if c.Memory.Changes = c.Memory.Changes[:1]; c.audit().Coverage.Checked(&f) {
+		t.Error("it resolves though the removals are forgotten")
+	}
+}
+
 // sampleAgent lets time pass while agent a1 takes some registrations once in each period.
 func sampleAgent(c *simCluster, length, period time.Duration, registrations int, each func(round int)) {
 	agent := catalog.AgentActivity{Address: "127.0.0.1:8500", Node: catalog.NodeKey{Datacenter: "dc1", Partition: catalog.Default, Name: "a1"}}
@@ -245,6 +262,13 @@ func sampleAgent(c *simCluster, length, period time.Duration, registrations int,
 func TestSilentRewritesAndItsTwins(t *testing.T) {
 	const s, loop = time.Second, "silent-rewrites node a1 (identical re-registration)"
 	nothing := func(int) {}
+	deployWithSkew := func(c *simCluster, skew time.Duration) {
+		c.wait(time.Hour)
+		sampleAgent(c, 120*s, 30*s, 4, func(n int) { c.put(simNomadTask("a1", "web", n)) })
+		for n, i := range c.Agents[0].Intervals {
+			c.Agents[0].Intervals[n].Start = i.Start.Add(skew)
+		}
+	}
 	runSimCases(t, true, []simCase{
 		// Of a two-minute watch, the intervals at both ends are incomplete.
 		{"four services every 30 s", loop, func(c *simCluster) { c.wait(10 * s); sampleAgent(c, 90*s, 30*s, 4, nothing) }},
@@ -254,6 +278,8 @@ func TestSilentRewritesAndItsTwins(t *testing.T) {
 		{"a deploy", "", func(c *simCluster) {
 			sampleAgent(c, 120*s, 30*s, 4, func(n int) { c.put(simNomadTask("a1", "web", n)) })
 		}},
+		{"a deploy, on an agent whose clock is ahead", "", func(c *simCluster) { deployWithSkew(c, 5*time.Minute) }},
+		{"a deploy, on an agent whose clock is behind", "", func(c *simCluster) { deployWithSkew(c, -5*time.Minute) }},
 		{"once", "", func(c *simCluster) { sampleAgent(c, 120*s, time.Hour, 50, nothing) }},
 		{"configuration management", "", func(c *simCluster) { sampleAgent(c, 50*time.Minute, 15*time.Minute, 4, nothing) }},
 		{"before the watch began", "", func(c *simCluster) {

@@ -44,7 +44,7 @@ func liveNomadClients(clients []*catalog.Instance) []*catalog.Instance {
 	var live []*catalog.Instance
 	for _, i := range clients {
 		if i.Health() != catalog.Critical && !slices.ContainsFunc(live, func(o *catalog.Instance) bool {
-			return i.Port != 0 && o.Port == i.Port && o.Address == i.Address
+			return i.Address != "" && i.Port != 0 && o.Port == i.Port && o.Address == i.Address
 		}) {
 			live = append(live, i)
 		}

@@ -98,10 +98,22 @@ func (p *pass) cannotJudge(agent catalog.AgentActivity, intervals, threshold int
 		return "the agent has not answered"
 	case zone == nil || zone.Visibility != catalog.Full || zone.Enterprise && len(zone.Namespaces) > 0:
 		return "not all of its node's entries are in view"
+	case p.outOfTime(agent):
+		return "its clock and the auditor's disagree"
 	case intervals < threshold:
 		return "it takes a watch of at least " + roughly(time.Duration(threshold+1)*metricsInterval)
 	}
 	return ""
+}
+
+// outOfTime reports whether the agent's latest interval is not about now. Its registrations then cannot be
+// matched with the changes that they made.
+func (p *pass) outOfTime(agent catalog.AgentActivity) bool {
+	if len(agent.Intervals) == 0 {
+		return false
+	}
+	age := p.Now.Sub(agent.Intervals[len(agent.Intervals)-1].Start)
+	return age < -sameMoment || age > time.Minute
 }
 
 // followedIntervals picks the intervals for which the catalog's changes are known. The first that an agent
@@ -111,7 +123,7 @@ func (p *pass) followedIntervals(agent catalog.AgentActivity, start time.Time) [
 		start = p.Memory.Looks[0].From
 	}
 	return slices.DeleteFunc(slices.Clone(agent.Intervals), func(i catalog.AgentInterval) bool {
-		return i.Start.Before(start) || slices.ContainsFunc(p.history().gaps, func(gap *catalog.Change) bool {
+		return i.Start.Before(start) || i.Start.Sub(p.Now) > sameMoment || slices.ContainsFunc(p.history().gaps, func(gap *catalog.Change) bool {
 			return gapTouches(gap, agent.Node.Datacenter, agent.Node.Partition) &&
 				i.Start.Before(gap.Time) && i.Start.Add(metricsInterval).After(gap.Since)
 		})
