@@ -39,8 +39,9 @@ type ledger struct {
 	// Quiet is the latest start of a finding that was not worth announcing. If one that is no younger becomes
 	// so, its hold starts then and not when it was first seen.
 	Quiet time.Time `json:"quiet,omitzero"`
-	// NotBefore is the end of a Retry-After that the last run could not wait for.
+	// NotBefore is the end of a Retry-After that the last run could not wait for, and RefusedAt its start.
 	NotBefore time.Time `json:"not_before,omitzero"`
+	RefusedAt time.Time `json:"refused_at,omitzero"`
 }
 
 // alert is a finding that has been announced, or is waiting to be.

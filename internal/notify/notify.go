@@ -51,10 +51,10 @@ func (n *Notifier) Announce(ctx context.Context, r *finding.Result, ledgers Ledg
 			}
 			began := time.Now()
 			posted, err := n.send(ctx, d, composer{r, n.config.PublicURL}.compose(news))
-			b.NotBefore = time.Time{}
+			b.RefusedAt, b.NotBefore = time.Time{}, time.Time{}
 			if err != nil {
 				if wait := retryAfter(err); wait > 0 {
-					b.NotBefore = now.Add(time.Since(began) + wait)
+					b.RefusedAt, b.NotBefore = now, now.Add(time.Since(began)+wait)
 				}
 				b.save(ctx)
 				return errors.Join(n.redact(d, err), b.err)

@@ -99,6 +99,24 @@ func TestRetryAfterIsHonoured(t *testing.T) {
 	})
 }
 
+func TestAClockSteppingBackDoesNotLengthenAWait(t *testing.T) {
+	t.Parallel()
+	for _, back := range []time.Duration{30 * minute, 5 * hour} {
+		slack := slacktest.New(t)
+		c := &cron{config: webhook(slack), ledgers: &Memory{}}
+		c.config.Hold = minute
+		check(t, c.run(t, 0, result(broken("web"))))
+		check(t, c.run(t, -back, result(broken("web"))))
+		same(t, slack.Requests(), 0)
+		slack.Fail(slacktest.Fault{Status: http.StatusTooManyRequests, RetryAfter: 2 * minute, Times: 1})
+		contains(t, fmt.Sprint(c.run(t, minute-back, result(broken("web")))), "retry after 2m")
+		contains(t, fmt.Sprint(c.run(t, -2*back, result(broken("web")))), "asked to wait another 2m")
+		check(t, c.run(t, 3*minute-2*back, result(broken("web"))))
+		check(t, c.run(t, back, result(broken("web"))))
+		same(t, len(slack.Messages()), 1)
+	}
+}
+
 func TestABriefFailureIsRetriedInTheSameRun(t *testing.T) {
 	t.Parallel()
 	eachKind(t, func(t *testing.T, slack *slacktest.Server, c *cron) {

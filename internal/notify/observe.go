@@ -44,6 +44,10 @@ func (l *ledger) observe(r *finding.Result, now time.Time, policy Policy) {
 		see(&r.Waived[at], false)
 	}
 	l.Quiet = earlier(quiet, now)
+	if back := l.RefusedAt.Sub(now); back > 0 {
+		// A clock that stepped back must not lengthen a Retry-After by the step.
+		l.RefusedAt, l.NotBefore = now, l.NotBefore.Add(-back)
+	}
 
 	for id, a := range l.Alerts {
 		// A clock that stepped back must not put off a reminder or a hold.

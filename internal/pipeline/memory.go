@@ -5,7 +5,9 @@ import (
 	"context"
 	"crypto/sha256"
 	"encoding/hex"
+	"errors"
 	"fmt"
+	"io/fs"
 	"path/filepath"
 	"slices"
 	"time"
@@ -32,7 +34,7 @@ type memory struct {
 	// span is how long changes matter to the rules.
 	span time.Duration
 
-	opened bool
+	opened, dryRun bool
 	// store is nil without state, and if the file could not be opened. fault then says why.
 	store *store.Store
 	fault error
@@ -47,10 +49,12 @@ type memory struct {
 	look      finding.Look
 	// seen counts changes, gaps aside.
 	seen int
+	// clockReadAt keeps its monotonic reading, which shows when the wall clock steps.
+	clockReadAt time.Time
 }
 
 func newMemory(o Options, address string) *memory {
-	m := &memory{address: address, key: secret.NewKey()}
+	m := &memory{address: address, key: secret.NewKey(), dryRun: o.DryRun != nil}
 	m.Jobs, m.CriticalSince = map[string]bool{}, map[catalog.InstanceKey]time.Time{}
 	m.configure(&o.Config)
 	m.settings, m.audit = o.Config.State, auditID(&o.Config)
@@ -98,8 +102,15 @@ func (m *memory) open(ctx context.Context) {
 	}
 	m.opened = true
 	path, err := statePath(m.settings, m.address)
-	if err == nil {
-		m.settings.File = path
+	m.settings.File = path
+	switch {
+	case err != nil:
+	case m.dryRun:
+		// It makes no file, and takes no lock that would keep a real run from announcing.
+		if m.store, err = store.OpenReader(path); errors.Is(err, fs.ErrNotExist) {
+			return
+		}
+	default:
 		m.store, err = store.Open(path, store.Options{Retention: m.settings.Retention, MaxBytes: int64(m.settings.MaxSizeMB) << 20})
 	}
 	if err != nil {
@@ -113,6 +124,7 @@ func (m *memory) open(ctx context.Context) {
 		return
 	}
 	m.Memory = recalled
+	m.forgetFuture(now())
 }
 
 // abandon goes on without the store, so that nothing is recorded on top of a past that could not be read.
@@ -127,7 +139,7 @@ func (m *memory) close() {
 	}
 }
 
-func (m *memory) held() bool { return m.store != nil && m.store.Held() }
+func (m *memory) held() bool { return m.store != nil && !m.dryRun && m.store.Held() }
 
 func zoneScope(s catalog.Scope) catalog.Scope {
 	return catalog.Scope{Datacenter: s.Datacenter, Partition: s.Partition}
@@ -167,6 +179,15 @@ func outside(zones []catalog.Scope, changes []catalog.Change) []catalog.Change {
 
 // add takes the latest snapshot and the masked changes that led to it.
 func (m *memory) add(snapshot *catalog.Snapshot, changes []catalog.Change) {
+	m.watchClock(time.Now())
+	m.record(changes)
+	m.noteOutage(snapshot)
+	m.trackHealth(snapshot)
+	m.snapshot = snapshot
+	m.extendLook(snapshot)
+}
+
+func (m *memory) record(changes []catalog.Change) {
 	for at := range changes {
 		c := &changes[at]
 		if c.Time, c.Since = c.Time.UTC(), c.Since.UTC(); c.Type != catalog.Gap {
@@ -181,9 +202,6 @@ func (m *memory) add(snapshot *catalog.Snapshot, changes []catalog.Change) {
 	for len(m.Changes) > 0 && now().Sub(m.Changes[0].Time) > m.span {
 		m.Changes = m.Changes[1:]
 	}
-	m.trackHealth(snapshot)
-	m.snapshot = snapshot
-	m.extendLook(snapshot)
 }
 
 // newest drops the oldest tenth of a list that is too long, and leaves a gap in their place.
@@ -243,7 +261,7 @@ func (p *pipeline) commit(ctx context.Context, r *finding.Result, open map[strin
 			m.Jobs[job] = true
 		}
 	}
-	if m.store == nil || p.DryRun != nil {
+	if m.store == nil || m.dryRun {
 		m.unsaved = nil
 		return m.fault
 	}

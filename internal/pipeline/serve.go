@@ -102,7 +102,7 @@ func (s *server) listen() (*web.Server, error) {
 	if err != nil {
 		return nil, err
 	}
-	if settings.ReportDir == "" && s.memory.store != nil {
+	if settings.ReportDir == "" && s.memory.store != nil && !s.memory.dryRun {
 		settings.ReportDir = strings.TrimSuffix(s.memory.settings.File, ".db") + ".reports"
 	}
 	s.archive = web.NewArchive(settings.ReportDir, settings.KeepReports)

@@ -228,3 +228,11 @@ func TestCriticalSince(t *testing.T) {
 	same(t, since(3*time.Hour, 2, critical, maintenance), nil)
 	same(t, since(4*time.Hour, 2, passing, passing), nil)
 }
+
+func TestAClockThatSteppedBackIsOneGap(t *testing.T) {
+	s, web := open(t, tempPath(t), Options{}), instance("web", "web-1", 1)
+	scan(t, s, snapshot(0, web), masker(s))
+	same(t, brief(scan(t, s, snapshot(-time.Second, web), masker(s))), nil)
+	same(t, brief(scan(t, s, snapshot(-5*time.Hour, web), masker(s))), []string{"gap"})
+	same(t, brief(scan(t, s, snapshot(-4*time.Hour, web), masker(s))), nil)
+}

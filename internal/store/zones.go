@@ -10,6 +10,9 @@ import (
 
 const everyNamespace = "*"
 
+// ClockSlack is how far two readings of the clock may disagree before it counts as having stepped.
+const ClockSlack = time.Minute
+
 type zoneKey struct{ datacenter, partition string }
 
 // zoneRecord is a zone as it was last read, and when each part of it was.
@@ -46,7 +49,7 @@ func (z *zoneRecord) lastSeen(kind, namespace string) instant {
 	return cmp.Or(z.Seen[kind][namespace], z.Seen[kind][everyNamespace])
 }
 
-// firstLooks gives a gap for each part of the zone that no earlier run has read.
+// firstLooks gives a gap for each part of the zone that no earlier run has read, or none that can be dated.
 func (z *zoneRecord) firstLooks(zone *catalog.Zone, at time.Time) []catalog.Change {
 	gap := func(namespace, why string) catalog.Change {
 		scope := catalog.Scope{Datacenter: zone.Datacenter, Partition: zone.Partition, Namespace: namespace}
@@ -54,6 +57,9 @@ func (z *zoneRecord) firstLooks(zone *catalog.Zone, at time.Time) []catalog.Chan
 	}
 	if z == nil {
 		return []catalog.Change{gap("", "first run: history starts here")}
+	}
+	if z.lastSeen(kindNode, everyNamespace).time().Sub(at) > ClockSlack {
+		return []catalog.Change{gap("", "the clock stepped back")}
 	}
 	if len(zone.Namespaces) == 0 && z.lastSeen(kindService, everyNamespace) == 0 {
 		return []catalog.Change{gap("", "first look at every namespace")}
