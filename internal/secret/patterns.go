@@ -5,20 +5,25 @@ import (
 	"strings"
 )
 
-const credentialWords = `(?:pass(?:word|wd|phrase)|pwd|secret|secret[-_.]?id|token|credentials?|authorization|` +
+const credentialWords = `(?:pass(?:words?|wd|phrase)|pwd|secret|secret[-_.]?(?:id|key[-_.]?base)|token|credentials?|authorization|` +
 	`(?:api|access|secret|private|encryption|signing|license)[-_.]?key|auth[-_.]?users|auth\.users|[-_.]pass)`
 
-var credentialKey = regexp.MustCompile(`(?i)(?:^pass|` + credentialWords + `)(?:[-_.]?(?:hash|value))?(?:\[\d+\])?$`)
+// qualifier may follow a credential's name, and says which one it is or how it is written.
+const qualifier = `(?:[-_.]?(?:hash|value|b64|base64|old|new|prod|production|staging|dev|\d+))?`
+
+var credentialKey = regexp.MustCompile(`(?i)(?:^pass|` + credentialWords + `)` + qualifier + `(?:\[\d+\])?$`)
 
 // In each pattern, the first group that took part is the credential.
 var patterns = []*regexp.Regexp{
 	regexp.MustCompile(`(?s)(-----BEGIN [A-Z ]*PRIVATE KEY-----.*?(?:-----END [A-Z ]*PRIVATE KEY-----|$))`),
-	regexp.MustCompile(`://[^/\s:@]*:([^/\s]+)@`),
+	regexp.MustCompile(`://(?:<masked:\w+>|[^/\s:@<])*:([^/\s]+)@`),
+	// A password with a slash, which unlike a port is not all digits; and a token in place of the user.
+	regexp.MustCompile(`://(?:<masked:\w+>|[^/\s:@<\[])*:(\d*[^\d/\s$@][^\s@]*)@|https?://([\w.~%+=-]{20,})@`),
 	regexp.MustCompile(`(?:^|[=\s"])[\w.-]+:([^/\s]+)@(?:tcp|unix)\(`),
 	regexp.MustCompile(`https://hooks\.slack\.com/([\w/-]+)`),
 	regexp.MustCompile(`(\$+(?:apr1|2[abxy]?|[156]|argon2id?)\$[\w$./=+-]{8,}|\{SHA\}[\w+/=]{20,})`),
 	regexp.MustCompile(`\b(xox[abeprs]-[\w-]{8,}|hv[sb]\.[\w-]{20,}|gh[pousr]_\w{30,}|eyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]*)`),
-	regexp.MustCompile(`(?i)(?:\bpass|` + credentialWords + `)(?:[-_.]?(?:hash|value))?\\?["']?` +
+	regexp.MustCompile(`(?i)(?:\bpass|` + credentialWords + `)` + qualifier + `\\?["']?` +
 		`(?:\s*[=:]\s*(?:\\"(.*?)\\"|"((?:[^"\\]|\\.)*)"|'([^']*)')|(?:=|:\s*|\s+=\s+)((?:(?:bearer|basic) )?[^\s"'&;\[{\\][^\s"&;]*))`),
 }
 

@@ -26,6 +26,8 @@ type Field struct {
 	Owner string
 	// Path is as in findings: "tags", "meta.KEY", or a config entry's path. It covers all below it; "" covers everything.
 	Path string
+	// Prefix narrows the field to what follows it, in the texts at exactly that path which start with it.
+	Prefix string
 }
 
 // Masker replaces credentials with a keyed digest, so that two of them can still be told apart.
@@ -35,7 +37,10 @@ type Masker struct {
 	known    map[string]bool
 	embedded *strings.Replacer
 	fields   map[string][]string
+	prefixes map[place][]string
 }
+
+type place struct{ owner, path string }
 
 // NewKey returns a random key for digests.
 func NewKey() []byte { return []byte(rand.Text()) }
@@ -55,7 +60,7 @@ func NewPlaceholder(text string) *Masker {
 }
 
 func newMasker(values []string, fields []Field, cover func(string) string) *Masker {
-	m := &Masker{known: map[string]bool{}, fields: map[string][]string{}}
+	m := &Masker{known: map[string]bool{}, fields: map[string][]string{}, prefixes: map[place][]string{}}
 	m.cover = func(secret string) string {
 		if secret == "" || isMask(secret) {
 			return secret
@@ -77,7 +82,11 @@ func newMasker(values []string, fields []Field, cover func(string) string) *Mask
 	}
 	for _, f := range fields {
 		owner := strings.ToLower(f.Owner)
-		m.fields[owner] = append(m.fields[owner], f.Path)
+		if at := (place{owner, f.Path}); f.Prefix != "" {
+			m.prefixes[at] = append(m.prefixes[at], f.Prefix)
+		} else {
+			m.fields[owner] = append(m.fields[owner], f.Path)
+		}
 	}
 	return m
 }
@@ -116,6 +125,13 @@ func within(path, parent string) bool {
 func (m *Masker) Field(owner, path, s string) string {
 	if m.Marked(owner, path) || IsCredentialKey(path) && !isSwitch(s) {
 		return m.cover(s)
+	}
+	if len(m.prefixes) > 0 {
+		for _, prefix := range m.prefixes[place{strings.ToLower(owner), path}] {
+			if rest, ok := strings.CutPrefix(s, prefix); ok {
+				return m.Text(prefix) + m.cover(rest)
+			}
+		}
 	}
 	return m.Text(s)
 }

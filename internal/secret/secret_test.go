@@ -16,6 +16,7 @@ var hiding = []string{
 	"password=%s", "DB_PASSWORD=%s", "db.pass=%s", "api-key=%s", "authToken=%s", "client_secret: %s", `token = "%s"`, `{"secret":"%s"}`, `{\"token\":\"%s\"}`,
 	"postgres://app:%s@db:5432/x", "dsn=app:%s@tcp(db)/x", "https://h/?a=b&access_token=%s&c=d", "Authorization: Bearer %s",
 	"traefik.http.middlewares.a.basicauth.users=admin:%s", "traefik.http.middlewares.a.headers.customrequestheaders.X-Api-Key=%s",
+	"postgres://app:a/%s@db/x", "https://0123456789%s@git.example/x", "SECRET_KEY_BASE=%s", "password2=%s", "token_prod=%s",
 	"admin:$apr1$salt1234$%s", "admin:$$2y$$05$$%s", "https://hooks.slack.com/services/T0/B0/%s", "-----BEGIN EC PRIVATE KEY-----\n%s\n-----END EC PRIVATE KEY-----",
 }
 
@@ -35,6 +36,7 @@ func TestOrdinaryTextIsLeftAlone(t *testing.T) {
 	for _, text := range []string{
 		"http", "v1", "passing=1", "bypass=cache", "traefik.http.services.a.loadbalancer.passhostheader=true", "token-service", "secret=false",
 		"traefik.http.routers.a.middlewares=auth@file", "https://host:8443/a@b", "password=${DB_PASSWORD}", "keycloak", "tokens=12",
+		"token_ttl=30s", "http://[::1]:80/a@b", "http://host:${PORT}/a@b", "ssh://git@host/a",
 	} {
 		if got := m.Text(text); got != text {
 			t.Errorf("%q became %q", text, got)

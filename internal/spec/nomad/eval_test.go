@@ -9,6 +9,7 @@ import (
 	"strings"
 	"testing"
 
+	"consul-auditor/internal/secret"
 	"consul-auditor/internal/spec"
 )
 
@@ -187,6 +188,28 @@ func TestFileStaysInsideTheRoot(t *testing.T) {
 		if got := showTags(set.Services[0].Tags); got != "="+want || len(set.Unchecked) != unchecked {
 			t.Errorf("%s: got %s and unchecked %v", path, got, set.Unchecked)
 		}
+	}
+}
+
+func TestWhatConsulHoldsInPlaceOfASecretIsMasked(t *testing.T) {
+	file := jobFile(inService(`
+		variable "db_password" { default = "hunter2!" }
+		variable "api_token" { default = "k9" }`, `
+		tags = ["db=app/${var.db_password}", "t=${var.api_token}", "rack=k9b"]
+		meta { dsn = "app/${var.db_password}" }`))
+	set := mustRead(t, file)
+	m, name := secret.New(secret.NewKey(), set.Secrets, set.SecretFields), set.Services[0].Name.String()
+	tags := m.List(name, "tags", []string{"db=app/hunter1!", "t=k9", "t=k8", "rack=k9b"})
+	for at, start := range []string{"db=<masked:", "t=<masked:", "t=<masked:", "rack=k9b"} {
+		if !strings.HasPrefix(tags[at], start) {
+			t.Errorf("tag %d is %q", at, tags[at])
+		}
+	}
+	if tags[1] == tags[2] || !slices.Equal(tags, m.List(name, "tags", tags)) {
+		t.Errorf("the masks do not tell values apart, or change when masked again: %q", tags)
+	}
+	if got := m.Field(name, "meta.dsn", "app/hunter1!"); strings.Contains(got, "hunter") {
+		t.Errorf("meta is %q", got)
 	}
 }
 

@@ -6,6 +6,7 @@ import (
 	"fmt"
 
 	"consul-auditor/internal/finding"
+	"consul-auditor/internal/secret"
 	"consul-auditor/internal/spec"
 	"consul-auditor/internal/spec/document"
 )
@@ -40,7 +41,38 @@ func Read(file *spec.File) (*spec.Set, error) {
 			return nil, err
 		}
 	}
+	markSecretFields(set)
 	return set, nil
+}
+
+// markSecretFields marks where the secrets land, since what Consul holds there is a secret too: often the one before.
+func markSecretFields(set *spec.Set) {
+	if len(set.Secrets) == 0 {
+		return
+	}
+	locate := secret.Locator(set.Secrets)
+	for _, s := range set.Services {
+		mark := func(path string, value spec.Pattern) {
+			if prefix, found := locate(value.String()); found {
+				// Only a tag has to be told from its neighbours.
+				if path != "tags" {
+					prefix = ""
+				}
+				set.SecretFields = append(set.SecretFields, secret.Field{Owner: s.Name.String(), Path: path, Prefix: prefix})
+			}
+		}
+		for _, labels := range []*spec.Canary{{Tags: s.Tags, Meta: s.Meta}, cmp.Or(s.Canary, &spec.Canary{})} {
+			for _, tag := range cmp.Or(labels.Tags, &spec.Tags{}).Items {
+				mark("tags", tag)
+			}
+			for key, value := range labels.Meta.Values {
+				mark("meta."+key, value)
+			}
+		}
+		if s.Address != nil {
+			mark("address", *s.Address)
+		}
+	}
 }
 
 // expectJob adds what any allocation of the job registers.
