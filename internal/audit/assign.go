@@ -15,7 +15,9 @@ type slot struct {
 	instances    []*catalog.Instance
 	// claimed is true if the service has an instance that the slot could take, and met if one fits it in full.
 	claimed, met bool
-	drifted      []drifted
+	// named counts the instances whose ID the slot names, whichever slot took them.
+	named   int
+	drifted []drifted
 }
 
 // drifted is an instance that differs from the expectation that fits it best.
@@ -85,8 +87,9 @@ func fill(slots []*slot, instances []*catalog.Instance) {
 	}
 	var torn [][]fit
 	var best []fit
+	likely := indexSlots(open, instances)
 	for _, i := range instances {
-		best = bestFits(bestFits(best[:0], open, i), byID[i.ID], i)
+		best = bestFits(bestFits(best[:0], likely.candidates(i), i), byID[i.ID], i)
 		if len(best) == 1 {
 			best[0].take()
 		} else if len(best) > 1 {
@@ -111,6 +114,12 @@ func bestFits(best []fit, slots []*slot, i *catalog.Instance) []fit {
 			if differences := compareInstance(e, i); at == 0 || distance(differences) < distance(candidate.differences) {
 				candidate.drifted = drifted{i, e, differences}
 			}
+			if len(candidate.differences) == 0 {
+				break
+			}
+		}
+		if s.alternatives[0].ID != nil {
+			s.named++
 		}
 		s.claimed, s.met = true, s.met || len(candidate.differences) == 0
 		switch {
@@ -142,6 +151,7 @@ func (s *slot) fullness() int {
 }
 
 // short reports too few instances. An entry that only asks for one is content with one that another entry took.
+// So is one that names its instances: two specs, such as a plan and a state, may name the same one in different words.
 func (s *slot) short() bool {
-	return len(s.instances) < s.count.Min && (!s.met || s.count != spec.AtLeastOne)
+	return max(len(s.instances), s.named) < s.count.Min && (!s.met || s.count != spec.AtLeastOne)
 }

@@ -1,6 +1,7 @@
 package audit
 
 import (
+	"index/suffixarray"
 	"slices"
 	"strings"
 
@@ -25,6 +26,9 @@ type binder struct {
 	*pass
 	byName map[string][]*service
 	byID   map[string][]*service
+	// names finds the services whose name holds a text, and starts gives where each one's is in it.
+	names  *suffixarray.Index
+	starts []int
 }
 
 // bind ties each expectation to its services, and reuses what was worked out for services that are as they were.
@@ -122,6 +126,8 @@ func (b *binder) named(e *spec.Service) (named []*service) {
 	candidates := b.services
 	if e.ID != nil && e.ID.Known() {
 		candidates = b.holding(e.ID.String())
+	} else if !e.Name.Vacuous() {
+		candidates = b.containing(e.Name.Pieces())
 	}
 	for _, s := range candidates {
 		if e.Name.Match(s.Name) && slices.ContainsFunc(s.instances, func(i *catalog.Instance) bool { return claims(e, i) }) {
@@ -129,6 +135,31 @@ func (b *binder) named(e *spec.Service) (named []*service) {
 		}
 	}
 	return named
+}
+
+// containing gives, in order, the services whose name holds the rarest of some texts.
+func (b *binder) containing(texts []string) (services []*service) {
+	if b.names == nil {
+		var all []byte
+		for _, s := range b.services {
+			b.starts = append(b.starts, len(all))
+			all = append(append(all, s.Name...), 0)
+		}
+		b.names = suffixarray.New(all)
+	}
+	// The limit doubles, so that a text which every name holds is not listed in full beside a rare one.
+	for limit := 8; ; limit *= 2 {
+		for _, text := range texts {
+			if offsets := b.names.Lookup([]byte(text), limit); text != "" && len(offsets) < limit {
+				slices.Sort(offsets)
+				for _, offset := range offsets {
+					after, _ := slices.BinarySearch(b.starts, offset+1)
+					services = append(services, b.services[after-1])
+				}
+				return slices.Compact(services)
+			}
+		}
+	}
 }
 
 func (b *binder) holding(id string) []*service {

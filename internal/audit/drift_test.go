@@ -86,6 +86,7 @@ func TestDriftFromASpecFile(t *testing.T) {
 		"sidecar inherits":       {entries: `{name: web, tags: [a], sidecar: {}}`, live: []string{"web a", "web-sidecar-proxy"}, want: []string{"error tag-drift web-sidecar-proxy tags x1"}},
 		"short with sidecar":     {entries: `{name: web, count: 2, sidecar: {}}`, live: []string{"web", "web-sidecar-proxy"}, want: []string{"warning instance-count web count x1"}},
 		"a pattern as name":      {entries: `{name: "pr-${n}", tags: [a]}`, live: []string{"pr-1 a", "pr-2 b"}, want: []string{"error tag-drift pr-2 tags x1"}},
+		"patterns among names":   {entries: `{name: "${a}b-b${c}"}, {name: "x${n}-b"}, {name: "${n}-q"}`, live: []string{"b-b-b", "x1-b"}, want: []string{"error missing-service ${n}-q x1"}},
 		"Consul ignores case":    {entries: `{name: Web}`, live: []string{"web"}},
 		"another datacenter":     {entries: `{name: web}, {name: db, datacenter: dc9}`, live: []string{"web"}},
 		"ignored namespace":      {entries: `{name: web, namespace: shop, sidecar: {}}`, live: []string{"web", "web-sidecar-proxy"}, want: []string{"error namespace-drift web namespace x1"}},
@@ -109,6 +110,26 @@ func TestDriftFromASpecFile(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestAmongManyEntriesEachInstanceFindsItsOwn(t *testing.T) {
+	entries, live := []string{`{name: pg, tags: [db, "any=${n}"], count: 1}`, `{name: pg, tags: [db, gone]}`}, []string{"pg db any=1"}
+	for n := range 30 {
+		entries = append(entries, fmt.Sprintf(`{name: pg, tags: [db, shard-%d], port: 80, count: 1}`, n))
+		live = append(live, fmt.Sprintf("pg db shard-%d", n))
+	}
+	live[7] = "pg shard-6 db"
+	r := audit.Run(audit.Input{Specs: specFile(t, "services: ["+strings.Join(entries, ",")+"]"), Snapshot: catalogtest.New(tagged(live...)...), Now: driftNow})
+	expectFindings(t, r, "warning instance-count pg count x0", "warning tag-order pg tags x1")
+}
+
+func TestTwoSpecsMayNameOneInstanceInDifferentWords(t *testing.T) {
+	// A plan leaves the ID unknown, and the state beside it has it.
+	specs := &spec.Set{Files: []string{"plan.json", "terraform.tfstate"}}
+	for _, id := range []spec.Pattern{spec.Unknown("id"), spec.Literal("id-0")} {
+		specs.Services = append(specs.Services, &spec.Service{Origin: spec.Terraform, Name: spec.Literal("web"), ID: &id, Node: "n0", Count: spec.Range{Min: 1, Max: 1}})
+	}
+	expectFindings(t, audit.Run(audit.Input{Specs: specs, Snapshot: catalogtest.New(tagged("web")...), Now: driftNow}))
 }
 
 func TestWithoutASpecSiblingsMustAgreeOnOrder(t *testing.T) {

@@ -54,7 +54,8 @@ func TestEntryRules(t *testing.T) {
 	visibility := func(v catalog.Visibility) func(*catalog.Zone) {
 		return func(z *catalog.Zone) { z.Visibility, z.Why = v, "why" }
 	}
-	unreadKind := func(z *catalog.Zone) { z.EntryKinds, z.EntriesWhy = nil, "ACLs hide some config entries" }
+	unreadKind := func(z *catalog.Zone) { z.EntryKinds, z.EntriesWhy = nil, "Consul answered 500" }
+	hiddenKind := func(z *catalog.Zone) { z.EntryKinds, z.EntriesWhy = nil, catalog.EntriesHidden }
 	for name, c := range map[string]struct {
 		specs, live []string
 		zone        func(*catalog.Zone)
@@ -65,6 +66,7 @@ func TestEntryRules(t *testing.T) {
 		"absent":                   {specs: []string{http, http}, want: []string{"config-entry-missing"}},
 		"kind unread":              {specs: []string{http}, zone: unreadKind, want: []string{"failed"}},
 		"kind unread, seen before": {specs: []string{http}, live: []string{http}, zone: unreadKind, want: []string{"failed"}},
+		"kind hidden":              {specs: []string{http}, zone: hiddenKind, want: []string{"view-incomplete", "failed"}},
 		"zone unread":              {specs: []string{http}, live: []string{grpc}, zone: visibility(catalog.Unread)},
 		"filtered":                 {specs: []string{http}, zone: visibility(catalog.Filtered), want: []string{"view-incomplete", "failed"}},
 		"unverifiable":             {specs: []string{http}, zone: visibility(catalog.Unverifiable), want: []string{"view-incomplete", "failed"}},

@@ -81,6 +81,9 @@ func (p Pattern) Known() bool { return p.pieces == nil }
 // Vacuous reports whether the pattern matches every text.
 func (p Pattern) Vacuous() bool { return !p.Known() && strings.Join(p.pieces, "") == "" }
 
+// Pieces gives the known texts around the unknown stretches, some of which may be empty.
+func (p Pattern) Pieces() []string { return p.pieces }
+
 func (p Pattern) String() string { return p.text }
 
 // Match reports whether s fits the pattern.
