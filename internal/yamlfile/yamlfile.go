@@ -37,7 +37,7 @@ func Documents(text []byte) ([]*yaml.Node, *Error) {
 		if err := decoder.Decode(&document); errors.Is(err, io.EOF) {
 			return roots, nil
 		} else if err != nil {
-			return nil, located(err, 1)
+			return nil, explained(located(err, 1), text)
 		}
 		if root := document.Content[0]; !isNull(root) {
 			roots = append(roots, root)
@@ -59,10 +59,27 @@ func located(err error, fallback int) *Error {
 	if line == 0 {
 		line = fallback
 	}
-	if strings.Contains(match[2], "cannot start any token") {
-		match[2] += " (indent with spaces, not tabs, and quote values that start with @, % or `)"
-	}
 	return &Error{line, match[2]}
+}
+
+// explained adds the likely cause to a fault of syntax.
+func explained(e *Error, text []byte) *Error {
+	lineOf := func(part string) int {
+		before, _, _ := bytes.Cut(text, []byte(part))
+		return bytes.Count(before, []byte("\n")) + 1
+	}
+	// The library quotes an alias, which may be a password that starts with a star, and gives no line for it.
+	if name, ok := strings.CutPrefix(e.Message, "unknown anchor '"); ok {
+		return &Error{lineOf("*" + strings.TrimSuffix(name, "' referenced")), "an alias has no anchor; quote a value that starts with *"}
+	}
+	const noBreak = ":\u00a0"
+	switch {
+	case bytes.Contains(text, []byte(noBreak)) && lineOf(noBreak) <= e.Line:
+		e.Message += fmt.Sprintf(" (line %d has a no-break space after a colon; type a plain one)", lineOf(noBreak))
+	case strings.Contains(e.Message, "cannot start any token"):
+		e.Message += " (indent with spaces, not tabs, and quote values that start with @, % or `)"
+	}
+	return e
 }
 
 func isNull(n *yaml.Node) bool { return n.Kind == yaml.ScalarNode && n.ShortTag() == "!!null" }

@@ -66,12 +66,23 @@ func Load(paths []Path, stdin func() ([]byte, error)) *spec.Set {
 		}
 		all.Merge(set)
 	}
+	// A broken variable file is the fault of every job that reads it, and is told once.
+	told := map[spec.Error]bool{}
+	all.Errors = slices.DeleteFunc(all.Errors, func(e *spec.Error) bool {
+		again := told[*e]
+		told[*e] = true
+		return again
+	})
 	all.Services = consulfile.Override(all.Services)
 	return all
 }
 
 func loadPath(path Path, entered map[string]bool, stdin func() ([]byte, error)) *spec.Set {
 	if path.Path == Stdin {
+		if entered[Stdin] {
+			return &spec.Set{}
+		}
+		entered[Stdin] = true
 		text, err := stdin()
 		return read(&spec.File{Path: stdinName, Root: ".", Text: text, Named: true, Options: path.Options}, err)
 	}

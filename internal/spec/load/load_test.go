@@ -43,7 +43,7 @@ func summary(set *spec.Set) (lines []string) {
 }
 
 func fromStdin(text string) *spec.Set {
-	return load.Load([]load.Path{{Path: load.Stdin}}, func() ([]byte, error) { return textfile.Read(strings.NewReader(text)) })
+	return load.Load([]load.Path{{Path: load.Stdin}, {Path: load.Stdin}}, func() ([]byte, error) { return textfile.Read(strings.NewReader(text)) })
 }
 
 const clean = "services:\n  - name: web\n    tags: [1.10, no, 0x1, null, ~, 2027-01-02, é]\n"
@@ -79,6 +79,8 @@ func TestFaultsNameLineAndCause(t *testing.T) {
 		"services:\n  - name: a\n    count: -1":                  `:3: count must be a whole number`,
 		"services:\n  - name: a\n    name: b":                    `:3: mapping key "name" already defined`,
 		"services:\n  - name: a\n\ttags: []":                     `tab`,
+		"services:\n  - name: a\n    meta: {token: *s3cret}":     `:3: an alias has no anchor; quote`,
+		"services:\n  - name:\u00a0a\n    port: 1":               `line 2 has a no-break space`,
 		"services:\n  - name: caf\xe9":                           `:2: this is not UTF-8 text`,
 		"services:\n  - name: a\n    tag_order: no":              `:3: tag_order must be strict or ignore`,
 		"services:\n  - name: a\n    count: {min: 3, max: 2}":    `:3: count has a min above its max`,
@@ -104,6 +106,10 @@ func TestARepository(t *testing.T) {
 		"compose.yaml":        "services:\n  web:\n    image: web",
 		".gitlab-ci.yml":      "services:\n  - name: postgres\n    alias: db\ntest:\n  script: make",
 		"README.md":           "services:\n  - name: example",
+		"changes.jsonl":       "{\"Kind\": \"mesh\"}\n{\"Kind\": \"mesh\"}",
+		"auditor.yaml":        "exhaustive: true\nrules: {tag-order: off}",
+		"values.yaml":         "services:\n  - name: web\n    image: web\n    replicas: 2",
+		"specs/slip.yaml":     "services:\n  - name: db\n    nonsense: 1",
 		"logo":                "\x89PNG\x00\xff",
 	})
 	for link, target := range map[string]string{"specs/loop": "..", "specs/zz-twin.yaml": "web.YML", "specs/nowhere": "gone"} {
@@ -114,12 +120,13 @@ func TestARepository(t *testing.T) {
 	set := load.Load([]load.Path{{Path: ".", Exclude: []string{"jobs/retired/"}}, {Path: "specs"}, {Path: "specs/web.YML"}, {Path: "absent"}}, nil)
 	want := []string{
 		"consul.d/cache.json:1 cache", "jobs/api:3 api", "specs/web.YML:1 web",
-		`specs/broken.yaml:3: unknown key "prot"; the nearest is "port"`, "absent: no such file or directory",
+		`specs/broken.yaml:3: unknown key "prot"; the nearest is "port"`,
+		`specs/slip.yaml:3: unknown key "nonsense"; the nearest is "roles"`, "absent: no such file or directory",
 	}
 	if diff := cmp.Diff(want, summary(set)); diff != "" {
 		t.Error(diff)
 	}
-	if len(set.Skipped) != 7 {
+	if len(set.Skipped) != 10 {
 		t.Errorf("skipped %+v", set.Skipped)
 	}
 }
@@ -129,6 +136,15 @@ func TestAFolderWithoutSpecsIsAnError(t *testing.T) {
 	write(t, map[string]string{"main.tf": `resource "consul_service" "a" {}`})
 	if got := summary(load.Load([]load.Path{{Path: "."}}, nil)); len(got) != 1 || !strings.Contains(got[0], "no spec was found") || !strings.Contains(got[0], "show -json") {
 		t.Errorf("got %q", got)
+	}
+}
+
+func TestAVariableFileThatCannotBeReadIsOneError(t *testing.T) {
+	t.Chdir(t.TempDir())
+	write(t, map[string]string{"a.nomad": "job \"a\" {\n  group \"g\" {}\n}", "b.nomad": "job \"b\" {\n  group \"g\" {}\n}"})
+	set := load.Load([]load.Path{{Path: ".", Options: spec.Options{VarFiles: []string{"absent.hcl"}}}}, nil)
+	if len(set.Errors) != 1 || set.Errors[0].File != "absent.hcl" {
+		t.Errorf("got %q", summary(set))
 	}
 }
 

@@ -15,9 +15,9 @@ import (
 var (
 	// An old copy of a spec would be held against the catalog beside the current one.
 	backupEndings = []string{".bak", ".backup", ".orig", ".old", ".swp", ".rej", "~"}
-	// Prose and programs often quote a spec without being one.
+	// Prose, logs and programs often quote a spec without being one.
 	otherExtensions = []string{
-		".md", ".mdx", ".markdown", ".rst", ".adoc", ".html", ".css", ".log", ".diff", ".patch",
+		".md", ".mdx", ".markdown", ".rst", ".adoc", ".html", ".css", ".log", ".jsonl", ".ndjson", ".diff", ".patch",
 		".sh", ".bash", ".ps1", ".py", ".go", ".js", ".ts", ".rb", ".java", ".nix",
 		".png", ".jpg", ".jpeg", ".gif", ".svg", ".ico", ".pdf", ".zip", ".gz", ".tgz", ".xz", ".jar", ".db",
 	}

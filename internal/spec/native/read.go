@@ -59,31 +59,45 @@ func ReadAnyway(f *spec.File) (*spec.Set, error) {
 
 func isSpec(root *yaml.Node) bool {
 	var entries []*yaml.Node
+	exhaustive := false
 	for key, value := range yamlfile.Pairs(root) {
 		switch nearest, edits := yamlfile.Nearest(key.Value, topKeys); {
 		case edits > 2:
 			return false
 		case nearest == "exhaustive":
-			return true
+			// The config file has this key too.
+			if yamlfile.Value(root, "services") != nil {
+				return true
+			}
+			exhaustive = true
 		case value.Kind == yaml.MappingNode || key.Value == "service":
 			return false
 		default:
 			entries = value.Content
 		}
 	}
-	own, foreign := false, false
+	own, foreign, alien := exhaustive, false, false
 	for _, entry := range entries {
 		if yamlfile.Resolve(entry).Kind != yaml.MappingNode {
 			return false
 		}
+		strange := 0
 		for key := range yamlfile.Pairs(entry) {
-			isOwn := slices.Contains(ownKeys, key.Value)
-			own, foreign = own || isOwn, foreign || !isOwn && !slices.Contains(sharedKeys, key.Value)
+			if slices.Contains(ownKeys, key.Value) {
+				own = true
+			} else if !slices.Contains(sharedKeys, key.Value) {
+				foreign = true
+				if _, edits := yamlfile.Nearest(key.Value, slices.Concat(sharedKeys, ownKeys, []string{"checks", "<<"})); edits > 2 {
+					strange++
+				}
+			}
 		}
+		// One such key is a slip. Several are another tool's list of services, as in Helm values or Ansible variables.
+		alien = alien || strange > 1
 	}
 	// JSON that could be either is read as a spec file, which asks for less and so raises no false alarm.
 	isJSON := root.Style == yaml.FlowStyle
-	return root.Kind == yaml.MappingNode && (!isJSON || own || !foreign)
+	return root.Kind == yaml.MappingNode && (own || !foreign || !isJSON && !alien)
 }
 
 func convert(f *spec.File, roots []*yaml.Node) (*spec.Set, error) {
