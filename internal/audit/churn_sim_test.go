@@ -110,10 +110,10 @@ func (c *simCluster) flap(times int, up, down time.Duration, instances ...catalo
 	}
 }
 
-// swap has two instances take each other's place, some times over.
-func (c *simCluster) swap(times int, up, between time.Duration, a, b catalog.Instance) {
+// swap has two instances take each other's place, until each has been back a few times.
+func (c *simCluster) swap(up, between time.Duration, a, b catalog.Instance) {
 	c.put(a)
-	for range times {
+	for range 8 {
 		c.wait(up)
 		c.remove(a)
 		c.wait(between)

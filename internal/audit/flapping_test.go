@@ -90,16 +90,16 @@ func TestFlappingAndItsTwins(t *testing.T) {
 			c.flap(4, 15*s, 15*s, simNomadTask("a1", "web", 1))
 		}},
 		{"two allocations that displace each other", "flapping node a1 (two Nomad clients on one Consul agent)", func(c *simCluster) {
-			c.swap(8, 2*s, 0, simNomadTask("a1", "web", 1), simNomadTask("a1", "web", 2))
+			c.swap(2*s, 0, simNomadTask("a1", "web", 1), simNomadTask("a1", "web", 2))
 		}},
 		{"two allocations that restart in turn", "flapping web (a restart loop)", func(c *simCluster) {
-			c.swap(8, 10*s, s, simNomadTask("a1", "web", 1), simNomadTask("a1", "web", 2))
+			c.swap(10*s, s, simNomadTask("a1", "web", 1), simNomadTask("a1", "web", 2))
 		}},
 		{"a task and its prestart task", "flapping node a1 (a restart loop)", func(c *simCluster) {
-			c.swap(8, 2*s, 0, simNomadTask("a1", "setup", 1), simNomadTask("a1", "web", 1))
+			c.swap(2*s, 0, simNomadTask("a1", "setup", 1), simNomadTask("a1", "web", 1))
 		}},
 		{"two writers on a node without an agent", "flapping node n1 (two writers with one node name)", func(c *simCluster) {
-			c.swap(8, 2*s, 0, simInstance("n1", "web", "web"), simInstance("n1", "api", "api"))
+			c.swap(2*s, 0, simInstance("n1", "web", "web"), simInstance("n1", "api", "api"))
 		}},
 		{"a node that is new at each scan", "flapping node a1 (a node that keeps leaving the catalog)", func(c *simCluster) {
 			for n := range uint64(4) {
