@@ -86,9 +86,9 @@ func newHistory() *cobra.Command {
 				changes++
 			}
 		}
-		if err = cmp.Or(err, out.Flush()); err == nil && changes == 0 {
-			cmd.PrintErrln("No change that matches is recorded.")
-		} else if err == nil && changes == query.Limit {
+		if err = cmp.Or(err, out.Flush()); err == nil && len(events) == 0 {
+			cmd.PrintErrln("Nothing that matches is recorded.")
+		} else if err == nil && changes > 0 && changes == query.Limit {
 			cmd.PrintErrf("These are the newest %d changes. Use --since, or --limit 0 for all.\n", changes)
 		}
 		return err
