@@ -12,6 +12,9 @@ import (
 	"go.yaml.in/yaml/v3"
 )
 
+// maxKeys bounds one mapping, since the library holds each key against every other.
+const maxKeys = 1000
+
 // Decode fills a struct by its yaml tags. Unknown keys are errors, and text is kept as it was typed:
 // 1.10, no and null are those letters.
 func Decode[T any](root *yaml.Node, into *T) *Error {
@@ -84,6 +87,9 @@ func shape(n *yaml.Node, kind yaml.Kind) bool {
 }
 
 func (c *checker) checkPairs(n *yaml.Node, t reflect.Type, name string) *Error {
+	if len(n.Content) > 2*maxKeys {
+		return Errorf(n, "%s has more than %d keys", name, maxKeys)
+	}
 	for key, value := range Pairs(n) {
 		var err *Error
 		switch {
