@@ -205,7 +205,7 @@ func transient(err error) bool {
 	}
 	code := status(err)
 	return code == 0 || code == http.StatusTooManyRequests ||
-		code >= http.StatusInternalServerError && !says(err, unknownKind, unlicensed, "no path to datacenter")
+		code >= http.StatusInternalServerError && !says(err, unknownKind, unlicensed, notANumber, "no path to datacenter")
 }
 
 // failure is an error in words for the report, which keeps its cause for status and says.

@@ -19,7 +19,10 @@ const (
 	samplePeriod = 5 * time.Second
 	// keptIntervals is an hour's worth.
 	keptIntervals = 360
-	metricsTime   = "2006-01-02 15:04:05 -0700 MST"
+	// A server cannot encode an interval in which it reset a gauge, as it does when it starts. The next one works.
+	notANumber            = "unsupported value: nan"
+	samplesPerBadInterval = 5
+	metricsTime           = "2006-01-02 15:04:05 -0700 MST"
 )
 
 // Sampler collects what agents' own metrics say of registrations. A loop of identical ones shows nowhere else.
@@ -54,9 +57,12 @@ func (s *Sampler) Run(ctx context.Context) {
 			continue
 		}
 		agents.Go(func() {
-			for {
-				wait := samplePeriod
-				if status(s.sample(ctx, at)) == http.StatusForbidden {
+			for failures := 0; ; {
+				wait, err := samplePeriod, s.sample(ctx, at, failures)
+				if failures++; err == nil {
+					failures = 0
+				}
+				if status(err) == http.StatusForbidden {
 					wait = 15 * time.Minute // The agent logs each refusal.
 				}
 				if pause(ctx, wait) != nil {
@@ -79,15 +85,20 @@ type agentSelf struct {
 	Config struct{ Datacenter, Partition, NodeName string }
 }
 
-func (s *Sampler) sample(ctx context.Context, at int) error {
+// sample takes one sample, after so many that failed in a row.
+func (s *Sampler) sample(ctx context.Context, at, failures int) (err error) {
 	client, agent := s.clients[at], s.Agents()[at]
-	metrics, err := ask(ctx, client, api.QueryOptions{}, raw[api.MetricsInfo](client, "/v1/agent/metrics"))
-	if err == nil && agent.Node.Name == "" {
+	if agent.Node.Name == "" {
 		var self agentSelf
-		self, err = ask(ctx, client, api.QueryOptions{}, raw[agentSelf](client, "/v1/agent/self"))
-		agent.Node = catalog.NodeKey{Datacenter: self.Config.Datacenter, Partition: cmp.Or(self.Config.Partition, catalog.Default), Name: self.Config.NodeName}
+		if self, err = ask(ctx, client, api.QueryOptions{}, raw[agentSelf](client, "/v1/agent/self")); err == nil {
+			agent.Node = catalog.NodeKey{Datacenter: self.Config.Datacenter, Partition: cmp.Or(self.Config.Partition, catalog.Default), Name: self.Config.NodeName}
+		}
 	}
+	var metrics api.MetricsInfo
 	var start time.Time
+	if err == nil {
+		metrics, err = ask(ctx, client, api.QueryOptions{}, raw[api.MetricsInfo](client, "/v1/agent/metrics"))
+	}
 	if err == nil {
 		start, err = time.Parse(metricsTime, metrics.Timestamp)
 	}
@@ -96,6 +107,7 @@ func (s *Sampler) sample(ctx context.Context, at int) error {
 		return ctx.Err()
 	case status(err) == http.StatusForbidden:
 		agent.Unavailable = "the token lacks agent:read"
+	case says(err, notANumber) && failures < samplesPerBadInterval:
 	case err != nil:
 		agent.Unavailable = err.Error()
 	default:

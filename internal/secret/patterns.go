@@ -6,12 +6,12 @@ import (
 )
 
 const credentialWords = `(?:pass(?:words?|wd|phrase)|pwd|secret|secret[-_.]?(?:id|key[-_.]?base)|token|credentials?|authorization|` +
-	`(?:api|access|secret|private|encryption|signing|license)[-_.]?key|auth[-_.]?users|auth\.users|[-_.]pass)`
+	`(?:api|access|secret|private|encryption|signing|license)[-_.]?key|(?:basic|http|proxy)[-_.]?auth|auth[-_.]?users|[-_.]pass)`
 
 // qualifier may follow a credential's name, and says which one it is or how it is written.
 const qualifier = `(?:[-_.]?(?:hash|value|b64|base64|old|new|prod|production|staging|dev|\d+))?`
 
-var credentialKey = regexp.MustCompile(`(?i)(?:^pass|` + credentialWords + `)` + qualifier + `(?:\[\d+\])?$`)
+var credentialKey = regexp.MustCompile(`(?i)(?:^pass|^meta\.auth|[-_.]tokens|` + credentialWords + `)` + qualifier + `(?:\[\d+\])?$`)
 
 // In each pattern, the first group that took part is the credential.
 var patterns = []*regexp.Regexp{

@@ -13,7 +13,7 @@ import (
 )
 
 var hiding = []string{
-	"password=%s", "DB_PASSWORD=%s", "db.pass=%s", "api-key=%s", "authToken=%s", "client_secret: %s", `token = "%s"`, `{"secret":"%s"}`, `{\"token\":\"%s\"}`,
+	"password=%s", "basic_auth=admin:%s", "DB_PASSWORD=%s", "db.pass=%s", "api-key=%s", "authToken=%s", "client_secret: %s", `token = "%s"`, `{"secret":"%s"}`, `{\"token\":\"%s\"}`,
 	"postgres://app:%s@db:5432/x", "dsn=app:%s@tcp(db)/x", "https://h/?a=b&access_token=%s&c=d", "Authorization: Bearer %s",
 	"traefik.http.middlewares.a.basicauth.users=admin:%s", "traefik.http.middlewares.a.headers.customrequestheaders.X-Api-Key=%s",
 	"postgres://app:a/%s@db/x", "https://0123456789%s@git.example/x", "SECRET_KEY_BASE=%s", "password2=%s", "token_prod=%s",
@@ -48,6 +48,8 @@ func TestKnownValuesAndMarkedFields(t *testing.T) {
 	m := secret.New(secret.NewKey(), []string{"correct-horse", "42"}, []secret.Field{{Owner: "DB", Path: "meta.dsn"}})
 	changes := m.Changes([]catalog.Change{{Service: "db", Fields: []catalog.FieldChange{
 		{Field: "meta.dsn", Before: catalog.Text("drifted-away"), After: catalog.Text("x")},
+		{Field: "meta.auth", After: catalog.Text("plain words")},
+		{Field: "meta.api_tokens", After: catalog.Text("plain words")},
 		{Field: "meta.db_password", After: catalog.Text("plain words")},
 		{Field: "tags", Before: catalog.List([]string{"42"}), After: catalog.List([]string{"x-correct-horse-y", "kept"})},
 	}}, {Service: "web", Kind: "service-router", Fields: []catalog.FieldChange{

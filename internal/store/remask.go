@@ -25,7 +25,7 @@ func (s *Store) remask(t *tx, run *Run) error {
 		known[v.seal("", value)] = true
 	}
 	for _, field := range run.SecretFields {
-		known[v.seal(field.Owner, field.Path)] = true
+		known[v.seal(field.Owner, field.Path+field.Prefix)] = true
 	}
 	if len(known) == before {
 		return nil
