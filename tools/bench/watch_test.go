@@ -54,7 +54,7 @@ func (w *writer) change(n int) {
 func (w *writer) changeAny() { w.change(rand.IntN(w.Instances)) }
 
 func (w *writer) changeHealth() {
-	node, s := w.Instance(rand.IntN(200) * (w.Instances / 200))
+	node, s := w.Instance(1 + rand.IntN(200)*(w.Instances/200)) // Never the first, which churn removes.
 	if err := w.agent.Put(node, nil, consultest.Check(node, s, []string{api.HealthPassing, api.HealthCritical}[rand.IntN(2)])); err != nil {
 		w.b.Error(err)
 	}
