@@ -148,7 +148,7 @@ func (a *Agent) configure() error {
 		token = RootToken
 		extra += fmt.Sprintf("\nprimary_datacenter = \"dc1\"\nacl { enabled = true, default_policy = \"deny\", tokens { %s = %q, agent = %[2]q } }", rootKey, token)
 	}
-	client := &http.Client{Transport: &http.Transport{MaxIdleConnsPerHost: 8}}
+	client := &http.Client{Transport: &http.Transport{MaxIdleConnsPerHost: 32, MaxConnsPerHost: 32}}
 	if Old() {
 		client.Transport = oldWriter{client.Transport}
 	}
