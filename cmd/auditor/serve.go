@@ -4,6 +4,7 @@ import (
 	"errors"
 	"os"
 	"os/signal"
+	"runtime/debug"
 	"syscall"
 
 	"github.com/spf13/cobra"
@@ -12,6 +13,9 @@ import (
 	"consul-auditor/internal/config"
 	"consul-auditor/internal/pipeline"
 )
+
+// serveGCPercent spends a little CPU, which a server has to spare, on a smaller heap.
+const serveGCPercent = 35
 
 func newServe() *cobra.Command {
 	cmd := &cobra.Command{
@@ -45,6 +49,9 @@ AUDITOR_HTTP_TOKEN.`,
 			return errors.New("--log-format must be text or json")
 		}
 		s.Quiet = false // A config that is shared with cron's scans must not silence the log.
+		if os.Getenv("GOGC") == "" {
+			debug.SetGCPercent(serveGCPercent)
+		}
 		options := s.options()
 		options.Progress = nil
 		return pipeline.Serve(cmd.Context(), options, pipeline.Reloads{Signals: hangups, Config: func() (config.Config, error) {

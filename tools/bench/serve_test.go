@@ -26,15 +26,15 @@ func (c *cluster) serve(b *testing.B, env ...string) (pid int, url string) {
 	return pid, url
 }
 
-// churn re-registers one instance every 2 s, and rewrites one at random and changes a check's status 5 times a second.
-func (c *cluster) churn(b *testing.B) {
+// churn re-registers one instance every 2 s, changes a check's status 5 times a second, and rewrites instances at random.
+func (c *cluster) churn(b *testing.B, rewritesPerSecond int) {
 	every(b, 2*time.Second, func() {
 		node, s := c.Instance(0)
 		if c.agent.Delete(node, s.ID) != nil || c.agent.Put(node, s) != nil {
 			b.Error("a write failed")
 		}
 	})
-	every(b, 200*time.Millisecond, func() {
+	every(b, time.Second/time.Duration(rewritesPerSecond), func() {
 		node, s := c.Instance(1 + rand.IntN(c.Instances-1))
 		if s.Meta["build"] = fmt.Sprint(time.Now().UnixNano()); c.agent.Put(node, s) != nil {
 			b.Error("a write failed")
@@ -47,7 +47,7 @@ func (c *cluster) churn(b *testing.B) {
 func BenchmarkServe(b *testing.B) {
 	eachShape(b, []shape{usual, large}, func(b *testing.B, c *cluster) {
 		pid, _ := c.serve(b)
-		c.churn(b)
+		c.churn(b, 5)
 		time.Sleep(30 * time.Second)
 		var memory float64
 		stop := every(b, time.Second, func() { memory = max(memory, megabytes(pid, "VmRSS")) })
@@ -85,7 +85,7 @@ func BenchmarkSoak(b *testing.B) {
 	}
 	eachShape(b, []shape{usual}, func(b *testing.B, c *cluster) {
 		pid, url := c.serve(b, "AUDITOR_SCHEDULE=@every 2m")
-		c.churn(b)
+		c.churn(b, 75) // Enough to fill the memory of recent changes in the first quarter.
 		for quarter := 1; quarter <= 4; quarter++ {
 			samples := map[string][]float64{}
 			for end := time.Now().Add(*soak / 4); time.Now().Before(end); time.Sleep(2 * time.Second) {
