@@ -22,7 +22,7 @@ func nodeDrift(p *pass, _ RuleSettings) (findings []finding.Finding) {
 	var outside []string
 	unseen := doubts{}
 	for _, want := range p.Specs.Nodes {
-		zones, found := p.zonesFor(catalog.Scope{Datacenter: want.Scope.Datacenter, Partition: want.Scope.Partition}), false
+		zones, found := p.zonesFor(want.Scope.Zone()), false
 		for _, z := range zones {
 			if node := live[catalog.NodeKey{Datacenter: z.Datacenter, Partition: z.Partition, Name: strings.ToLower(want.Name)}]; node != nil && z.Visibility != catalog.Unread {
 				findings, found = append(findings, compareNode(want, node, z)...), true

@@ -19,6 +19,9 @@ type Scope struct {
 	Namespace  string `json:"namespace"`
 }
 
+// Zone is the scope without its namespace.
+func (s Scope) Zone() Scope { return Scope{Datacenter: s.Datacenter, Partition: s.Partition} }
+
 // Compare orders scopes.
 func (s Scope) Compare(o Scope) int {
 	return cmp.Or(

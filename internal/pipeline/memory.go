@@ -141,10 +141,6 @@ func (m *memory) close() {
 
 func (m *memory) held() bool { return m.store != nil && !m.dryRun && m.store.Held() }
 
-func zoneScope(s catalog.Scope) catalog.Scope {
-	return catalog.Scope{Datacenter: s.Datacenter, Partition: s.Partition}
-}
-
 // unbased lists the zones that are read for the first time in this process, if there is a store to compare them with.
 func (m *memory) unbased(snapshot *catalog.Snapshot) (zones []catalog.Scope) {
 	for _, z := range snapshot.Coverage.Zones {
@@ -166,7 +162,7 @@ func (m *memory) since(ctx context.Context, snapshot *catalog.Snapshot, masker *
 		m.abandon(err)
 		return store.Delta{}
 	}
-	delta.Changes = slices.DeleteFunc(delta.Changes, func(c catalog.Change) bool { return !slices.Contains(zones, zoneScope(c.Scope)) })
+	delta.Changes = slices.DeleteFunc(delta.Changes, func(c catalog.Change) bool { return !slices.Contains(zones, c.Zone()) })
 	delta.Zones = slices.DeleteFunc(delta.Zones, func(z catalog.Zone) bool {
 		return !slices.Contains(zones, z.Scope())
 	})
@@ -174,7 +170,7 @@ func (m *memory) since(ctx context.Context, snapshot *catalog.Snapshot, masker *
 }
 
 func outside(zones []catalog.Scope, changes []catalog.Change) []catalog.Change {
-	return slices.DeleteFunc(changes, func(c catalog.Change) bool { return slices.Contains(zones, zoneScope(c.Scope)) })
+	return slices.DeleteFunc(changes, func(c catalog.Change) bool { return slices.Contains(zones, c.Zone()) })
 }
 
 // add takes the latest snapshot and the masked changes that led to it.
