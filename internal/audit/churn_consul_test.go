@@ -12,6 +12,7 @@ import (
 
 	"consul-auditor/internal/audit"
 	"consul-auditor/internal/catalog"
+	"consul-auditor/internal/catalogtest"
 	"consul-auditor/internal/consultest"
 	"consul-auditor/internal/finding"
 	"consul-auditor/internal/nomadtest"
@@ -107,6 +108,27 @@ func (l *liveAuditor) step(write func()) {
 	l.until(10*time.Second, func(*finding.Result) bool { return len(l.Memory.Changes) > seen })
 }
 
+// firstScanOf registers services by node, and gives a first scan that saw them. An agent's own sync
+// may remove one from its node before the scan gets there.
+func (l *liveAuditor) firstScanOf(stage map[string][]*api.AgentService) (result *finding.Result) {
+	l.t.Helper()
+	for tries, seen := 0, false; !seen && tries < 5; tries++ {
+		for node, services := range stage {
+			for _, s := range services {
+				l.Register(l.t, node, s)
+			}
+		}
+		l.Input = audit.Input{}
+		result, seen = l.scan(), true
+		for node, services := range stage {
+			for _, s := range services {
+				seen = seen && l.Snapshot.Find(catalog.ServiceKey{Scope: catalogtest.Scope, Name: s.Service}, node, s.ID) != nil
+			}
+		}
+	}
+	return result
+}
+
 func liveService(name, id string, tags ...string) *api.AgentService {
 	return &api.AgentService{Service: name, ID: id, Tags: tags}
 }
@@ -150,13 +172,7 @@ func TestRealCatalogFaultsAndTheirTwins(t *testing.T) {
 			onNodes{"server": {with(liveService("db", "b"), "external-source", "terraform")}}, "doomed-registration db (anti-entropy against a catalog writer)"},
 	} {
 		for n, stage := range []onNodes{tc.twin, tc.fault} {
-			for node, services := range stage {
-				for _, s := range services {
-					l.Register(t, node, s)
-				}
-			}
-			l.Input = audit.Input{}
-			wantVerdict(t, l.scan(), []string{"", tc.want}[n])
+			wantVerdict(t, l.firstScanOf(stage), []string{"", tc.want}[n])
 		}
 		l.Deregister(t, "n1", "")
 		l.Deregister(t, "n2", "")
