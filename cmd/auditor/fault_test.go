@@ -14,6 +14,7 @@ import (
 	"consul-auditor/internal/consultest"
 	"consul-auditor/internal/finding"
 	"consul-auditor/internal/slacktest"
+	"consul-auditor/internal/testenv"
 )
 
 const (
@@ -42,7 +43,7 @@ func startCluster(t *testing.T) *cluster {
 	}
 	c.client = consultest.Start(t, consultest.Options{Node: "client", Client: true, ACL: true, Join: c.servers[0]})
 	for _, server := range c.servers {
-		must(t, server.WaitReady())
+		testenv.Must(t, server.WaitReady())
 	}
 	for n := range 12 {
 		c.client.Register(t, "n1", &api.AgentService{Service: fmt.Sprint("shop-", n), Port: 8000 + n})
@@ -177,7 +178,7 @@ func TestFaultsOnTheWayToConsul(t *testing.T) {
 			rules := func(text string) func() {
 				return func() {
 					_, _, err := c.client.API.ACL().PolicyUpdate(&api.ACLPolicy{ID: tr.token.Policies[0].ID, Name: tr.name, Rules: text}, nil)
-					must(tr.t, err)
+					testenv.Must(tr.t, err)
 				}
 			}
 			tr.endure(rules(`node_prefix "" { policy = "read" } service "shop-3" { policy = "read" }`), rules(readAll))
@@ -215,7 +216,7 @@ func TestFaultsOnTheWayToConsul(t *testing.T) {
 
 func (tr *trial) revoke() {
 	_, err := tr.cluster.client.API.ACL().TokenDelete(tr.token.AccessorID, nil)
-	must(tr.t, err)
+	testenv.Must(tr.t, err)
 }
 
 func TestFaultsOfTheCluster(t *testing.T) {
@@ -231,12 +232,12 @@ func TestFaultsOfTheCluster(t *testing.T) {
 	t.Log("quorum is lost and regained")
 	second := c.servers[c.leader(t)]
 	tr.endure(second.Kill, func() {
-		must(t, first.Restart())
-		must(t, second.Restart())
+		testenv.Must(t, first.Restart())
+		testenv.Must(t, second.Restart())
 	})
 
 	t.Log("the agent is restarted")
-	tr.endure(c.client.Kill, func() { must(t, c.client.Restart()) })
+	tr.endure(c.client.Kill, func() { testenv.Must(t, c.client.Restart()) })
 
 	t.Log("a snapshot is restored")
 	saved, gaps := c.client.Save(t), tr.gaps()
@@ -254,7 +255,7 @@ func TestAFullDiskIsExit2WithTheReportAndLosesNoAlert(t *testing.T) {
 	consul := startConsul(t)
 	s := newSite(t, consul.Addr, "services: []")
 	s.start("scan").exits(0)
-	must(t, consul.Seed(consultest.Shape{Instances: 3000, Services: 1000, Nodes: 10}))
+	testenv.Must(t, consul.Seed(consultest.Shape{Instances: 3000, Services: 1000, Nodes: 10}))
 	s.write("spec.yaml", "services: [{name: web}]")
 	for range 2 {
 		full := s.launch(exec.Command("sh", "-c", "ulimit -f 128 && exec auditor scan --format json")).exits(2)

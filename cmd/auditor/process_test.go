@@ -19,6 +19,7 @@ import (
 	"consul-auditor/internal/consultest"
 	"consul-auditor/internal/finding"
 	"consul-auditor/internal/slacktest"
+	"consul-auditor/internal/testenv"
 )
 
 // site is a folder in which the auditor is run, with a Slack of its own.
@@ -41,14 +42,7 @@ func newSite(t *testing.T, consul, spec string) *site {
 
 func (s *site) write(name, text string) {
 	s.t.Helper()
-	must(s.t, os.WriteFile(filepath.Join(s.dir, name), []byte(text), 0o600))
-}
-
-func must(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
+	testenv.Must(s.t, os.WriteFile(filepath.Join(s.dir, name), []byte(text), 0o600))
 }
 
 // output can be read while it is written.
@@ -82,7 +76,7 @@ func (s *site) launch(command *exec.Cmd) *process {
 	s.t.Helper()
 	p := &process{Cmd: command, t: s.t}
 	p.Dir, p.Env, p.Stdout, p.Stderr = s.dir, s.env, &p.stdout, &p.stderr
-	must(s.t, p.Start())
+	testenv.Must(s.t, p.Start())
 	s.t.Cleanup(func() {
 		_ = p.Process.Kill()
 		_ = p.Wait()
@@ -104,7 +98,7 @@ func (p *process) exits(want int) *process {
 }
 
 func (p *process) signal(signal syscall.Signal) *process {
-	must(p.t, p.Process.Signal(signal))
+	testenv.Must(p.t, p.Process.Signal(signal))
 	return p
 }
 
@@ -115,7 +109,7 @@ func (p *process) awaitLog(text string) {
 
 func (p *process) result() (r finding.Result) {
 	p.t.Helper()
-	must(p.t, json.Unmarshal([]byte(p.stdout.String()), &r))
+	testenv.Must(p.t, json.Unmarshal([]byte(p.stdout.String()), &r))
 	return r
 }
 
@@ -131,17 +125,17 @@ func (s *site) serve(args ...string) *process {
 func (p *process) get(path string) (status int, body string) {
 	p.t.Helper()
 	response, err := http.Get(p.url + path)
-	must(p.t, err)
+	testenv.Must(p.t, err)
 	defer response.Body.Close()
 	text, err := io.ReadAll(response.Body)
-	must(p.t, err)
+	testenv.Must(p.t, err)
 	return response.StatusCode, string(text)
 }
 
 func (p *process) live() (r finding.Result) {
 	p.t.Helper()
 	_, body := p.get("/report.json")
-	must(p.t, json.Unmarshal([]byte(body), &r))
+	testenv.Must(p.t, json.Unmarshal([]byte(body), &r))
 	return r
 }
 

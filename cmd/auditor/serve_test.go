@@ -10,6 +10,8 @@ import (
 	"testing"
 
 	"github.com/hashicorp/consul/api"
+
+	"consul-auditor/internal/testenv"
 )
 
 func TestServeAlertsOnceAcrossARestart(t *testing.T) {
@@ -95,7 +97,7 @@ func TestServeStartsWithoutConsulAndOutlivesIt(t *testing.T) {
 	if status, _ := server.get("/readyz"); status == http.StatusOK || server.live().Complete {
 		t.Error("it is ready, or complete, without ever having read Consul")
 	}
-	must(t, consul.Restart())
+	testenv.Must(t, consul.Restart())
 	server.awaitFindings("missing-service web")
 
 	consul.Kill()

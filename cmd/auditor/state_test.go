@@ -4,6 +4,8 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+
+	"consul-auditor/internal/testenv"
 )
 
 func TestScansThatFindConsulAwayRecordOneGap(t *testing.T) {
@@ -13,7 +15,7 @@ func TestScansThatFindConsulAwayRecordOneGap(t *testing.T) {
 	consul.Kill()
 	s.start("scan").exits(2)
 	s.start("scan").exits(2)
-	must(t, consul.Restart())
+	testenv.Must(t, consul.Restart())
 	s.start("scan").exits(0)
 	if history := s.history(); strings.Count(history, `"type":"gap"`) != 2 || !strings.Contains(history, "Consul could not be read") {
 		t.Errorf("the history is %s", history)

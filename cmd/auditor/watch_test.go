@@ -11,12 +11,13 @@ import (
 	"github.com/hashicorp/consul/api"
 
 	"consul-auditor/internal/consultest"
+	"consul-auditor/internal/testenv"
 )
 
 func TestWatchTellsChurnFromDeploys(t *testing.T) {
 	consul := startConsul(t)
 	shape := consultest.Shape{Instances: 4000, Services: 1000, Nodes: 200}
-	must(t, consul.Seed(shape))
+	testenv.Must(t, consul.Seed(shape))
 	proxy := consultest.NewProxy(t, consul.Addr)
 	s := newSite(t, proxy.Addr, "")
 	s.env = []string{"CONSUL_HTTP_ADDR=" + proxy.Addr}

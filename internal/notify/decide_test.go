@@ -35,22 +35,22 @@ func TestOnlyWhatLastsTheHoldIsAnnounced(t *testing.T) {
 	o := newOffline(Policy{Hold: minute})
 	wait := func(after time.Duration, r *finding.Result) time.Duration {
 		wait, err := o.notifier(t).Wait(ctx, o.dated(after, r), o.ledgers, start.Add(after))
-		check(t, err)
+		testenv.Must(t, err)
 		return wait
 	}
-	same(t, wait(0, result(problem("quiet", finding.Info))), 0)
-	same(t, wait(10*second, result(broken("web"), broken("deploy"))), minute)
+	testenv.Same(t, wait(0, result(problem("quiet", finding.Info))), 0)
+	testenv.Same(t, wait(10*second, result(broken("web"), broken("deploy"))), minute)
 	o.says(t, 30*second, result(broken("web"), broken("deploy")))
-	same(t, wait(40*second, result(broken("web"))), 30*second)
+	testenv.Same(t, wait(40*second, result(broken("web"))), 30*second)
 	o.says(t, 70*second, result(broken("web"), broken("deploy")), "1 finding opened (web)")
 	o.says(t, 80*second, result(broken("web")))
-	same(t, wait(90*second, result(broken("web"))), 0)
+	testenv.Same(t, wait(90*second, result(broken("web"))), 0)
 }
 
 func TestWaitingOwesNothing(t *testing.T) {
 	o := newOffline(Policy{})
 	_, err := o.notifier(t).Wait(ctx, o.dated(0, result(broken("web"))), o.ledgers, start)
-	check(t, err)
+	testenv.Must(t, err)
 	o.says(t, minute, result())
 }
 
@@ -178,7 +178,7 @@ func TestTheChannelEndsUpKnowingTheTruth(t *testing.T) {
 		flip := func(state *bool, text, on, off string) {
 			if strings.Contains(text, on) || strings.Contains(text, off) {
 				*state = !*state
-				same(t, *state, strings.Contains(text, on))
+				testenv.Same(t, *state, strings.Contains(text, on))
 			}
 		}
 		for _, m := range o.sent {
@@ -186,6 +186,6 @@ func TestTheChannelEndsUpKnowingTheTruth(t *testing.T) {
 			flip(&open, text, "finding opened", "finding resolved")
 			flip(&blind, text, "lost sight", "regained sight")
 		}
-		same(t, []bool{open, blind}, []bool{last == "broken", false})
+		testenv.Same(t, []bool{open, blind}, []bool{last == "broken", false})
 	})
 }

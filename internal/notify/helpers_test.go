@@ -6,8 +6,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/google/go-cmp/cmp"
-	"github.com/google/go-cmp/cmp/cmpopts"
 	"golang.org/x/time/rate"
 
 	"consul-auditor/internal/catalog"
@@ -15,6 +13,7 @@ import (
 	"consul-auditor/internal/finding"
 	"consul-auditor/internal/slacktest"
 	"consul-auditor/internal/store"
+	"consul-auditor/internal/testenv"
 )
 
 var (
@@ -22,27 +21,7 @@ var (
 	start = catalogtest.Time
 )
 
-// fataler is what testing and rapid have in common.
-type fataler interface {
-	Helper()
-	Fatalf(format string, args ...any)
-}
-
-func check(t fataler, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatalf("%v", err)
-	}
-}
-
-func same[T any](t fataler, got, want T) {
-	t.Helper()
-	if diff := cmp.Diff(want, got, cmpopts.EquateEmpty()); diff != "" {
-		t.Fatalf("-want +got:\n%s", diff)
-	}
-}
-
-func contains(t fataler, text string, wants ...string) {
+func contains(t testenv.Fataler, text string, wants ...string) {
 	t.Helper()
 	for _, want := range wants {
 		if !strings.Contains(text, want) {
@@ -76,10 +55,10 @@ type cron struct {
 	adjust func(*Notifier)
 }
 
-func (c *cron) notifier(t fataler) *Notifier {
+func (c *cron) notifier(t testenv.Fataler) *Notifier {
 	t.Helper()
 	n, err := New(c.config)
-	check(t, err)
+	testenv.Must(t, err)
 	if c.adjust != nil {
 		c.adjust(n)
 	}
@@ -91,7 +70,7 @@ func (c *cron) dated(after time.Duration, r *finding.Result) *finding.Result {
 	return r
 }
 
-func (c *cron) run(t fataler, after time.Duration, r *finding.Result) error {
+func (c *cron) run(t testenv.Fataler, after time.Duration, r *finding.Result) error {
 	t.Helper()
 	return c.notifier(t).Announce(ctx, c.dated(after, r), c.ledgers, start.Add(after))
 }
@@ -119,15 +98,15 @@ func newOffline(policy Policy) *offline {
 }
 
 // says runs once, and checks the headline of what was sent.
-func (o *offline) says(t fataler, after time.Duration, r *finding.Result, want ...string) {
+func (o *offline) says(t testenv.Fataler, after time.Duration, r *finding.Result, want ...string) {
 	t.Helper()
 	o.sent = nil
-	same(t, o.run(t, after, r) != nil, o.down)
+	testenv.Same(t, o.run(t, after, r) != nil, o.down)
 	var got []string
 	for _, m := range o.sent {
 		got = append(got, strings.TrimPrefix(m.text, "Consul audit: "))
 	}
-	same(t, got, want)
+	testenv.Same(t, got, want)
 }
 
 func webhook(slack *slacktest.Server) Config { return Config{WebhookURL: slack.WebhookURL()} }

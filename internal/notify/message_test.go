@@ -14,11 +14,11 @@ import (
 	"consul-auditor/internal/testenv"
 )
 
-func asSent(t fataler, m message) (sent slacktest.Message) {
+func asSent(t testenv.Fataler, m message) (sent slacktest.Message) {
 	t.Helper()
 	payload, err := json.Marshal(m.payload())
-	check(t, err)
-	check(t, json.Unmarshal(payload, &sent))
+	testenv.Must(t, err)
+	testenv.Must(t, json.Unmarshal(payload, &sent))
 	return sent
 }
 
@@ -33,9 +33,9 @@ func saying(text string) finding.Finding {
 func TestCatalogTextStaysText(t *testing.T) {
 	eachKind(t, func(t *testing.T, slack *slacktest.Server, c *cron) {
 		r := result(saying("</script> <!channel> @here | \x1b[2J `*x*` <https://a.example|b>"), broken("a.example"), broken("@here"))
-		check(t, c.run(t, 0, r))
+		testenv.Must(t, c.run(t, 0, r))
 		sent := slack.Messages()[0]
-		same(t, sent.Live(), nil)
+		testenv.Same(t, sent.Live(), nil)
 		contains(t, sent.String(), `&lt;/script&gt; &lt;!channel&gt; @here | \x1b[2J`)
 	})
 }
@@ -54,11 +54,11 @@ func TestAnyTextFitsSlackAndStaysText(t *testing.T) {
 			}
 		}
 		sent := asSent(t, composer{&finding.Result{Consul: text}, base}.compose(&n))
-		check(t, sent.Validate())
+		testenv.Must(t, sent.Validate())
 		for _, live := range sent.Live() {
 			contains(t, live, "<"+base+"/")
 		}
-		same(t, strings.ContainsAny(sent.String(), "\x1b\u202e"), false)
+		testenv.Same(t, strings.ContainsAny(sent.String(), "\x1b\u202e"), false)
 	})
 }
 
@@ -69,10 +69,10 @@ func TestManyFindingsAreOneMessage(t *testing.T) {
 		for n := range 499 {
 			r.Findings = append(r.Findings, problem(fmt.Sprint("service-", n), finding.Warning))
 		}
-		check(t, c.run(t, 0, r))
-		check(t, c.run(t, minute, result()))
+		testenv.Must(t, c.run(t, 0, r))
+		testenv.Must(t, c.run(t, minute, result()))
 		sent := slack.Messages()
-		same(t, len(sent), 2)
+		testenv.Same(t, len(sent), 2)
 		contains(t, sent[0].Blocks[1].Text.Text, "zz-worst", "<https://auditor.example/#"+broken("zz-worst").ID+"|tag-drift>")
 		contains(t, sent[0].String(), "500 findings opened", "and 494 more: 494 tag-drift", `Expected: ["http", "v2"]`, "<https://auditor.example/|")
 		contains(t, sent[1].String(), "500 findings resolved", "zz-worst", "and 495 more")

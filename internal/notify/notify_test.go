@@ -18,6 +18,7 @@ import (
 	"consul-auditor/internal/finding"
 	"consul-auditor/internal/slacktest"
 	"consul-auditor/internal/store"
+	"consul-auditor/internal/testenv"
 )
 
 func noSecrets(t *testing.T, text string) {
@@ -35,17 +36,17 @@ func TestOpenRepeatRestartResolveAreTwoMessages(t *testing.T) {
 		path := filepath.Join(t.TempDir(), "state.db")
 		for step, r := range []*finding.Result{result(broken("web")), result(broken("web")), result(broken("web")), result(), result()} {
 			state, err := store.Open(path, store.Options{})
-			check(t, err)
+			testenv.Must(t, err)
 			c.ledgers = state.Ledgers("cron")
-			check(t, errors.Join(c.run(t, time.Duration(step)*minute, r), state.Close()))
+			testenv.Must(t, errors.Join(c.run(t, time.Duration(step)*minute, r), state.Close()))
 			content, err := os.ReadFile(path)
-			check(t, err)
+			testenv.Must(t, err)
 			noSecrets(t, string(content))
 		}
 		sent := slack.Messages()
-		same(t, len(sent), 2)
-		same(t, []string{sent[0].Text, sent[1].Text}, []string{"Consul audit: 1 finding opened (web)", "Consul audit: 1 finding resolved (web)"})
-		same(t, sent[1].Thread == sent[0].Timestamp, sent[1].Bot)
+		testenv.Same(t, len(sent), 2)
+		testenv.Same(t, []string{sent[0].Text, sent[1].Text}, []string{"Consul audit: 1 finding opened (web)", "Consul audit: 1 finding resolved (web)"})
+		testenv.Same(t, sent[1].Thread == sent[0].Timestamp, sent[1].Bot)
 	})
 }
 
@@ -74,9 +75,9 @@ func TestAFailureLosesNoAlert(t *testing.T) {
 			}
 
 			slack.Recover()
-			check(t, c.run(t, minute, result(broken("web"))))
-			check(t, c.run(t, 2*minute, result(broken("web"))))
-			same(t, len(slack.Messages()), 2)
+			testenv.Must(t, c.run(t, minute, result(broken("web"))))
+			testenv.Must(t, c.run(t, 2*minute, result(broken("web"))))
+			testenv.Same(t, len(slack.Messages()), 2)
 		})
 	}
 }
@@ -86,16 +87,16 @@ func TestRetryAfterIsHonoured(t *testing.T) {
 	eachKind(t, func(t *testing.T, slack *slacktest.Server, c *cron) {
 		slack.Fail(slacktest.Fault{Status: http.StatusTooManyRequests, RetryAfter: 2 * second, Times: 1})
 		began := time.Now()
-		check(t, c.run(t, 0, result(broken("web"))))
-		same(t, slack.Messages()[0].At.Sub(began) >= 2*second, true)
+		testenv.Must(t, c.run(t, 0, result(broken("web"))))
+		testenv.Same(t, slack.Messages()[0].At.Sub(began) >= 2*second, true)
 
 		// One that is too long to wait for binds later runs.
 		slack.Fail(slacktest.Fault{Status: http.StatusTooManyRequests, RetryAfter: 10 * minute, Times: 1})
 		contains(t, fmt.Sprint(c.run(t, minute, result())), "retry after 10m")
 		contains(t, fmt.Sprint(c.run(t, 2*minute, result())), "asked to wait another 9m")
-		same(t, slack.Requests(), 3)
-		check(t, c.run(t, 12*minute, result()))
-		same(t, len(slack.Messages()), 2)
+		testenv.Same(t, slack.Requests(), 3)
+		testenv.Must(t, c.run(t, 12*minute, result()))
+		testenv.Same(t, len(slack.Messages()), 2)
 	})
 }
 
@@ -105,15 +106,15 @@ func TestAClockSteppingBackDoesNotLengthenAWait(t *testing.T) {
 		slack := slacktest.New(t)
 		c := &cron{config: webhook(slack), ledgers: &Memory{}}
 		c.config.Hold = minute
-		check(t, c.run(t, 0, result(broken("web"))))
-		check(t, c.run(t, -back, result(broken("web"))))
-		same(t, slack.Requests(), 0)
+		testenv.Must(t, c.run(t, 0, result(broken("web"))))
+		testenv.Must(t, c.run(t, -back, result(broken("web"))))
+		testenv.Same(t, slack.Requests(), 0)
 		slack.Fail(slacktest.Fault{Status: http.StatusTooManyRequests, RetryAfter: 2 * minute, Times: 1})
 		contains(t, fmt.Sprint(c.run(t, minute-back, result(broken("web")))), "retry after 2m")
 		contains(t, fmt.Sprint(c.run(t, -2*back, result(broken("web")))), "asked to wait another 2m")
-		check(t, c.run(t, 3*minute-2*back, result(broken("web"))))
-		check(t, c.run(t, back, result(broken("web"))))
-		same(t, len(slack.Messages()), 1)
+		testenv.Must(t, c.run(t, 3*minute-2*back, result(broken("web"))))
+		testenv.Must(t, c.run(t, back, result(broken("web"))))
+		testenv.Same(t, len(slack.Messages()), 1)
 	}
 }
 
@@ -121,8 +122,8 @@ func TestABriefFailureIsRetriedInTheSameRun(t *testing.T) {
 	t.Parallel()
 	eachKind(t, func(t *testing.T, slack *slacktest.Server, c *cron) {
 		slack.Fail(slacktest.Fault{Status: http.StatusServiceUnavailable, Times: 1})
-		check(t, c.run(t, 0, result(broken("web"))))
-		same(t, len(slack.Messages()), 1)
+		testenv.Must(t, c.run(t, 0, result(broken("web"))))
+		testenv.Same(t, len(slack.Messages()), 1)
 	})
 }
 
@@ -130,12 +131,12 @@ func TestOneDestinationFailingDoesNotRepeatTheOther(t *testing.T) {
 	slack := slacktest.New(t)
 	c := &cron{config: bot(slack), ledgers: &Memory{}}
 	c.config.WebhookURL, c.config.Token = slack.WebhookURL(), "xoxb-revoked"
-	same(t, fmt.Sprint(c.run(t, 0, result(broken("web")))), "Slack channel #alerts: invalid_auth")
+	testenv.Same(t, fmt.Sprint(c.run(t, 0, result(broken("web")))), "Slack channel #alerts: invalid_auth")
 	c.config.Token = slacktest.Token
-	check(t, c.run(t, minute, result(broken("web"))))
+	testenv.Must(t, c.run(t, minute, result(broken("web"))))
 	sent := slack.Messages()
-	same(t, len(sent), 2)
-	same(t, []bool{sent[0].Bot, sent[1].Bot}, []bool{false, true})
+	testenv.Same(t, len(sent), 2)
+	testenv.Same(t, []bool{sent[0].Bot, sent[1].Bot}, []bool{false, true})
 }
 
 func TestABotThreadsAndUploads(t *testing.T) {
@@ -150,7 +151,7 @@ func TestABotThreadsAndUploads(t *testing.T) {
 	}
 	n := c.notifier(t)
 	run := func(after time.Duration, r *finding.Result) {
-		check(t, n.Announce(ctx, c.dated(after, r), c.ledgers, start.Add(after)))
+		testenv.Must(t, n.Announce(ctx, c.dated(after, r), c.ledgers, start.Add(after)))
 	}
 	run(0, result(broken("web")))
 	slack.ForbidUploads()
@@ -158,31 +159,31 @@ func TestABotThreadsAndUploads(t *testing.T) {
 	run(hour, result(broken("web")))
 
 	sent, files := slack.Messages(), slack.Files()
-	same(t, len(sent), 4)
-	same(t, slack.Throttled(), 0)
-	same(t, []string{sent[1].Thread, sent[2].Thread, sent[3].Thread}, []string{"", sent[0].Timestamp, sent[1].Timestamp})
+	testenv.Same(t, len(sent), 4)
+	testenv.Same(t, slack.Throttled(), 0)
+	testenv.Same(t, []string{sent[1].Thread, sent[2].Thread, sent[3].Thread}, []string{"", sent[0].Timestamp, sent[1].Timestamp})
 	contains(t, sent[2].Text+sent[3].Text, "still open (web)", "resolved (db)")
-	same(t, []bool{sent[2].Broadcast, sent[3].Broadcast}, []bool{true, false})
-	same(t, len(files), 1)
-	same(t, []string{string(files[0].Content), files[0].Thread}, []string{"<p>1</p>", sent[0].Timestamp})
+	testenv.Same(t, []bool{sent[2].Broadcast, sent[3].Broadcast}, []bool{true, false})
+	testenv.Same(t, len(files), 1)
+	testenv.Same(t, []string{string(files[0].Content), files[0].Thread}, []string{"<p>1</p>", sent[0].Timestamp})
 	contains(t, log.String(), "file_uploads_disabled")
 	noSecrets(t, log.String())
 
 	// A thread that has gone does not hold up the news.
 	other := slacktest.New(t)
 	c.config = bot(other)
-	check(t, c.run(t, 2*hour, result()))
+	testenv.Must(t, c.run(t, 2*hour, result()))
 	contains(t, other.Messages()[0].Text, "resolved (web)")
 }
 
 func TestUpdatesForManyThreadsAreOneMessage(t *testing.T) {
 	l := ledger{Alerts: map[string]*alert{}}
 	for _, thread := range []string{"1", "2", "3", "4"} {
-		same(t, len(l.decide(start, Policy{}, true)), len(l.Alerts))
+		testenv.Same(t, len(l.decide(start, Policy{}, true)), len(l.Alerts))
 		l.Alerts[thread] = &alert{Told: finding.Error, Gone: true, Thread: thread}
 	}
 	all := l.decide(start, Policy{}, true)
-	same(t, []int{len(all), len(all[0].thread), len(all[0].alerts[resolved])}, []int{1, 0, 4})
+	testenv.Same(t, []int{len(all), len(all[0].thread), len(all[0].alerts[resolved])}, []int{1, 0, 4})
 }
 
 type fullDisk struct {
@@ -205,8 +206,8 @@ func TestAFullDiskNeitherStopsNorRepeatsAnAlert(t *testing.T) {
 		contains(t, fmt.Sprint(n.Announce(ctx, result(broken("web")), disk, start)), "disk full")
 	}
 	disk.full = false
-	check(t, n.Announce(ctx, result(broken("web")), disk, start))
-	same(t, len(o.sent), 1)
+	testenv.Must(t, n.Announce(ctx, result(broken("web")), disk, start))
+	testenv.Same(t, len(o.sent), 1)
 	o.says(t, minute, result(broken("web")))
 }
 
@@ -214,25 +215,25 @@ func TestDryRunPrintsAndRecordsNothing(t *testing.T) {
 	eachKind(t, func(t *testing.T, slack *slacktest.Server, c *cron) {
 		var out bytes.Buffer
 		c.config.DryRun = &out
-		check(t, c.run(t, 0, result(broken("web"))))
+		testenv.Must(t, c.run(t, 0, result(broken("web"))))
 		noSecrets(t, out.String())
 		var printed slacktest.Message
-		check(t, json.Unmarshal(out.Bytes(), &printed))
-		same(t, slack.Requests(), 0)
+		testenv.Must(t, json.Unmarshal(out.Bytes(), &printed))
+		testenv.Same(t, slack.Requests(), 0)
 
 		c.config.DryRun = nil
-		check(t, c.run(t, 0, result(broken("web"))))
-		same(t, slack.Messages()[0].String(), printed.String())
+		testenv.Must(t, c.run(t, 0, result(broken("web"))))
+		testenv.Same(t, slack.Messages()[0].String(), printed.String())
 	})
 }
 
 func TestSample(t *testing.T) {
 	eachKind(t, func(t *testing.T, slack *slacktest.Server, c *cron) {
-		check(t, c.notifier(t).Test(ctx))
+		testenv.Must(t, c.notifier(t).Test(ctx))
 		contains(t, slack.Messages()[0].Text, "this is a test")
 	})
 	wrong := &cron{config: Config{WebhookURL: slacktest.New(t).WebhookURL() + "x"}}
-	same(t, fmt.Sprint(wrong.notifier(t).Test(ctx)), "Slack webhook: HTTP 404 no_service")
+	testenv.Same(t, fmt.Sprint(wrong.notifier(t).Test(ctx)), "Slack webhook: HTTP 404 no_service")
 	contains(t, fmt.Sprint(new(cron).notifier(t).Test(ctx)), "no Slack destination")
 }
 

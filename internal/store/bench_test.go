@@ -7,6 +7,7 @@ import (
 
 	"consul-auditor/internal/catalog"
 	"consul-auditor/internal/finding"
+	"consul-auditor/internal/testenv"
 )
 
 // large has 1,000 services on 500 nodes at 10,000 instances, and 5,000 on 2,500 at 100,000.
@@ -26,11 +27,11 @@ func large(instances int, after time.Duration) *catalog.Snapshot {
 func BenchmarkScan(b *testing.B) {
 	run := func(b *testing.B, path string, snap *catalog.Snapshot) {
 		s, err := Open(path, Options{})
-		check(b, err)
+		testenv.Must(b, err)
 		snap.Time = snap.Time.Add(time.Minute)
 		recall(b, s, "cron", start)
 		scan(b, s, snap, masker(s))
-		check(b, s.Close())
+		testenv.Must(b, s.Close())
 	}
 	for _, size := range []int{10, 10_000, 100_000} {
 		snap, path := large(size, 0), tempPath(b)
@@ -48,9 +49,9 @@ func BenchmarkScan(b *testing.B) {
 		b.Run(fmt.Sprint("serve/", size), func(b *testing.B) {
 			s := open(b, path, Options{})
 			run := Run{Snapshot: snap, Masker: masker(s), Look: finding.Look{From: start, To: start}}
-			check(b, s.Commit(ctx, run))
+			testenv.Must(b, s.Commit(ctx, run))
 			for b.Loop() {
-				check(b, s.Commit(ctx, run))
+				testenv.Must(b, s.Commit(ctx, run))
 			}
 		})
 	}
@@ -59,13 +60,13 @@ func BenchmarkScan(b *testing.B) {
 func BenchmarkHistoryOfOneServiceInAMillionChanges(b *testing.B) {
 	s := open(b, tempPath(b), Options{MaxBytes: 1 << 30})
 	for from := 0; from < 1_000_000; from += 50_000 {
-		check(b, journal(s, storm(from, from+50_000)...))
+		testenv.Must(b, journal(s, storm(from, from+50_000)...))
 	}
-	check(b, s.Close())
+	testenv.Must(b, s.Close())
 	for b.Loop() {
 		reader, err := OpenReader(s.path)
-		check(b, err)
-		same(b, len(history(b, reader, Query{Service: "service-7"})), 1000)
-		check(b, reader.Close())
+		testenv.Must(b, err)
+		testenv.Same(b, len(history(b, reader, Query{Service: "service-7"})), 1000)
+		testenv.Must(b, reader.Close())
 	}
 }

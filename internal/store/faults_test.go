@@ -17,6 +17,7 @@ import (
 	"time"
 
 	"consul-auditor/internal/catalog"
+	"consul-auditor/internal/testenv"
 )
 
 const pathVariable = "STORE_TEST_FILE"
@@ -54,7 +55,7 @@ func TestKillsLoseNoCommittedHistory(t *testing.T) {
 					break
 				}
 			}
-			check(t, s.Close())
+			testenv.Must(t, s.Close())
 		}
 	}
 	random := rand.New(rand.NewPCG(1, 2))
@@ -65,8 +66,8 @@ func TestKillsLoseNoCommittedHistory(t *testing.T) {
 		}
 		command := child(t, path)
 		out, err := command.StdoutPipe()
-		check(t, err)
-		check(t, command.Start())
+		testenv.Must(t, err)
+		testenv.Must(t, command.Start())
 		lines := bufio.NewScanner(out)
 		lines.Scan()
 		// Every other writer gets to commit, however slow the machine.
@@ -74,11 +75,11 @@ func TestKillsLoseNoCommittedHistory(t *testing.T) {
 			lines.Scan()
 		}
 		time.Sleep(time.Duration(random.IntN(20_000)) * time.Microsecond)
-		check(t, command.Process.Kill())
+		testenv.Must(t, command.Process.Kill())
 		committed := 0
 		for more := true; more; more = lines.Scan() {
 			committed, err = strconv.Atoi(lines.Text())
-			check(t, err)
+			testenv.Must(t, err)
 		}
 		_ = command.Wait()
 
@@ -87,16 +88,16 @@ func TestKillsLoseNoCommittedHistory(t *testing.T) {
 		if s.Held() || last < committed {
 			t.Fatalf("kill %d: held is %t, and %d of %d commits are left", kill, s.Held(), last, committed)
 		}
-		same(t, len(history(t, s, Query{})), last)
+		testenv.Same(t, len(history(t, s, Query{})), last)
 		if last > 0 {
 			delta, err := s.Since(ctx, generation(last), masker(s))
-			check(t, err)
-			same(t, delta.Changes, nil)
+			testenv.Must(t, err)
+			testenv.Same(t, delta.Changes, nil)
 		}
 		var verdict string
-		check(t, s.db.QueryRow(`PRAGMA integrity_check`).Scan(&verdict))
-		same(t, verdict, "ok")
-		check(t, s.Close())
+		testenv.Must(t, s.db.QueryRow(`PRAGMA integrity_check`).Scan(&verdict))
+		testenv.Same(t, verdict, "ok")
+		testenv.Must(t, s.Close())
 		total = max(total, last)
 	}
 	if total < 10 {
@@ -115,14 +116,14 @@ func fillDisk(t *testing.T, path string, limit func(s *Store, full bool)) {
 		t.Fatalf("got %v, want %v", err, ErrFull)
 	}
 	limit(s, false)
-	same(t, brief(scan(t, s, generation(2), masker(s))), []string{"changed web1"})
-	same(t, brief(history(t, reopen(t, s), Query{})), []string{"gap", "changed web1"})
+	testenv.Same(t, brief(scan(t, s, generation(2), masker(s))), []string{"changed web1"})
+	testenv.Same(t, brief(history(t, reopen(t, s), Query{})), []string{"gap", "changed web1"})
 }
 
 func TestFullDatabase(t *testing.T) {
 	fillDisk(t, tempPath(t), func(s *Store, full bool) {
 		_, err := s.db.Exec(fmt.Sprint(`PRAGMA max_page_count = `, map[bool]int{true: 100, false: 1 << 30}[full]))
-		check(t, err)
+		testenv.Must(t, err)
 	})
 }
 
@@ -135,13 +136,13 @@ func TestWritesThatTheSystemRefuses(t *testing.T) {
 		return
 	}
 	var usual syscall.Rlimit
-	check(t, syscall.Getrlimit(syscall.RLIMIT_FSIZE, &usual))
+	testenv.Must(t, syscall.Getrlimit(syscall.RLIMIT_FSIZE, &usual))
 	fillDisk(t, path, func(_ *Store, full bool) {
 		limit := usual
 		if full {
 			limit.Cur = 400 << 10
 		}
-		check(t, syscall.Setrlimit(syscall.RLIMIT_FSIZE, &limit))
+		testenv.Must(t, syscall.Setrlimit(syscall.RLIMIT_FSIZE, &limit))
 	})
 }
 
@@ -150,11 +151,11 @@ func TestReadOnlyFolder(t *testing.T) {
 	if path == "" {
 		s := open(t, tempPath(t), Options{})
 		scan(t, s, generation(1), masker(s))
-		check(t, s.Close())
+		testenv.Must(t, s.Close())
 		folder := filepath.Dir(s.path)
-		check(t, errors.Join(os.Chmod(s.path, 0o444), os.Chmod(folder, 0o555), os.Chmod(filepath.Dir(folder), 0o755)))
+		testenv.Must(t, errors.Join(os.Chmod(s.path, 0o444), os.Chmod(folder, 0o555), os.Chmod(filepath.Dir(folder), 0o755)))
 		out, err := child(t, s.path).CombinedOutput()
-		check(t, os.Chmod(folder, 0o700))
+		testenv.Must(t, os.Chmod(folder, 0o700))
 		if err != nil {
 			t.Fatalf("%v: %s", err, out)
 		}
@@ -162,7 +163,7 @@ func TestReadOnlyFolder(t *testing.T) {
 	}
 	// Root may write anywhere.
 	if os.Getuid() == 0 {
-		check(t, syscall.Setuid(65534))
+		testenv.Must(t, syscall.Setuid(65534))
 	}
 	for _, path := range []string{path, path + ".new"} {
 		s, err := Open(path, Options{})
@@ -174,6 +175,6 @@ func TestReadOnlyFolder(t *testing.T) {
 		}
 	}
 	reader, err := OpenReader(path)
-	check(t, err)
-	same(t, brief(history(t, reader, Query{})), []string{"gap"})
+	testenv.Must(t, err)
+	testenv.Same(t, brief(history(t, reader, Query{})), []string{"gap"})
 }

@@ -27,36 +27,36 @@ func result(after time.Duration, findings ...finding.Finding) *finding.Result {
 	return &finding.Result{Time: start.Add(after), Findings: findings, Coverage: coverage}
 }
 
-func audit(t fataler, s *Store, name string, r *finding.Result) *finding.Result {
+func audit(t testenv.Fataler, s *Store, name string, r *finding.Result) *finding.Result {
 	t.Helper()
 	Advance(r, recall(t, s, name, start).Open, r.Time)
-	check(t, s.Commit(ctx, Run{Audit: name, Result: r}))
+	testenv.Must(t, s.Commit(ctx, Run{Audit: name, Result: r}))
 	return r
 }
 
 func TestLifeOfAFinding(t *testing.T) {
 	s := open(t, tempPath(t), Options{})
-	same(t, audit(t, s, "cron", result(0, problem("Web"))).Findings[0].Status, finding.New)
+	testenv.Same(t, audit(t, s, "cron", result(0, problem("Web"))).Findings[0].Status, finding.New)
 
 	s = reopen(t, s)
 	waived := result(time.Hour)
 	waived.Waived = []finding.Finding{problem("Web")}
 	audit(t, s, "cron", waived)
-	same(t, waived.Waived[0].Status, finding.Ongoing)
-	same(t, waived.Resolved, nil)
+	testenv.Same(t, waived.Waived[0].Status, finding.Ongoing)
+	testenv.Same(t, waived.Resolved, nil)
 
 	blind := result(2 * time.Hour)
 	blind.Coverage.Catalog.Zones[0].Visibility = catalog.Unread
-	same(t, audit(t, s, "cron", blind).Resolved, nil)
-	same(t, audit(t, s, "other specs", result(2*time.Hour)).Resolved, nil)
+	testenv.Same(t, audit(t, s, "cron", blind).Resolved, nil)
+	testenv.Same(t, audit(t, s, "other specs", result(2*time.Hour)).Resolved, nil)
 
 	want := problem("Web")
 	want.Status, want.FirstSeen, want.LastSeen, want.ResolvedAt = finding.Resolved, start, start.Add(time.Hour), start.Add(3*time.Hour)
 	s = reopen(t, s)
-	same(t, audit(t, s, "cron", result(3*time.Hour)).Resolved, []finding.Finding{want})
+	testenv.Same(t, audit(t, s, "cron", result(3*time.Hour)).Resolved, []finding.Finding{want})
 
 	again := audit(t, s, "cron", result(4*time.Hour, problem("Web"))).Findings[0]
-	same(t, again.Status, finding.New)
+	testenv.Same(t, again.Status, finding.New)
 	audit(t, s, "other specs", result(5*time.Hour, problem("Web")))
 	again.Status, again.LastSeen = finding.Ongoing, start.Add(5*time.Hour)
 
@@ -70,8 +70,8 @@ func TestLifeOfAFinding(t *testing.T) {
 		{Node: "n2"}:                      nil,
 	} {
 		got, err := s.Findings(ctx, q)
-		check(t, err)
-		same(t, got, want)
+		testenv.Must(t, err)
+		testenv.Same(t, got, want)
 	}
 }
 
@@ -91,7 +91,7 @@ func TestTheFileRemembersWhatAdvanceReturns(t *testing.T) {
 				r.Findings = append(r.Findings, f)
 			}
 			open = Advance(r, open, r.Time)
-			check(t, s.Commit(ctx, Run{Audit: name, Result: r}))
+			testenv.Must(t, s.Commit(ctx, Run{Audit: name, Result: r}))
 			if rapid.Bool().Draw(t, "new process") {
 				s.cache = cache{}
 			}
@@ -99,7 +99,7 @@ func TestTheFileRemembersWhatAdvanceReturns(t *testing.T) {
 				f.Status = finding.Ongoing
 				open[id] = f
 			}
-			same(t, recall(t, s, name, start).Open, open)
+			testenv.Same(t, recall(t, s, name, start).Open, open)
 		}
 	})
 }
@@ -107,15 +107,15 @@ func TestTheFileRemembersWhatAdvanceReturns(t *testing.T) {
 func TestJobsAndLedgersBelongToAnAudit(t *testing.T) {
 	s := open(t, tempPath(t), Options{})
 	for _, job := range []string{"default/web", "default/db", "default/web"} {
-		check(t, s.Commit(ctx, Run{Audit: "cron", Jobs: []string{job}}))
-		check(t, s.Ledgers("cron").SaveAnnounced(ctx, "webhook", []byte(job)))
+		testenv.Must(t, s.Commit(ctx, Run{Audit: "cron", Jobs: []string{job}}))
+		testenv.Must(t, s.Ledgers("cron").SaveAnnounced(ctx, "webhook", []byte(job)))
 		s = reopen(t, s)
 	}
-	same(t, recall(t, s, "cron", start).Jobs, map[string]bool{"default/web": true, "default/db": true})
-	same(t, recall(t, s, "other", start).Jobs, nil)
+	testenv.Same(t, recall(t, s, "cron", start).Jobs, map[string]bool{"default/web": true, "default/db": true})
+	testenv.Same(t, recall(t, s, "other", start).Jobs, nil)
 	for key, want := range map[[2]string]string{{"cron", "webhook"}: "default/web", {"cron", "channel"}: "", {"other", "webhook"}: ""} {
 		got, err := s.Ledgers(key[0]).Announced(ctx, key[1])
-		check(t, err)
-		same(t, string(got), want)
+		testenv.Must(t, err)
+		testenv.Same(t, string(got), want)
 	}
 }

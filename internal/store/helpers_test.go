@@ -6,13 +6,11 @@ import (
 	"testing"
 	"time"
 
-	"github.com/google/go-cmp/cmp"
-	"github.com/google/go-cmp/cmp/cmpopts"
-
 	"consul-auditor/internal/catalog"
 	"consul-auditor/internal/catalogtest"
 	"consul-auditor/internal/finding"
 	"consul-auditor/internal/secret"
+	"consul-auditor/internal/testenv"
 )
 
 var (
@@ -22,39 +20,19 @@ var (
 
 const day = 24 * time.Hour
 
-// fataler is what testing and rapid have in common.
-type fataler interface {
-	Helper()
-	Fatalf(format string, args ...any)
-}
-
-func check(t fataler, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatalf("%v", err)
-	}
-}
-
-func same[T any](t fataler, got, want T) {
-	t.Helper()
-	if diff := cmp.Diff(want, got, cmpopts.EquateEmpty()); diff != "" {
-		t.Fatalf("-want +got:\n%s", diff)
-	}
-}
-
 func tempPath(t testing.TB) string { return filepath.Join(t.TempDir(), "state.db") }
 
 func open(t testing.TB, path string, options Options) *Store {
 	t.Helper()
 	s, err := Open(path, options)
-	check(t, err)
+	testenv.Must(t, err)
 	t.Cleanup(func() { _ = s.Close() })
 	return s
 }
 
 func reopen(t testing.TB, s *Store) *Store {
 	t.Helper()
-	check(t, s.Close())
+	testenv.Must(t, s.Close())
 	return open(t, s.path, s.options)
 }
 
@@ -71,11 +49,11 @@ func snapshot(after time.Duration, instances ...*catalog.Instance) *catalog.Snap
 }
 
 // scan does what a run does, and gives the changes that it found.
-func scan(t fataler, s *Store, snap *catalog.Snapshot, m *secret.Masker) []catalog.Change {
+func scan(t testenv.Fataler, s *Store, snap *catalog.Snapshot, m *secret.Masker) []catalog.Change {
 	t.Helper()
 	delta, err := s.Since(ctx, snap, m)
-	check(t, err)
-	check(t, s.Commit(ctx, Run{Audit: "cron", Snapshot: snap, Masker: m, Changes: delta.Changes, Look: finding.Look{From: snap.Time, To: snap.Time}}))
+	testenv.Must(t, err)
+	testenv.Must(t, s.Commit(ctx, Run{Audit: "cron", Snapshot: snap, Masker: m, Changes: delta.Changes, Look: finding.Look{From: snap.Time, To: snap.Time}}))
 	return delta.Changes
 }
 
@@ -90,17 +68,17 @@ func journal(s *Store, changes ...catalog.Change) error {
 	return s.Commit(ctx, Run{Changes: changes, Look: finding.Look{To: changes[len(changes)-1].Time}})
 }
 
-func history(t fataler, s *Store, q Query) []catalog.Change {
+func history(t testenv.Fataler, s *Store, q Query) []catalog.Change {
 	t.Helper()
 	changes, err := s.History(ctx, q)
-	check(t, err)
+	testenv.Must(t, err)
 	return changes
 }
 
-func recall(t fataler, s *Store, audit string, since time.Time) finding.Memory {
+func recall(t testenv.Fataler, s *Store, audit string, since time.Time) finding.Memory {
 	t.Helper()
 	memory, err := s.Recall(ctx, audit, since)
-	check(t, err)
+	testenv.Must(t, err)
 	return memory
 }
 

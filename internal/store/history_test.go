@@ -10,6 +10,7 @@ import (
 	"consul-auditor/internal/catalog"
 	"consul-auditor/internal/catalogtest"
 	"consul-auditor/internal/finding"
+	"consul-auditor/internal/testenv"
 )
 
 func removal(after time.Duration, node, id string) catalog.Change {
@@ -21,7 +22,7 @@ func removal(after time.Duration, node, id string) catalog.Change {
 func TestHistoryQueries(t *testing.T) {
 	s := open(t, tempPath(t), Options{})
 	hour := func(n time.Duration) time.Time { return start.Add(n * time.Hour) }
-	check(t, journal(s,
+	testenv.Must(t, journal(s,
 		catalog.NewGap(catalogtest.Scope, time.Time{}, start, "first"),
 		change(1*time.Hour, catalog.Registered, "Web", "n1", "a"),
 		change(2*time.Hour, catalog.Registered, "db'; --", "N2", "b"),
@@ -40,7 +41,7 @@ func TestHistoryQueries(t *testing.T) {
 		{Since: hour(1), Until: hour(2)}: {"registered a", "registered b"},
 		{Since: hour(4), Until: hour(4)}: {"gap"},
 	} {
-		t.Run(fmt.Sprint(q), func(t *testing.T) { same(t, brief(history(t, s, q)), want) })
+		t.Run(fmt.Sprint(q), func(t *testing.T) { testenv.Same(t, brief(history(t, s, q)), want) })
 	}
 }
 
@@ -48,39 +49,39 @@ func TestHistoryExplainsRemovalsAcrossCommits(t *testing.T) {
 	s := open(t, tempPath(t), Options{})
 	deploy := []catalog.Change{removal(0, "n1", "old1"), removal(0, "n1", "old2"), change(0, catalog.Registered, "web", "n1", "new1")}
 	catalog.MarkReplaced(deploy)
-	check(t, journal(s, deploy...))
-	check(t, journal(s, removal(time.Hour, "n1", "new1")))
-	check(t, journal(s, change(time.Hour+time.Second, catalog.Registered, "web", "n2", "new2")))
-	check(t, journal(s, removal(2*time.Hour, "n2", "new2")))
-	check(t, journal(s, change(2*time.Hour+time.Second, catalog.Deregistered, "", "n2", "")))
+	testenv.Must(t, journal(s, deploy...))
+	testenv.Must(t, journal(s, removal(time.Hour, "n1", "new1")))
+	testenv.Must(t, journal(s, change(time.Hour+time.Second, catalog.Registered, "web", "n2", "new2")))
+	testenv.Must(t, journal(s, removal(2*time.Hour, "n2", "new2")))
+	testenv.Must(t, journal(s, change(2*time.Hour+time.Second, catalog.Deregistered, "", "n2", "")))
 	var got []catalog.Mechanism
 	for _, c := range history(t, s, Query{Service: "web"}) {
 		got = append(got, c.Mechanism)
 	}
-	same(t, got, []catalog.Mechanism{catalog.Replaced, catalog.WhilePassing, "", catalog.Replaced, "", catalog.NodeLeft})
+	testenv.Same(t, got, []catalog.Mechanism{catalog.Replaced, catalog.WhilePassing, "", catalog.Replaced, "", catalog.NodeLeft})
 }
 
 func TestRecallFollowsTheJournal(t *testing.T) {
 	s := open(t, tempPath(t), Options{})
 	for minute := range 4 {
 		after := time.Duration(minute) * time.Minute
-		check(t, s.Commit(ctx, Run{
+		testenv.Must(t, s.Commit(ctx, Run{
 			Snapshot: snapshot(after), Masker: masker(s), Look: finding.Look{From: start, To: start.Add(after)},
 			Changes: []catalog.Change{change(after, catalog.Changed, "web", "n1", fmt.Sprint(minute))},
 		}))
-		same(t, len(recall(t, s, "", start.Add(after-time.Minute)).Changes), min(minute+1, 2))
+		testenv.Same(t, len(recall(t, s, "", start.Add(after-time.Minute)).Changes), min(minute+1, 2))
 	}
 	memory := recall(t, s, "", start)
-	same(t, brief(memory.Changes), []string{"changed 0", "changed 1", "changed 2", "changed 3"})
-	same(t, memory.Looks, []finding.Look{{From: start, To: start.Add(3 * time.Minute)}})
+	testenv.Same(t, brief(memory.Changes), []string{"changed 0", "changed 1", "changed 2", "changed 3"})
+	testenv.Same(t, memory.Looks, []finding.Look{{From: start, To: start.Add(3 * time.Minute)}})
 }
 
 func TestRecallOfAStormIsBoundedAndSaysSo(t *testing.T) {
 	s := open(t, tempPath(t), Options{})
-	check(t, journal(s, storm(0, maxRecalled+10)...))
+	testenv.Must(t, journal(s, storm(0, maxRecalled+10)...))
 	changes := recall(t, s, "", start).Changes
-	same(t, len(changes), maxRecalled+1)
-	same(t, brief(changes[:2]), []string{"gap", "changed 10"})
+	testenv.Same(t, len(changes), maxRecalled+1)
+	testenv.Same(t, brief(changes[:2]), []string{"gap", "changed 10"})
 }
 
 func storm(from, to int) []catalog.Change {
@@ -114,13 +115,13 @@ func TestRetention(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			s := open(t, tempPath(t), Options{})
 			for _, d := range c.days {
-				check(t, journal(s, change(time.Duration(d)*day, catalog.Changed, "web", "n1", fmt.Sprint(d))))
+				testenv.Must(t, journal(s, change(time.Duration(d)*day, catalog.Changed, "web", "n1", fmt.Sprint(d))))
 			}
 			want := []string{fmt.Sprint("changed ", c.oldest)}
 			if c.oldest > 0 {
 				want = append([]string{"gap"}, want...)
 			}
-			same(t, brief(history(t, s, Query{Service: "web", Since: start}))[:len(want)], want)
+			testenv.Same(t, brief(history(t, s, Query{Service: "web", Since: start}))[:len(want)], want)
 		})
 	}
 }
@@ -132,25 +133,25 @@ func TestRetentionKeepsOpenFindings(t *testing.T) {
 		audit(t, s, "cron", result(hour*time.Hour, problem("web")))
 	}
 	lives, err := s.Findings(ctx, Query{})
-	check(t, err)
-	same(t, len(lives), 1)
-	same(t, lives[0].FirstSeen, start)
+	testenv.Must(t, err)
+	testenv.Same(t, len(lives), 1)
+	testenv.Same(t, lives[0].FirstSeen, start)
 }
 
 func TestSizeCap(t *testing.T) {
 	s := open(t, tempPath(t), Options{})
-	check(t, journal(s, storm(0, 8000)...))
+	testenv.Must(t, journal(s, storm(0, 8000)...))
 	s.options.MaxBytes = 1 << 20
-	check(t, journal(s, storm(8000, 9000)...))
+	testenv.Must(t, journal(s, storm(8000, 9000)...))
 	s = reopen(t, s)
 	info, err := os.Stat(s.path)
-	check(t, err)
+	testenv.Must(t, err)
 	if info.Size() > 1<<20 || info.Size() < 800<<10 {
 		t.Errorf("the file has %d bytes", info.Size())
 	}
 	for _, changes := range [][]catalog.Change{history(t, s, Query{}), recall(t, s, "", start).Changes} {
-		same(t, changes[0].Type, catalog.Gap)
-		same(t, changes[0].Time, changes[1].Time.Add(-time.Second))
-		same(t, changes[1:], storm(9000-len(changes)+1, 9000))
+		testenv.Same(t, changes[0].Type, catalog.Gap)
+		testenv.Same(t, changes[0].Time, changes[1].Time.Add(-time.Second))
+		testenv.Same(t, changes[1:], storm(9000-len(changes)+1, 9000))
 	}
 }

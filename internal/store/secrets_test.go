@@ -12,6 +12,7 @@ import (
 	"consul-auditor/internal/catalog"
 	"consul-auditor/internal/catalogtest"
 	"consul-auditor/internal/secret"
+	"consul-auditor/internal/testenv"
 )
 
 func secretive(t *testing.T, modify uint64, extra string) *catalog.Snapshot {
@@ -48,15 +49,15 @@ func TestSecretsAreNowhereInTheFile(t *testing.T) {
 	// A run without the specs must not uncover what they marked.
 	for modify, m := range []*secret.Masker{masker(s), knowing(s), masker(s)} {
 		changes := scan(t, s, secretive(t, uint64(modify+2), fmt.Sprint("extra", modify)), m)
-		same(t, fieldNames(changes), []string{"tags", "ExternalSNI"})
+		testenv.Same(t, fieldNames(changes), []string{"tags", "ExternalSNI"})
 	}
 	rotated := secretive(t, 9, "extra2")
 	for _, instances := range rotated.Services {
 		instances[0].Meta["password"], instances[0].Port = "SECRET-rotated", 31338
 	}
 	changes := scan(t, s, rotated, knowing(s))
-	same(t, fieldNames(changes), []string{"meta.password", "port"})
-	same(t, changes[0].Fields[1].Before, knowing(s).Value("web", "port", catalog.Number(31337)))
+	testenv.Same(t, fieldNames(changes), []string{"meta.password", "port"})
+	testenv.Same(t, changes[0].Fields[1].Before, knowing(s).Value("web", "port", catalog.Number(31337)))
 	holdsNoSecret(t, s, "extra2")
 }
 
@@ -68,7 +69,7 @@ func TestWhatASpecMarksLaterIsMaskedInThePastToo(t *testing.T) {
 	leaky.Actual, leaky.Message = catalog.List(markedValues), "it has "+markedValues[0]
 	audit(t, s, "other specs", result(0, leaky))
 	s = reopen(t, s)
-	check(t, s.Commit(ctx, Run{Snapshot: secretive(t, 2, "two"), Masker: knowing(s), Secrets: markedValues, SecretFields: markedFields}))
+	testenv.Must(t, s.Commit(ctx, Run{Snapshot: secretive(t, 2, "two"), Masker: knowing(s), Secrets: markedValues, SecretFields: markedFields}))
 	holdsNoSecret(t, reopen(t, s), "it has")
 }
 
@@ -76,18 +77,18 @@ func TestWhatASpecMarksLaterIsMaskedInThePastToo(t *testing.T) {
 func holdsNoSecret(t *testing.T, s *Store, harmless string) {
 	t.Helper()
 	files, err := filepath.Glob(s.path + "*")
-	check(t, err)
+	testenv.Must(t, err)
 	all, err := json.Marshal(history(t, s, Query{}))
-	check(t, err)
+	testenv.Must(t, err)
 	for _, file := range files {
 		content, err := os.ReadFile(file)
-		check(t, err)
+		testenv.Must(t, err)
 		all = append(all, content...)
 		info, err := os.Stat(file)
-		check(t, err)
-		same(t, info.Mode().Perm(), 0o600)
+		testenv.Must(t, err)
+		testenv.Same(t, info.Mode().Perm(), 0o600)
 	}
-	same(t, bytes.Contains(all, []byte(harmless)), true)
+	testenv.Same(t, bytes.Contains(all, []byte(harmless)), true)
 	for _, leak := range []string{"SECRET", ":31337", `"31337`} {
 		if at := bytes.Index(all, []byte(leak)); at >= 0 {
 			t.Errorf("the file holds %q", all[at:at+20])
@@ -99,6 +100,6 @@ func TestNewlyMarkedValuesAreNoChange(t *testing.T) {
 	s := open(t, tempPath(t), Options{})
 	scan(t, s, secretive(t, 1, "one"), masker(s))
 	changes := scan(t, s, secretive(t, 2, "one"), knowing(s))
-	same(t, brief(changes), []string{"changed web1", "changed"})
-	same(t, fieldNames(changes), nil)
+	testenv.Same(t, brief(changes), []string{"changed web1", "changed"})
+	testenv.Same(t, fieldNames(changes), nil)
 }

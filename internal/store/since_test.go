@@ -106,10 +106,10 @@ func TestSinceAfterCommitEqualsDiff(t *testing.T) {
 				want[at].Since = before.Time
 			}
 			first, err := s.Since(ctx, after, m)
-			check(t, err)
-			same(t, first.Changes, want)
-			same(t, first.Zones, before.Coverage.Zones)
-			same(t, scan(t, s, after, m), want)
+			testenv.Must(t, err)
+			testenv.Same(t, first.Changes, want)
+			testenv.Same(t, first.Zones, before.Coverage.Zones)
+			testenv.Same(t, scan(t, s, after, m), want)
 			before = after
 		}
 	})
@@ -128,23 +128,23 @@ func TestScopesAreComparedOnlyWhereBothLooked(t *testing.T) {
 		s = reopen(t, s)
 		return scan(t, s, snap, masker(s))
 	}
-	same(t, brief(look(0, []string{"a"}, in("a", 1))), []string{"gap"})
+	testenv.Same(t, brief(look(0, []string{"a"}, in("a", 1))), []string{"gap"})
 	second := look(time.Minute, []string{"b"}, in("b", 1))
-	same(t, brief(second), []string{"gap"})
-	same(t, second[0].Namespace, "b")
+	testenv.Same(t, brief(second), []string{"gap"})
+	testenv.Same(t, second[0].Namespace, "b")
 
 	all := look(2*time.Minute, nil, in("a", 2), in("b", 2), in("c", 1))
-	same(t, brief(all), []string{"gap", "changed a", "changed b"})
-	same(t, []time.Time{all[1].Since, all[2].Since}, []time.Time{start, start.Add(time.Minute)})
-	same(t, brief(look(3*time.Minute, []string{"c"}, in("c", 1))), nil)
-	same(t, brief(look(4*time.Minute, nil, in("a", 2), in("c", 1), in("d", 3))), []string{"deregistered b", "registered d"})
+	testenv.Same(t, brief(all), []string{"gap", "changed a", "changed b"})
+	testenv.Same(t, []time.Time{all[1].Since, all[2].Since}, []time.Time{start, start.Add(time.Minute)})
+	testenv.Same(t, brief(look(3*time.Minute, []string{"c"}, in("c", 1))), nil)
+	testenv.Same(t, brief(look(4*time.Minute, nil, in("a", 2), in("c", 1), in("d", 3))), []string{"deregistered b", "registered d"})
 
 	// After a restore that one namespace saw, the others must not be compared with the old cluster.
 	restored := snapshot(5*time.Minute, in("a", 1))
 	restored.Coverage.Zones[0].Namespaces = []string{"a"}
 	gap := catalog.NewGap(catalog.Scope{Datacenter: "dc1", Partition: catalog.Default}, start, restored.Time, "restored")
-	check(t, s.Commit(ctx, Run{Snapshot: restored, Masker: masker(s), Changes: []catalog.Change{gap}}))
-	same(t, brief(look(6*time.Minute, nil, in("a", 1))), []string{"gap"})
+	testenv.Must(t, s.Commit(ctx, Run{Snapshot: restored, Masker: masker(s), Changes: []catalog.Change{gap}}))
+	testenv.Same(t, brief(look(6*time.Minute, nil, in("a", 1))), []string{"gap"})
 }
 
 func TestWhatWasNotReadStaysStored(t *testing.T) {
@@ -168,8 +168,8 @@ func TestWhatWasNotReadStaysStored(t *testing.T) {
 			scan(t, s, whole(0), masker(s))
 			snap := whole(time.Minute)
 			blind(snap)
-			same(t, scan(t, s, snap, masker(s)), nil)
-			same(t, scan(t, reopen(t, s), whole(2*time.Minute), masker(s)), nil)
+			testenv.Same(t, scan(t, s, snap, masker(s)), nil)
+			testenv.Same(t, scan(t, reopen(t, s), whole(2*time.Minute), masker(s)), nil)
 		})
 	}
 }
@@ -183,7 +183,7 @@ func TestAnotherClusterWithTheSameIndexesReplacesTheCatalog(t *testing.T) {
 	}
 	look("one", instance("web", "web1", 1, "old"))
 	look("two", instance("web", "web1", 1, "new"))
-	same(t, look("two", instance("web", "web1", 2, "new"))[0].Fields, nil)
+	testenv.Same(t, look("two", instance("web", "web1", 2, "new"))[0].Fields, nil)
 }
 
 func TestCommitWritesOnlyWhatChanged(t *testing.T) {
@@ -197,16 +197,16 @@ func TestCommitWritesOnlyWhatChanged(t *testing.T) {
 		}
 		s = reopen(t, s)
 		Advance(r, recall(t, s, "cron", start).Open, r.Time)
-		check(t, s.Commit(ctx, Run{Audit: "cron", Snapshot: snap, Masker: masker(s), Result: r, Jobs: []string{"default/web"}}))
+		testenv.Must(t, s.Commit(ctx, Run{Audit: "cron", Snapshot: snap, Masker: masker(s), Result: r, Jobs: []string{"default/web"}}))
 		var rows int
-		check(t, s.db.QueryRow(`SELECT total_changes()`).Scan(&rows))
+		testenv.Must(t, s.db.QueryRow(`SELECT total_changes()`).Scan(&rows))
 		return rows
 	}
 	first, idle := rowsWritten(0, 0), rowsWritten(time.Minute, 0)
 	if first < 500 || idle > 4 {
 		t.Errorf("the first run wrote %d rows, and an idle one %d", first, idle)
 	}
-	same(t, rowsWritten(2*time.Minute, 1), idle+1)
+	testenv.Same(t, rowsWritten(2*time.Minute, 1), idle+1)
 }
 
 func TestCriticalSince(t *testing.T) {
@@ -222,17 +222,17 @@ func TestCriticalSince(t *testing.T) {
 	}
 	passing, critical := catalog.Check{Status: catalog.Passing}, catalog.Check{Status: catalog.Critical}
 	maintenance := catalog.Check{ID: "_node_maintenance", Status: catalog.Critical}
-	same(t, since(0, 1, critical, passing), []time.Time{start})
-	same(t, since(time.Hour, 1, passing, critical), []time.Time{start})
-	same(t, since(2*time.Hour, 2, critical, passing), []time.Time{start.Add(2 * time.Hour)})
-	same(t, since(3*time.Hour, 2, critical, maintenance), nil)
-	same(t, since(4*time.Hour, 2, passing, passing), nil)
+	testenv.Same(t, since(0, 1, critical, passing), []time.Time{start})
+	testenv.Same(t, since(time.Hour, 1, passing, critical), []time.Time{start})
+	testenv.Same(t, since(2*time.Hour, 2, critical, passing), []time.Time{start.Add(2 * time.Hour)})
+	testenv.Same(t, since(3*time.Hour, 2, critical, maintenance), nil)
+	testenv.Same(t, since(4*time.Hour, 2, passing, passing), nil)
 }
 
 func TestAClockThatSteppedBackIsOneGap(t *testing.T) {
 	s, web := open(t, tempPath(t), Options{}), instance("web", "web-1", 1)
 	scan(t, s, snapshot(0, web), masker(s))
-	same(t, brief(scan(t, s, snapshot(-time.Second, web), masker(s))), nil)
-	same(t, brief(scan(t, s, snapshot(-5*time.Hour, web), masker(s))), []string{"gap"})
-	same(t, brief(scan(t, s, snapshot(-4*time.Hour, web), masker(s))), nil)
+	testenv.Same(t, brief(scan(t, s, snapshot(-time.Second, web), masker(s))), nil)
+	testenv.Same(t, brief(scan(t, s, snapshot(-5*time.Hour, web), masker(s))), []string{"gap"})
+	testenv.Same(t, brief(scan(t, s, snapshot(-4*time.Hour, web), masker(s))), nil)
 }

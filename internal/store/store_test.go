@@ -12,14 +12,15 @@ import (
 
 	"consul-auditor/internal/catalog"
 	"consul-auditor/internal/finding"
+	"consul-auditor/internal/testenv"
 )
 
 func execSQL(t *testing.T, path, script string) {
 	t.Helper()
 	db, err := connect(path, "")
-	check(t, err)
+	testenv.Must(t, err)
 	_, err = db.Exec(script)
-	check(t, errors.Join(err, db.Close()))
+	testenv.Must(t, errors.Join(err, db.Close()))
 }
 
 func TestDefaultPath(t *testing.T) {
@@ -27,15 +28,15 @@ func TestDefaultPath(t *testing.T) {
 	t.Setenv("XDG_STATE_HOME", home)
 	path := func(address string) string {
 		p, err := DefaultPath(address)
-		check(t, err)
-		same(t, filepath.Dir(p), filepath.Join(home, "auditor"))
+		testenv.Must(t, err)
+		testenv.Same(t, filepath.Dir(p), filepath.Join(home, "auditor"))
 		return p
 	}
 	for _, address := range []string{"http://consul:8500/", "https://consul:8500", "http://user:hunter22@consul:8500"} {
-		same(t, path(address), path("consul:8500"))
+		testenv.Same(t, path(address), path("consul:8500"))
 	}
 	for _, address := range []string{"consul:8501", "consul_8500", "unix:///../run/consul.sock"} {
-		same(t, path(address) == path("consul:8500"), false)
+		testenv.Same(t, path(address) == path("consul:8500"), false)
 	}
 }
 
@@ -45,50 +46,50 @@ func TestOneWriterAtATime(t *testing.T) {
 	scan(t, writer, snapshot(0, instance("web", "web1", 1)), masker(writer))
 
 	link := tempPath(t)
-	check(t, os.Symlink(path, link))
+	testenv.Must(t, os.Symlink(path, link))
 	second := open(t, link, Options{})
-	same(t, []bool{writer.Held(), second.Held()}, []bool{false, true})
-	same(t, second.Key(), writer.Key())
+	testenv.Same(t, []bool{writer.Held(), second.Held()}, []bool{false, true})
+	testenv.Same(t, second.Key(), writer.Key())
 	changed := snapshot(time.Minute, instance("web", "web1", 2))
-	same(t, brief(scan(t, second, changed, masker(second))), []string{"changed web1"})
-	check(t, second.Ledgers("cron").SaveAnnounced(ctx, "webhook", []byte("x")))
-	same(t, brief(history(t, writer, Query{})), []string{"gap"})
+	testenv.Same(t, brief(scan(t, second, changed, masker(second))), []string{"changed web1"})
+	testenv.Must(t, second.Ledgers("cron").SaveAnnounced(ctx, "webhook", []byte("x")))
+	testenv.Same(t, brief(history(t, writer, Query{})), []string{"gap"})
 
 	scan(t, writer, changed, masker(writer))
-	same(t, scan(t, second, changed, masker(second)), nil)
+	testenv.Same(t, scan(t, second, changed, masker(second)), nil)
 
 	// A reader is not kept waiting by a transaction under way.
-	check(t, writer.write(ctx, func(t2 *tx) error {
-		check(t, t2.exec(`DELETE FROM changes`))
+	testenv.Must(t, writer.write(ctx, func(t2 *tx) error {
+		testenv.Must(t, t2.exec(`DELETE FROM changes`))
 		reader, err := OpenReader(path)
-		check(t, err)
-		same(t, len(history(t, reader, Query{})), 2)
+		testenv.Must(t, err)
+		testenv.Same(t, len(history(t, reader, Query{})), 2)
 		return reader.Close()
 	}))
-	same(t, reopen(t, writer).Held(), false)
+	testenv.Same(t, reopen(t, writer).Held(), false)
 }
 
 func TestReaderCreatesNothing(t *testing.T) {
 	path := tempPath(t)
 	_, err := OpenReader(path)
-	same(t, errors.Is(err, fs.ErrNotExist), true)
+	testenv.Same(t, errors.Is(err, fs.ErrNotExist), true)
 	entries, err := os.ReadDir(filepath.Dir(path))
-	check(t, err)
-	same(t, len(entries), 0)
+	testenv.Must(t, err)
+	testenv.Same(t, len(entries), 0)
 
-	check(t, os.WriteFile(path, nil, 0o600))
+	testenv.Must(t, os.WriteFile(path, nil, 0o600))
 	reader, err := OpenReader(path)
-	check(t, err)
-	same(t, history(t, reader, Query{}), nil)
-	check(t, reader.Close())
+	testenv.Must(t, err)
+	testenv.Same(t, history(t, reader, Query{}), nil)
+	testenv.Must(t, reader.Close())
 }
 
 func TestUnfitFilesAreRefusedUntouched(t *testing.T) {
 	edit := func(change func([]byte) []byte) func(*testing.T, string) {
 		return func(t *testing.T, path string) {
 			content, err := os.ReadFile(path)
-			check(t, err)
-			check(t, os.WriteFile(path, change(content), 0o600))
+			testenv.Must(t, err)
+			testenv.Must(t, os.WriteFile(path, change(content), 0o600))
 		}
 	}
 	script := func(sql string) func(*testing.T, string) {
@@ -110,16 +111,16 @@ func TestUnfitFilesAreRefusedUntouched(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			s := open(t, tempPath(t), Options{})
-			check(t, errors.Join(journal(s, storm(0, 100)...), s.Close()))
+			testenv.Must(t, errors.Join(journal(s, storm(0, 100)...), s.Close()))
 			c.spoil(t, s.path)
 			before, err := os.ReadFile(s.path)
-			check(t, err)
+			testenv.Must(t, err)
 
 			_, writing := Open(s.path, Options{})
 			reader, reading := OpenReader(s.path)
 			if reading == nil {
 				_, reading = reader.History(ctx, Query{})
-				check(t, reader.Close())
+				testenv.Must(t, reader.Close())
 			}
 			for _, err := range []error{writing, reading} {
 				if !errors.Is(err, c.want) || !strings.Contains(err.Error(), s.path) {
@@ -127,8 +128,8 @@ func TestUnfitFilesAreRefusedUntouched(t *testing.T) {
 				}
 			}
 			after, err := os.ReadFile(s.path)
-			check(t, err)
-			same(t, bytes.Equal(before, after), true)
+			testenv.Must(t, err)
+			testenv.Same(t, bytes.Equal(before, after), true)
 		})
 	}
 }
@@ -138,39 +139,39 @@ func TestDamageFoundLaterEndsAllWriting(t *testing.T) {
 	scan(t, s, snapshot(0, instance("web", "web1", 1)), masker(s))
 	execSQL(t, s.path, `UPDATE objects SET body = '[{'`)
 	_, err := s.Since(ctx, snapshot(0, instance("web", "web1", 2)), masker(s))
-	same(t, errors.Is(err, ErrDamaged), true)
-	same(t, errors.Is(journal(s, storm(0, 1)...), ErrDamaged), true)
+	testenv.Same(t, errors.Is(err, ErrDamaged), true)
+	testenv.Same(t, errors.Is(journal(s, storm(0, 1)...), ErrDamaged), true)
 }
 
 // The fixture is never regenerated: every later version must open it whole.
 func TestSchema1Opens(t *testing.T) {
 	script, err := os.ReadFile("testdata/schema-1.sql")
-	check(t, err)
+	testenv.Must(t, err)
 	path := tempPath(t)
 	execSQL(t, path, string(script))
 	s := open(t, path, Options{})
-	same(t, string(s.Key()), "fixture key")
+	testenv.Same(t, string(s.Key()), "fixture key")
 
 	changes := history(t, s, Query{})
-	same(t, brief(changes), []string{"gap", "changed web1", "changed"})
-	same(t, changes[1].Since, start.Add(time.Minute))
-	same(t, fieldNames(changes), []string{"tags", "ExternalSNI"})
+	testenv.Same(t, brief(changes), []string{"gap", "changed web1", "changed"})
+	testenv.Same(t, changes[1].Since, start.Add(time.Minute))
+	testenv.Same(t, fieldNames(changes), []string{"tags", "ExternalSNI"})
 	memory := recall(t, s, "cron", start)
-	same(t, memory.Changes, changes)
-	same(t, len(memory.Looks), 2)
-	same(t, memory.Jobs, map[string]bool{"default/web": true})
-	same(t, memory.CriticalSince, map[catalog.InstanceKey]time.Time{changes[1].InstanceKey(): start.Add(time.Minute)})
+	testenv.Same(t, memory.Changes, changes)
+	testenv.Same(t, len(memory.Looks), 2)
+	testenv.Same(t, memory.Jobs, map[string]bool{"default/web": true})
+	testenv.Same(t, memory.CriticalSince, map[catalog.InstanceKey]time.Time{changes[1].InstanceKey(): start.Add(time.Minute)})
 
 	lives, err := s.Findings(ctx, Query{Service: "db"})
-	check(t, err)
-	same(t, lives[0].ResolvedAt, start.Add(2*time.Minute))
+	testenv.Must(t, err)
+	testenv.Same(t, lives[0].ResolvedAt, start.Add(2*time.Minute))
 	open := problem("web")
 	open.Status, open.FirstSeen, open.LastSeen = finding.Ongoing, start.Add(time.Minute), start.Add(2*time.Minute)
-	same(t, memory.Open, map[string]finding.Finding{open.ID: open})
+	testenv.Same(t, memory.Open, map[string]finding.Finding{open.ID: open})
 	ledger, err := s.Ledgers("cron").Announced(ctx, "webhook")
-	check(t, err)
-	same(t, string(ledger), "{}")
+	testenv.Must(t, err)
+	testenv.Same(t, string(ledger), "{}")
 
-	same(t, scan(t, s, secretive(t, 2, "two"), masker(s)), nil)
-	same(t, fieldNames(scan(t, s, secretive(t, 3, "three"), masker(s))), []string{"tags", "ExternalSNI"})
+	testenv.Same(t, scan(t, s, secretive(t, 2, "two"), masker(s)), nil)
+	testenv.Same(t, fieldNames(scan(t, s, secretive(t, 3, "three"), masker(s))), []string{"tags", "ExternalSNI"})
 }

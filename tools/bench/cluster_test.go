@@ -43,8 +43,8 @@ func eachShape(b *testing.B, shapes []shape, run func(*testing.B, *cluster)) {
 			c.addr, c.spec = c.agent.Addr, filepath.Join(c.dir, "services.yaml")
 			var spec bytes.Buffer
 			s.WriteSpec(&spec)
-			must(b, os.WriteFile(c.spec, spec.Bytes(), 0o600))
-			must(b, c.agent.Seed(s.Shape))
+			testenv.Must(b, os.WriteFile(c.spec, spec.Bytes(), 0o600))
+			testenv.Must(b, c.agent.Seed(s.Shape))
 			if s.delay > 0 {
 				proxy := consultest.NewProxy(b, c.addr)
 				proxy.Set(consultest.Delay(s.delay))
@@ -53,13 +53,6 @@ func eachShape(b *testing.B, shapes []shape, run func(*testing.B, *cluster)) {
 			run(b, c)
 			b.ReportMetric(0, "ns/op")
 		})
-	}
-}
-
-func must(b testing.TB, err error) {
-	b.Helper()
-	if err != nil {
-		b.Fatal(err)
 	}
 }
 
@@ -72,12 +65,12 @@ func (c *cluster) command(b *testing.B, args ...string) *exec.Cmd {
 // run gives a function that runs the auditor, which must exit with 0.
 func (c *cluster) run(b *testing.B, args ...string) func() {
 	testenv.Auditor(b)
-	return func() { must(b, c.command(b, args...).Run()) }
+	return func() { testenv.Must(b, c.command(b, args...).Run()) }
 }
 
 // start runs a process until the benchmark ends.
 func start(b *testing.B, command *exec.Cmd) (pid int) {
-	must(b, command.Start())
+	testenv.Must(b, command.Start())
 	b.Cleanup(func() {
 		_ = command.Process.Kill()
 		_ = command.Wait()
@@ -119,13 +112,13 @@ func megabytes(pid int, field string) float64 {
 
 // peakMemory polls, because the usage that wait gives includes the memory of the process that forked.
 func peakMemory(b *testing.B, command *exec.Cmd) (peak float64) {
-	must(b, command.Start())
+	testenv.Must(b, command.Start())
 	done := make(chan error)
 	go func() { done <- command.Wait() }()
 	for {
 		select {
 		case err := <-done:
-			must(b, err)
+			testenv.Must(b, err)
 			return peak
 		case <-time.After(time.Millisecond):
 			peak = max(peak, megabytes(command.Process.Pid, "VmHWM"))

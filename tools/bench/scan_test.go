@@ -16,6 +16,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"consul-auditor/internal/consultest"
+	"consul-auditor/internal/testenv"
 )
 
 const (
@@ -72,16 +73,16 @@ func (c *cluster) raw(b *testing.B, axis string, count int, name func(int) strin
 		}
 		var checks, instances errgroup.Group
 		checks.Go(get("health/state/any"))
-		must(b, get("catalog/nodes")())
+		testenv.Must(b, get("catalog/nodes")())
 		if strings.HasSuffix(axis, "/service/") {
-			must(b, get("catalog/services")())
+			testenv.Must(b, get("catalog/services")())
 		}
 		instances.SetLimit(readers)
 		for n := range count {
 			instances.Go(get(axis + name(n)))
 		}
-		must(b, instances.Wait())
-		must(b, checks.Wait())
+		testenv.Must(b, instances.Wait())
+		testenv.Must(b, checks.Wait())
 	}
 }
 
@@ -104,15 +105,15 @@ func (c *cluster) perService(b *testing.B) func() {
 		transport := &http.Transport{MaxIdleConnsPerHost: readers, DisableCompression: true}
 		defer transport.CloseIdleConnections()
 		client, err := api.NewClient(&api.Config{Address: c.addr, Transport: transport})
-		must(b, err)
+		testenv.Must(b, err)
 		services, _, err := client.Catalog().Services(nil)
-		must(b, err)
+		testenv.Must(b, err)
 		var group errgroup.Group
 		group.SetLimit(readers)
 		for name := range services {
 			group.Go(func() error { _, _, err := client.Health().Service(name, "", false, nil); return err })
 		}
-		must(b, group.Wait())
+		testenv.Must(b, group.Wait())
 	}
 }
 
@@ -127,7 +128,7 @@ func (c *cluster) exporter(b *testing.B) func() {
 	awaitOK(b, "http://"+address+"/-/healthy")
 	return func() {
 		var page bytes.Buffer
-		must(b, fetch(&http.Client{Transport: &http.Transport{DisableCompression: true, DisableKeepAlives: true}}, "http://"+address+"/metrics", &page))
+		testenv.Must(b, fetch(&http.Client{Transport: &http.Transport{DisableCompression: true, DisableKeepAlives: true}}, "http://"+address+"/metrics", &page))
 		if n := bytes.Count(page.Bytes(), []byte("\nconsul_catalog_service_node_healthy{")); n < c.Instances {
 			b.Fatalf("the exporter saw %d of %d instances", n, c.Instances)
 		}
@@ -136,7 +137,7 @@ func (c *cluster) exporter(b *testing.B) func() {
 
 func freeAddress(b *testing.B) string {
 	ports, err := consultest.FreePorts(1)
-	must(b, err)
+	testenv.Must(b, err)
 	return fmt.Sprint("127.0.0.1:", ports[0])
 }
 
@@ -152,9 +153,9 @@ func awaitOK(b *testing.B, url string) {
 func BenchmarkCommands(b *testing.B) {
 	eachShape(b, []shape{usual, large}, func(b *testing.B, c *cluster) {
 		spec, err := os.ReadFile(c.spec)
-		must(b, err)
+		testenv.Must(b, err)
 		drifted := filepath.Join(c.dir, "drifted.yaml")
-		must(b, os.WriteFile(drifted, bytes.ReplaceAll(spec, []byte("[http,"), []byte("[https,")), 0o600))
+		testenv.Must(b, os.WriteFile(drifted, bytes.ReplaceAll(spec, []byte("[http,"), []byte("[https,")), 0o600))
 		contenders := map[string]func(){
 			"scan": c.run(b, "scan", "--no-state", "--spec", c.spec), "init": c.run(b, "init"), "validate": c.run(b, "validate", "--spec", c.spec),
 			"first-scan": func() { c.run(b, "scan", "--spec", c.spec, "--state", filepath.Join(b.TempDir(), "new.db"))() },

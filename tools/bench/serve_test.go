@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"consul-auditor/internal/slacktest"
+	"consul-auditor/internal/testenv"
 )
 
 var soak = flag.Duration("soak", 0, "how long BenchmarkSoak runs; 0 skips it")
@@ -90,11 +91,11 @@ func BenchmarkSoak(b *testing.B) {
 			samples := map[string][]float64{}
 			for end := time.Now().Add(*soak / 4); time.Now().Before(end); time.Sleep(2 * time.Second) {
 				var page bytes.Buffer
-				must(b, fetch(http.DefaultClient, url+"/metrics", &page))
+				testenv.Must(b, fetch(http.DefaultClient, url+"/metrics", &page))
 				_, rest, _ := strings.Cut(page.String(), "\ngo_goroutines ")
 				var goroutines float64
 				_, err := fmt.Sscan(rest, &goroutines)
-				must(b, err)
+				testenv.Must(b, err)
 				for name, value := range map[string]float64{"MB": megabytes(pid, "VmRSS"), "goroutines": goroutines, "sockets": float64(sockets(pid))} {
 					samples[name] = append(samples[name], value)
 				}

@@ -6,6 +6,8 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+
+	"consul-auditor/internal/testenv"
 )
 
 // source makes specs for n services: a file for each, or one file that holds them all between head and tail.
@@ -54,7 +56,7 @@ func (s source) write(b *testing.B, n int) (dir string) {
 		items = []string{s.head + strings.Join(items, s.between) + s.tail}
 	}
 	for at, text := range items {
-		must(b, os.WriteFile(filepath.Join(dir, fmt.Sprint("spec-", at)), []byte(text), 0o600))
+		testenv.Must(b, os.WriteFile(filepath.Join(dir, fmt.Sprint("spec-", at)), []byte(text), 0o600))
 	}
 	return dir
 }

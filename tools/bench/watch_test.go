@@ -16,6 +16,7 @@ import (
 
 	"consul-auditor/internal/catalog"
 	"consul-auditor/internal/consultest"
+	"consul-auditor/internal/testenv"
 )
 
 // writer changes instances, and notes how long each write takes to be shown by auditor watch.
@@ -97,9 +98,9 @@ func (w *writer) watch() (pid int, peakConnections *atomic.Int64) {
 	command := w.command(w.b, "watch", "--format", "json")
 	command.Stderr = nil
 	out, err := command.StdoutPipe()
-	must(w.b, err)
+	testenv.Must(w.b, err)
 	log, err := command.StderrPipe()
-	must(w.b, err)
+	testenv.Must(w.b, err)
 	pid, peakConnections = start(w.b, command), new(atomic.Int64)
 	for lines := bufio.NewScanner(log); lines.Scan(); {
 		if strings.Contains(lines.Text(), "msg=watching") {
