@@ -13,13 +13,14 @@ linters:
     depguard:
       rules:
         consul:
-          files: ["!**/internal/scan/**", "!**/internal/consultest/**", "!**/tools/**", "!$test"]
+          files: ["!**/internal/scan/**", "!**/internal/testkit/**", "!**/tools/**", "!$test"]
           deny: [{pkg: github.com/hashicorp/consul, desc: only scan talks to Consul}]
-        sources:
-          files: ["!**/internal/spec/**", "!**/internal/nomadtest/**", "!$test"]
-          deny:
-            - {pkg: github.com/hashicorp/hcl, desc: only spec reads HCL}
-            - {pkg: github.com/hashicorp/nomad, desc: only spec talks to Nomad}
+        hcl:
+          files: ["!**/internal/spec/**", "!**/internal/nomad/access.go", "!**/internal/testkit/**", "!$test"]
+          deny: [{pkg: github.com/hashicorp/hcl, desc: only spec reads HCL files}]
+        nomad:
+          files: ["!**/internal/nomad/**", "!**/internal/testkit/**", "!$test"]
+          deny: [{pkg: github.com/hashicorp/nomad, desc: only nomad talks to Nomad}]
         cobra:
           files: ["!**/cmd/auditor/**"]
           deny: [{pkg: github.com/spf13/cobra, desc: only cmd/auditor has commands}]
@@ -41,12 +42,18 @@ linters:
         values:
           files: ["**/internal/finding/**", "**/internal/secret/**", "**/internal/scan/**", "!$test"]
           list-mode: lax
-          allow: [consul-auditor/internal/catalog, consul-auditor/internal/readonly]
+          allow:
+            - consul-auditor/internal/catalog
+            - consul-auditor/internal/configentry
+            - consul-auditor/internal/phrase
+            - consul-auditor/internal/readonly
+            - consul-auditor/internal/tree
+            - consul-auditor/internal/wait
           deny: [{pkg: consul-auditor/, desc: these know only the catalog}]
         audit:
           files: ["**/internal/audit/**", "!$test"]
           list-mode: lax
-          allow: [consul-auditor/internal/catalog, consul-auditor/internal/finding, consul-auditor/internal/secret, consul-auditor/internal/spec$]
+          allow: [consul-auditor/internal/catalog, consul-auditor/internal/configentry, consul-auditor/internal/finding, consul-auditor/internal/secret, consul-auditor/internal/spec$]
           deny:
             - {pkg: consul-auditor/, desc: audit knows only plain values}
             - {pkg: os, desc: audit is pure}

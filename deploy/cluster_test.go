@@ -15,7 +15,7 @@ import (
 	"strings"
 	"testing"
 
-	"consul-auditor/internal/testenv"
+	"consul-auditor/internal/testkit/testenv"
 )
 
 const kubeconfig = `{
@@ -55,7 +55,7 @@ func startCluster(t *testing.T) cluster {
 		"--service-account-key-file", "accounts.key", "--service-account-signing-key-file", "accounts.key")
 	server.Dir = c.dir
 	background(t, server)
-	eventually(t, func() error { return c.kubectl("get", "--raw", "/readyz").Run() })
+	testenv.Succeeds(t, func() error { return c.kubectl("get", "--raw", "/readyz").Run() })
 	return c
 }
 

@@ -7,7 +7,7 @@ import (
 	"strings"
 	"testing"
 
-	"consul-auditor/internal/testenv"
+	"consul-auditor/internal/testkit/testenv"
 )
 
 const installed = "/usr/local/bin/auditor"

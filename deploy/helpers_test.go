@@ -14,11 +14,11 @@ import (
 	"testing"
 	"time"
 
-	"github.com/cenkalti/backoff/v5"
 	"github.com/hashicorp/consul/api"
 
-	"consul-auditor/internal/consultest"
-	"consul-auditor/internal/slacktest"
+	"consul-auditor/internal/testkit/consultest"
+	"consul-auditor/internal/testkit/slacktest"
+	"consul-auditor/internal/testkit/testenv"
 )
 
 // standing is the rule that the estate breaks from the start.
@@ -126,13 +126,6 @@ func background(t *testing.T, cmd *exec.Cmd) (ended <-chan struct{}) {
 	return done
 }
 
-func eventually(t *testing.T, try func() error) {
-	t.Helper()
-	_, err := backoff.Retry(t.Context(), func() (struct{}, error) { return struct{}{}, try() },
-		backoff.WithBackOff(backoff.NewConstantBackOff(250*time.Millisecond)), backoff.WithMaxElapsedTime(2*time.Minute))
-	check(t, err)
-}
-
 func freeAddress(t *testing.T) string {
 	t.Helper()
 	ports, err := consultest.FreePorts(1)
@@ -144,7 +137,7 @@ func freeAddress(t *testing.T) string {
 func page(t *testing.T, url string, status int) string {
 	t.Helper()
 	var body []byte
-	eventually(t, func() error {
+	testenv.Succeeds(t, func() error {
 		response, err := (&http.Client{Timeout: 10 * time.Second}).Get(url)
 		if err != nil {
 			return err

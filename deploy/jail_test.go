@@ -8,7 +8,7 @@ import (
 	"syscall"
 	"testing"
 
-	"consul-auditor/internal/testenv"
+	"consul-auditor/internal/testkit/testenv"
 )
 
 // jail is a root folder that holds only the auditor and what a test adds, so that shipped paths need no change.

@@ -9,6 +9,8 @@ import (
 	"strings"
 	"testing"
 
+	"consul-auditor/internal/testkit/testenv"
+
 	"github.com/bmatcuk/doublestar/v4"
 	"github.com/hashicorp/consul/api"
 )
@@ -106,7 +108,7 @@ func testWorkloads(t *testing.T, c cluster) {
 		for at, name := range []string{"api", "API"} {
 			e.consul.Register(t, fmt.Sprint("node-", at), &api.AgentService{ID: name, Service: name})
 		}
-		eventually(t, func() error {
+		testenv.Succeeds(t, func() error {
 			if messages := e.slack.Messages(); len(messages) < 3 {
 				return fmt.Errorf("Slack heard only %v", messages)
 			}

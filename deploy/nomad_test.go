@@ -9,7 +9,7 @@ import (
 
 	"github.com/hashicorp/nomad/api"
 
-	"consul-auditor/internal/nomadtest"
+	"consul-auditor/internal/testkit/nomadtest"
 )
 
 // execClient adds the job's driver and volume. The task's root folder gets the auditor and nothing else.

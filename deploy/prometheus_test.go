@@ -7,8 +7,8 @@ import (
 	"strings"
 	"testing"
 
-	"consul-auditor/internal/consultest"
-	"consul-auditor/internal/testenv"
+	"consul-auditor/internal/testkit/consultest"
+	"consul-auditor/internal/testkit/testenv"
 )
 
 func TestAlertRules(t *testing.T) {

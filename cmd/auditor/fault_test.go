@@ -11,10 +11,10 @@ import (
 
 	"github.com/hashicorp/consul/api"
 
-	"consul-auditor/internal/consultest"
 	"consul-auditor/internal/finding"
-	"consul-auditor/internal/slacktest"
-	"consul-auditor/internal/testenv"
+	"consul-auditor/internal/testkit/consultest"
+	"consul-auditor/internal/testkit/slacktest"
+	"consul-auditor/internal/testkit/testenv"
 )
 
 const (
@@ -53,7 +53,7 @@ func startCluster(t *testing.T) *cluster {
 }
 
 func (c *cluster) leader(t *testing.T) (at int) {
-	eventually(t, "there is a leader", func() bool {
+	testenv.Eventually(t, "there is a leader", func() bool {
 		at = slices.IndexFunc(c.servers, func(s *consultest.Agent) bool {
 			self, err := s.API.Agent().Self()
 			stats, _ := self["Stats"]["consul"].(map[string]any)
@@ -66,7 +66,7 @@ func (c *cluster) leader(t *testing.T) (at int) {
 
 // trial is an auditor that is put through faults.
 type trial struct {
-	*site
+	*workdir
 	cluster *cluster
 	proxy   *consultest.Proxy
 	server  *process
@@ -77,10 +77,10 @@ type trial struct {
 
 func (c *cluster) newTrial(t *testing.T, name string) *trial {
 	tr := &trial{cluster: c, proxy: consultest.NewProxy(t, c.client.Addr), name: strings.ReplaceAll(name, " ", "-")}
-	tr.site, tr.token = newSite(t, tr.proxy.Addr, c.spec), c.client.Token(t, tr.name, readAll)
+	tr.workdir, tr.token = newWorkdir(t, tr.proxy.Addr, c.spec), c.client.Token(t, tr.name, readAll)
 	tr.write("token", tr.token.SecretID)
 	tr.server = tr.serve("--token-file", "token")
-	eventually(t, "the standing finding is announced", func() bool { return tr.told() == 1 })
+	testenv.Eventually(t, "the standing finding is announced", func() bool { return tr.told() == 1 })
 	return tr
 }
 
@@ -98,7 +98,7 @@ func (tr *trial) mentions(text string) (n int) {
 // until waits for a state of the report, and holds every report on the way to the truth.
 func (tr *trial) until(what string, holds func(finding.Result) bool) {
 	tr.t.Helper()
-	eventually(tr.t, what, func() bool {
+	testenv.Eventually(tr.t, what, func() bool {
 		r := tr.server.live()
 		for _, f := range r.Findings {
 			// A killed agent's node really has failed, and ACLs really do narrow the view.
@@ -145,7 +145,7 @@ func (tr *trial) recovers() {
 	tr.t.Helper()
 	tr.probes++
 	probe := fmt.Sprint("probe-", tr.name, "-", tr.probes)
-	eventually(tr.t, "Consul takes a write", func() bool { return tr.cluster.client.Put("n2", &api.AgentService{Service: probe}) == nil })
+	testenv.Eventually(tr.t, "Consul takes a write", func() bool { return tr.cluster.client.Put("n2", &api.AgentService{Service: probe}) == nil })
 	ended := time.Now()
 	tr.until("it has recovered", func(r finding.Result) bool {
 		return r.Complete && slices.Contains(brief(r.Findings), "unexpected-service "+probe)
@@ -253,7 +253,7 @@ func TestFaultsOfTheCluster(t *testing.T) {
 
 func TestAFullDiskIsExit2WithTheReportAndLosesNoAlert(t *testing.T) {
 	consul := startConsul(t)
-	s := newSite(t, consul.Addr, "services: []")
+	s := newWorkdir(t, consul.Addr, "services: []")
 	s.start("scan").exits(0)
 	testenv.Must(t, consul.Seed(consultest.Shape{Instances: 3000, Services: 1000, Nodes: 10}))
 	s.write("spec.yaml", "services: [{name: web}]")
@@ -269,10 +269,10 @@ func TestAFullDiskIsExit2WithTheReportAndLosesNoAlert(t *testing.T) {
 
 func TestSlackDownOrAKillDuringDeliveryLosesNoAlert(t *testing.T) {
 	consul := startConsul(t)
-	s := newSite(t, consul.Addr, "services: [{name: web}]")
+	s := newWorkdir(t, consul.Addr, "services: [{name: web}]")
 	s.slack.Fail(slacktest.Fault{Hang: true})
 	scan := s.start("scan")
-	eventually(t, "the message is on its way", func() bool { return s.slack.Requests() > 0 })
+	testenv.Eventually(t, "the message is on its way", func() bool { return s.slack.Requests() > 0 })
 	scan.signal(syscall.SIGKILL).exits(-1)
 
 	s.slack.Refuse()

@@ -14,24 +14,23 @@ import (
 	"sync"
 	"syscall"
 	"testing"
-	"time"
 
-	"consul-auditor/internal/consultest"
 	"consul-auditor/internal/finding"
-	"consul-auditor/internal/slacktest"
-	"consul-auditor/internal/testenv"
+	"consul-auditor/internal/testkit/consultest"
+	"consul-auditor/internal/testkit/slacktest"
+	"consul-auditor/internal/testkit/testenv"
 )
 
-// site is a folder in which the auditor is run, with a Slack of its own.
-type site struct {
+// workdir is a folder in which the auditor is run, with a Slack of its own.
+type workdir struct {
 	t     *testing.T
 	dir   string
 	env   []string
 	slack *slacktest.Server
 }
 
-func newSite(t *testing.T, consul, spec string) *site {
-	s := &site{t: t, dir: t.TempDir(), slack: slacktest.New(t)}
+func newWorkdir(t *testing.T, consul, spec string) *workdir {
+	s := &workdir{t: t, dir: t.TempDir(), slack: slacktest.New(t)}
 	s.env = []string{
 		"PATH=" + os.Getenv("PATH"), "CONSUL_HTTP_ADDR=" + consul, "AUDITOR_STATE=state.db", "AUDITOR_SPEC=spec.yaml",
 		"AUDITOR_SLACK_WEBHOOK_URL=" + s.slack.WebhookURL(), "AUDITOR_SLACK_HOLD=0s",
@@ -40,7 +39,7 @@ func newSite(t *testing.T, consul, spec string) *site {
 	return s
 }
 
-func (s *site) write(name, text string) {
+func (s *workdir) write(name, text string) {
 	s.t.Helper()
 	testenv.Must(s.t, os.WriteFile(filepath.Join(s.dir, name), []byte(text), 0o600))
 }
@@ -70,9 +69,9 @@ type process struct {
 	url            string
 }
 
-func (s *site) start(args ...string) *process { return s.launch(exec.Command("auditor", args...)) }
+func (s *workdir) start(args ...string) *process { return s.launch(exec.Command("auditor", args...)) }
 
-func (s *site) launch(command *exec.Cmd) *process {
+func (s *workdir) launch(command *exec.Cmd) *process {
 	s.t.Helper()
 	p := &process{Cmd: command, t: s.t}
 	p.Dir, p.Env, p.Stdout, p.Stderr = s.dir, s.env, &p.stdout, &p.stderr
@@ -104,7 +103,7 @@ func (p *process) signal(signal syscall.Signal) *process {
 
 func (p *process) awaitLog(text string) {
 	p.t.Helper()
-	eventually(p.t, "the log says "+text, func() bool { return strings.Contains(p.stderr.String(), text) })
+	testenv.Eventually(p.t, "the log says "+text, func() bool { return strings.Contains(p.stderr.String(), text) })
 }
 
 func (p *process) result() (r finding.Result) {
@@ -113,7 +112,7 @@ func (p *process) result() (r finding.Result) {
 	return r
 }
 
-func (s *site) serve(args ...string) *process {
+func (s *workdir) serve(args ...string) *process {
 	s.t.Helper()
 	p := s.start(append([]string{"serve", "--listen", "127.0.0.1:0"}, args...)...)
 	p.awaitLog("msg=audited")
@@ -141,28 +140,19 @@ func (p *process) live() (r finding.Result) {
 
 func (p *process) awaitFindings(want ...string) {
 	p.t.Helper()
-	eventually(p.t, fmt.Sprint("the findings are ", want), func() bool { return slices.Equal(brief(p.live().Findings), want) })
+	testenv.Eventually(p.t, fmt.Sprint("the findings are ", want), func() bool { return slices.Equal(brief(p.live().Findings), want) })
 }
 
-func (s *site) awaitMessages(n int) {
+func (s *workdir) awaitMessages(n int) {
 	s.t.Helper()
-	eventually(s.t, fmt.Sprint("Slack has ", n, " messages"), func() bool { return len(s.slack.Messages()) >= n })
+	testenv.Eventually(s.t, fmt.Sprint("Slack has ", n, " messages"), func() bool { return len(s.slack.Messages()) >= n })
 	if got := s.slack.Messages(); len(got) != n {
 		s.t.Fatalf("Slack has %q, want %d messages", got, n)
 	}
 }
 
-func (s *site) history() string {
+func (s *workdir) history() string {
 	return s.start("history", "--format", "json").exits(0).stdout.String()
-}
-
-func eventually(t testing.TB, what string, holds func() bool) {
-	t.Helper()
-	for deadline := time.Now().Add(90 * time.Second); !holds(); time.Sleep(100 * time.Millisecond) {
-		if time.Now().After(deadline) {
-			t.Fatalf("gave up waiting until %s", what)
-		}
-	}
 }
 
 func startConsul(t *testing.T) *consultest.Agent {

@@ -13,9 +13,9 @@ import (
 	"github.com/hashicorp/consul/api"
 	"github.com/rogpeppe/go-internal/testscript"
 
-	"consul-auditor/internal/consultest"
 	"consul-auditor/internal/finding"
-	"consul-auditor/internal/slacktest"
+	"consul-auditor/internal/testkit/consultest"
+	"consul-auditor/internal/testkit/slacktest"
 )
 
 // TestMain puts this binary on PATH as auditor, so that -race covers the commands too.

@@ -11,13 +11,13 @@ import (
 
 	"github.com/hashicorp/consul/api"
 
-	"consul-auditor/internal/testenv"
+	"consul-auditor/internal/testkit/testenv"
 )
 
 func TestServeAlertsOnceAcrossARestart(t *testing.T) {
 	consul := startConsul(t)
 	consul.Register(t, "n1", &api.AgentService{Service: "web", Tags: []string{"a", "b"}})
-	s := newSite(t, consul.Addr, "services: [{name: web, tags: [a, b]}]")
+	s := newWorkdir(t, consul.Addr, "services: [{name: web, tags: [a, b]}]")
 	server := s.serve()
 	server.awaitFindings()
 	s.start("serve", "--listen", "127.0.0.1:0").exits(2).awaitLog("another auditor holds the state file")
@@ -48,13 +48,13 @@ func TestServeAlertsOnceAcrossARestart(t *testing.T) {
 
 func TestServeReloads(t *testing.T) {
 	consul := startConsul(t)
-	s := newSite(t, consul.Addr, "services: [{name: web}]")
+	s := newWorkdir(t, consul.Addr, "services: [{name: web}]")
 	s.write("auditor.yaml", "")
 	server := s.serve("--config", "auditor.yaml")
 	notices := func(want ...string) {
 		t.Helper()
 		server.signal(syscall.SIGHUP)
-		eventually(t, "the notices are "+strings.Join(want, ", "), func() bool { return slices.EqualFunc(server.live().Notices, want, strings.Contains) })
+		testenv.Eventually(t, "the notices are "+strings.Join(want, ", "), func() bool { return slices.EqualFunc(server.live().Notices, want, strings.Contains) })
 	}
 	s.write("spec.yaml", "services: [{title: db}]")
 	s.write("auditor.yaml", "rules: {missing-service: quiet}")
@@ -72,11 +72,11 @@ func TestServeReloads(t *testing.T) {
 
 func TestServePublishesOnSchedule(t *testing.T) {
 	consul := startConsul(t)
-	s := newSite(t, consul.Addr, "services: [{name: web}]")
+	s := newWorkdir(t, consul.Addr, "services: [{name: web}]")
 	s.write("auditor.yaml", "serve: {keep_reports: 2}")
 	server := s.serve("--config", "auditor.yaml", "--schedule", "@every 1s", "--output", "out.json")
 	s.write("spec.yaml", "services: [{name: cart}]")
-	eventually(t, "the output has the new spec's finding", func() bool {
+	testenv.Eventually(t, "the output has the new spec's finding", func() bool {
 		text, _ := os.ReadFile(filepath.Join(s.dir, "out.json"))
 		return strings.Contains(string(text), `"cart"`) && strings.Count(server.stderr.String(), "msg=audited") > 3
 	})
@@ -91,7 +91,7 @@ func TestServePublishesOnSchedule(t *testing.T) {
 
 func TestServeStartsWithoutConsulAndOutlivesIt(t *testing.T) {
 	consul := startConsul(t)
-	s := newSite(t, consul.Addr, "services: [{name: web}]")
+	s := newWorkdir(t, consul.Addr, "services: [{name: web}]")
 	consul.Kill()
 	server := s.serve()
 	if status, _ := server.get("/readyz"); status == http.StatusOK || server.live().Complete {
@@ -101,9 +101,9 @@ func TestServeStartsWithoutConsulAndOutlivesIt(t *testing.T) {
 	server.awaitFindings("missing-service web")
 
 	consul.Kill()
-	eventually(t, "the report is incomplete", func() bool { return !server.live().Complete })
+	testenv.Eventually(t, "the report is incomplete", func() bool { return !server.live().Complete })
 	seenAt := server.live().ViewTime
-	eventually(t, "the view has aged", func() bool { return server.live().Time.Sub(seenAt).Seconds() > 3 })
+	testenv.Eventually(t, "the view has aged", func() bool { return server.live().Time.Sub(seenAt).Seconds() > 3 })
 	if status, _ := server.get("/readyz"); status != http.StatusOK || !server.live().ViewTime.Equal(seenAt) {
 		t.Errorf("readyz answers %d, and the view is of %s, not %s", status, server.live().ViewTime, seenAt)
 	}

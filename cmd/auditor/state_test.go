@@ -5,12 +5,12 @@ import (
 	"strings"
 	"testing"
 
-	"consul-auditor/internal/testenv"
+	"consul-auditor/internal/testkit/testenv"
 )
 
 func TestScansThatFindConsulAwayRecordOneGap(t *testing.T) {
 	consul := startConsul(t)
-	s := newSite(t, consul.Addr, "services: []")
+	s := newWorkdir(t, consul.Addr, "services: []")
 	s.start("scan").exits(0)
 	consul.Kill()
 	s.start("scan").exits(2)
@@ -25,7 +25,7 @@ func TestScansThatFindConsulAwayRecordOneGap(t *testing.T) {
 
 func TestADryRunNeitherMakesNorHoldsTheStateFile(t *testing.T) {
 	consul := startConsul(t)
-	s := newSite(t, consul.Addr, "services: [{name: web}]")
+	s := newWorkdir(t, consul.Addr, "services: [{name: web}]")
 	s.start("scan", "--dry-run").exits(1)
 	if made, _ := filepath.Glob(filepath.Join(s.dir, "state*")); len(made) > 0 {
 		t.Errorf("it made %q", made)

@@ -10,8 +10,8 @@ import (
 
 	"github.com/hashicorp/consul/api"
 
-	"consul-auditor/internal/consultest"
-	"consul-auditor/internal/testenv"
+	"consul-auditor/internal/testkit/consultest"
+	"consul-auditor/internal/testkit/testenv"
 )
 
 func TestWatchTellsChurnFromDeploys(t *testing.T) {
@@ -19,7 +19,7 @@ func TestWatchTellsChurnFromDeploys(t *testing.T) {
 	shape := consultest.Shape{Instances: 4000, Services: 1000, Nodes: 200}
 	testenv.Must(t, consul.Seed(shape))
 	proxy := consultest.NewProxy(t, consul.Addr)
-	s := newSite(t, proxy.Addr, "")
+	s := newWorkdir(t, proxy.Addr, "")
 	s.env = []string{"CONSUL_HTTP_ADDR=" + proxy.Addr}
 	scan := s.start("scan", "--watch", "20s", "--format", "json", "--no-state")
 	scan.awaitLog("watching")
@@ -69,7 +69,7 @@ func TestWatchTellsChurnFromDeploys(t *testing.T) {
 
 func TestInterruptReportsWhatWasSeen(t *testing.T) {
 	consul := startConsul(t)
-	s := newSite(t, consul.Addr, "services: [{name: web, port: 80}]")
+	s := newWorkdir(t, consul.Addr, "services: [{name: web, port: 80}]")
 	scan := s.start("scan", "--watch", "1h", "--format", "json")
 	scan.awaitLog("watching")
 
@@ -90,12 +90,12 @@ func TestInterruptReportsWhatWasSeen(t *testing.T) {
 
 func TestWatchPrintsOneServicesChanges(t *testing.T) {
 	consul := startConsul(t)
-	watch := newSite(t, consul.Addr, "services: []").start("watch", "WEB", "--format", "json")
+	watch := newWorkdir(t, consul.Addr, "services: []").start("watch", "WEB", "--format", "json")
 	watch.awaitLog("watching")
 	for n, tag := range []string{"a", "token=hunter2"} {
 		consul.Register(t, "n1", &api.AgentService{Service: "db", Tags: []string{tag}})
 		consul.Register(t, "n1", &api.AgentService{Service: "web", Tags: []string{tag}})
-		eventually(t, fmt.Sprint("line ", n+1, " is printed"), func() bool { return strings.Count(watch.stdout.String(), "\n") > n })
+		testenv.Eventually(t, fmt.Sprint("line ", n+1, " is printed"), func() bool { return strings.Count(watch.stdout.String(), "\n") > n })
 	}
 	lines := strings.Split(watch.signal(syscall.SIGINT).exits(0).stdout.String(), "\n")
 	if len(lines) != 3 || !strings.Contains(lines[0], `"service":"web","node":"n1","id":"web","changes":[]`) ||
@@ -106,7 +106,7 @@ func TestWatchPrintsOneServicesChanges(t *testing.T) {
 
 func TestWhatPassesWithinTheHoldPagesNobody(t *testing.T) {
 	consul := startConsul(t)
-	s := newSite(t, consul.Addr, "services: [{name: web}]")
+	s := newWorkdir(t, consul.Addr, "services: [{name: web}]")
 	scan := s.start("scan", "--slack-hold", "5s")
 	scan.awaitLog("seeing what lasts")
 	consul.Register(t, "n1", &api.AgentService{Service: "web"})

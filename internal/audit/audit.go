@@ -83,7 +83,7 @@ func newPass(in Input) *pass {
 		in.Masker = secret.New(secret.NewKey(), in.Specs.Secrets, in.Specs.SecretFields)
 	}
 	return &pass{
-		Input: in, groups: map[allocationGroup]bool{}, narrowed: map[*catalog.Zone][]int{},
+		Input: in, groups: map[allocationGroup]bool{}, narrowed: map[*catalog.Site][]int{},
 		result: &finding.Result{
 			Schema: finding.Schema, Complete: true, Time: in.Now, ViewTime: in.Snapshot.Time,
 			Coverage: finding.Coverage{

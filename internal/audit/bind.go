@@ -12,8 +12,8 @@ import (
 // claim is an expected service, and what the catalog holds for it.
 type claim struct {
 	*spec.Service
-	// zones are those in which it may live. With none, it is outside the scan.
-	zones []*catalog.Zone
+	// sites are those in which it may live. With none, it is outside the scan.
+	sites []*catalog.Site
 	// homes are the live services that it names, and strayed is true if they are in another namespace or partition.
 	homes   []*service
 	strayed bool
@@ -47,12 +47,12 @@ func (p *pass) bind(earlier map[catalog.ServiceKey]*service) {
 	}
 	claims := make(map[*spec.Service]*claim, len(p.Specs.Services))
 	for _, e := range p.Specs.Services {
-		c := &claim{Service: e, zones: p.zonesFor(e.Scope)}
+		c := &claim{Service: e, sites: p.sitesFor(e.Scope)}
 		p.claims, claims[e] = append(p.claims, c), c
 		b.settle(c, func(s *service) bool { return livesIn(e.Scope, s.Scope) })
 	}
 	for _, c := range p.claims {
-		if len(c.homes) == 0 && len(c.zones) > 0 && (c.Scope.Namespace != "" || c.Scope.Partition != "") {
+		if len(c.homes) == 0 && len(c.sites) > 0 && (c.Scope.Namespace != "" || c.Scope.Partition != "") {
 			b.settle(c, func(s *service) bool { return b.strayedTo(c, s) })
 			c.strayed = len(c.homes) > 0
 		}
@@ -73,16 +73,16 @@ func (p *pass) bind(earlier map[catalog.ServiceKey]*service) {
 	}
 }
 
-func (p *pass) zonesFor(want catalog.Scope) (zones []*catalog.Zone) {
-	for at := range p.Snapshot.Coverage.Zones {
-		z := &p.Snapshot.Coverage.Zones[at]
+func (p *pass) sitesFor(want catalog.Scope) (sites []*catalog.Site) {
+	for at := range p.Snapshot.Coverage.Sites {
+		z := &p.Snapshot.Coverage.Sites[at]
 		// Community Edition ignores a partition, so what was meant for one is looked for in its only one.
 		if fits(want.Datacenter, z.Datacenter) && (fits(want.Partition, z.Partition) || !z.Enterprise) &&
 			z.Holds(catalog.Scope{Datacenter: z.Datacenter, Partition: z.Partition, Namespace: want.Namespace}) {
-			zones = append(zones, z)
+			sites = append(sites, z)
 		}
 	}
-	return zones
+	return sites
 }
 
 func fits(want, have string) bool { return want == "" || want == have }
@@ -96,7 +96,7 @@ func (b *binder) strayedTo(c *claim, s *service) bool {
 	if !fits(c.Scope.Datacenter, s.Datacenter) {
 		return false
 	}
-	if !b.Snapshot.Coverage.Zone(s.Scope).Enterprise {
+	if !b.Snapshot.Coverage.Site(s.Scope).Enterprise {
 		return true
 	}
 	ownedThere := slices.ContainsFunc(s.expected, func(e *spec.Service) bool { return e.Origin == c.Origin && livesIn(e.Scope, s.Scope) })
@@ -182,9 +182,9 @@ func claims(e *spec.Service, i *catalog.Instance) bool {
 
 // place is where a finding about the claim's absence belongs. Parts that could be several stay empty.
 func (c *claim) place() catalog.ServiceKey {
-	first := c.zones[0]
+	first := c.sites[0]
 	key := catalog.ServiceKey{Scope: catalog.Scope{Datacenter: first.Datacenter, Partition: first.Partition, Namespace: c.Scope.Namespace}, Name: c.Name.String()}
-	for _, z := range c.zones {
+	for _, z := range c.sites {
 		if z.Datacenter != first.Datacenter {
 			key.Datacenter = ""
 		}
@@ -201,9 +201,9 @@ func (c *claim) place() catalog.ServiceKey {
 	return key
 }
 
-// unsure lists the zones in which instances of the claim may be out of sight.
-func (p *pass) unsure(c *claim) (zones []*catalog.Zone) {
-	for _, z := range c.zones {
+// unsure lists the sites in which instances of the claim may be out of sight.
+func (p *pass) unsure(c *claim) (sites []*catalog.Site) {
+	for _, z := range c.sites {
 		key := c.place()
 		key.Datacenter, key.Partition = z.Datacenter, z.Partition
 		if !z.Enterprise {
@@ -212,10 +212,10 @@ func (p *pass) unsure(c *claim) (zones []*catalog.Zone) {
 		// Only the one namespace was verified, and the claim may be in any.
 		anywhere := z.Enterprise && c.Scope.Namespace == "" && len(z.Namespaces) != 1
 		if z.Visibility != catalog.Full && (anywhere || !p.Snapshot.Coverage.SeesService(key)) {
-			zones = append(zones, z)
+			sites = append(sites, z)
 		}
 	}
-	return zones
+	return sites
 }
 
 func (p *pass) surelySeen(c *claim) bool { return len(p.unsure(c)) == 0 }

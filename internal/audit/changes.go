@@ -130,19 +130,19 @@ func (p *pass) history() *changeIndex {
 // visibleChanges leaves out what belongs to a scope that was not read, and what ACLs may hide by now.
 func (p *pass) visibleChanges() []catalog.Change {
 	coverage := p.Snapshot.Coverage
-	narrowed := map[*catalog.Zone]time.Time{}
+	narrowed := map[*catalog.Site]time.Time{}
 	for n := range p.Memory.Changes {
 		if c := &p.Memory.Changes[n]; c.Type == catalog.Gap && !coverage.SeesAll(c.Scope) {
-			narrowed[coverage.Zone(c.Scope)] = c.Time
+			narrowed[coverage.Site(c.Scope)] = c.Time
 		}
 	}
 	hidden := func(c catalog.Change) bool {
 		if c.Type == catalog.Gap {
-			return c.Datacenter != "" && !slices.ContainsFunc(coverage.Zones, func(z catalog.Zone) bool { return gapTouches(&c, z.Datacenter, z.Partition) })
+			return c.Datacenter != "" && !slices.ContainsFunc(coverage.Sites, func(z catalog.Site) bool { return gapTouches(&c, z.Datacenter, z.Partition) })
 		}
-		zone := coverage.Zone(c.Scope)
-		return zone == nil || zone.Visibility == catalog.Unread ||
-			c.Time.Before(narrowed[zone]) && p.Snapshot.Services[c.ServiceKey()] == nil
+		site := coverage.Site(c.Scope)
+		return site == nil || site.Visibility == catalog.Unread ||
+			c.Time.Before(narrowed[site]) && p.Snapshot.Services[c.ServiceKey()] == nil
 	}
 	if !slices.ContainsFunc(p.Memory.Changes, hidden) {
 		return p.Memory.Changes
@@ -154,7 +154,7 @@ func gapTouches(gap *catalog.Change, datacenter, partition string) bool {
 	return cmp.Or(gap.Datacenter, datacenter) == datacenter && cmp.Or(gap.Partition, partition) == partition
 }
 
-// gapSince reports whether changes in the scope's zone may have been lost at or after a time.
+// gapSince reports whether changes in the scope's site may have been lost at or after a time.
 func (h *changeIndex) gapSince(scope catalog.Scope, start time.Time) bool {
 	return slices.ContainsFunc(h.gaps, func(gap *catalog.Change) bool {
 		return gapTouches(gap, scope.Datacenter, scope.Partition) && !gap.Time.Before(start)

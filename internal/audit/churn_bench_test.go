@@ -8,8 +8,8 @@ import (
 	"time"
 
 	"consul-auditor/internal/catalog"
-	"consul-auditor/internal/catalogtest"
 	"consul-auditor/internal/finding"
+	"consul-auditor/internal/testkit/catalogtest"
 )
 
 // benchCatalog holds 100,000 instances of 5,000 services on 2,500 nodes, with 30 tags each.

@@ -12,11 +12,12 @@ import (
 
 	"consul-auditor/internal/audit"
 	"consul-auditor/internal/catalog"
-	"consul-auditor/internal/catalogtest"
-	"consul-auditor/internal/consultest"
+	"consul-auditor/internal/configentry"
 	"consul-auditor/internal/finding"
-	"consul-auditor/internal/nomadtest"
 	"consul-auditor/internal/scan"
+	"consul-auditor/internal/testkit/catalogtest"
+	"consul-auditor/internal/testkit/consultest"
+	"consul-auditor/internal/testkit/nomadtest"
 )
 
 // liveAuditor audits a real Consul, by scans or by watching, and remembers what it saw.
@@ -52,7 +53,7 @@ func (l *liveAuditor) scan() *finding.Result {
 	now, err := l.client.Snapshot(l.t.Context(), scan.Scope{})
 	l.must(err)
 	if l.Snapshot != nil {
-		for _, c := range catalog.Diff(l.Snapshot, now) {
+		for _, c := range catalog.Diff(l.Snapshot, now, configentry.Compare) {
 			c.Since = l.Snapshot.Time
 			l.Memory.Changes = append(l.Memory.Changes, c)
 		}

@@ -9,8 +9,9 @@ import (
 
 	"consul-auditor/internal/audit"
 	"consul-auditor/internal/catalog"
-	"consul-auditor/internal/catalogtest"
+	"consul-auditor/internal/configentry"
 	"consul-auditor/internal/finding"
+	"consul-auditor/internal/testkit/catalogtest"
 )
 
 // fataler is the part of a test that rapid's and testing's have in common.
@@ -141,7 +142,7 @@ func (c *simCluster) look(since time.Time) {
 		now.Nodes[node.NodeKey] = &node
 	}
 	if c.Snapshot != nil {
-		for _, change := range catalog.Diff(c.Snapshot, now) {
+		for _, change := range catalog.Diff(c.Snapshot, now, configentry.Compare) {
 			change.Since = since
 			c.Memory.Changes = append(c.Memory.Changes, change)
 		}

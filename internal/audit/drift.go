@@ -165,7 +165,7 @@ func namespaceDrift(p *pass, settings RuleSettings) (findings []finding.Finding)
 			f.Field, f.Expected, f.Actual, f.Source = field, catalog.Text(want), catalog.Text(have), sourceOf(c.Service, field)
 			f.Message = fmt.Sprintf("expected in %s %q and found in %q", field, want, have)
 			f.Advice = fmt.Sprintf("Register it in the right %s (a token without one writes to its own), or update the spec.", field)
-			if !p.Snapshot.Coverage.Zone(f.Scope).Enterprise {
+			if !p.Snapshot.Coverage.Site(f.Scope).Enterprise {
 				f.Advice = fmt.Sprintf("This Consul has no %ss, so the spec's was ignored. Take it out of the spec, or use Consul Enterprise.", field)
 			}
 			findings = append(findings, f)
@@ -177,7 +177,7 @@ func namespaceDrift(p *pass, settings RuleSettings) (findings []finding.Finding)
 func duplicateOwner(p *pass, settings RuleSettings) (findings []finding.Finding) {
 	first := map[catalog.InstanceKey]*claim{}
 	for _, c := range p.claims {
-		if !namesOneInstance(c.Service) || len(c.zones) == 0 {
+		if !namesOneInstance(c.Service) || len(c.sites) == 0 {
 			continue
 		}
 		key := catalog.InstanceKey{Scope: c.place().Scope, Node: strings.ToLower(c.Node), ID: c.ID.String()}

@@ -13,11 +13,11 @@ import (
 
 	"consul-auditor/internal/audit"
 	"consul-auditor/internal/catalog"
-	"consul-auditor/internal/catalogtest"
 	"consul-auditor/internal/finding"
 	"consul-auditor/internal/spec"
 	"consul-auditor/internal/spec/native"
-	"consul-auditor/internal/testenv"
+	"consul-auditor/internal/testkit/catalogtest"
+	"consul-auditor/internal/testkit/testenv"
 )
 
 var driftNow = time.Date(2027, 1, 2, 10, 0, 0, 0, time.UTC)
@@ -97,7 +97,7 @@ func TestDriftFromASpecFile(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			snapshot := catalogtest.New(tagged(c.live...)...)
-			snapshot.Coverage.Zones[0].Enterprise = c.enterprise
+			snapshot.Coverage.Sites[0].Enterprise = c.enterprise
 			r := audit.Run(audit.Input{Specs: specFile(t, "services: ["+c.entries+"]"), Snapshot: snapshot, Now: driftNow})
 			expectFindings(t, r, c.want...)
 			for _, f := range r.Findings {
@@ -149,7 +149,7 @@ func TestWhatIsOutOfSightIsNeverMissingOrResolved(t *testing.T) {
 		catalog.Unverifiable: {"warning view-incomplete x1"}, catalog.Filtered: {"warning view-incomplete x1"}, catalog.Partial: nil, catalog.Unread: nil,
 	} {
 		snapshot := catalogtest.New(tagged("web")...)
-		snapshot.Coverage.Zones[0].Visibility = visibility
+		snapshot.Coverage.Sites[0].Visibility = visibility
 		in := audit.Input{Specs: specs, Snapshot: snapshot, Now: driftNow}
 		r := audit.Run(in)
 		expectFindings(t, r, want...)

@@ -24,7 +24,7 @@ Deregister the instance that is out of date. Waive the rule for services that sh
 }
 
 type endpointKey struct {
-	// node names only the zone, unless the address means nothing beyond one host.
+	// node names only the site, unless the address means nothing beyond one host.
 	node catalog.NodeKey
 	netip.AddrPort
 }

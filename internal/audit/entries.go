@@ -31,7 +31,7 @@ func rewriteAdvice(origin spec.Origin) string {
 
 func configEntryMissing(p *pass, _ RuleSettings) (findings []finding.Finding) {
 	for _, c := range p.entryClaims() {
-		if len(c.homes) > 0 || len(c.zones) == 0 || c.mayBeUnscanned() || !c.surelySeen() {
+		if len(c.homes) > 0 || len(c.sites) == 0 || c.mayBeUnscanned() || !c.surelySeen() {
 			continue
 		}
 		f := aboutEntry(c.Entry, c.place(), catalog.WriterUnknown)
@@ -96,7 +96,7 @@ func entryNamespaceDrift(p *pass, _ RuleSettings) (findings []finding.Finding) {
 			f.Field, f.Expected, f.Actual = field, catalog.Text(want), catalog.Text(have)
 			f.Message = "the config entry is in another " + field + " than expected"
 			f.Advice = fmt.Sprintf("Write it in the right %s and delete this one, or update the spec.", field)
-			if !p.Snapshot.Coverage.Zone(home.Scope).Enterprise {
+			if !p.Snapshot.Coverage.Site(home.Scope).Enterprise {
 				f.Advice = fmt.Sprintf("This Consul has no %ss. Take the %[1]s out of the spec or the auditor's config, or use Consul Enterprise.", field)
 			}
 			findings = append(findings, f)
@@ -108,12 +108,12 @@ func entryNamespaceDrift(p *pass, _ RuleSettings) (findings []finding.Finding) {
 func entryDuplicateOwners(p *pass, _ RuleSettings) (findings []finding.Finding) {
 	first := map[catalog.EntryKey]*entryClaim{}
 	for _, c := range p.entryClaims() {
-		for _, zone := range c.zones {
-			if zone.Enterprise && zone.Partition != cmp.Or(c.Partition, catalog.Default) && len(c.zones) > 1 {
+		for _, site := range c.sites {
+			if site.Enterprise && site.Partition != cmp.Or(c.Partition, catalog.Default) && len(c.sites) > 1 {
 				continue
 			}
 			key := catalog.EntryKey{Kind: c.Kind, Name: c.Name}
-			key.Scope = catalog.Scope{Datacenter: zone.Datacenter, Partition: zone.Partition, Namespace: c.namespaceIn(zone)}
+			key.Scope = catalog.Scope{Datacenter: site.Datacenter, Partition: site.Partition, Namespace: c.namespaceIn(site)}
 			other := first[key]
 			if other == nil {
 				first[key] = c

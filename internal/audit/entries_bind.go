@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"consul-auditor/internal/catalog"
+	"consul-auditor/internal/configentry"
 	"consul-auditor/internal/finding"
 	"consul-auditor/internal/spec"
 )
@@ -13,8 +14,8 @@ import (
 // entryClaim is an expected config entry, and what the catalog holds for it.
 type entryClaim struct {
 	*spec.Entry
-	// zones are those in which it may live. With none, it is outside the scan.
-	zones []*catalog.Zone
+	// sites are those in which it may live. With none, it is outside the scan.
+	sites []*catalog.Site
 	// homes holds its entry in each datacenter that has one, and strayed is true if that is in another namespace or partition.
 	homes   []*catalog.Entry
 	strayed bool
@@ -34,7 +35,7 @@ func (p *pass) entryClaims() []*entryClaim {
 	}
 	claims, owned := make([]*entryClaim, len(p.Specs.Entries)), map[*catalog.Entry]bool{}
 	for at, e := range p.Specs.Entries {
-		c := &entryClaim{Entry: e, zones: p.zonesFor(e.Scope)}
+		c := &entryClaim{Entry: e, sites: p.sitesFor(e.Scope)}
 		c.settle(live[entryName{e.Kind, e.Name}], func(entry *catalog.Entry) bool { return livesIn(e.Scope, entry.Scope) })
 		for _, home := range c.homes {
 			owned[home] = true
@@ -42,13 +43,13 @@ func (p *pass) entryClaims() []*entryClaim {
 		claims[at] = c
 	}
 	for _, c := range claims {
-		if len(c.homes) > 0 || len(c.zones) == 0 || c.mayBeUnscanned() {
+		if len(c.homes) > 0 || len(c.sites) == 0 || c.mayBeUnscanned() {
 			continue
 		}
 		c.settle(live[entryName{c.Kind, c.Name}], func(entry *catalog.Entry) bool {
 			// Each partition has its own proxy-defaults, and another's is no stray.
-			return fits(c.Datacenter, entry.Datacenter) && (!p.Snapshot.Coverage.Zone(entry.Scope).Enterprise ||
-				!owned[entry] && c.surelySeen() && (!c.IsSingleton() || fits(c.Partition, entry.Partition)))
+			return fits(c.Datacenter, entry.Datacenter) && (!p.Snapshot.Coverage.Site(entry.Scope).Enterprise ||
+				!owned[entry] && c.surelySeen() && (!(configentry.KindNamed(c.Kind).FixedName != "") || fits(c.Partition, entry.Partition)))
 		})
 		c.strayed = len(c.homes) > 0
 	}
@@ -81,7 +82,7 @@ func offDefault(s catalog.Scope) int {
 
 // entryChanges compares an entry with what a spec expects of it.
 func entryChanges(want *spec.Entry, have *catalog.Entry) []catalog.FieldChange {
-	return withoutPaths(catalog.CompareEntries(want.Entry, have), want.Ignore)
+	return withoutPaths(configentry.Compare(want.Entry, have), want.Ignore)
 }
 
 func withoutPaths(changes []catalog.FieldChange, paths []string) []catalog.FieldChange {
@@ -93,18 +94,18 @@ func withoutPaths(changes []catalog.FieldChange, paths []string) []catalog.Field
 	})
 }
 
-func readsKind(z *catalog.Zone, kind string) bool {
+func readsKind(z *catalog.Site, kind string) bool {
 	return z.Visibility != catalog.Unread && slices.Contains(z.EntryKinds, kind)
 }
 
 func (c *entryClaim) surelySeen() bool {
-	return !slices.ContainsFunc(c.zones, func(z *catalog.Zone) bool { return z.Visibility != catalog.Full || !readsKind(z, c.Kind) })
+	return !slices.ContainsFunc(c.sites, func(z *catalog.Site) bool { return z.Visibility != catalog.Full || !readsKind(z, c.Kind) })
 }
 
 // mayBeUnscanned reports a claim that names no namespace, where the default one was left out of the scan, and
 // intentions for all namespaces, which are listed in none.
 func (c *entryClaim) mayBeUnscanned() bool {
-	return slices.ContainsFunc(c.zones, func(z *catalog.Zone) bool {
+	return slices.ContainsFunc(c.sites, func(z *catalog.Site) bool {
 		return z.Enterprise && c.Namespace == "*" || c.Namespace == "" && len(z.Namespaces) > 0 && !slices.Contains(z.Namespaces, catalog.Default)
 	})
 }
@@ -113,22 +114,22 @@ func (c *entryClaim) label() string { return c.Kind + "/" + c.Name }
 
 // place is where a finding about the claim as a whole belongs.
 func (c *entryClaim) place() catalog.Scope {
-	scope := sharedZone(c.zones)
-	scope.Namespace = c.namespaceIn(c.zones[0])
+	scope := sharedSite(c.sites)
+	scope.Namespace = c.namespaceIn(c.sites[0])
 	return scope
 }
 
-func (c *entryClaim) namespaceIn(z *catalog.Zone) string {
+func (c *entryClaim) namespaceIn(z *catalog.Site) string {
 	if !z.Enterprise {
 		return catalog.Default
 	}
 	return cmp.Or(c.Namespace, catalog.Default)
 }
 
-// sharedZone gives the datacenter and partition that the zones have in common.
-func sharedZone(zones []*catalog.Zone) catalog.Scope {
-	scope := catalog.Scope{Datacenter: zones[0].Datacenter, Partition: zones[0].Partition}
-	for _, z := range zones {
+// sharedSite gives the datacenter and partition that the sites have in common.
+func sharedSite(sites []*catalog.Site) catalog.Scope {
+	scope := catalog.Scope{Datacenter: sites[0].Datacenter, Partition: sites[0].Partition}
+	for _, z := range sites {
 		if z.Datacenter != scope.Datacenter {
 			scope.Datacenter = ""
 		}
@@ -143,11 +144,11 @@ func (p *pass) noteUnreadEntries(claims []*entryClaim) {
 	var outside []string
 	unseen := doubts{}
 	for _, c := range claims {
-		if len(c.zones) == 0 || len(c.homes) == 0 && c.mayBeUnscanned() {
+		if len(c.sites) == 0 || len(c.homes) == 0 && c.mayBeUnscanned() {
 			outside = append(outside, c.label())
 			continue
 		}
-		for _, z := range c.zones {
+		for _, z := range c.sites {
 			mayBeHidden := len(c.homes) == 0 && z.Visibility != catalog.Full
 			if mayBeHidden {
 				p.result.Coverage.Unknown[catalog.ServiceKey{Scope: c.place(), Name: c.Name}] = true
@@ -157,28 +158,28 @@ func (p *pass) noteUnreadEntries(claims []*entryClaim) {
 			}
 		}
 	}
-	p.noteUnjudged("config entry spec", outside, unseen, func(z *catalog.Zone) string { return cmp.Or(z.EntriesWhy, z.Why) })
+	p.noteUnjudged("config entry spec", outside, unseen, func(z *catalog.Site) string { return cmp.Or(z.EntriesWhy, z.Why) })
 }
 
 // noteUnjudged lists what lies outside the scan, and fails for what may be out of sight. However many rules ask,
 // it says each thing once.
-func (p *pass) noteUnjudged(noun string, outside []string, unseen doubts, why func(*catalog.Zone) string) {
+func (p *pass) noteUnjudged(noun string, outside []string, unseen doubts, why func(*catalog.Site) string) {
 	isNew := func(what string) bool {
 		return !slices.ContainsFunc(p.result.Unchecked, func(u finding.Unchecked) bool { return u.What == what })
 	}
-	if what := namesOrCount(outside, noun); len(outside) > 0 && len(p.Snapshot.Coverage.Zones) > 0 && isNew(what) {
+	if what := namesOrCount(outside, noun); len(outside) > 0 && len(p.Snapshot.Coverage.Sites) > 0 && isNew(what) {
 		p.unchecked(what, "outside the datacenters, partitions and namespaces that were scanned")
 	}
-	for at := range p.Snapshot.Coverage.Zones {
-		zone := &p.Snapshot.Coverage.Zones[at]
-		switch what := namesOrCount(unseen[zone], noun) + " in " + zoneLabel(zone); {
-		case len(unseen[zone]) == 0 || !isNew(what):
-		case zone.Visibility == catalog.Unread:
-			// The zone's own failure says so.
-		case zone.Visibility == catalog.Filtered || zone.Visibility == catalog.Unverifiable || zone.EntriesWhy == catalog.EntriesHidden:
-			p.hidden(zone, what, why(zone))
+	for at := range p.Snapshot.Coverage.Sites {
+		site := &p.Snapshot.Coverage.Sites[at]
+		switch what := namesOrCount(unseen[site], noun) + " in " + siteLabel(site); {
+		case len(unseen[site]) == 0 || !isNew(what):
+		case site.Visibility == catalog.Unread:
+			// The site's own failure says so.
+		case site.Visibility == catalog.Filtered || site.Visibility == catalog.Unverifiable || site.EntriesHidden:
+			p.hidden(site, what, why(site))
 		default:
-			p.result.Fail(what, cmp.Or(why(zone), "they were not read"))
+			p.result.Fail(what, cmp.Or(why(site), "they were not read"))
 		}
 	}
 }

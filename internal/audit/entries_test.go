@@ -9,9 +9,10 @@ import (
 
 	"consul-auditor/internal/audit"
 	"consul-auditor/internal/catalog"
-	"consul-auditor/internal/catalogtest"
+	"consul-auditor/internal/configentry"
 	"consul-auditor/internal/finding"
 	"consul-auditor/internal/spec"
+	"consul-auditor/internal/testkit/catalogtest"
 )
 
 func webDefaults(fields string) string {
@@ -22,7 +23,7 @@ func entrySpecs(t *testing.T, docs ...string) *spec.Set {
 	t.Helper()
 	set := &spec.Set{Files: []string{"entries.hcl"}}
 	for at, doc := range docs {
-		entry, err := catalog.ParseEntry([]byte(doc))
+		entry, err := configentry.Parse([]byte(doc))
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -47,32 +48,32 @@ func entryOutcome(specs *spec.Set, snapshot *catalog.Snapshot) (outcome []string
 
 func TestEntryRules(t *testing.T) {
 	const http, grpc, shop, other = `"Protocol": "http",`, `"Protocol": "grpc",`, `"Namespace": "shop",`, `"Namespace": "other",`
-	enterprise := func(z *catalog.Zone) { z.Enterprise = true }
-	only := func(namespace string) func(*catalog.Zone) {
-		return func(z *catalog.Zone) { z.Enterprise, z.Namespaces = true, []string{namespace} }
+	enterprise := func(z *catalog.Site) { z.Enterprise = true }
+	only := func(namespace string) func(*catalog.Site) {
+		return func(z *catalog.Site) { z.Enterprise, z.Namespaces = true, []string{namespace} }
 	}
-	visibility := func(v catalog.Visibility) func(*catalog.Zone) {
-		return func(z *catalog.Zone) { z.Visibility, z.Why = v, "why" }
+	visibility := func(v catalog.Visibility) func(*catalog.Site) {
+		return func(z *catalog.Site) { z.Visibility, z.Why = v, "why" }
 	}
-	unreadKind := func(z *catalog.Zone) { z.EntryKinds, z.EntriesWhy = nil, "Consul answered 500" }
-	hiddenKind := func(z *catalog.Zone) { z.EntryKinds, z.EntriesWhy = nil, catalog.EntriesHidden }
+	unreadKind := func(z *catalog.Site) { z.EntryKinds, z.EntriesWhy = nil, "Consul answered 500" }
+	hiddenKind := func(z *catalog.Site) { z.EntryKinds, z.EntriesWhy, z.EntriesHidden = nil, "ACLs hide them", true }
 	for name, c := range map[string]struct {
 		specs, live []string
-		zone        func(*catalog.Zone)
+		site        func(*catalog.Site)
 		want        []string
 	}{
 		"matches":                  {specs: []string{http}, live: []string{http}},
 		"differs":                  {specs: []string{http}, live: []string{grpc}, want: []string{"config-entry-drift Protocol"}},
 		"absent":                   {specs: []string{http, http}, want: []string{"config-entry-missing"}},
-		"kind unread":              {specs: []string{http}, zone: unreadKind, want: []string{"failed"}},
-		"kind unread, seen before": {specs: []string{http}, live: []string{http}, zone: unreadKind, want: []string{"failed"}},
-		"kind hidden":              {specs: []string{http}, zone: hiddenKind, want: []string{"view-incomplete", "failed"}},
-		"zone unread":              {specs: []string{http}, live: []string{grpc}, zone: visibility(catalog.Unread)},
-		"filtered":                 {specs: []string{http}, zone: visibility(catalog.Filtered), want: []string{"view-incomplete", "failed"}},
-		"unverifiable":             {specs: []string{http}, zone: visibility(catalog.Unverifiable), want: []string{"view-incomplete", "failed"}},
-		"unverifiable but there":   {specs: []string{http}, live: []string{http}, zone: visibility(catalog.Unverifiable)},
-		"outside the scan":         {specs: []string{shop}, zone: only("other"), want: []string{"unchecked"}},
-		"default not scanned":      {specs: []string{http}, zone: only("other"), want: []string{"unchecked"}},
+		"kind unread":              {specs: []string{http}, site: unreadKind, want: []string{"failed"}},
+		"kind unread, seen before": {specs: []string{http}, live: []string{http}, site: unreadKind, want: []string{"failed"}},
+		"kind hidden":              {specs: []string{http}, site: hiddenKind, want: []string{"view-incomplete", "failed"}},
+		"zone unread":              {specs: []string{http}, live: []string{grpc}, site: visibility(catalog.Unread)},
+		"filtered":                 {specs: []string{http}, site: visibility(catalog.Filtered), want: []string{"view-incomplete", "failed"}},
+		"unverifiable":             {specs: []string{http}, site: visibility(catalog.Unverifiable), want: []string{"view-incomplete", "failed"}},
+		"unverifiable but there":   {specs: []string{http}, live: []string{http}, site: visibility(catalog.Unverifiable)},
+		"outside the scan":         {specs: []string{shop}, site: only("other"), want: []string{"unchecked"}},
+		"default not scanned":      {specs: []string{http}, site: only("other"), want: []string{"unchecked"}},
 		"all namespaces":           {specs: []string{`"Namespace": "*",`}, live: []string{other}, want: []string{"unchecked"}},
 		"namespace ignored":        {specs: []string{shop}, live: []string{""}, want: []string{"namespace-drift namespace"}},
 		"partition ignored":        {specs: []string{`"Partition": "p",`}, live: []string{""}, want: []string{"namespace-drift partition"}},
@@ -82,14 +83,14 @@ func TestEntryRules(t *testing.T) {
 		"default comes first":      {specs: []string{http}, live: []string{grpc, shop + http}, want: []string{"config-entry-drift Protocol"}},
 		"two owners":               {specs: []string{http, grpc}, live: []string{grpc}, want: []string{"duplicate-owner owner"}},
 		"two owners, neither live": {specs: []string{http, grpc}, live: []string{""}, want: []string{"config-entry-drift Protocol", "duplicate-owner owner"}},
-		"two namespaces":           {specs: []string{shop + http, other + grpc}, live: []string{shop + http, other + grpc}, zone: enterprise},
+		"two namespaces":           {specs: []string{shop + http, other + grpc}, live: []string{shop + http, other + grpc}, site: enterprise},
 	} {
 		snapshot, docs := catalogtest.New(), slices.Clone(c.specs)
 		for _, fields := range c.live {
 			catalogtest.PutEntry(t, snapshot, webDefaults(fields))
 		}
-		if c.zone != nil {
-			c.zone(&snapshot.Coverage.Zones[0])
+		if c.site != nil {
+			c.site(&snapshot.Coverage.Sites[0])
 		}
 		for at, fields := range docs {
 			docs[at] = webDefaults(fields)
@@ -126,7 +127,7 @@ func TestNodeDrift(t *testing.T) {
 		{node: spec.Node{Name: "gone"}, visibility: catalog.Unverifiable, want: []string{"view-incomplete", "failed"}},
 		{node: spec.Node{Name: "gone", Scope: catalog.Scope{Datacenter: "dc2"}}, want: []string{"unchecked"}},
 	} {
-		snapshot.Coverage.Zones[0].Visibility = c.visibility
+		snapshot.Coverage.Sites[0].Visibility = c.visibility
 		if got := entryOutcome(&spec.Set{Files: []string{"state"}, Nodes: []*spec.Node{&c.node}}, snapshot); !slices.Equal(got, c.want) {
 			t.Errorf("%+v: got %q, want %q", c.node, got, c.want)
 		}

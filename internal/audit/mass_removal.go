@@ -30,14 +30,14 @@ const (
 func findMassRemoval(p *pass, set RuleSettings) []finding.Finding {
 	start := p.Now.Add(-set.Window)
 	var found []finding.Finding
-	for _, lost := range groupInOrder(p.lostInstances(start), func(t *trail) *catalog.Zone { return p.Snapshot.Coverage.Zone(t.Scope) }) {
+	for _, lost := range groupInOrder(p.lostInstances(start), func(t *trail) *catalog.Site { return p.Snapshot.Coverage.Site(t.Scope) }) {
 		if lost = densestLoss(lost); len(lost) < set.Threshold {
 			continue
 		}
-		zone := p.Snapshot.Coverage.Zone(lost[0].Scope)
+		site := p.Snapshot.Coverage.Site(lost[0].Scope)
 		before := len(lost)
 		for _, s := range p.services {
-			if zone.Holds(s.Scope) {
+			if site.Holds(s.Scope) {
 				before += len(s.instances)
 			}
 		}

@@ -22,28 +22,28 @@ func nodeDrift(p *pass, _ RuleSettings) (findings []finding.Finding) {
 	var outside []string
 	unseen := doubts{}
 	for _, want := range p.Specs.Nodes {
-		zones, found := p.zonesFor(want.Scope.Zone()), false
-		for _, z := range zones {
+		sites, found := p.sitesFor(want.Scope.Site()), false
+		for _, z := range sites {
 			if node := live[catalog.NodeKey{Datacenter: z.Datacenter, Partition: z.Partition, Name: strings.ToLower(want.Name)}]; node != nil && z.Visibility != catalog.Unread {
 				findings, found = append(findings, compareNode(want, node, z)...), true
 			}
 		}
-		blind := slices.DeleteFunc(slices.Clone(zones), func(z *catalog.Zone) bool { return z.Visibility == catalog.Full })
+		blind := slices.DeleteFunc(slices.Clone(sites), func(z *catalog.Site) bool { return z.Visibility == catalog.Full })
 		switch {
 		case found:
-		case len(zones) == 0:
+		case len(sites) == 0:
 			outside = append(outside, want.Name)
 		case len(blind) > 0:
 			for _, z := range blind {
 				unseen[z] = append(unseen[z], want.Name)
 			}
 		default:
-			f := aboutNode(want, sharedZone(zones))
+			f := aboutNode(want, sharedSite(sites))
 			f.Expected, f.Message = catalog.Text(want.Name), "the declared node is not registered"
 			findings = append(findings, f)
 		}
 	}
-	p.noteUnjudged("expected node", outside, unseen, func(z *catalog.Zone) string { return z.Why })
+	p.noteUnjudged("expected node", outside, unseen, func(z *catalog.Site) string { return z.Why })
 	return findings
 }
 
@@ -54,7 +54,7 @@ func aboutNode(want *spec.Node, scope catalog.Scope) finding.Finding {
 	}
 }
 
-func compareNode(want *spec.Node, node *catalog.Node, z *catalog.Zone) (findings []finding.Finding) {
+func compareNode(want *spec.Node, node *catalog.Node, z *catalog.Site) (findings []finding.Finding) {
 	differences := compareMeta(want.Meta, node.Meta)
 	if want.Address != nil && !want.Address.Match(node.Address) {
 		differences = append(differences, difference{field: "address", expected: catalog.Text(want.Address.String()), actual: catalog.Text(node.Address)})

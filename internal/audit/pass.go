@@ -26,7 +26,7 @@ type Input struct {
 // pass is one audit under way. Rules read it, and tell it what they could not check.
 type pass struct {
 	Input
-	// services holds the services of every zone that was read, sorted, and byKey the same by key.
+	// services holds the services of every site that was read, sorted, and byKey the same by key.
 	services []*service
 	byKey    map[catalog.ServiceKey]*service
 	result   *finding.Result
@@ -34,8 +34,8 @@ type pass struct {
 	// claims holds what became of each expected service, in the order of the specs.
 	claims []*claim
 	groups map[allocationGroup]bool
-	// narrowed holds the places in result.Unchecked of the failures that ACLs caused, by zone.
-	narrowed map[*catalog.Zone][]int
+	// narrowed holds the places in result.Unchecked of the failures that ACLs caused, by site.
+	narrowed map[*catalog.Site][]int
 }
 
 // service is a live service and what the specs say of it.
@@ -56,8 +56,8 @@ func (p *pass) unchecked(what, why string) {
 }
 
 // hidden records that ACLs keep something that was asked for out of sight, which view-incomplete then reports.
-func (p *pass) hidden(zone *catalog.Zone, what, why string) {
-	p.narrowed[zone] = append(p.narrowed[zone], len(p.result.Unchecked))
+func (p *pass) hidden(site *catalog.Site, what, why string) {
+	p.narrowed[site] = append(p.narrowed[site], len(p.result.Unchecked))
 	p.result.Fail(what, why)
 }
 

@@ -9,27 +9,27 @@ import (
 	"consul-auditor/internal/spec"
 )
 
-func (c *claim) absent() bool { return len(c.zones) > 0 && len(c.slots) == 0 && c.Count.Min > 0 }
+func (c *claim) absent() bool { return len(c.sites) > 0 && len(c.slots) == 0 && c.Count.Min > 0 }
 
 // doubts gathers what seems absent but may be out of sight.
-type doubts map[*catalog.Zone][]string
+type doubts map[*catalog.Site][]string
 
-func (p *pass) doubt(d doubts, key catalog.ServiceKey, zones ...*catalog.Zone) {
+func (p *pass) doubt(d doubts, key catalog.ServiceKey, sites ...*catalog.Site) {
 	p.result.Coverage.Unknown[key] = true
-	for _, z := range zones {
+	for _, z := range sites {
 		d[z] = append(d[z], key.Name)
 	}
 }
 
 func (p *pass) reportDoubts(d doubts, what string) {
-	for at := range p.Snapshot.Coverage.Zones {
-		zone := &p.Snapshot.Coverage.Zones[at]
-		switch subject := what + namesOrCount(d[zone], "expected service"); {
-		case len(d[zone]) == 0 || zone.Visibility == catalog.Unread:
-		case zone.Visibility == catalog.Unverifiable:
-			p.hidden(zone, subject, zone.Why)
+	for at := range p.Snapshot.Coverage.Sites {
+		site := &p.Snapshot.Coverage.Sites[at]
+		switch subject := what + namesOrCount(d[site], "expected service"); {
+		case len(d[site]) == 0 || site.Visibility == catalog.Unread:
+		case site.Visibility == catalog.Unverifiable:
+			p.hidden(site, subject, site.Why)
 		default:
-			p.unchecked(subject, "not in the part of "+zoneLabel(zone)+" that could be seen")
+			p.unchecked(subject, "not in the part of "+siteLabel(site)+" that could be seen")
 		}
 	}
 }
@@ -52,8 +52,8 @@ func missingService(p *pass, _ RuleSettings) (findings []finding.Finding) {
 			continue
 		}
 		key := c.place()
-		if zones := p.unsure(c); len(zones) > 0 {
-			p.doubt(unseen, key, zones...)
+		if sites := p.unsure(c); len(sites) > 0 {
+			p.doubt(unseen, key, sites...)
 			continue
 		}
 		f := finding.Finding{
@@ -152,7 +152,7 @@ func instanceCount(p *pass, _ RuleSettings) (findings []finding.Finding) {
 				continue
 			}
 			if slot.short() && !p.Snapshot.Coverage.SeesService(s.ServiceKey) {
-				p.doubt(unseen, s.ServiceKey, p.Snapshot.Coverage.Zone(s.Scope))
+				p.doubt(unseen, s.ServiceKey, p.Snapshot.Coverage.Site(s.Scope))
 				continue
 			}
 			f := p.miscount(s, slot.instances, slot.count, e)

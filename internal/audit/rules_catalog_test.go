@@ -6,9 +6,9 @@ import (
 	"time"
 
 	"consul-auditor/internal/catalog"
-	"consul-auditor/internal/catalogtest"
 	"consul-auditor/internal/finding"
 	"consul-auditor/internal/spec"
+	"consul-auditor/internal/testkit/catalogtest"
 )
 
 func simHolding(instances ...catalog.Instance) func(*simCluster) {
@@ -260,7 +260,7 @@ func TestWhatACLsMayHideIsNotAccused(t *testing.T) {
 	c.put(simSidecar(simInstance("n1", "web", "web")), simInstance("n1", "vault", "vault:10.0.0.1:8200", "standby"))
 	wantVerdict(t, c.audit(), "orphan-sidecar web-sidecar-proxy; role-count vault roles.active")
 	for _, view := range []catalog.Visibility{catalog.Unverifiable, catalog.Filtered, catalog.Partial, catalog.Unread} {
-		c.Snapshot.Coverage.Zones[0].Visibility = view
+		c.Snapshot.Coverage.Sites[0].Visibility = view
 		wantVerdict(t, c.audit(), "")
 	}
 }

@@ -9,9 +9,9 @@ import (
 	"pgregory.net/rapid"
 
 	"consul-auditor/internal/catalog"
-	"consul-auditor/internal/catalogtest"
 	"consul-auditor/internal/finding"
-	"consul-auditor/internal/testenv"
+	"consul-auditor/internal/testkit/catalogtest"
+	"consul-auditor/internal/testkit/testenv"
 )
 
 func TestRewriteChurnAndItsTwins(t *testing.T) {
@@ -223,7 +223,7 @@ func TestMassRemovalAndItsTwins(t *testing.T) {
 		})},
 		{"back again", "", after(func(c *simCluster) { c.remove(fleet...); c.put(fleet...) })},
 		{"blue and green", "", after(func(c *simCluster) { c.put(simFleet(10, 5, "new")...); c.wait(time.Minute); c.remove(fleet...) })},
-		{"hidden by ACLs", "", after(func(c *simCluster) { c.remove(fleet...); c.Snapshot.Coverage.Zones[0].Visibility = catalog.Filtered })},
+		{"hidden by ACLs", "", after(func(c *simCluster) { c.remove(fleet...); c.Snapshot.Coverage.Sites[0].Visibility = catalog.Filtered })},
 	})
 }
 
@@ -288,7 +288,7 @@ func TestSilentRewritesAndItsTwins(t *testing.T) {
 		}},
 		{"changes that ACLs may hide", "", func(c *simCluster) {
 			sampleAgent(c, 120*s, 30*s, 4, nothing)
-			c.Snapshot.Coverage.Zones[0].Visibility = catalog.Filtered
+			c.Snapshot.Coverage.Sites[0].Visibility = catalog.Filtered
 		}},
 	})
 }
@@ -407,7 +407,7 @@ func TestOnlyChangesInViewAreReported(t *testing.T) {
 	c.flap(3, time.Second, 0, elsewhere)
 	c.flap(1, time.Second, 0, simInstance("n1", "web", "web"))
 	c.put(simInstance("n1", "api", "api"))
-	c.Snapshot.Coverage.Zones = c.Snapshot.Coverage.Zones[:1]
+	c.Snapshot.Coverage.Sites = c.Snapshot.Coverage.Sites[:1]
 
 	result := c.audit()
 	wantVerdict(t, result, "")

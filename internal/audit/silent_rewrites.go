@@ -90,13 +90,13 @@ func (p *pass) sayAgentsSampled(sampled []string) {
 }
 
 func (p *pass) cannotJudge(agent catalog.AgentActivity, intervals, threshold int) string {
-	zone := p.Snapshot.Coverage.Zone(agent.Node.Scope())
+	site := p.Snapshot.Coverage.Site(agent.Node.Scope())
 	switch {
 	case agent.Unavailable != "":
 		return agent.Unavailable
 	case agent.Node.Name == "":
 		return "the agent has not answered"
-	case zone == nil || zone.Visibility != catalog.Full || zone.Enterprise && len(zone.Namespaces) > 0:
+	case site == nil || site.Visibility != catalog.Full || site.Enterprise && len(site.Namespaces) > 0:
 		return "not all of its node's entries are in view"
 	case p.outOfTime(agent):
 		return "its clock and the auditor's disagree"

@@ -22,16 +22,16 @@ What is hidden is never reported as missing, and the audit exits with 2. Give th
 }}
 
 func viewIncomplete(p *pass, _ RuleSettings) (findings []finding.Finding) {
-	for at := range p.Snapshot.Coverage.Zones {
-		zone := &p.Snapshot.Coverage.Zones[at]
-		if len(p.narrowed[zone]) == 0 {
+	for at := range p.Snapshot.Coverage.Sites {
+		site := &p.Snapshot.Coverage.Sites[at]
+		if len(p.narrowed[site]) == 0 {
 			continue
 		}
 		findings = append(findings, finding.Finding{
-			Scope:    zone.Scope(),
+			Scope:    site.Scope(),
 			Expected: catalog.Text("the whole catalog"), Actual: catalog.Text("a view that ACLs narrow"),
 			Count: 1, Writer: catalog.WriterConsul,
-			Message: p.result.Unchecked[p.narrowed[zone][0]].Why,
+			Message: p.result.Unchecked[p.narrowed[site][0]].Why,
 			Advice:  `Give the auditor a token that may read node_prefix "", service_prefix "" and mesh.`,
 		})
 	}
@@ -41,13 +41,13 @@ func viewIncomplete(p *pass, _ RuleSettings) (findings []finding.Finding) {
 // excuse lets a waived view-incomplete finding cover the failures that it stands for.
 func (p *pass) excuse(f *finding.Finding) {
 	if f.Rule == viewIncompleteID {
-		for _, at := range p.narrowed[p.Snapshot.Coverage.Zone(f.Scope)] {
+		for _, at := range p.narrowed[p.Snapshot.Coverage.Site(f.Scope)] {
 			p.result.Unchecked[at].Excused = true
 		}
 	}
 }
 
-func zoneLabel(z *catalog.Zone) string {
+func siteLabel(z *catalog.Site) string {
 	if z.Partition == catalog.Default {
 		return z.Datacenter
 	}
@@ -61,21 +61,21 @@ func (p *pass) noteCoverage() {
 	for _, instances := range p.Snapshot.Services {
 		r.Summary.Instances += len(instances)
 	}
-	if len(p.Snapshot.Coverage.Zones) == 0 {
+	if len(p.Snapshot.Coverage.Sites) == 0 {
 		r.Fail("the catalog", cmp.Or(p.Snapshot.Coverage.Unreachable, "nothing was read"))
 	}
-	for at := range p.Snapshot.Coverage.Zones {
-		zone := &p.Snapshot.Coverage.Zones[at]
-		if !slices.Contains(r.Datacenters, zone.Datacenter) {
-			r.Datacenters = append(r.Datacenters, zone.Datacenter)
+	for at := range p.Snapshot.Coverage.Sites {
+		site := &p.Snapshot.Coverage.Sites[at]
+		if !slices.Contains(r.Datacenters, site.Datacenter) {
+			r.Datacenters = append(r.Datacenters, site.Datacenter)
 		}
-		switch zone.Visibility {
+		switch site.Visibility {
 		case catalog.Unread:
-			r.Fail("the catalog of "+zoneLabel(zone), zone.Why)
+			r.Fail("the catalog of "+siteLabel(site), site.Why)
 		case catalog.Partial:
-			r.Fail("part of the catalog of "+zoneLabel(zone), zone.Why)
+			r.Fail("part of the catalog of "+siteLabel(site), site.Why)
 		case catalog.Filtered:
-			p.hidden(zone, "what is hidden in "+zoneLabel(zone), zone.Why)
+			p.hidden(site, "what is hidden in "+siteLabel(site), site.Why)
 		case catalog.Full, catalog.Unverifiable:
 		}
 	}
@@ -104,13 +104,13 @@ func (p *pass) noteSpecs() {
 	unknown := 0
 	var outside []string
 	for _, c := range p.claims {
-		if len(c.zones) == 0 {
+		if len(c.sites) == 0 {
 			outside = append(outside, c.Name.String())
 		} else if c.Origin != spec.Native {
 			unknown += unknownValues(c.Service)
 		}
 	}
-	if len(outside) > 0 && len(p.Snapshot.Coverage.Zones) > 0 {
+	if len(outside) > 0 && len(p.Snapshot.Coverage.Sites) > 0 {
 		p.unchecked(namesOrCount(outside, "expected service"), "outside the datacenters, partitions and namespaces that were scanned")
 	}
 	if unknown > 0 {

@@ -19,8 +19,20 @@ type Scope struct {
 	Namespace  string `json:"namespace"`
 }
 
-// Zone is the scope without its namespace.
-func (s Scope) Zone() Scope { return Scope{Datacenter: s.Datacenter, Partition: s.Partition} }
+// Site is the scope without its namespace.
+func (s Scope) Site() Scope { return Scope{Datacenter: s.Datacenter, Partition: s.Partition} }
+
+// Admits reports whether the other scope is one that this one may mean. Its empty parts stand for any.
+func (s Scope) Admits(other Scope) bool {
+	return cmp.Or(s.Datacenter, other.Datacenter) == other.Datacenter &&
+		cmp.Or(s.Partition, other.Partition) == other.Partition &&
+		cmp.Or(s.Namespace, other.Namespace) == other.Namespace
+}
+
+// Node names a node of the scope's site.
+func (s Scope) Node(name string) NodeKey {
+	return NodeKey{Datacenter: s.Datacenter, Partition: s.Partition, Name: name}
+}
 
 // Compare orders scopes.
 func (s Scope) Compare(o Scope) int {
@@ -45,7 +57,7 @@ func (k ServiceKey) Compare(o ServiceKey) int {
 // NodeKey names a node.
 type NodeKey struct{ Datacenter, Partition, Name string }
 
-// Scope names the node's zone.
+// Scope names the node's site.
 func (k NodeKey) Scope() Scope { return Scope{Datacenter: k.Datacenter, Partition: k.Partition} }
 
 // Compare orders nodes.

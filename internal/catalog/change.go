@@ -17,12 +17,24 @@ const (
 	Gap ChangeType = "gap"
 )
 
-// Change is one event in the life of an instance (ID is set), a config entry (Kind is set, and its name is
-// in Service) or a node (only Node is set). Its JSON is the line that watch and history print.
+// Object is the kind of thing that a change happened to.
+type Object int
+
+// The objects. A gap has none.
+const (
+	NoObject Object = iota
+	InstanceObject
+	NodeObject
+	// EntryObject is a config entry, whose name is in the change's Service.
+	EntryObject
+)
+
+// Change is one event in the life of an instance, a node or a config entry, or a gap.
+// Its JSON is the line that watch and history print.
 type Change struct {
 	// Time is when the change was seen.
 	Time time.Time `json:"time"`
-	// Since is the last look before it, where that was long enough ago to matter: it happened between the two.
+	// Since is the last read before it, where that was long enough ago to matter: it happened between the two.
 	Since time.Time  `json:"since,omitzero"`
 	Type  ChangeType `json:"type"`
 	Scope
@@ -64,7 +76,7 @@ const (
 	WhilePassing Mechanism = "deregistered while passing"
 )
 
-// NewGap records that the zone of the scope cannot be followed from since, which may be zero, to at.
+// NewGap records that the site of the scope cannot be followed from since, which may be zero, to at.
 func NewGap(scope Scope, since, at time.Time, why string) Change {
 	return Change{Time: at, Since: since, Type: Gap, Scope: scope, Fields: []FieldChange{}, Why: why}
 }
@@ -77,3 +89,16 @@ func (c *Change) InstanceKey() InstanceKey { return InstanceKey{c.Scope, c.Node,
 
 // NodeKey names the change's node.
 func (c *Change) NodeKey() NodeKey { return NodeKey{c.Datacenter, c.Partition, c.Node} }
+
+// Object tells what the change happened to.
+func (c *Change) Object() Object {
+	switch {
+	case c.Type == Gap:
+		return NoObject
+	case c.Kind != "":
+		return EntryObject
+	case c.ID != "":
+		return InstanceObject
+	}
+	return NodeObject
+}

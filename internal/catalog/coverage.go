@@ -2,7 +2,7 @@ package catalog
 
 import "slices"
 
-// Visibility says how much of a zone a reader saw.
+// Visibility says how much of a site a reader saw.
 type Visibility int
 
 // From best to worst.
@@ -13,14 +13,14 @@ const (
 	Unverifiable
 	// Filtered means that ACLs hid something, perhaps everything.
 	Filtered
-	// Partial means that some reads failed. What the snapshot holds of the zone is current.
+	// Partial means that some reads failed. What the snapshot holds of the site is current.
 	Partial
-	// Unread means that reading failed. What the snapshot holds of the zone is old.
+	// Unread means that reading failed. What the snapshot holds of the site is old.
 	Unread
 )
 
-// Zone is one partition of one datacenter: the unit that is read, watched and may fail.
-type Zone struct {
+// Site is one partition of one datacenter: the unit that is read, watched and may fail.
+type Site struct {
 	Datacenter, Partition string
 	// Enterprise is false where Consul has no namespaces or partitions.
 	Enterprise bool
@@ -33,6 +33,8 @@ type Zone struct {
 	EntryKinds []string
 	// EntriesWhy explains why a kind that was asked for is not among them.
 	EntriesWhy string
+	// EntriesHidden is true if the reason is that ACLs hid some entries.
+	EntriesHidden bool
 	// Index is a Raft index up to which every write to an instance is in the snapshot.
 	// It falls only when the cluster was replaced or restored.
 	Index uint64
@@ -40,22 +42,30 @@ type Zone struct {
 	Servers []string
 }
 
-// EntriesHidden is the EntriesWhy of a zone in which ACLs hid config entries.
-const EntriesHidden = "ACLs hide some config entries"
+// Scope names the site. It has no namespace.
+func (site *Site) Scope() Scope { return Scope{Datacenter: site.Datacenter, Partition: site.Partition} }
 
-// Scope names the zone. It has no namespace.
-func (z *Zone) Scope() Scope { return Scope{Datacenter: z.Datacenter, Partition: z.Partition} }
+// Label names the site for a person.
+func (site *Site) Label() string {
+	if site.Partition == Default {
+		return site.Datacenter
+	}
+	return site.Datacenter + ", partition " + site.Partition
+}
 
-// Holds reports whether the scope was asked for as part of this zone. An empty namespace stands for nodes.
-func (z *Zone) Holds(s Scope) bool {
-	return s.Datacenter == z.Datacenter && s.Partition == z.Partition &&
-		(s.Namespace == "" || len(z.Namespaces) == 0 || slices.Contains(z.Namespaces, s.Namespace))
+// Readable reports whether what a snapshot holds of the site is current.
+func (site *Site) Readable() bool { return site.Visibility != Unread }
+
+// Holds reports whether the scope was asked for as part of this site. An empty namespace stands for nodes.
+func (site *Site) Holds(scope Scope) bool {
+	return scope.Datacenter == site.Datacenter && scope.Partition == site.Partition &&
+		(scope.Namespace == "" || len(site.Namespaces) == 0 || slices.Contains(site.Namespaces, scope.Namespace))
 }
 
 // Coverage says what a snapshot can vouch for.
 type Coverage struct {
-	Zones []Zone
-	// Unreachable says why there are no zones.
+	Sites []Site
+	// Unreachable says why there are no sites.
 	Unreachable string
 	// Verified holds services that were read by name, and of which Consul said that it hid no instance.
 	Verified map[ServiceKey]bool
@@ -63,26 +73,26 @@ type Coverage struct {
 	RemovalIndex map[ServiceKey]uint64
 }
 
-// Zone returns the zone that holds the scope, or nil if it was not asked for.
-func (c Coverage) Zone(s Scope) *Zone {
-	for i := range c.Zones {
-		if c.Zones[i].Holds(s) {
-			return &c.Zones[i]
+// Site returns the site that holds the scope, or nil if it was not asked for.
+func (c Coverage) Site(scope Scope) *Site {
+	for i := range c.Sites {
+		if c.Sites[i].Holds(scope) {
+			return &c.Sites[i]
 		}
 	}
 	return nil
 }
 
 // Read reports whether what the snapshot holds in the scope is current. More may be hidden.
-func (c Coverage) Read(s Scope) bool {
-	z := c.Zone(s)
-	return z != nil && z.Visibility != Unread
+func (c Coverage) Read(scope Scope) bool {
+	site := c.Site(scope)
+	return site != nil && site.Visibility != Unread
 }
 
 // SeesAll reports whether what the snapshot lacks in the scope is really absent.
-func (c Coverage) SeesAll(s Scope) bool {
-	z := c.Zone(s)
-	return z != nil && z.Visibility == Full
+func (c Coverage) SeesAll(scope Scope) bool {
+	site := c.Site(scope)
+	return site != nil && site.Visibility == Full
 }
 
 // SeesService reports whether the snapshot holds every instance of the service.
@@ -91,6 +101,29 @@ func (c Coverage) SeesService(k ServiceKey) bool {
 }
 
 // SeesEntries reports whether the snapshot holds every config entry of the kind in the scope.
-func (c Coverage) SeesEntries(s Scope, kind string) bool {
-	return c.Read(s) && slices.Contains(c.Zone(s).EntryKinds, kind)
+func (c Coverage) SeesEntries(scope Scope, kind string) bool {
+	return c.Read(scope) && slices.Contains(c.Site(scope).EntryKinds, kind)
+}
+
+// ReadAny reports whether any of the catalog could be read.
+func (c Coverage) ReadAny() bool {
+	return slices.ContainsFunc(c.Sites, func(site Site) bool { return site.Readable() })
+}
+
+// SitesFor lists the sites in which something of a scope may live. Empty parts of the scope stand for any.
+// Community Edition ignores a partition, so what was meant for one is looked for in its only one.
+func (c Coverage) SitesFor(want Scope) []*Site {
+	var sites []*Site
+	for at := range c.Sites {
+		site := &c.Sites[at]
+		here := Scope{Datacenter: site.Datacenter, Partition: site.Partition, Namespace: want.Namespace}
+		asked := want
+		if !site.Enterprise {
+			asked.Partition = ""
+		}
+		if asked.Admits(here) && site.Holds(here) {
+			sites = append(sites, site)
+		}
+	}
+	return sites
 }

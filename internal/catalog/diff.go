@@ -8,9 +8,12 @@ import (
 	"strconv"
 )
 
+// EntryComparer lists the paths at which the bodies of two config entries differ.
+type EntryComparer func(before, after *Entry) []FieldChange
+
 // Diff lists what changed between two snapshots of the same scope, stamped with after's time.
 // It trusts indexes: what has the same ones is the same. Checks are state, not changes.
-func Diff(before, after *Snapshot) []Change {
+func Diff(before, after *Snapshot, compare EntryComparer) []Change {
 	var changes []Change
 	for _, key := range slices.SortedFunc(maps.Keys(keysOf(before.Nodes, after.Nodes)), NodeKey.Compare) {
 		changes = append(changes, DiffNode(before.Nodes[key], after.Nodes[key], after)...)
@@ -19,7 +22,7 @@ func Diff(before, after *Snapshot) []Change {
 		changes = append(changes, DiffService(before.Services[key], after.Services[key], before, after)...)
 	}
 	for _, key := range slices.SortedFunc(maps.Keys(keysOf(before.Entries, after.Entries)), EntryKey.Compare) {
-		changes = append(changes, DiffEntry(before.Entries[key], after.Entries[key], after)...)
+		changes = append(changes, DiffEntry(before.Entries[key], after.Entries[key], after, compare)...)
 	}
 	return changes
 }
@@ -128,14 +131,14 @@ func DiffNode(old, current *Node, after *Snapshot) []Change {
 }
 
 // DiffEntry gives the change, if any, between two sightings of a config entry; either may be nil.
-func DiffEntry(old, current *Entry, after *Snapshot) []Change {
+func DiffEntry(old, current *Entry, after *Snapshot, compare EntryComparer) []Change {
 	kind, happened := sightings(old, current, func(e *Entry) Indexes { return e.Indexes })
 	if !happened {
 		return nil
 	}
 	fields := []FieldChange{}
 	if old != nil && current != nil {
-		fields = append(fields, CompareEntries(old, current)...)
+		fields = append(fields, compare(old, current)...)
 	}
 	entry := cmp.Or(current, old)
 	return []Change{{

@@ -14,8 +14,9 @@ import (
 	"pgregory.net/rapid"
 
 	"consul-auditor/internal/catalog"
-	"consul-auditor/internal/catalogtest"
-	"consul-auditor/internal/testenv"
+	"consul-auditor/internal/configentry"
+	"consul-auditor/internal/testkit/catalogtest"
+	"consul-auditor/internal/testkit/testenv"
 )
 
 type content struct {
@@ -51,7 +52,7 @@ func TestADiffAppliedGivesTheSecondSnapshot(t *testing.T) {
 		}
 		before, after := catalogtest.New(sides[0]...), catalogtest.New(sides[1]...)
 		got, want := contents(before), contents(after)
-		for _, c := range catalog.Diff(before, after) {
+		for _, c := range catalog.Diff(before, after, configentry.Compare) {
 			key := c.Service + c.Node + c.ID
 			switch {
 			case c.ID == "":
@@ -63,7 +64,7 @@ func TestADiffAppliedGivesTheSecondSnapshot(t *testing.T) {
 				got[key] = applied(t, got[key], c.Fields)
 			}
 		}
-		if diff := cmp.Diff(want, got, cmpopts.EquateEmpty()); diff != "" || len(catalog.Diff(after, after.Clone())) > 0 {
+		if diff := cmp.Diff(want, got, cmpopts.EquateEmpty()); diff != "" || len(catalog.Diff(after, after.Clone(), configentry.Compare)) > 0 {
 			t.Fatal(diff)
 		}
 	})
@@ -97,24 +98,24 @@ func TestScreen(t *testing.T) {
 	removal := catalog.Change{Type: catalog.Deregistered, Service: "web", ID: "a", Index: 90}
 	for name, c := range map[string]struct {
 		change catalog.Change
-		alter  func(*catalog.Zone, *catalog.Coverage, catalog.ServiceKey)
+		alter  func(*catalog.Site, *catalog.Coverage, catalog.ServiceKey)
 		why    string
 	}{
-		"a removal":           {removal, func(_ *catalog.Zone, c *catalog.Coverage, k catalog.ServiceKey) { c.RemovalIndex[k] = 110 }, ""},
-		"one server replaced": {removal, func(z *catalog.Zone, _ *catalog.Coverage, _ catalog.ServiceKey) { z.Servers = []string{"b", "c"} }, ""},
-		"another cluster":     {removal, func(z *catalog.Zone, _ *catalog.Coverage, _ catalog.ServiceKey) { z.Servers = []string{"c"} }, "another cluster"},
-		"a lower index":       {removal, func(z *catalog.Zone, _ *catalog.Coverage, _ catalog.ServiceKey) { z.Index = 99 }, "restore"},
-		"never removed":       {removal, func(_ *catalog.Zone, c *catalog.Coverage, k catalog.ServiceKey) { c.RemovalIndex[k] = 40 }, "restore"},
-		"narrowed":            {removal, func(z *catalog.Zone, _ *catalog.Coverage, _ catalog.ServiceKey) { z.Visibility = catalog.Filtered }, "ACLs"},
-		"an old arrival":      {catalog.Change{Type: catalog.Registered, Service: "web", ID: "a", Index: 90}, func(*catalog.Zone, *catalog.Coverage, catalog.ServiceKey) {}, "restore"},
+		"a removal":           {removal, func(_ *catalog.Site, c *catalog.Coverage, k catalog.ServiceKey) { c.RemovalIndex[k] = 110 }, ""},
+		"one server replaced": {removal, func(z *catalog.Site, _ *catalog.Coverage, _ catalog.ServiceKey) { z.Servers = []string{"b", "c"} }, ""},
+		"another cluster":     {removal, func(z *catalog.Site, _ *catalog.Coverage, _ catalog.ServiceKey) { z.Servers = []string{"c"} }, "another cluster"},
+		"a lower index":       {removal, func(z *catalog.Site, _ *catalog.Coverage, _ catalog.ServiceKey) { z.Index = 99 }, "restore"},
+		"never removed":       {removal, func(_ *catalog.Site, c *catalog.Coverage, k catalog.ServiceKey) { c.RemovalIndex[k] = 40 }, "restore"},
+		"narrowed":            {removal, func(z *catalog.Site, _ *catalog.Coverage, _ catalog.ServiceKey) { z.Visibility = catalog.Filtered }, "ACLs"},
+		"an old arrival":      {catalog.Change{Type: catalog.Registered, Service: "web", ID: "a", Index: 90}, func(*catalog.Site, *catalog.Coverage, catalog.ServiceKey) {}, "restore"},
 	} {
-		before := catalog.Zone{Datacenter: "dc1", Partition: "default", Index: 100, Servers: []string{"a", "b"}}
+		before := catalog.Site{Datacenter: "dc1", Partition: "default", Index: 100, Servers: []string{"a", "b"}}
 		after := catalog.NewSnapshot(time.Now())
-		after.Coverage.Zones = []catalog.Zone{before}
-		after.Coverage.Zones[0].Index = 120
+		after.Coverage.Sites = []catalog.Site{before}
+		after.Coverage.Sites[0].Index = 120
 		c.change.Scope = catalog.Scope{Datacenter: "dc1", Partition: "default", Namespace: "default"}
-		c.alter(&after.Coverage.Zones[0], &after.Coverage, c.change.ServiceKey())
-		got := catalog.Screen([]catalog.Zone{before}, after, []catalog.Change{c.change})
+		c.alter(&after.Coverage.Sites[0], &after.Coverage, c.change.ServiceKey())
+		got := catalog.ReplaceBreaksWithGaps([]catalog.Site{before}, after, []catalog.Change{c.change})
 		if len(got) != 1 || (got[0].Type == catalog.Gap) != (c.why != "") || !strings.Contains(got[0].Why, c.why) {
 			t.Errorf("%s: got %+v", name, got)
 		}

@@ -31,13 +31,13 @@ func MarkReplaced(changes []Change) {
 	returned := map[InstanceKey]bool{}
 	for i := range changes {
 		switch c := &changes[i]; {
-		case c.Type == Deregistered && c.ID != "":
+		case c.Type == Deregistered && c.Object() == InstanceObject:
 			removed[c.InstanceKey()] = true
-		case c.Type == Deregistered && c.Kind == "":
+		case c.Type == Deregistered && c.Object() == NodeObject:
 			nodeGone[c.NodeKey()] = c.Time
 		case c.Type == Registered && removed[c.InstanceKey()]:
 			returned[c.InstanceKey()] = true
-		case c.Type == Registered && c.ID != "":
+		case c.Type == Registered && c.Object() == InstanceObject:
 			arrivals[c.ServiceKey()] = append(arrivals[c.ServiceKey()], c)
 		}
 	}

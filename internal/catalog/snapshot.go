@@ -31,7 +31,7 @@ func NewSnapshot(at time.Time) *Snapshot {
 func (s *Snapshot) Clone() *Snapshot {
 	c := *s
 	c.Nodes, c.Services, c.Entries = maps.Clone(s.Nodes), maps.Clone(s.Services), maps.Clone(s.Entries)
-	c.Coverage.Zones = slices.Clone(s.Coverage.Zones)
+	c.Coverage.Sites = slices.Clone(s.Coverage.Sites)
 	c.Coverage.Verified = maps.Clone(s.Coverage.Verified)
 	c.Coverage.RemovalIndex = maps.Clone(s.Coverage.RemovalIndex)
 	return &c

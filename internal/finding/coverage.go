@@ -25,20 +25,20 @@ func (c Coverage) Checked(f *Finding) bool {
 	case !c.Rules[f.Rule] || c.Held[f.ID] || c.Unknown[service]:
 		return false
 	case f.Kind != "":
-		return c.everyZone(f.Scope, func(s catalog.Scope) bool { return c.Catalog.SeesEntries(s, f.Kind) })
+		return c.everySite(f.Scope, func(s catalog.Scope) bool { return c.Catalog.SeesEntries(s, f.Kind) })
 	}
-	return c.everyZone(f.Scope, func(s catalog.Scope) bool {
+	return c.everySite(f.Scope, func(s catalog.Scope) bool {
 		// Where absence cannot be verified, what is absent is in Unknown, and the rest was seen.
-		z := c.Catalog.Zone(s)
+		z := c.Catalog.Site(s)
 		return z != nil && z.Visibility == catalog.Unverifiable ||
 			c.Catalog.SeesService(catalog.ServiceKey{Scope: s, Name: f.Service})
 	})
 }
 
-// everyZone asks about each zone that the scope may mean: a finding about something absent can lack a datacenter.
-func (c Coverage) everyZone(scope catalog.Scope, sees func(catalog.Scope) bool) bool {
+// everySite asks about each site that the scope may mean: a finding about something absent can lack a datacenter.
+func (c Coverage) everySite(scope catalog.Scope, sees func(catalog.Scope) bool) bool {
 	var answers []bool
-	for _, z := range c.Catalog.Zones {
+	for _, z := range c.Catalog.Sites {
 		if (scope.Datacenter == "" || scope.Datacenter == z.Datacenter) &&
 			(scope.Partition == "" || scope.Partition == z.Partition || !z.Enterprise) {
 			s := catalog.Scope{Datacenter: z.Datacenter, Partition: z.Partition, Namespace: scope.Namespace}
@@ -49,4 +49,4 @@ func (c Coverage) everyZone(scope catalog.Scope, sees func(catalog.Scope) bool) 
 }
 
 // Lost reports whether the part of the catalog that f is about could not be read at all.
-func (c Coverage) Lost(f *Finding) bool { return !c.everyZone(f.Scope, c.Catalog.Read) }
+func (c Coverage) Lost(f *Finding) bool { return !c.everySite(f.Scope, c.Catalog.Read) }

@@ -9,7 +9,7 @@ import (
 
 	"consul-auditor/internal/catalog"
 	"consul-auditor/internal/finding"
-	"consul-auditor/internal/testenv"
+	"consul-auditor/internal/testkit/testenv"
 )
 
 const (
@@ -20,7 +20,7 @@ const (
 
 func seeing(visibility catalog.Visibility, findings ...finding.Finding) *finding.Result {
 	r := result(findings...)
-	r.Coverage.Catalog.Zones[0].Visibility, r.Coverage.Catalog.Zones[0].Why = visibility, "the reason"
+	r.Coverage.Catalog.Sites[0].Visibility, r.Coverage.Catalog.Sites[0].Why = visibility, "the reason"
 	r.Fail("the catalog of dc1", "the reason")
 	return r
 }
@@ -146,7 +146,7 @@ func TestLosingAndRegainingSight(t *testing.T) {
 	t.Run("a zone that is no longer audited", func(t *testing.T) {
 		o := newOffline(Policy{})
 		two := result()
-		two.Coverage.Catalog.Zones = append(two.Coverage.Catalog.Zones, catalog.Zone{Datacenter: "dc2", Visibility: catalog.Unread})
+		two.Coverage.Catalog.Sites = append(two.Coverage.Catalog.Sites, catalog.Site{Datacenter: "dc2", Visibility: catalog.Unread})
 		o.says(t, 0, two, "lost sight of Consul")
 		o.says(t, minute, result())
 	})

@@ -9,11 +9,11 @@ import (
 	"golang.org/x/time/rate"
 
 	"consul-auditor/internal/catalog"
-	"consul-auditor/internal/catalogtest"
 	"consul-auditor/internal/finding"
-	"consul-auditor/internal/slacktest"
 	"consul-auditor/internal/store"
-	"consul-auditor/internal/testenv"
+	"consul-auditor/internal/testkit/catalogtest"
+	"consul-auditor/internal/testkit/slacktest"
+	"consul-auditor/internal/testkit/testenv"
 )
 
 var (

@@ -34,8 +34,8 @@ func (m *Memory) SaveAnnounced(_ context.Context, destination string, ledger []b
 // ledger is what one destination knows, and what it is owed. It is kept as JSON.
 type ledger struct {
 	Alerts map[string]*alert `json:"alerts"`
-	// Zones holds the best view that there has been of each zone, by DATACENTER/PARTITION.
-	Zones map[string]catalog.Visibility `json:"zones"`
+	// Sites holds the best view that there has been of each site, by DATACENTER/PARTITION.
+	Sites map[string]catalog.Visibility `json:"zones"`
 	// Quiet is the latest start of a finding that was not worth announcing. If one that is no younger becomes
 	// so, its hold starts then and not when it was first seen.
 	Quiet time.Time `json:"quiet,omitzero"`

@@ -11,6 +11,7 @@ import (
 
 	"consul-auditor/internal/catalog"
 	"consul-auditor/internal/finding"
+	"consul-auditor/internal/phrase"
 )
 
 // With these, the largest message is well within Slack's 50 blocks and 3,000 characters a section.
@@ -114,7 +115,7 @@ func title(e event, findings []finding.Finding) []string {
 		}
 	}
 	if others > 0 {
-		titles = append(titles, fmt.Sprintf(findingTitles[e], counted(others, "finding")))
+		titles = append(titles, fmt.Sprintf(findingTitles[e], phrase.Count(others, "finding")))
 	}
 	return slices.Compact(titles)
 }
@@ -204,7 +205,7 @@ func (c composer) footer() slack.Block {
 	if c.result.Consul != "" {
 		parts = append(parts, code(c.result.Consul, maxName))
 	}
-	parts = append(parts, fmt.Sprintf("In all: %s, %s", counted(c.result.Count(finding.Error), "error"), counted(c.result.Count(finding.Warning), "warning")))
+	parts = append(parts, fmt.Sprintf("In all: %s, %s", phrase.Count(c.result.Count(finding.Error), "error"), phrase.Count(c.result.Count(finding.Warning), "warning")))
 	if !c.result.Complete {
 		parts = append(parts, "not everything could be checked")
 	}

@@ -10,8 +10,8 @@ import (
 
 	"consul-auditor/internal/catalog"
 	"consul-auditor/internal/finding"
-	"consul-auditor/internal/slacktest"
-	"consul-auditor/internal/testenv"
+	"consul-auditor/internal/testkit/slacktest"
+	"consul-auditor/internal/testkit/testenv"
 )
 
 func asSent(t testenv.Fataler, m message) (sent slacktest.Message) {

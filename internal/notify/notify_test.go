@@ -16,9 +16,9 @@ import (
 	"time"
 
 	"consul-auditor/internal/finding"
-	"consul-auditor/internal/slacktest"
 	"consul-auditor/internal/store"
-	"consul-auditor/internal/testenv"
+	"consul-auditor/internal/testkit/slacktest"
+	"consul-auditor/internal/testkit/testenv"
 )
 
 func noSecrets(t *testing.T, text string) {

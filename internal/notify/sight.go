@@ -24,49 +24,49 @@ type sight struct {
 	alerts []finding.Finding
 	// readAny is false if nothing of Consul could be read.
 	readAny bool
-	// outOfScope holds the IDs of the alerts for zones that are no longer audited.
+	// outOfScope holds the IDs of the alerts for sites that are no longer audited.
 	outOfScope map[string]bool
 }
 
-func sightID(zone string) string { return ruleSightLost + ":" + zone }
+func sightID(site string) string { return ruleSightLost + ":" + site }
 
 func (l *ledger) assess(r *finding.Result) sight {
-	zones := r.Coverage.Catalog.Zones
+	sites := r.Coverage.Catalog.Sites
 	s := sight{
 		outOfScope: map[string]bool{},
-		readAny:    slices.ContainsFunc(zones, func(z catalog.Zone) bool { return z.Visibility != catalog.Unread }),
+		readAny:    slices.ContainsFunc(sites, func(z catalog.Site) bool { return z.Visibility != catalog.Unread }),
 	}
-	// An outage is one alert, whether or not the names of the zones can be learnt during it.
-	if !s.readAny && (l.Alerts[sightID("")] != nil || len(zones)+len(l.Zones) == 0) {
+	// An outage is one alert, whether or not the names of the sites can be learnt during it.
+	if !s.readAny && (l.Alerts[sightID("")] != nil || len(sites)+len(l.Sites) == 0) {
 		s.lose("", failures(r, nil), r)
 		return s
 	}
-	if len(zones) == 0 {
-		for name := range l.Zones {
+	if len(sites) == 0 {
+		for name := range l.Sites {
 			s.lose(name, failures(r, nil), r)
 		}
 		return s
 	}
 
 	best := map[string]catalog.Visibility{}
-	for _, z := range zones {
+	for _, z := range sites {
 		name := z.Datacenter + "/" + z.Partition
 		best[name] = z.Visibility
-		if before, known := l.Zones[name]; known {
+		if before, known := l.Sites[name]; known {
 			best[name] = min(before, z.Visibility)
 		}
 		if z.Visibility >= catalog.Partial || z.Visibility > best[name] {
 			s.lose(name, z.Why, r)
 		}
 	}
-	for name := range l.Zones {
+	for name := range l.Sites {
 		if _, still := best[name]; !still {
 			s.outOfScope[sightID(name)] = true
 		}
 	}
-	l.Zones = best
+	l.Sites = best
 
-	if why := failures(r, zones); why != "" && s.readAny {
+	if why := failures(r, sites); why != "" && s.readAny {
 		s.alerts = append(s.alerts, finding.Finding{
 			ID: ruleIncomplete, Rule: ruleIncomplete, Severity: finding.Error, Message: "The audit is incomplete. " + why,
 			Advice: "What could not be read is not checked.",
@@ -75,14 +75,14 @@ func (l *ledger) assess(r *finding.Result) sight {
 	return s
 }
 
-func (s *sight) lose(zone, why string, r *finding.Result) {
+func (s *sight) lose(site, why string, r *finding.Result) {
 	f := finding.Finding{
-		ID: sightID(zone), Rule: ruleSightLost, Severity: finding.Error, Message: "Lost sight of Consul. " + why,
+		ID: sightID(site), Rule: ruleSightLost, Severity: finding.Error, Message: "Lost sight of Consul. " + why,
 		Advice: "Nothing there is checked or resolved until it can be read again.",
 	}
-	f.Datacenter, f.Partition, _ = strings.Cut(zone, "/")
+	f.Datacenter, f.Partition, _ = strings.Cut(site, "/")
 	// A team that has waived a narrow view hears once that it narrowed, and is not reminded.
-	z := r.Coverage.Catalog.Zone(f.Scope)
+	z := r.Coverage.Catalog.Site(f.Scope)
 	for at := range r.Waived {
 		if waived := &r.Waived[at]; z != nil && z.Visibility < catalog.Partial && sameView(waived, &f) {
 			f.WaivedFor = cmp.Or(waived.WaivedFor, "waived")
@@ -118,12 +118,12 @@ func isAboutSight(f *finding.Finding) bool {
 	return f.Rule == ruleSightLost || f.Rule == ruleIncomplete
 }
 
-// failures says what could not be read, but for what follows from the state of the zones.
-func failures(r *finding.Result, zones []catalog.Zone) string {
+// failures says what could not be read, but for what follows from the state of the sites.
+func failures(r *finding.Result, sites []catalog.Site) string {
 	const named = 3
 	var reasons []string
 	for _, u := range r.Unchecked {
-		explained := slices.ContainsFunc(zones, func(z catalog.Zone) bool {
+		explained := slices.ContainsFunc(sites, func(z catalog.Site) bool {
 			return z.Visibility != catalog.Full && (z.Why != "" && strings.Contains(u.Why, z.Why) || u.Why == z.EntriesWhy)
 		})
 		if u.Failure && !u.Excused && !explained {

@@ -1,7 +1,6 @@
 package notify
 
 import (
-	"fmt"
 	"strconv"
 	"strings"
 	"unicode"
@@ -56,10 +55,3 @@ func plain(text string) *slack.TextBlockObject {
 }
 
 func section(text *slack.TextBlockObject) slack.Block { return slack.NewSectionBlock(text, nil, nil) }
-
-func counted(n int, noun string) string {
-	if n == 1 {
-		return "1 " + noun
-	}
-	return fmt.Sprintf("%d %ss", n, noun)
-}

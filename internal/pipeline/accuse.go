@@ -6,7 +6,6 @@ import (
 
 	"consul-auditor/internal/catalog"
 	"consul-auditor/internal/finding"
-	"consul-auditor/internal/scan"
 )
 
 // accusation is a finding at one severity or, with no ID, a service that seems absent and may be hidden.
@@ -17,7 +16,7 @@ type accusation struct {
 }
 
 // accuse lists what the result's new findings rest on, and reports whether there are any.
-func (p *pipeline) accuse(r *finding.Result) (accused scan.Accused, fresh bool) {
+func (p *pipeline) accuse(r *finding.Result) (accused catalog.Recheck, fresh bool) {
 	earlier := p.confirmed
 	p.confirmed = map[accusation]bool{}
 	isFresh := func(a accusation) bool {

@@ -18,9 +18,9 @@ import (
 )
 
 // shortfall says why what was read is not the whole catalog.
-func shortfall(zones []catalog.Zone) error {
+func shortfall(sites []catalog.Site) error {
 	var errs []error
-	for _, z := range zones {
+	for _, z := range sites {
 		if z.Visibility >= catalog.Filtered {
 			errs = append(errs, fmt.Errorf("%s: %s", z.Datacenter, z.Why))
 		}
@@ -36,13 +36,13 @@ func Init(ctx context.Context, o Options, w io.Writer) error {
 	}
 	snapshot, err := client.Snapshot(ctx, o.scope())
 	o.progress("")
-	if err != nil || len(snapshot.Services) == 0 && shortfall(snapshot.Coverage.Zones) != nil {
-		return errors.Join(err, shortfall(snapshot.Coverage.Zones))
+	if err != nil || len(snapshot.Services) == 0 && shortfall(snapshot.Coverage.Sites) != nil {
+		return errors.Join(err, shortfall(snapshot.Coverage.Sites))
 	}
 	if err := native.Describe(w, snapshot); err != nil {
 		return err
 	}
-	if err := shortfall(snapshot.Coverage.Zones); err != nil {
+	if err := shortfall(snapshot.Coverage.Sites); err != nil {
 		return fmt.Errorf("the spec is incomplete: %w", err)
 	}
 	return nil
@@ -62,7 +62,7 @@ func Watch(ctx context.Context, o Options, service string, show func(catalog.Cha
 	}
 	o.progress("")
 	first := view.Snapshot()
-	missing := shortfall(first.Coverage.Zones)
+	missing := shortfall(first.Coverage.Sites)
 	if missing != nil && len(first.Services) == 0 {
 		return missing
 	}
@@ -77,8 +77,8 @@ func Watch(ctx context.Context, o Options, service string, show func(catalog.Cha
 		case <-view.Changed():
 		case <-ctx.Done():
 		}
-		changes, zones := view.Changes()
-		if missing = shortfall(zones); missing != nil && !wasMissing {
+		changes, sites := view.Changes()
+		if missing = shortfall(sites); missing != nil && !wasMissing {
 			o.Log.Warn("not everything can be seen", "why", missing)
 		}
 		wasMissing = missing != nil

@@ -20,11 +20,11 @@ func (m *memory) noteOutage(snapshot *catalog.Snapshot) {
 	if slices.ContainsFunc(m.Changes, func(c catalog.Change) bool { return c.Why == whyUnread && c.Time.After(since) }) {
 		return
 	}
-	zones := snapshot.Coverage.Zones
-	if len(zones) == 0 {
-		zones = []catalog.Zone{{}} // Not even their names could be read.
+	sites := snapshot.Coverage.Sites
+	if len(sites) == 0 {
+		sites = []catalog.Site{{}} // Not even their names could be read.
 	}
-	for _, z := range zones {
+	for _, z := range sites {
 		m.record([]catalog.Change{catalog.NewGap(z.Scope(), since, now(), whyUnread)})
 	}
 }

@@ -6,9 +6,9 @@ import (
 
 	"consul-auditor/internal/audit"
 	"consul-auditor/internal/catalog"
-	"consul-auditor/internal/catalogtest"
 	"consul-auditor/internal/finding"
 	"consul-auditor/internal/store"
+	"consul-auditor/internal/testkit/catalogtest"
 )
 
 // watched is a memory that has followed some instances for ten minutes, until a time.

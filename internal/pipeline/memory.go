@@ -40,7 +40,7 @@ type memory struct {
 	fault error
 	key   []byte
 
-	// based lists the zones that have been compared with the stored catalog.
+	// based lists the sites that have been compared with the stored catalog.
 	based    []catalog.Scope
 	snapshot *catalog.Snapshot
 	unsaved  []catalog.Change
@@ -141,19 +141,19 @@ func (m *memory) close() {
 
 func (m *memory) held() bool { return m.store != nil && !m.dryRun && m.store.Held() }
 
-// unbased lists the zones that are read for the first time in this process, if there is a store to compare them with.
-func (m *memory) unbased(snapshot *catalog.Snapshot) (zones []catalog.Scope) {
-	for _, z := range snapshot.Coverage.Zones {
+// unbased lists the sites that are read for the first time in this process, if there is a store to compare them with.
+func (m *memory) unbased(snapshot *catalog.Snapshot) (sites []catalog.Scope) {
+	for _, z := range snapshot.Coverage.Sites {
 		scope := z.Scope()
 		if m.store != nil && z.Visibility != catalog.Unread && !slices.Contains(m.based, scope) {
-			zones = append(zones, scope)
+			sites = append(sites, scope)
 		}
 	}
-	return zones
+	return sites
 }
 
-// since gives how the zones differ from the stored catalog.
-func (m *memory) since(ctx context.Context, snapshot *catalog.Snapshot, masker *secret.Masker, zones []catalog.Scope) store.Delta {
+// since gives how the sites differ from the stored catalog.
+func (m *memory) since(ctx context.Context, snapshot *catalog.Snapshot, masker *secret.Masker, sites []catalog.Scope) store.Delta {
 	if m.store == nil {
 		return store.Delta{}
 	}
@@ -162,15 +162,15 @@ func (m *memory) since(ctx context.Context, snapshot *catalog.Snapshot, masker *
 		m.abandon(err)
 		return store.Delta{}
 	}
-	delta.Changes = slices.DeleteFunc(delta.Changes, func(c catalog.Change) bool { return !slices.Contains(zones, c.Zone()) })
-	delta.Zones = slices.DeleteFunc(delta.Zones, func(z catalog.Zone) bool {
-		return !slices.Contains(zones, z.Scope())
+	delta.Changes = slices.DeleteFunc(delta.Changes, func(c catalog.Change) bool { return !slices.Contains(sites, c.Site()) })
+	delta.Sites = slices.DeleteFunc(delta.Sites, func(z catalog.Site) bool {
+		return !slices.Contains(sites, z.Scope())
 	})
 	return delta
 }
 
-func outside(zones []catalog.Scope, changes []catalog.Change) []catalog.Change {
-	return slices.DeleteFunc(changes, func(c catalog.Change) bool { return slices.Contains(zones, c.Zone()) })
+func outside(sites []catalog.Scope, changes []catalog.Change) []catalog.Change {
+	return slices.DeleteFunc(changes, func(c catalog.Change) bool { return slices.Contains(sites, c.Site()) })
 }
 
 // add takes the latest snapshot and the masked changes that led to it.

@@ -12,10 +12,10 @@ import (
 	"consul-auditor/internal/catalog"
 	"consul-auditor/internal/config"
 	"consul-auditor/internal/finding"
+	"consul-auditor/internal/nomad"
 	"consul-auditor/internal/scan"
 	"consul-auditor/internal/secret"
 	"consul-auditor/internal/spec"
-	"consul-auditor/internal/spec/nomad"
 	"consul-auditor/internal/store"
 )
 
@@ -161,19 +161,19 @@ func sleep(ctx context.Context, d time.Duration) {
 	}
 }
 
-// absorb moves the view's changes into memory. The first time that a zone is read, its changes are
+// absorb moves the view's changes into memory. The first time that a site is read, its changes are
 // instead those since the stored catalog.
 func (p *pipeline) absorb(ctx context.Context) *catalog.Snapshot {
 	snapshot, changes := p.view.Drain()
 	if fresh := p.memory.unbased(snapshot); len(fresh) > 0 {
 		delta := p.memory.since(ctx, snapshot, p.masker, fresh)
 		if removed := removedServices(delta.Changes); len(removed) > 0 {
-			p.view.Confirm(ctx, scan.Accused{Services: removed})
+			p.view.Confirm(ctx, catalog.Recheck{Services: removed})
 			var more []catalog.Change
 			snapshot, more = p.view.Drain()
 			changes, delta = append(changes, more...), p.memory.since(ctx, snapshot, p.masker, fresh)
 		}
-		changes = append(outside(fresh, changes), catalog.Screen(delta.Zones, snapshot, delta.Changes)...)
+		changes = append(outside(fresh, changes), catalog.ReplaceBreaksWithGaps(delta.Sites, snapshot, delta.Changes)...)
 		p.memory.based = append(p.memory.based, fresh...)
 	}
 	changes = p.masker.Changes(changes)

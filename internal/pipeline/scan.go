@@ -84,7 +84,7 @@ func outlast(ctx context.Context, by time.Duration) (context.Context, context.Ca
 func (p *pipeline) reached() bool { return readable(p.memory.snapshot) }
 
 func readable(s *catalog.Snapshot) bool {
-	return slices.ContainsFunc(s.Coverage.Zones, func(z catalog.Zone) bool { return z.Visibility != catalog.Unread })
+	return slices.ContainsFunc(s.Coverage.Sites, func(z catalog.Site) bool { return z.Visibility != catalog.Unread })
 }
 
 // watch follows the catalog for a while or until ctx ends, and then reads it once more: a sweep may be half done.

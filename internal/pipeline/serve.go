@@ -82,15 +82,15 @@ func Serve(ctx context.Context, o Options, reloads Reloads) error {
 	if s.memory.fault != nil {
 		return s.memory.fault
 	}
-	site, err := s.listen()
+	listener, err := s.listen()
 	if err != nil {
 		return err
 	}
 	s.announcer = newAnnouncer(notifier, s.memory.ledgers(), s.metrics, o.Log)
-	o.Log.Info("serving", "listen", site.Addr(), "consul", s.client.Address(), "schedule", o.Config.Serve.Schedule)
+	o.Log.Info("serving", "listen", listener.Addr(), "consul", s.client.Address(), "schedule", o.Config.Serve.Schedule)
 
 	group, ctx := errgroup.WithContext(ctx)
-	group.Go(func() error { return site.Serve(ctx) })
+	group.Go(func() error { return listener.Serve(ctx) })
 	group.Go(func() error { s.announcer.run(ctx); return nil })
 	group.Go(func() error { return s.run(ctx) })
 	return group.Wait()

@@ -10,6 +10,7 @@ import (
 
 	"consul-auditor/internal/catalog"
 	"consul-auditor/internal/finding"
+	"consul-auditor/internal/phrase"
 )
 
 const (
@@ -64,7 +65,7 @@ func WriteFindingEvent(w io.Writer, format Format, f finding.Finding, o Options)
 	lasted := ""
 	if !f.ResolvedAt.IsZero() {
 		first = logLine(f.ResolvedAt.UTC().Format(logTime), "resolved", good)
-		lasted = "after " + age(f.ResolvedAt.Sub(f.FirstSeen)) + ", opened " + f.FirstSeen.UTC().Format(logTime)
+		lasted = "after " + phrase.Duration(f.ResolvedAt.Sub(f.FirstSeen)) + ", opened " + f.FirstSeen.UTC().Format(logTime)
 	}
 	context := "(" + joinSet(", ", namer{manyDatacenters: true}.place(f.Scope), f.Severity.String()) + ")"
 	b := o.block()

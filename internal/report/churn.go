@@ -9,6 +9,7 @@ import (
 
 	"consul-auditor/internal/catalog"
 	"consul-auditor/internal/finding"
+	"consul-auditor/internal/phrase"
 )
 
 const (
@@ -155,7 +156,7 @@ func (c *churn) timeline(changes []catalog.Change) {
 	at := func(slot int) string {
 		return c.From.Add(length / slots * time.Duration(slot)).Round(time.Second).UTC().Format(layout)
 	}
-	c.Step = age(length / slots)
+	c.Step = phrase.Duration(length / slots)
 	if length/slots < 2*time.Second {
 		c.Step = (length / slots).Round(time.Millisecond).String()
 	}
@@ -172,7 +173,7 @@ func (c *churn) timeline(changes []catalog.Change) {
 		if total == 0 {
 			continue
 		}
-		b := bar{Slot: slot, Title: at(slot) + " UTC: " + plural(total, "change")}
+		b := bar{Slot: slot, Title: at(slot) + " UTC: " + phrase.Count(total, "change")}
 		// However high the peak, a single change stays visible.
 		y, unit := float32(100), max(100/float32(c.Peak), 2/float32(total))
 		for layer, n := range counts[slot] {

@@ -7,6 +7,7 @@ import (
 	"unicode"
 
 	"consul-auditor/internal/catalog"
+	"consul-auditor/internal/phrase"
 )
 
 // limits say how much of a value is shown. Whatever they leave out is counted in its place.
@@ -69,7 +70,7 @@ func (lim limits) clip(text []rune, s style) line {
 	first, others := head(text, lim.chars)
 	l := line{{escape(string(first)), s}}
 	if others > 0 {
-		l = append(l, span{"…(" + number(others) + " more)", faint})
+		l = append(l, span{"…(" + phrase.Number(others) + " more)", faint})
 	}
 	return l
 }
@@ -171,9 +172,9 @@ func (lim limits) list(items []item) line {
 		}
 		switch {
 		case same > 1:
-			l, i = append(l, span{"…" + number(same) + " same", faint}), i+same
+			l, i = append(l, span{"…" + phrase.Number(same) + " same", faint}), i+same
 		case shown >= lim.items:
-			l, i = append(l, span{"…" + number(len(items)-i) + " more", faint}), len(items)
+			l, i = append(l, span{"…" + phrase.Number(len(items)-i) + " more", faint}), len(items)
 		default:
 			l, i = append(l, items[i].text...), i+1
 		}

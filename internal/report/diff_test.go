@@ -9,7 +9,7 @@ import (
 	"pgregory.net/rapid"
 
 	"consul-auditor/internal/catalog"
-	"consul-auditor/internal/testenv"
+	"consul-auditor/internal/testkit/testenv"
 )
 
 // bracketed shows the marks as «», and drops the quotes.

@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"consul-auditor/internal/finding"
+	"consul-auditor/internal/phrase"
 )
 
 // What the HTML report holds at most, so that a huge one still opens at once. It says what it leaves out.
@@ -51,8 +52,8 @@ var templates = sync.OnceValue(func() *template.Template {
 		"style":     func() template.CSS { return template.CSS(styleSheet) },
 		"script":    func() template.JS { return template.JS(script) },
 		"text":      Printable,
-		"number":    number,
-		"plural":    plural,
+		"number":    phrase.Number,
+		"plural":    phrase.Count,
 		"stamp":     stamp,
 		"iso":       func(t time.Time) string { return t.UTC().Format(time.RFC3339) },
 		"sentence":  sentence,
@@ -60,7 +61,7 @@ var templates = sync.OnceValue(func() *template.Template {
 		"clauses":   func(text string) []string { return strings.Split(strings.ReplaceAll(text, ", ", ",\n"), "\n") },
 		"marked":    line.html,
 		"slots":     func() int { return slots },
-		"instances": func(names excerpt[string]) string { return plural(len(names.Items)+names.Others, "instance") },
+		"instances": func(names excerpt[string]) string { return phrase.Count(len(names.Items)+names.Others, "instance") },
 	}).ParseFS(templateFiles, "page/*.html"))
 })
 

@@ -8,6 +8,7 @@ import (
 	"sync"
 
 	"consul-auditor/internal/finding"
+	"consul-auditor/internal/phrase"
 )
 
 const (
@@ -46,7 +47,7 @@ func writeMarkdown(w io.Writer, r *finding.Result, o Options) error {
 	for i := range listed {
 		section := m.finding(&listed[i])
 		if room -= len(section); room < 0 {
-			m.paragraph("### " + plural(len(listed)-i, "more finding") + " not shown")
+			m.paragraph("### " + phrase.Count(len(listed)-i, "more finding") + " not shown")
 			m.paragraph(inline(byRule(listed[i:])) + ". The JSON report has them all.")
 			break
 		}
@@ -73,7 +74,7 @@ func (m *markdown) list(title string, texts []string) {
 	for i, text := range texts {
 		entry := "- " + inline(text) + "\n"
 		if room -= len(entry); room < 0 {
-			m.WriteString("- and " + number(len(texts)-i) + " more, in the JSON report\n")
+			m.WriteString("- and " + phrase.Number(len(texts)-i) + " more, in the JSON report\n")
 			break
 		}
 		m.WriteString(entry)

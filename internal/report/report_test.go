@@ -11,7 +11,7 @@ import (
 
 	"consul-auditor/internal/catalog"
 	"consul-auditor/internal/finding"
-	"consul-auditor/internal/report/reporttest"
+	"consul-auditor/internal/testkit/reporttest"
 )
 
 func TestFormats(t *testing.T) {

@@ -17,8 +17,8 @@ import (
 	"pgregory.net/rapid"
 
 	"consul-auditor/internal/finding"
-	"consul-auditor/internal/report/reporttest"
-	"consul-auditor/internal/testenv"
+	"consul-auditor/internal/testkit/reporttest"
+	"consul-auditor/internal/testkit/testenv"
 )
 
 func untrustedText() *rapid.Generator[string] {

@@ -13,6 +13,7 @@ import (
 	"github.com/olekukonko/tablewriter/tw"
 
 	"consul-auditor/internal/finding"
+	"consul-auditor/internal/phrase"
 )
 
 const (
@@ -68,7 +69,7 @@ func writeTable(w io.Writer, r *finding.Result, o Options) error {
 	t.blank()
 	before := len(t.lines)
 	if cut > 0 {
-		t.aside(doubt, "Not shown", plural(cut, "more finding")+": "+byRule(listed[len(shown):])+". --verbose shows all.")
+		t.aside(doubt, "Not shown", phrase.Count(cut, "more finding")+": "+byRule(listed[len(shown):])+". --verbose shows all.")
 	}
 	if len(info) > 0 {
 		t.aside(note, "Info", digest(info)+". --verbose shows more.")
@@ -187,7 +188,7 @@ func (t terminal) instances(f *finding.Finding, width int) string {
 		}
 	}
 	_, total := instanceNames(f, 0)
-	return number(total) + " on " + enumerate(head(nodes, 3))
+	return phrase.Number(total) + " on " + enumerate(head(nodes, 3))
 }
 
 // aside writes a titled paragraph whose later lines are indented.
@@ -233,7 +234,7 @@ func (t terminal) list(tone style, title string, texts []string, usual int) {
 		t.aside(tone, title, text)
 	}
 	if others > 0 {
-		t.aside(tone, title, number(others)+" more. --verbose shows all.")
+		t.aside(tone, title, phrase.Number(others)+" more. --verbose shows all.")
 	}
 }
 

@@ -18,7 +18,8 @@ import (
 
 	"consul-auditor/internal/catalog"
 	"consul-auditor/internal/finding"
-	"consul-auditor/internal/report/reporttest"
+	"consul-auditor/internal/phrase"
+	"consul-auditor/internal/testkit/reporttest"
 )
 
 var (
@@ -140,7 +141,7 @@ func TestCutListsAreAnnounced(t *testing.T) {
 	mustSay(t, draw(t, Table, r, Options{}), "Not shown: 9,900 more findings", "5,000 errors, 5,000 warnings")
 
 	md := draw(t, Markdown, r, Options{})
-	mustSay(t, md, fmt.Sprintf("### %s more findings not shown", number(10_000-strings.Count(md, "### ERROR"))))
+	mustSay(t, md, fmt.Sprintf("### %s more findings not shown", phrase.Number(10_000-strings.Count(md, "### ERROR"))))
 	if len(md) > 65_536 {
 		t.Errorf("Markdown has %d bytes, more than a GitHub comment holds", len(md))
 	}

@@ -1,11 +1,12 @@
 package report
 
 import (
-	"fmt"
 	"strconv"
 	"strings"
 	"time"
 	"unicode/utf8"
+
+	"consul-auditor/internal/phrase"
 )
 
 // Printable makes untrusted text harmless in a terminal. Control characters (line breaks and tabs too),
@@ -35,38 +36,7 @@ func escape(s string) string {
 	return quoted[1 : len(quoted)-1]
 }
 
-// number groups the digits of a count.
-func number(n int) string {
-	if n < 1000 {
-		return strconv.Itoa(n)
-	}
-	return fmt.Sprintf("%s,%03d", number(n/1000), n%1000)
-}
-
-func plural(n int, noun string) string {
-	if n != 1 {
-		if stem, ok := strings.CutSuffix(noun, "y"); ok {
-			noun = stem + "ie"
-		}
-		noun += "s"
-	}
-	return number(n) + " " + noun
-}
-
 func stamp(t time.Time) string { return t.UTC().Format("2006-01-02 15:04:05 UTC") }
-
-// age gives a duration in its largest unit that still says enough.
-func age(d time.Duration) string {
-	switch {
-	case d < 2*time.Minute:
-		return fmt.Sprintf("%ds", max(0, d/time.Second))
-	case d < 2*time.Hour:
-		return fmt.Sprintf("%dm", d/time.Minute)
-	case d < 48*time.Hour:
-		return fmt.Sprintf("%dh", d/time.Hour)
-	}
-	return fmt.Sprintf("%dd", d/(24*time.Hour))
-}
 
 // head gives the first items of a list, and the number of the others.
 func head[T any](list []T, limit int) (first []T, others int) {
@@ -78,7 +48,7 @@ func head[T any](list []T, limit int) (first []T, others int) {
 func enumerate(names []string, others int) string {
 	text := strings.Join(names, ", ")
 	if others > 0 {
-		text += " and " + number(others) + " more"
+		text += " and " + phrase.Number(others) + " more"
 	}
 	return text
 }

@@ -8,6 +8,7 @@ import (
 
 	"consul-auditor/internal/catalog"
 	"consul-auditor/internal/finding"
+	"consul-auditor/internal/phrase"
 )
 
 // The sentences that every format shares. They hold untrusted text, which each format escapes in its own way.
@@ -20,13 +21,13 @@ func verdict(complete bool, errors, warnings, infos int) (string, style) {
 	var counts []string
 	tone := good
 	if warnings > 0 {
-		counts, tone = []string{plural(warnings, "warning")}, doubt
+		counts, tone = []string{phrase.Count(warnings, "warning")}, doubt
 	}
 	if errors > 0 {
-		counts, tone = slices.Insert(counts, 0, plural(errors, "error")), bad
+		counts, tone = slices.Insert(counts, 0, phrase.Count(errors, "error")), bad
 	}
 	if infos > 0 {
-		counts = append(counts, number(infos)+" info")
+		counts = append(counts, phrase.Number(infos)+" info")
 	}
 	text := strings.Join(counts, ", ")
 	switch {
@@ -58,7 +59,7 @@ func movement(r *finding.Result) string {
 		if n == 0 {
 			return ""
 		}
-		return number(n) + " " + what
+		return phrase.Number(n) + " " + what
 	}
 	return joinSet(", ", count(fresh, "new"), count(len(r.Resolved), "resolved"), count(len(r.Waived), "waived"))
 }
@@ -73,9 +74,9 @@ func origin(r *finding.Result) string {
 
 // extent says how much was read.
 func extent(s finding.Summary) string {
-	text := plural(s.Services, "service") + ", " + plural(s.Instances, "instance") + ", " + plural(s.Nodes, "node")
+	text := phrase.Count(s.Services, "service") + ", " + phrase.Count(s.Instances, "instance") + ", " + phrase.Count(s.Nodes, "node")
 	if s.ConfigEntries > 0 {
-		text += ", " + plural(s.ConfigEntries, "config entry")
+		text += ", " + phrase.Count(s.ConfigEntries, "config entry")
 	}
 	return text
 }
@@ -86,7 +87,7 @@ func staleness(r *finding.Result) string {
 	if r.ViewTime.IsZero() || lag < staleAfter && (r.Complete || lag < 5*time.Second) {
 		return ""
 	}
-	return "This view is " + age(lag) + " old: the catalog was last read at " + stamp(r.ViewTime) + "."
+	return "This view is " + phrase.Duration(lag) + " old: the catalog was last read at " + stamp(r.ViewTime) + "."
 }
 
 // blindSpots splits what was not checked into what failed and what was merely out of reach.
@@ -135,9 +136,9 @@ func (n namer) life(f *finding.Finding) string {
 	switch {
 	case f.FirstSeen.IsZero():
 	case f.Status == finding.Ongoing:
-		return "ongoing for " + age(n.now.Sub(f.FirstSeen))
+		return "ongoing for " + phrase.Duration(n.now.Sub(f.FirstSeen))
 	case f.Status == finding.Resolved && !f.ResolvedAt.IsZero():
-		return "resolved after " + age(f.ResolvedAt.Sub(f.FirstSeen))
+		return "resolved after " + phrase.Duration(f.ResolvedAt.Sub(f.FirstSeen))
 	}
 	return string(f.Status)
 }
@@ -224,7 +225,7 @@ func ruleOf(f *finding.Finding) string { return f.Rule }
 func byRule(findings []finding.Finding) string {
 	var parts []string
 	for _, t := range tallyBy(findings, ruleOf) {
-		parts = append(parts, number(t.Count)+" "+t.Name)
+		parts = append(parts, phrase.Number(t.Count)+" "+t.Name)
 	}
 	return strings.Join(parts, ", ")
 }
@@ -259,7 +260,7 @@ func (n namer) noisiest(ranking []finding.Noise, limit int) string {
 	first, others := head(ranking, limit)
 	var names []string
 	for _, s := range first {
-		names = append(names, n.placed(s.Service, s.Scope)+" ("+plural(s.Changes, "change")+")")
+		names = append(names, n.placed(s.Service, s.Scope)+" ("+phrase.Count(s.Changes, "change")+")")
 	}
 	return enumerate(names, others)
 }

@@ -7,12 +7,12 @@ import (
 	"fmt"
 	"io"
 	"strings"
-	"time"
 
 	"github.com/mitchellh/go-wordwrap"
 
 	"consul-auditor/internal/audit"
 	"consul-auditor/internal/finding"
+	"consul-auditor/internal/phrase"
 	"consul-auditor/internal/report"
 )
 
@@ -49,17 +49,14 @@ type entry struct {
 }
 
 func entryOf(rule audit.Rule) entry {
-	return entry{rule.ID, rule.Severity, summary(rule), rule.Explanation, rule.Threshold, brief(rule.Window)}
+	e := entry{ID: rule.ID, Severity: rule.Severity, Summary: summary(rule), Explanation: rule.Explanation, Threshold: rule.Threshold}
+	if rule.Window > 0 {
+		e.Window = phrase.Duration(rule.Window)
+	}
+	return e
 }
 
 func summary(rule audit.Rule) string { return strings.TrimSuffix(rule.Summary, ".") }
-
-func brief(d time.Duration) string {
-	if d == 0 {
-		return ""
-	}
-	return strings.NewReplacer("h0m0s", "h", "m0s", "m").Replace(d.String())
-}
 
 func facts(rule audit.Rule) string {
 	text := "Severity: " + rule.Severity.String() + "."
@@ -67,7 +64,7 @@ func facts(rule audit.Rule) string {
 		text += fmt.Sprintf(" Threshold: %d.", rule.Threshold)
 	}
 	if rule.Window > 0 {
-		text += " Window: " + brief(rule.Window) + "."
+		text += " Window: " + phrase.Duration(rule.Window) + "."
 	}
 	return text + " Needs " + needs[rule.Basis] + "."
 }

@@ -14,8 +14,9 @@ import (
 	"github.com/hashicorp/consul/api"
 
 	"consul-auditor/internal/catalog"
-	"consul-auditor/internal/consultest"
 	"consul-auditor/internal/scan"
+	"consul-auditor/internal/testkit/consultest"
+	"consul-auditor/internal/testkit/testenv"
 )
 
 const (
@@ -52,10 +53,10 @@ func TestACLs(t *testing.T) {
 	} {
 		view := newClient(t, scan.Config{Address: agent.Addr, Token: c.token}).NewView(scan.Scope{})
 		_ = view.Refresh(t.Context())
-		view.Confirm(t.Context(), scan.Accused{Services: []catalog.ServiceKey{service("db"), service("gone")}})
+		view.Confirm(t.Context(), catalog.Recheck{Services: []catalog.ServiceKey{service("db"), service("gone")}})
 		snapshot := view.Snapshot()
 		coverage := snapshot.Coverage
-		if len(coverage.Zones) == 0 || coverage.Zones[0].Visibility != c.want || strings.Contains(fmt.Sprint(coverage), unknown) {
+		if len(coverage.Sites) == 0 || coverage.Sites[0].Visibility != c.want || strings.Contains(fmt.Sprint(coverage), unknown) {
 			t.Errorf("%s: coverage is %+v, want visibility %d", name, coverage, c.want)
 		}
 		if snapshot.Services[service("db")] == nil && coverage.SeesService(service("db")) {
@@ -77,7 +78,7 @@ func TestACLs(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	equal(t, "an anonymous reader's visibility", read(t, scan.Config{Address: agent.Addr}, scan.Scope{}).Coverage.Zones[0].Visibility, catalog.Unverifiable)
+	equal(t, "an anonymous reader's visibility", read(t, scan.Config{Address: agent.Addr}, scan.Scope{}).Coverage.Sites[0].Visibility, catalog.Unverifiable)
 }
 
 func TestRotatedTokenFileChangesNothing(t *testing.T) {
@@ -152,14 +153,14 @@ func TestDatacenters(t *testing.T) {
 	far := consultest.Start(t, consultest.Options{Datacenter: "east", JoinWAN: near})
 	far.Register(t, "n1", &api.AgentService{Service: "web"})
 	config := scan.Config{Address: near.Addr}
-	eventually(t, "both datacenters are read", func() bool { return len(read(t, config, scan.Scope{Datacenters: []string{"*"}}).Services) == 3 })
+	testenv.Eventually(t, "both datacenters are read", func() bool { return len(read(t, config, scan.Scope{Datacenters: []string{"*"}}).Services) == 3 })
 
-	own := read(t, config, scan.Scope{}).Coverage.Zones
+	own := read(t, config, scan.Scope{}).Coverage.Sites
 	if len(own) != 1 || own[0].Datacenter != "west" {
 		t.Errorf("by default it read %+v", own)
 	}
-	zones := read(t, config, scan.Scope{Datacenters: []string{"east", "nowhere"}}).Coverage.Zones
-	equal(t, "visibility", []catalog.Visibility{zones[0].Visibility, zones[1].Visibility}, []catalog.Visibility{catalog.Full, catalog.Unread})
+	sites := read(t, config, scan.Scope{Datacenters: []string{"east", "nowhere"}}).Coverage.Sites
+	equal(t, "visibility", []catalog.Visibility{sites[0].Visibility, sites[1].Visibility}, []catalog.Visibility{catalog.Full, catalog.Unread})
 }
 
 func TestNoConsul(t *testing.T) {
@@ -222,7 +223,7 @@ func TestFailingReads(t *testing.T) {
 			proxy := consultest.NewProxy(t, agent.Addr)
 			proxy.Set(c.fault)
 			snapshot := read(t, scan.Config{Address: proxy.Addr}, scan.Scope{})
-			equal(t, "visibility", snapshot.Coverage.Zones[0].Visibility, c.want)
+			equal(t, "visibility", snapshot.Coverage.Sites[0].Visibility, c.want)
 			equal(t, "services", len(snapshot.Services), c.services)
 			equal(t, "writes", proxy.Writes.Load(), 0)
 		})

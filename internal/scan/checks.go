@@ -47,14 +47,15 @@ func (c *decoder) check(d *jx.Decoder) (node string, check ownedCheck, err error
 	return node, check, err
 }
 
-// readChecks reads a list of checks, such as health/state/any, in every namespace of the zone.
-func (z *zone) readChecks(ctx context.Context, c *decoder, path, filter string, consistent bool) (checksByNode, answer, error) {
+// readChecks reads a list of checks, such as health/state/any, in every namespace of the site.
+func (z *site) readChecks(ctx context.Context, c *decoder, path, filter string, mode consistency) (checksByNode, answer, error) {
 	all := checksByNode{}
 	var total answer
 	for _, namespace := range z.wildcardNamespaces() {
 		var part checksByNode
-		r := z.request(path, namespace, consistent)
-		if r.large = true; filter != "" {
+		r := z.request(path, namespace, mode)
+		r.large = true
+		if filter != "" {
 			r.query.Set("filter", filter)
 		}
 		a, err := z.client.get(ctx, r, func(body io.Reader) error {

@@ -6,12 +6,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"net"
 	"net/http"
 	"net/url"
-	"os"
 	"strings"
-	"sync"
 	"time"
 
 	"github.com/hashicorp/consul/api"
@@ -34,11 +33,14 @@ type Config struct {
 	OnRequest func(status int)
 	// OnProgress hears how far a full read has come.
 	OnProgress func(done, total int)
+	// Log may be nil.
+	Log *slog.Logger
 }
 
 // Client reads one Consul agent.
 type Client struct {
 	config Config
+	log    *slog.Logger
 	// typed serves the small reads. Catalog reads go over http, to be decoded as they arrive.
 	typed   *api.Client
 	http    *http.Client
@@ -85,6 +87,7 @@ func New(config Config) (*Client, error) {
 	}
 	c := &Client{
 		config: config, baseURL: base.String(), address: base.String(), token: token,
+		log:     cmp.Or(config.Log, slog.New(slog.DiscardHandler)),
 		readers: make(chan struct{}, maxReaders), namespace: settings.Namespace, partition: settings.Partition,
 	}
 	if socket != "" {
@@ -167,49 +170,4 @@ func (t unscoped) RoundTrip(r *http.Request) (*http.Response, error) {
 	}
 	r.URL.RawQuery = query.Encode()
 	return t.next.RoundTrip(r)
-}
-
-// tokenSource follows a token file as it rotates.
-type tokenSource struct {
-	path   string
-	mu     sync.Mutex
-	value  string
-	readAt time.Time
-}
-
-func newTokenSource(config Config, env *api.Config) (*tokenSource, error) {
-	t := &tokenSource{path: config.TokenFile, value: cmp.Or(config.Token, env.Token)}
-	if t.path == "" && config.Token == "" {
-		t.path = env.TokenFile
-	}
-	if err := t.read(); err != nil {
-		return nil, fmt.Errorf("read the Consul token: %w", err)
-	}
-	return t, nil
-}
-
-func (t *tokenSource) read() error {
-	if t.path == "" {
-		return nil
-	}
-	t.readAt = time.Now()
-	data, err := os.ReadFile(t.path)
-	t.value = cmp.Or(strings.Trim(string(data), "\ufeff \t\r\n"), t.value)
-	return err
-}
-
-func (t *tokenSource) get() string {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	if time.Since(t.readAt) > time.Second {
-		_ = t.read() // While the file is being replaced, the last token is the best there is.
-	}
-	return t.value
-}
-
-// rotated rereads the file, and reports whether it no longer holds the token that was refused.
-func (t *tokenSource) rotated(refused string) bool {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	return t.read() == nil && t.value != refused
 }

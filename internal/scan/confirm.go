@@ -2,34 +2,26 @@ package scan
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 
 	"consul-auditor/internal/catalog"
 )
 
-// Accused is what findings rest on. An empty part of a scope means every one that is read.
-type Accused struct {
-	Services []catalog.ServiceKey
-	// Nodes and Entries ask for the whole list of each to be read again.
-	Nodes, Entries bool
-}
-
-// Confirm reads again, consistently, what is accused: a snapshot is not atomic.
+// Confirm reads again, consistently, what a verdict rests on: a snapshot is not atomic.
 // What cannot be confirmed lowers the coverage.
-func (v *View) Confirm(ctx context.Context, accused Accused) {
+func (v *View) Confirm(ctx context.Context, recheck catalog.Recheck) {
 	v.mu.Lock()
-	zones := v.zones
+	sites := v.sites
 	v.mu.Unlock()
-	for _, z := range zones {
+	for _, z := range sites {
 		if v.visibility(z) == catalog.Unread {
 			continue
 		}
-		err := v.confirm(ctx, z, accused)
+		err := v.confirm(ctx, z, recheck)
 		switch {
-		case errors.Is(err, errDiscontinuity):
-			v.resync(ctx, z, true)
+		case isDiscontinuity(err):
+			v.resync(ctx, z, consistentRead, err.Error())
 		case err != nil:
 			v.mu.Lock()
 			if c := v.coverageOf(z); c.Visibility < catalog.Partial {
@@ -40,41 +32,41 @@ func (v *View) Confirm(ctx context.Context, accused Accused) {
 	}
 }
 
-func (v *View) confirm(ctx context.Context, z *zone, accused Accused) error {
-	keys, absent, size := v.resolve(z, accused.Services)
+func (v *View) confirm(ctx context.Context, z *site, recheck catalog.Recheck) error {
+	keys, absent, size := v.resolve(z, recheck.Services)
 	// Past this many, reading everything again is the lighter way.
 	if len(keys) > 100 && len(keys) > size/4 && v.visibility(z) <= catalog.Unverifiable {
-		v.resync(ctx, z, true)
-		keys, accused = keys[:removalSample], Accused{}
+		v.resync(ctx, z, consistentRead, "too many services are to be read again one by one")
+		keys, recheck = keys[:removalSample], catalog.Recheck{}
 	}
-	if absent || accused.Nodes || accused.Entries {
-		if err := v.learnCandour(ctx, z); err != nil {
+	if absent || recheck.Nodes || recheck.Entries {
+		if err := v.learnACLFiltering(ctx, z); err != nil {
 			return err
 		}
 	}
 	err := each(ctx, keys, func(ctx context.Context, key catalog.ServiceKey) error {
-		_, _, err := v.reread(ctx, z, key, true)
+		_, _, err := v.reread(ctx, z, key, consistentRead)
 		if unaddressable(err) {
 			return nil
 		}
 		return describe(fmt.Sprintf("read service %q again", key.Name), err)
 	})
-	if err == nil && accused.Nodes {
-		_, err = v.rereadNodes(ctx, z, z.request("catalog/nodes", "", true))
+	if err == nil && recheck.Nodes {
+		_, err = v.rereadNodes(ctx, z, z.request("catalog/nodes", "", consistentRead))
 		if err == nil {
-			_, err = v.rereadFailing(ctx, z, 0, true)
+			_, err = v.rereadFailing(ctx, z, 0, consistentRead)
 		}
 	}
-	if accused.Entries {
-		v.rereadEntries(ctx, z, true)
+	if recheck.Entries {
+		v.rereadEntries(ctx, z, consistentRead)
 	}
 	return err
 }
 
-// resolve lists the zone's services that the keys may mean, and says if any of them is absent.
-func (v *View) resolve(z *zone, asked []catalog.ServiceKey) (keys []catalog.ServiceKey, absent bool, size int) {
-	z.whole.RLock()
-	defer z.whole.RUnlock()
+// resolve lists the site's services that the keys may mean, and says if any of them is absent.
+func (v *View) resolve(z *site, asked []catalog.ServiceKey) (keys []catalog.ServiceKey, absent bool, size int) {
+	z.reading.RLock()
+	defer z.reading.RUnlock()
 	v.mu.Lock()
 	defer v.mu.Unlock()
 	for _, key := range asked {
@@ -93,28 +85,28 @@ func (v *View) resolve(z *zone, asked []catalog.ServiceKey) (keys []catalog.Serv
 	return slices.Compact(keys), absent, len(z.services)
 }
 
-func (v *View) learnCandour(ctx context.Context, z *zone) error {
-	z.whole.RLock()
-	defer z.whole.RUnlock()
+func (v *View) learnACLFiltering(ctx context.Context, z *site) error {
+	z.reading.RLock()
+	defer z.reading.RUnlock()
 	v.mu.Lock()
-	known := z.candour != unasked
+	known := z.aclFiltering != filteringUnknown
 	v.mu.Unlock()
 	if known {
 		return nil
 	}
-	candour, err := z.askCandour(ctx)
+	aclFiltering, err := z.askACLFiltering(ctx)
 	v.mu.Lock()
 	defer v.mu.Unlock()
-	z.candour = candour
-	if c := v.coverageOf(z); candour == reticent && c.Visibility == catalog.Full {
-		c.Visibility, c.Why = catalog.Unverifiable, z.whyReticent()
+	z.aclFiltering = aclFiltering
+	if c := v.coverageOf(z); aclFiltering == filteringSilent && c.Visibility == catalog.Full {
+		c.Visibility, c.Why = catalog.Unverifiable, z.whyUnverifiable()
 	}
 	return err
 }
 
 // rereadNodes brings the list of nodes up to date, with a request that may block.
-func (v *View) rereadNodes(ctx context.Context, z *zone, r request) (answer, error) {
-	c := &decoder{zone: z.scope}
+func (v *View) rereadNodes(ctx context.Context, z *site, r request) (answer, error) {
+	c := &decoder{site: z.scope}
 	v.mu.Lock()
 	indexBefore := z.nodesIndex
 	v.mu.Unlock()
@@ -139,17 +131,19 @@ func (v *View) rereadNodes(ctx context.Context, z *zone, r request) (answer, err
 	v.mu.Unlock()
 	shrunk := len(nodes)-len(unknown) < known
 	switch {
-	case a.index < r.after, r.after == 0 && a.index < indexBefore, a.filtered && visibility < catalog.Filtered,
+	case a.index < r.after, r.after == 0 && a.index < indexBefore:
+		return a, errIndexFell
+	case a.filtered && visibility < catalog.Filtered,
 		// Without a write, only ACLs can change the list.
 		a.index == listIndex && len(unknown) > 0, shrunk && visibility == catalog.Filtered:
-		return a, errDiscontinuity
+		return a, errACLsChanged
 	case a.index <= listIndex:
 		return a, nil
-	case shrunk && !r.consistent:
-		return v.rereadNodes(ctx, z, z.request("catalog/nodes", "", true))
+	case shrunk && r.mode != consistentRead:
+		return v.rereadNodes(ctx, z, z.request("catalog/nodes", "", consistentRead))
 	}
 	err = each(ctx, unknown, func(ctx context.Context, node *catalog.Node) error {
-		checks, _, err := z.readChecks(ctx, c, "health/node/"+escape(node.Name), "", false)
+		checks, _, err := z.readChecks(ctx, c, "health/node/"+escape(node.Name), "", defaultRead)
 		for _, list := range checks {
 			node.Checks = checksOf(list, "", "")
 		}

@@ -7,14 +7,14 @@ import (
 	"slices"
 	"sync"
 	"testing"
-	"time"
 
 	"github.com/google/go-cmp/cmp"
 	"github.com/hashicorp/consul/api"
 
 	"consul-auditor/internal/catalog"
-	"consul-auditor/internal/consultest"
 	"consul-auditor/internal/scan"
+	"consul-auditor/internal/testkit/consultest"
+	"consul-auditor/internal/testkit/testenv"
 )
 
 // backend is a Consul that the contract holds for: the real one, or the double of Enterprise.
@@ -75,15 +75,6 @@ func equal[T any](t testing.TB, what string, got, want T) {
 	}
 }
 
-func eventually(t testing.TB, what string, holds func() bool) {
-	t.Helper()
-	for deadline := time.Now().Add(time.Minute); !holds(); time.Sleep(20 * time.Millisecond) {
-		if time.Now().After(deadline) {
-			t.Fatalf("gave up waiting until %s", what)
-		}
-	}
-}
-
 // followed is a view that is being followed, and the changes that it has shown.
 type followed struct {
 	*scan.View
@@ -124,7 +115,7 @@ func (f *followed) events() (events []string) {
 // expect waits for the next events.
 func (f *followed) expect(t testing.TB, want ...string) {
 	t.Helper()
-	eventually(t, fmt.Sprint("there is ", want), func() bool { return len(f.events()) >= len(want) })
+	testenv.Eventually(t, fmt.Sprint("there is ", want), func() bool { return len(f.events()) >= len(want) })
 	equal(t, "events", f.events(), want)
 	f.seen = nil
 }
@@ -152,7 +143,7 @@ func TestContractSnapshot(t *testing.T) {
 		}}, "")
 		snapshot := read(t, scan.Config{Address: b.address}, scan.Scope{})
 
-		equal(t, "visibility", snapshot.Coverage.Zones[0].Visibility, catalog.Full)
+		equal(t, "visibility", snapshot.Coverage.Sites[0].Visibility, catalog.Full)
 		web := *snapshot.Services[service("web")][0]
 		if web.Create == 0 || web.Modify < web.Create {
 			t.Errorf("indexes are %+v", web.Indexes)
@@ -182,10 +173,10 @@ func TestContractOddNames(t *testing.T) {
 		if err := view.Refresh(t.Context()); err != nil {
 			t.Fatal(err)
 		}
-		view.Confirm(t.Context(), scan.Accused{Services: keys, Nodes: true, Entries: true})
+		view.Confirm(t.Context(), catalog.Recheck{Services: keys, Nodes: true, Entries: true})
 		snapshot, changes := view.Drain()
 		equal(t, "changes", changes, nil)
-		equal(t, "visibility", snapshot.Coverage.Zones[0].Visibility, catalog.Full)
+		equal(t, "visibility", snapshot.Coverage.Sites[0].Visibility, catalog.Full)
 		for _, key := range keys {
 			equal(t, "instances of "+key.Name, len(snapshot.Services[key]), 1)
 		}
@@ -221,7 +212,7 @@ func TestContractConfirmSeesWhatTheSnapshotMissed(t *testing.T) {
 		b.put("n2", api.AgentService{ID: "web-1", Service: "web"}, "")
 		b.remove("n1", "db-1")
 		b.put("n1", api.AgentService{ID: "db-1", Service: "db"}, "")
-		view.Confirm(t.Context(), scan.Accused{Services: []catalog.ServiceKey{{Name: "web"}, service("db")}})
+		view.Confirm(t.Context(), catalog.Recheck{Services: []catalog.ServiceKey{{Name: "web"}, service("db")}})
 		events := (&followed{View: view}).events()
 		slices.Sort(events)
 		equal(t, "events", events, []string{"recreated default/db-1", "registered default/web-1"})
@@ -236,7 +227,7 @@ func TestContractWildcardsAndUnknownScopes(t *testing.T) {
 			equal(t, "services under "+name, names(snapshot), []string{"default/default/consul"})
 		}
 		for _, scope := range []scan.Scope{{Namespaces: []string{"nowhere"}}, {Partitions: []string{"nowhere"}}} {
-			equal(t, "visibility of an unknown scope", read(t, config, scope).Coverage.Zones[0].Visibility, catalog.Unread)
+			equal(t, "visibility of an unknown scope", read(t, config, scope).Coverage.Sites[0].Visibility, catalog.Unread)
 		}
 	})
 }
@@ -259,7 +250,7 @@ func TestEnterpriseScopes(t *testing.T) {
 	equal(t, "one namespace", names(read(t, config, scan.Scope{Partitions: []string{"*"}, Namespaces: []string{"shop"}})), []string{"default/shop/web", "eu/shop/db"})
 
 	e.unlicensed = true
-	equal(t, "an unlicensed server has namespaces", read(t, config, scan.Scope{Partitions: []string{"*"}}).Coverage.Zones[0].Enterprise, false)
+	equal(t, "an unlicensed server has namespaces", read(t, config, scan.Scope{Partitions: []string{"*"}}).Coverage.Sites[0].Enterprise, false)
 }
 
 func TestEnterpriseFollowsMoreNamespacesThanConnections(t *testing.T) {
@@ -277,7 +268,7 @@ func TestEnterpriseFollowsMoreNamespacesThanConnections(t *testing.T) {
 	for n := range namespaces {
 		put(n, "new")
 	}
-	eventually(t, "each namespace shows its change", func() bool { return len(f.events()) == namespaces })
+	testenv.Eventually(t, "each namespace shows its change", func() bool { return len(f.events()) == namespaces })
 	f.seen = nil
 	put(namespaces)
 	f.expect(t, "registered team-60/web")

@@ -16,7 +16,7 @@ const maxShared = 50_000
 // decoder turns Consul's JSON into catalog values. Instances of a service mostly repeat each other,
 // so equal names, tags and meta are decoded once and shared. It is safe for concurrent use.
 type decoder struct {
-	zone  catalog.Scope
+	site  catalog.Scope
 	texts shared[string]
 	tags  shared[[]string]
 	meta  shared[map[string]string]
@@ -46,8 +46,8 @@ func (s *shared[T]) get(raw []byte, build func(raw string) (T, error)) (T, error
 
 var buffers = sync.Pool{New: func() any { return new(bytes.Buffer) }}
 
-// whole reads a body into memory first, which makes decoding quicker.
-func whole(decode func(*jx.Decoder) error) func(io.Reader) error {
+// buffered reads a body into memory first, which makes decoding quicker.
+func buffered(decode func(*jx.Decoder) error) func(io.Reader) error {
 	return func(body io.Reader) error {
 		buffer := buffers.Get().(*bytes.Buffer)
 		defer buffers.Put(buffer)
@@ -115,7 +115,7 @@ func (c *decoder) metaMap(d *jx.Decoder) (map[string]string, error) {
 }
 
 func (c *decoder) node(d *jx.Decoder) (*catalog.Node, error) {
-	n := &catalog.Node{NodeKey: catalog.NodeKey{Datacenter: c.zone.Datacenter, Partition: c.zone.Partition}}
+	n := &catalog.Node{NodeKey: catalog.NodeKey{Datacenter: c.site.Datacenter, Partition: c.site.Partition}}
 	return n, object(d, func(d *jx.Decoder, key []byte) (err error) {
 		switch string(key) {
 		case "Node":
@@ -139,7 +139,7 @@ func (c *decoder) node(d *jx.Decoder) (*catalog.Node, error) {
 
 // instance leaves Node for the caller.
 func (c *decoder) instance(d *jx.Decoder) (*catalog.Instance, error) {
-	i := &catalog.Instance{Scope: c.zone}
+	i := &catalog.Instance{Scope: c.site}
 	i.Namespace = catalog.Default
 	var rest uint64
 	err := object(d, func(d *jx.Decoder, key []byte) (err error) {

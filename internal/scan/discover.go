@@ -24,8 +24,8 @@ const (
 // Scope is what to read. "*" is all. By default it is the agent's datacenter and partition, and every namespace.
 type Scope struct{ Datacenters, Partitions, Namespaces []string }
 
-// discover turns a scope into zones. It fails only if the agent itself cannot be reached.
-func (c *Client) discover(ctx context.Context, scope Scope) ([]*zone, error) {
+// discover turns a scope into sites. It fails only if the agent itself cannot be reached.
+func (c *Client) discover(ctx context.Context, scope Scope) ([]*site, error) {
 	contact, cancel := context.WithTimeout(ctx, contactTimeout)
 	defer cancel()
 	known, err := ask(contact, c, api.QueryOptions{}, raw[[]string](c, "/v1/catalog/datacenters"))
@@ -43,11 +43,11 @@ func (c *Client) discover(ctx context.Context, scope Scope) ([]*zone, error) {
 	if slices.Contains(namespaces, all) {
 		namespaces = nil
 	}
-	var zones []*zone
+	var sites []*site
 	for _, datacenter := range datacenters {
-		zones = append(zones, c.zonesOf(ctx, datacenter, partitions, namespaces)...)
+		sites = append(sites, c.sitesOf(ctx, datacenter, partitions, namespaces)...)
 	}
-	return zones, nil
+	return sites, nil
 }
 
 // distinct sorts the names and drops repeats. With none, it gives the fallback, if there is one.
@@ -58,13 +58,13 @@ func distinct(names []string, fallback string) []string {
 	return slices.Compact(slices.Sorted(slices.Values(names)))
 }
 
-func (c *Client) zonesOf(ctx context.Context, datacenter string, partitions, namespaces []string) []*zone {
+func (c *Client) sitesOf(ctx context.Context, datacenter string, partitions, namespaces []string) []*site {
 	if slices.Contains(partitions, all) {
 		found, err := ask(ctx, c, api.QueryOptions{Datacenter: datacenter}, raw[[]api.Partition](c, "/v1/partitions"))
 		if err != nil && !lacksFeature(err) {
-			z := c.newZone(datacenter, catalog.Default, namespaces)
+			z := c.newSite(datacenter, catalog.Default, namespaces)
 			z.undiscovered = fmt.Errorf("list partitions: %w", err)
-			return []*zone{z}
+			return []*site{z}
 		}
 		partitions = nil
 		for _, p := range found {
@@ -76,17 +76,17 @@ func (c *Client) zonesOf(ctx context.Context, datacenter string, partitions, nam
 	if len(partitions) == 0 {
 		partitions = []string{""}
 	}
-	var zones []*zone
+	var sites []*site
 	for _, partition := range partitions {
-		zones = append(zones, c.newZone(datacenter, partition, namespaces))
+		sites = append(sites, c.newSite(datacenter, partition, namespaces))
 	}
-	return zones
+	return sites
 }
 
 func lacksFeature(err error) bool { return status(err) == http.StatusNotFound || says(err, unlicensed) }
 
-// survey finds out the zone's edition, its partition's name and its namespaces.
-func (z *zone) survey(ctx context.Context) error {
+// readEdition finds out the site's edition, its partition's name and its namespaces.
+func (z *site) readEdition(ctx context.Context) error {
 	if z.undiscovered != nil {
 		return z.undiscovered
 	}
@@ -112,15 +112,15 @@ func (z *zone) survey(ctx context.Context) error {
 	return nil
 }
 
-func (z *zone) learn(enterprise bool, partition string, namespaces []string) {
-	// Long polls read these two without z.whole. They change only before a zone is first followed.
+func (z *site) learn(enterprise bool, partition string, namespaces []string) {
+	// Long polls read these two without z.reading. They change only before a site is first followed.
 	if z.enterprise != enterprise || z.scope.Partition != partition {
 		z.enterprise, z.scope.Partition = enterprise, partition
 	}
 	z.namespaces = namespaces
 }
 
-func (z *zone) readNamespaces(ctx context.Context) (names []string, partition string, err error) {
+func (z *site) readNamespaces(ctx context.Context) (names []string, partition string, err error) {
 	found, err := ask(ctx, z.client, api.QueryOptions{Datacenter: z.scope.Datacenter, Partition: z.partition}, z.client.typed.Namespaces().List)
 	partition = z.scope.Partition
 	for _, namespace := range found {

@@ -10,16 +10,16 @@ import (
 
 // rereadFailing brings health up to date from the checks that are not passing. Those are few,
 // where the list of all checks is the dearest read there is. No answer may be older than index.
-func (v *View) rereadFailing(ctx context.Context, z *zone, index uint64, consistent bool) (bytes int, err error) {
+func (v *View) rereadFailing(ctx context.Context, z *site, index uint64, mode consistency) (bytes int, err error) {
 	failing := checksByNode{}
-	c := &decoder{zone: z.scope}
+	c := &decoder{site: z.scope}
 	for _, state := range []catalog.Health{catalog.Warning, catalog.Critical} {
-		checks, a, err := z.readChecks(ctx, c, "health/state/"+string(state), "", consistent)
+		checks, a, err := z.readChecks(ctx, c, "health/state/"+string(state), "", mode)
 		if err != nil {
 			return bytes, describe("read failing checks", err)
 		}
 		if a.index < index {
-			return bytes, errDiscontinuity
+			return bytes, errIndexFell
 		}
 		bytes += a.bytes
 		for node, list := range checks {

@@ -10,24 +10,24 @@ import (
 )
 
 const (
-	heatHalfLife = time.Minute
-	// lukewarm is the heat of one change two minutes ago. Below it a service leaves the hot set.
-	lukewarm = 0.25
+	rateHalfLife = time.Minute
+	// minHotRate is the change rate of one change two minutes ago. Below it a service leaves the hot set.
+	minHotRate = 0.25
 	// A service takes another's place only if it is hotter by this much, so that places do not go round and round.
 	evictionMargin = 1.5
 )
 
-// heat counts a service's changes, older ones for less.
-type heat struct {
+// change rate counts a service's changes, older ones for less.
+type changeRate struct {
 	value float64
 	since time.Time
 }
 
-func (h heat) at(now time.Time) float64 {
+func (h changeRate) at(now time.Time) float64 {
 	if h.value == 0 {
 		return 0
 	}
-	return h.value * math.Exp2(-now.Sub(h.since).Seconds()/heatHalfLife.Seconds())
+	return h.value * math.Exp2(-now.Sub(h.since).Seconds()/rateHalfLife.Seconds())
 }
 
 // hotSet holds the services that have a long poll of their own. Churn repeats, so this counts it write by write.
@@ -39,27 +39,27 @@ type hotSet struct {
 }
 
 type hotMember struct {
-	heat heat
-	stop context.CancelFunc
+	changeRate changeRate
+	stop       context.CancelFunc
 }
 
 func newHotSet(size int) *hotSet {
 	return &hotSet{connections: make(chan struct{}, size), members: map[catalog.ServiceKey]*hotMember{}}
 }
 
-// admit notes a service's heat. If that wins it a place, it returns the context in which to follow it.
-func (s *hotSet) admit(ctx context.Context, key catalog.ServiceKey, h heat) (context.Context, *hotMember) {
+// admit notes a service's change rate. If that wins it a place, it returns the context in which to follow it.
+func (s *hotSet) admit(ctx context.Context, key catalog.ServiceKey, h changeRate) (context.Context, *hotMember) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if member := s.members[key]; member != nil {
-		member.heat = h
+		member.changeRate = h
 		return nil, nil
 	}
 	if len(s.members) == cap(s.connections) {
 		var coolest catalog.ServiceKey
 		lowest := math.Inf(1)
 		for other, member := range s.members {
-			if value := member.heat.at(h.since); value < lowest {
+			if value := member.changeRate.at(h.since); value < lowest {
 				coolest, lowest = other, value
 			}
 		}
@@ -70,7 +70,7 @@ func (s *hotSet) admit(ctx context.Context, key catalog.ServiceKey, h heat) (con
 		delete(s.members, coolest)
 	}
 	ctx, stop := context.WithCancel(ctx)
-	s.members[key] = &hotMember{heat: h, stop: stop}
+	s.members[key] = &hotMember{changeRate: h, stop: stop}
 	return ctx, s.members[key]
 }
 
@@ -83,12 +83,12 @@ func (s *hotSet) leave(key catalog.ServiceKey, member *hotMember) {
 	}
 }
 
-// warm counts a change to a service, which may bring it into the hot set.
-func (f *follower) warm(key catalog.ServiceKey) {
+// countChange counts a change to a service, which may bring it into the hot set.
+func (f *follower) countChange(key catalog.ServiceKey) {
 	f.mu.Lock()
-	state, now := f.zone.service(key), time.Now()
-	state.heat = heat{state.heat.at(now) + 1, now}
-	h := state.heat
+	state, now := f.site.service(key), time.Now()
+	state.changeRate = changeRate{state.changeRate.at(now) + 1, now}
+	h := state.changeRate
 	f.mu.Unlock()
 	if ctx, member := f.hot.admit(f.lifetime, key, h); member != nil {
 		f.group.Go(func() error {
@@ -108,13 +108,13 @@ func (f *follower) warm(key catalog.ServiceKey) {
 func (f *follower) followHot(ctx context.Context, key catalog.ServiceKey) {
 	for {
 		f.mu.Lock()
-		state := f.zone.service(key)
-		known, cooled := state.index, state.heat.at(time.Now()) < lukewarm
+		state := f.site.service(key)
+		known, cooled := state.index, state.changeRate.at(time.Now()) < minHotRate
 		f.mu.Unlock()
 		if cooled {
 			return
 		}
-		r := f.zone.probe(key)
+		r := f.site.probe(key)
 		r.after, r.wait = known, longPollWait
 		a, err := f.client.get(ctx, r, ignoreBody)
 		if err != nil {
@@ -122,12 +122,12 @@ func (f *follower) followHot(ctx context.Context, key catalog.ServiceKey) {
 		}
 		bytes, changed := 0, false
 		if a.index > known {
-			if bytes, changed, err = f.reread(ctx, f.zone, key, false); err != nil {
+			if bytes, changed, err = f.reread(ctx, f.site, key, defaultRead); err != nil {
 				return
 			}
 		}
 		if changed {
-			f.warm(key)
+			f.countChange(key)
 		}
 		// A long poll is worked out twice: when it is sent, and when it is woken.
 		if f.hotReads.spend(ctx, costOf(3, bytes)) != nil {

@@ -14,7 +14,7 @@ const (
 	sampleNodes = 2 * maxReaders
 	// A request costs Consul as much as about this many instances do when they are read by service.
 	instancesPerRequest = 6
-	// maxFailedNodes may fail before the whole zone counts as unread.
+	// maxFailedNodes may fail before the whole site counts as unread.
 	maxFailedNodes = 3
 )
 
@@ -48,7 +48,7 @@ func (r *fullRead) readInstances(ctx context.Context, startChecks func()) error 
 func (r *fullRead) byNode(ctx context.Context, nodes []*catalog.Node) error {
 	return each(ctx, nodes, func(ctx context.Context, node *catalog.Node) error {
 		for _, namespace := range r.wildcardNamespaces() {
-			instances, a, err := r.readNode(ctx, r.decoder, node.Name, namespace, r.consistent)
+			instances, a, err := r.readNode(ctx, r.decoder, node.Name, namespace, r.mode)
 			if err := r.collect(instances, a, describe(fmt.Sprintf("read node %q", node.Name), err)); err != nil {
 				return err
 			}
@@ -83,7 +83,7 @@ func (r *fullRead) byServiceIfCheaper(ctx context.Context, instances int) (done 
 	}
 	var keys []catalog.ServiceKey
 	for _, namespace := range r.namespaces {
-		names, a, err := r.readServiceNames(ctx, r.request("catalog/services", namespace, r.consistent))
+		names, a, err := r.readServiceNames(ctx, r.request("catalog/services", namespace, r.mode))
 		if err != nil {
 			return false, describe("list services", err)
 		}
@@ -99,7 +99,7 @@ func (r *fullRead) byServiceIfCheaper(ctx context.Context, instances int) (done 
 	sampled := r.instances
 	r.instances, r.nodeChecks = nil, make(map[string][]catalog.Check, len(r.nodes))
 	err = each(ctx, slices.Compact(keys), func(ctx context.Context, key catalog.ServiceKey) error {
-		read, err := r.readService(ctx, r.decoder, r.serviceRequest(key, r.consistent))
+		read, err := r.readService(ctx, r.decoder, r.serviceRequest(key, r.mode))
 		if unaddressable(err) {
 			return errUnaddressable
 		}
@@ -115,7 +115,7 @@ func (r *fullRead) byServiceIfCheaper(ctx context.Context, instances int) (done 
 		return false, nil
 	}
 	if err == nil && slices.ContainsFunc(r.nodes, func(n *catalog.Node) bool { _, known := r.nodeChecks[n.Name]; return !known }) {
-		r.checks, _, err = r.readChecks(ctx, r.decoder, "health/state/any", `ServiceID == ""`, r.consistent)
+		r.checks, _, err = r.readChecks(ctx, r.decoder, "health/state/any", `ServiceID == ""`, r.mode)
 		err = describe("read the nodes' checks", err)
 	}
 	return true, err

@@ -4,6 +4,8 @@ import (
 	"context"
 	"time"
 
+	"consul-auditor/internal/wait"
+
 	"golang.org/x/time/rate"
 )
 
@@ -35,21 +37,9 @@ func (b budget) spend(ctx context.Context, cost time.Duration) error {
 	if debt < shortestRest {
 		debt = 0
 	}
-	return pause(ctx, debt)
+	return wait.Sleep(ctx, debt)
 }
 
 func costOf(requests, bytes int) time.Duration {
 	return time.Duration(requests)*requestCost + time.Duration(bytes)*byteCost
-}
-
-func pause(ctx context.Context, d time.Duration) error {
-	if d <= 0 {
-		return ctx.Err()
-	}
-	select {
-	case <-time.After(d):
-		return nil
-	case <-ctx.Done():
-		return ctx.Err()
-	}
 }

@@ -32,16 +32,16 @@ func each[T any](ctx context.Context, items []T, do func(context.Context, T) err
 	return group.Wait()
 }
 
-// fullRead is one read of a whole zone.
+// fullRead is one read of a whole site.
 type fullRead struct {
-	*zone
-	decoder    *decoder
-	consistent bool
-	nodes      []*catalog.Node
-	nodeList   answer
-	servers    []*catalog.Instance
-	checks     checksByNode
-	entries    entriesRead
+	*site
+	decoder  *decoder
+	mode     consistency
+	nodes    []*catalog.Node
+	nodeList answer
+	servers  []*catalog.Instance
+	checks   checksByNode
+	entries  entriesRead
 
 	mu        sync.Mutex
 	instances []*catalog.Instance
@@ -52,62 +52,62 @@ type fullRead struct {
 	done       int
 }
 
-// read gives a snapshot of this zone alone. The caller holds z.whole.
-func (z *zone) read(ctx context.Context, consistent bool) (*catalog.Snapshot, zoneFacts, error) {
-	if err := z.survey(ctx); err != nil {
-		return nil, zoneFacts{}, err
+// read gives a snapshot of this site alone. The caller holds z.reading.
+func (z *site) read(ctx context.Context, mode consistency) (*catalog.Snapshot, siteFacts, error) {
+	if err := z.readEdition(ctx); err != nil {
+		return nil, siteFacts{}, err
 	}
-	r := &fullRead{zone: z, decoder: &decoder{zone: z.scope}, consistent: consistent}
+	r := &fullRead{site: z, decoder: &decoder{site: z.scope}, mode: mode}
 	started := time.Now()
 	index, err := r.readIndexes(ctx)
 	if err != nil {
-		return nil, zoneFacts{}, err
+		return nil, siteFacts{}, err
 	}
 	group, groupCtx := errgroup.WithContext(ctx)
 	// The dearest read starts as soon as it is known to be needed.
 	startChecks := sync.OnceFunc(func() {
 		group.Go(func() (err error) {
-			r.checks, _, err = z.readChecks(groupCtx, r.decoder, "health/state/any", "", consistent)
+			r.checks, _, err = z.readChecks(groupCtx, r.decoder, "health/state/any", "", mode)
 			return describe("read checks", err)
 		})
 	})
 	group.Go(func() error {
-		r.entries = z.readEntries(groupCtx, consistent)
+		r.entries = z.readEntries(groupCtx, mode)
 		return nil
 	})
 	group.Go(func() (err error) {
-		if r.nodes, r.nodeList, err = z.readNodes(groupCtx, r.decoder, z.request("catalog/nodes", "", consistent)); err != nil {
+		if r.nodes, r.nodeList, err = z.readNodes(groupCtx, r.decoder, z.request("catalog/nodes", "", mode)); err != nil {
 			return describe("list nodes", err)
 		}
 		return r.readInstances(groupCtx, startChecks)
 	})
 	if err := group.Wait(); err != nil {
-		return nil, zoneFacts{}, err
+		return nil, siteFacts{}, err
 	}
-	if r.blind() && !consistent {
-		return z.read(ctx, true) // A server that has just started may answer with nothing.
+	if r.lacksConsulItself() && mode != consistentRead {
+		return z.read(ctx, consistentRead) // A server that has just started may answer with nothing.
 	}
-	facts := zoneFacts{nodesIndex: r.nodeList.index}
+	facts := siteFacts{nodesIndex: r.nodeList.index}
 	// Servers before 1.9 name no default policy.
 	mayDeny := r.nodeList.defaultPolicy == "deny" || r.nodeList.defaultPolicy == "" && z.client.token.get() != ""
-	if mayDeny || r.filtered || r.blind() {
-		if facts.candour, err = z.askCandour(ctx); err != nil {
+	if mayDeny || r.filtered || r.lacksConsulItself() {
+		if facts.aclFiltering, err = z.askACLFiltering(ctx); err != nil {
 			return nil, facts, err
 		}
 	}
-	aclsOff := facts.candour == candid && z.client.token.get() == ""
-	if r.blind() && !r.filtered && (aclsOff || r.nodeList.defaultPolicy == "allow" && facts.candour == candid) {
+	aclsOff := facts.aclFiltering == filteringReported && z.client.token.get() == ""
+	if r.lacksConsulItself() && !r.filtered && (aclsOff || r.nodeList.defaultPolicy == "allow" && facts.aclFiltering == filteringReported) {
 		return nil, facts, errors.New("the answer lacks Consul's own servers, so it is not the catalog")
 	}
 	snapshot := r.assemble(started)
-	snapshot.Coverage.Zones = []catalog.Zone{r.coverage(index, facts.candour)}
+	snapshot.Coverage.Sites = []catalog.Site{r.coverage(index, facts.aclFiltering)}
 	return snapshot, facts, nil
 }
 
-// zoneFacts is what a full read learns that later reads build on.
-type zoneFacts struct {
-	candour    candour
-	nodesIndex uint64
+// siteFacts is what a full read learns that later reads build on.
+type siteFacts struct {
+	aclFiltering aclFiltering
+	nodesIndex   uint64
 }
 
 func describe(doing string, err error) error {
@@ -121,15 +121,15 @@ func describe(doing string, err error) error {
 func (r *fullRead) readIndexes(ctx context.Context) (index uint64, err error) {
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() (err error) {
-		index, err = r.catalogIndex(ctx, r.namespaces[0], r.consistent)
+		index, err = r.catalogIndex(ctx, r.namespaces[0], r.mode)
 		return err
 	})
 	group.Go(func() (err error) {
-		r.floor, err = r.checksIndex(ctx, r.consistent)
+		r.floor, err = r.checksIndex(ctx, r.mode)
 		return err
 	})
 	group.Go(func() error {
-		read, err := r.readService(ctx, r.decoder, r.serviceRequest(r.key(catalog.Default, "consul"), r.consistent))
+		read, err := r.readService(ctx, r.decoder, r.serviceRequest(r.key(catalog.Default, "consul"), r.mode))
 		for at, i := range read.instances {
 			if i.IsConsulServer() {
 				server := *i
@@ -145,8 +145,8 @@ func (r *fullRead) readIndexes(ctx context.Context) (index uint64, err error) {
 	return index, describe("read the catalog", err)
 }
 
-// blind reports a view that lacks what every catalog holds.
-func (r *fullRead) blind() bool {
+// lacksConsulItself reports a view that lacks what every catalog holds.
+func (r *fullRead) lacksConsulItself() bool {
 	holdsServers := r.scope.Partition == catalog.Default && (len(r.asked) == 0 || slices.Contains(r.asked, catalog.Default))
 	if holdsServers {
 		return len(r.servers) == 0 || len(r.nodes) == 0
@@ -177,9 +177,10 @@ func (r *fullRead) assemble(at time.Time) *catalog.Snapshot {
 	return snapshot
 }
 
-func (r *fullRead) coverage(index uint64, candour candour) catalog.Zone {
-	z := r.zone.coverage()
-	z.Index, z.EntryKinds, z.EntriesWhy = index, r.entries.kinds, r.entries.why
+func (r *fullRead) coverage(index uint64, aclFiltering aclFiltering) catalog.Site {
+	z := r.site.coverage()
+	z.Index = index
+	r.entries.describe(&z)
 	for _, server := range r.servers {
 		z.Servers = append(z.Servers, server.ID)
 	}
@@ -189,17 +190,19 @@ func (r *fullRead) coverage(index uint64, candour candour) catalog.Zone {
 		z.Visibility, z.Why = catalog.Partial, r.failures[0].Error()
 	case r.filtered:
 		z.Visibility, z.Why = catalog.Filtered, "ACLs hide part of the catalog from this token"
-	case r.blind():
+	case r.lacksConsulItself():
 		z.Visibility, z.Why = catalog.Filtered, "ACLs hide the catalog: not even Consul's own service shows"
-	case candour == reticent:
-		z.Visibility, z.Why = catalog.Unverifiable, r.whyReticent()
+	case aclFiltering == filteringSilent && r.client.token.isLost():
+		z.Visibility, z.Why = catalog.Filtered, "ACLs are on, and the token file is empty"
+	case aclFiltering == filteringSilent:
+		z.Visibility, z.Why = catalog.Unverifiable, r.whyUnverifiable()
 	}
-	if r.blind() && candour != candid {
+	if r.lacksConsulItself() && aclFiltering != filteringReported {
 		z.EntryKinds, z.EntriesWhy = nil, z.Why
 	}
 	return z
 }
 
-func (z *zone) coverage() catalog.Zone {
-	return catalog.Zone{Datacenter: z.scope.Datacenter, Partition: z.scope.Partition, Enterprise: z.enterprise, Namespaces: z.asked}
+func (z *site) coverage() catalog.Site {
+	return catalog.Site{Datacenter: z.scope.Datacenter, Partition: z.scope.Partition, Enterprise: z.enterprise, Namespaces: z.asked}
 }

@@ -28,15 +28,23 @@ const (
 	maxErrorMessage = 300
 )
 
+// consistency is one of Consul's consistency modes.
+type consistency int
+
+const (
+	defaultRead consistency = iota
+	consistentRead
+)
+
 // request is one GET of the catalog.
 type request struct {
 	// path follows /v1/, and is already escaped.
 	path  string
 	query url.Values
 	// after makes it a blocking query, which returns when the index has passed this one.
-	after      uint64
-	wait       time.Duration
-	consistent bool
+	after uint64
+	wait  time.Duration
+	mode  consistency
 	// large marks an answer that grows with the whole catalog.
 	large bool
 }
@@ -59,7 +67,7 @@ func (c *Client) get(ctx context.Context, r request, decode func(io.Reader) erro
 	if r.after > 0 {
 		query += fmt.Sprintf("&index=%d&wait=%s", r.after, r.wait)
 	}
-	if r.consistent {
+	if r.mode == consistentRead {
 		query += "&consistent"
 	}
 	target := c.baseURL + "/v1/" + r.path + "?" + strings.TrimPrefix(query, "&")

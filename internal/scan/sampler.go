@@ -12,6 +12,7 @@ import (
 	"github.com/hashicorp/consul/api"
 
 	"consul-auditor/internal/catalog"
+	"consul-auditor/internal/wait"
 )
 
 const (
@@ -58,14 +59,14 @@ func (s *Sampler) Run(ctx context.Context) {
 		}
 		agents.Go(func() {
 			for failures := 0; ; {
-				wait, err := samplePeriod, s.sample(ctx, at, failures)
+				rest, err := samplePeriod, s.sample(ctx, at, failures)
 				if failures++; err == nil {
 					failures = 0
 				}
 				if status(err) == http.StatusForbidden {
-					wait = 15 * time.Minute // The agent logs each refusal.
+					rest = 15 * time.Minute // The agent logs each refusal.
 				}
-				if pause(ctx, wait) != nil {
+				if wait.Sleep(ctx, rest) != nil {
 					return
 				}
 			}

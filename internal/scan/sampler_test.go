@@ -9,8 +9,9 @@ import (
 
 	"github.com/hashicorp/consul/api"
 
-	"consul-auditor/internal/consultest"
 	"consul-auditor/internal/scan"
+	"consul-auditor/internal/testkit/consultest"
+	"consul-auditor/internal/testkit/testenv"
 )
 
 func TestSamplerCountsEachIntervalOnceAndSitsOutABadOne(t *testing.T) {
@@ -37,13 +38,13 @@ func TestSamplerCountsEachIntervalOnceAndSitsOutABadOne(t *testing.T) {
 			return len(sampled.Intervals) >= n
 		}
 	}
-	eventually(t, "an interval is sampled", intervals(1))
+	testenv.Eventually(t, "an interval is sampled", intervals(1))
 	for range 3 {
 		if err := agent.API.Agent().ServiceRegister(&api.AgentServiceRegistration{Name: "web"}); err != nil {
 			t.Fatal(err)
 		}
 	}
-	eventually(t, "three more are", intervals(4))
+	testenv.Eventually(t, "three more are", intervals(4))
 	total := 0
 	for _, interval := range sampler.Agents()[0].Intervals {
 		total += interval.Registrations

@@ -9,10 +9,23 @@ import (
 	"time"
 
 	"consul-auditor/internal/catalog"
+	"consul-auditor/internal/configentry"
 )
 
-// errDiscontinuity means that an answer does not follow from the view, so the zone must be read afresh.
-var errDiscontinuity = errors.New("the catalog is not as it was left")
+// discontinuity says why an answer does not follow from the view, so that the site must be read afresh.
+type discontinuity string
+
+func (d discontinuity) Error() string { return string(d) }
+
+const (
+	errACLsChanged = discontinuity("ACLs changed what the token can see")
+	errIndexFell   = discontinuity("an index went backwards")
+)
+
+func isDiscontinuity(err error) bool {
+	_, ok := errors.AsType[discontinuity](err)
+	return ok
+}
 
 // serviceState is kept per name in lower case, since a lookup returns every spelling.
 type serviceState struct {
@@ -22,12 +35,12 @@ type serviceState struct {
 	// The rest is guarded by View.mu.
 	spellings []string
 	// index is that of the last read by name.
-	index uint64
-	heat  heat
+	index      uint64
+	changeRate changeRate
 }
 
 // service needs View.mu.
-func (z *zone) service(key catalog.ServiceKey) *serviceState {
+func (z *site) service(key catalog.ServiceKey) *serviceState {
 	key = folded(key)
 	if z.services[key] == nil {
 		z.services[key] = &serviceState{}
@@ -36,18 +49,18 @@ func (z *zone) service(key catalog.ServiceKey) *serviceState {
 }
 
 // reread brings one service up to date. It reports the bytes read, and whether an instance had changed.
-func (v *View) reread(ctx context.Context, z *zone, key catalog.ServiceKey, consistent bool) (bytes int, changed bool, err error) {
-	z.whole.RLock()
-	defer z.whole.RUnlock()
+func (v *View) reread(ctx context.Context, z *site, key catalog.ServiceKey, mode consistency) (bytes int, changed bool, err error) {
+	z.reading.RLock()
+	defer z.reading.RUnlock()
 	v.mu.Lock()
 	state := z.service(key)
 	v.mu.Unlock()
 	state.reading.Lock()
 	defer state.reading.Unlock()
 
-	read, err := z.readService(ctx, &decoder{zone: z.scope}, z.serviceRequest(key, consistent))
-	if err == nil && len(read.instances) == 0 && !consistent {
-		read, err = z.readService(ctx, &decoder{zone: z.scope}, z.serviceRequest(key, true))
+	read, err := z.readService(ctx, &decoder{site: z.scope}, z.serviceRequest(key, mode))
+	if err == nil && len(read.instances) == 0 && mode != consistentRead {
+		read, err = z.readService(ctx, &decoder{site: z.scope}, z.serviceRequest(key, consistentRead))
 	}
 	if err != nil {
 		return 0, false, err
@@ -58,10 +71,10 @@ func (v *View) reread(ctx context.Context, z *zone, key catalog.ServiceKey, cons
 	return read.bytes, changed, err
 }
 
-func (v *View) applyService(z *zone, asked catalog.ServiceKey, state *serviceState, read serviceRead) (changed bool, err error) {
+func (v *View) applyService(z *site, asked catalog.ServiceKey, state *serviceState, read serviceRead) (changed bool, err error) {
 	coverage := v.coverageOf(z)
 	if read.filtered && coverage.Visibility < catalog.Filtered {
-		return false, errDiscontinuity
+		return false, errACLsChanged
 	}
 	fresh := catalog.NewSnapshot(time.Now())
 	fresh.Add(read.instances...)
@@ -79,11 +92,12 @@ func (v *View) applyService(z *zone, asked catalog.ServiceKey, state *serviceSta
 	for _, name := range spellings {
 		key := z.key(asked.Namespace, name)
 		changes = append(changes, catalog.DiffService(v.state.Services[key], fresh.Services[key], v.state, v.state)...)
-		fresh.Coverage.Verified[key], fresh.Coverage.RemovalIndex[key] = !read.filtered && z.candour == candid, read.index
+		fresh.Coverage.Verified[key], fresh.Coverage.RemovalIndex[key] = !read.filtered && z.aclFiltering == filteringReported, read.index
 	}
-	fresh.Coverage.Zones = []catalog.Zone{*coverage}
-	if screened := catalog.Screen(fresh.Coverage.Zones, fresh, changes); len(screened) > 0 && screened[0].Type == catalog.Gap {
-		return false, errDiscontinuity
+	fresh.Coverage.Sites = []catalog.Site{*coverage}
+	checked := catalog.ReplaceBreaksWithGaps(fresh.Coverage.Sites, fresh, changes)
+	if len(checked) > 0 && checked[0].Type == catalog.Gap {
+		return false, discontinuity(checked[0].Why)
 	}
 
 	state.index, state.spellings = read.index, nil
@@ -143,7 +157,7 @@ func (v *View) forgetOldName(i *catalog.Instance) {
 }
 
 // applyNode takes a node, with its checks, from the answer for a service.
-func (v *View) applyNode(z *zone, node *catalog.Node) {
+func (v *View) applyNode(z *site, node *catalog.Node) {
 	old := v.state.Nodes[node.NodeKey]
 	switch {
 	case old == nil && node.Modify <= z.nodesIndex, old != nil && node.Modify < old.Modify:
@@ -155,7 +169,7 @@ func (v *View) applyNode(z *zone, node *catalog.Node) {
 }
 
 // applyNodes takes the list of all nodes, of which new ones have their checks.
-func (v *View) applyNodes(z *zone, nodes []*catalog.Node, index uint64) {
+func (v *View) applyNodes(z *site, nodes []*catalog.Node, index uint64) {
 	v.mu.Lock()
 	defer v.mu.Unlock()
 	v.state.Time, z.nodesIndex = time.Now(), index
@@ -200,28 +214,28 @@ func (v *View) removeNodes(gone map[catalog.NodeKey]*catalog.Node, index uint64)
 	}
 }
 
-// rereadEntries brings a zone's config entries up to date.
-func (v *View) rereadEntries(ctx context.Context, z *zone, consistent bool) entriesRead {
-	z.whole.RLock()
-	defer z.whole.RUnlock()
+// rereadEntries brings a site's config entries up to date.
+func (v *View) rereadEntries(ctx context.Context, z *site, mode consistency) entriesRead {
+	z.reading.RLock()
+	defer z.reading.RUnlock()
 	z.entriesMu.Lock()
 	defer z.entriesMu.Unlock()
-	read := z.readEntries(ctx, consistent)
+	read := z.readEntries(ctx, mode)
 	if ctx.Err() != nil {
 		return read
 	}
 	v.mu.Lock()
 	defer v.mu.Unlock()
 	coverage := v.coverageOf(z)
-	if coverage.Visibility == catalog.Filtered && z.candour != candid {
+	if coverage.Visibility == catalog.Filtered && z.aclFiltering != filteringReported {
 		return read
 	}
 	before, after := catalog.NewSnapshot(time.Time{}), catalog.NewSnapshot(time.Now())
 	move(v.state.Entries, before.Entries, func(k catalog.EntryKey) bool { return z.holds(k.Scope) })
 	maps.Copy(v.state.Entries, read.entries)
 	earlier := *coverage
-	coverage.EntryKinds, coverage.EntriesWhy = read.kinds, read.why
-	after.Entries, after.Coverage.Zones = read.entries, []catalog.Zone{*coverage}
-	v.record(catalog.Screen([]catalog.Zone{earlier}, after, catalog.Diff(before, after))...)
+	read.describe(coverage)
+	after.Entries, after.Coverage.Sites = read.entries, []catalog.Site{*coverage}
+	v.record(catalog.ReplaceBreaksWithGaps([]catalog.Site{earlier}, after, catalog.Diff(before, after, configentry.Compare))...)
 	return read
 }

@@ -8,14 +8,19 @@ import (
 	"time"
 
 	"consul-auditor/internal/catalog"
+	"consul-auditor/internal/configentry"
+	"consul-auditor/internal/wait"
 )
 
 // View is the catalog as far as it is known, and the changes seen since they were last drained.
 // Refresh and Follow must not run at the same time; everything else may.
+//
+// Locks are taken in this order: site.reading; then serviceState.reading or site.entriesMu; then View.mu.
+// hotSet.mu is never held together with another.
 type View struct {
 	client  *Client
 	scope   Scope
-	zones   []*zone
+	sites   []*site
 	changed chan struct{}
 
 	mu      sync.Mutex
@@ -37,36 +42,36 @@ func (c *Client) Snapshot(ctx context.Context, scope Scope) (*catalog.Snapshot, 
 	return v.Snapshot(), err
 }
 
-// Refresh reads everything. It fails only if the agent cannot be reached, and every zone is then unread.
+// Refresh reads everything. It fails only if the agent cannot be reached, and every site is then unread.
 func (v *View) Refresh(ctx context.Context) error {
 	found, err := v.client.discover(ctx, v.scope)
 	if err != nil {
 		v.mu.Lock()
 		v.state.Coverage.Unreachable = err.Error()
 		v.mu.Unlock()
-		for _, z := range v.zones {
-			v.lose(ctx, z, err)
+		for _, z := range v.sites {
+			v.markUnread(ctx, z, err)
 		}
 		return err
 	}
 	for at, fresh := range found {
-		same := func(z *zone) bool {
+		same := func(z *site) bool {
 			return z.scope.Datacenter == fresh.scope.Datacenter && z.partition == fresh.partition
 		}
-		if known := slices.IndexFunc(v.zones, same); known >= 0 && v.zones[known].undiscovered == nil && fresh.undiscovered == nil {
-			found[at] = v.zones[known]
+		if known := slices.IndexFunc(v.sites, same); known >= 0 && v.sites[known].undiscovered == nil && fresh.undiscovered == nil {
+			found[at] = v.sites[known]
 		}
 	}
 	v.mu.Lock()
-	for _, z := range v.zones {
+	for _, z := range v.sites {
 		if !slices.Contains(found, z) {
 			v.drop(z)
 		}
 	}
-	v.zones, v.state.Coverage.Unreachable = found, ""
+	v.sites, v.state.Coverage.Unreachable = found, ""
 	v.mu.Unlock()
-	_ = each(ctx, found, func(ctx context.Context, z *zone) error {
-		v.resync(ctx, z, false)
+	_ = each(ctx, found, func(ctx context.Context, z *site) error {
+		v.resync(ctx, z, defaultRead, "an audit begins or ends")
 		return nil
 	})
 	return nil
@@ -89,20 +94,19 @@ func (v *View) Drain() (*catalog.Snapshot, []catalog.Change) {
 }
 
 // Changes is Drain for a caller that has no use for the catalog itself.
-func (v *View) Changes() ([]catalog.Change, []catalog.Zone) {
+func (v *View) Changes() ([]catalog.Change, []catalog.Site) {
 	v.mu.Lock()
 	defer v.mu.Unlock()
 	changes := v.changes
 	v.changes = nil
-	return changes, slices.Clone(v.state.Coverage.Zones)
+	return changes, slices.Clone(v.state.Coverage.Sites)
 }
 
 // Changed fires when the view has moved, its health and coverage included.
 func (v *View) Changed() <-chan struct{} { return v.changed }
 
 func (v *View) snapshot() *catalog.Snapshot {
-	readable := func(z catalog.Zone) bool { return z.Visibility != catalog.Unread }
-	if v.following && slices.ContainsFunc(v.state.Coverage.Zones, readable) {
+	if v.following && v.state.Coverage.ReadAny() {
 		v.state.Time = time.Now()
 	}
 	return v.state.Clone()
@@ -111,28 +115,21 @@ func (v *View) snapshot() *catalog.Snapshot {
 // record needs v.mu, as do drop and coverageOf.
 func (v *View) record(changes ...catalog.Change) {
 	v.changes = append(v.changes, changes...)
-	signal(v.changed)
+	wait.Signal(v.changed)
 }
 
-func signal(c chan<- struct{}) {
-	select {
-	case c <- struct{}{}:
-	default:
-	}
-}
-
-// drop takes a zone out of the view, and returns what it held.
-func (v *View) drop(z *zone) *catalog.Snapshot {
+// drop takes a site out of the view, and returns what it held.
+func (v *View) drop(z *site) *catalog.Snapshot {
 	held := catalog.NewSnapshot(v.state.Time)
 	move(v.state.Nodes, held.Nodes, func(k catalog.NodeKey) bool {
 		return z.holds(k.Scope())
 	})
-	inZone := func(k catalog.ServiceKey) bool { return z.holds(k.Scope) }
-	move(v.state.Services, held.Services, inZone)
-	move(v.state.Coverage.Verified, held.Coverage.Verified, inZone)
-	move(v.state.Coverage.RemovalIndex, held.Coverage.RemovalIndex, inZone)
+	inSite := func(k catalog.ServiceKey) bool { return z.holds(k.Scope) }
+	move(v.state.Services, held.Services, inSite)
+	move(v.state.Coverage.Verified, held.Coverage.Verified, inSite)
+	move(v.state.Coverage.RemovalIndex, held.Coverage.RemovalIndex, inSite)
 	move(v.state.Entries, held.Entries, func(k catalog.EntryKey) bool { return z.holds(k.Scope) })
-	v.state.Coverage.Zones = slices.DeleteFunc(v.state.Coverage.Zones, func(c catalog.Zone) bool { return c.Holds(z.scope) })
+	v.state.Coverage.Sites = slices.DeleteFunc(v.state.Coverage.Sites, func(c catalog.Site) bool { return c.Holds(z.scope) })
 	return held
 }
 
@@ -145,23 +142,23 @@ func move[K comparable, V any](from, to map[K]V, moves func(K) bool) {
 	}
 }
 
-func (v *View) coverageOf(z *zone) *catalog.Zone {
-	if c := v.state.Coverage.Zone(z.scope); c != nil {
+func (v *View) coverageOf(z *site) *catalog.Site {
+	if c := v.state.Coverage.Site(z.scope); c != nil {
 		return c
 	}
-	v.state.Coverage.Zones = append(v.state.Coverage.Zones, z.coverage())
-	slices.SortFunc(v.state.Coverage.Zones, func(a, b catalog.Zone) int { return a.Scope().Compare(b.Scope()) })
-	return v.state.Coverage.Zone(z.scope)
+	v.state.Coverage.Sites = append(v.state.Coverage.Sites, z.coverage())
+	slices.SortFunc(v.state.Coverage.Sites, func(a, b catalog.Site) int { return a.Scope().Compare(b.Scope()) })
+	return v.state.Coverage.Site(z.scope)
 }
 
-func (v *View) visibility(z *zone) catalog.Visibility {
+func (v *View) visibility(z *site) catalog.Visibility {
 	v.mu.Lock()
 	defer v.mu.Unlock()
 	return v.coverageOf(z).Visibility
 }
 
-// lose marks a zone unread. Being told to stop is no loss of what is already known.
-func (v *View) lose(ctx context.Context, z *zone, cause error) {
+// markUnread marks a site unread. Being told to stop is no loss of what is already known.
+func (v *View) markUnread(ctx context.Context, z *site, cause error) {
 	v.mu.Lock()
 	defer v.mu.Unlock()
 	if ctx.Err() != nil && z.everRead {
@@ -179,7 +176,7 @@ func (v *View) lose(ctx context.Context, z *zone, cause error) {
 const removalSample = 20
 
 // sampleRemovals asks for the indexes of some services of which a fresh read lacks an instance.
-func (v *View) sampleRemovals(ctx context.Context, z *zone, fresh *catalog.Snapshot) error {
+func (v *View) sampleRemovals(ctx context.Context, z *site, fresh *catalog.Snapshot) error {
 	var keys []catalog.ServiceKey
 	v.mu.Lock()
 	for key, held := range v.state.Services {
@@ -191,7 +188,7 @@ func (v *View) sampleRemovals(ctx context.Context, z *zone, fresh *catalog.Snaps
 	v.mu.Unlock()
 	for _, key := range keys {
 		r := z.probe(key)
-		r.consistent = true
+		r.mode = consistentRead
 		if a, err := v.client.get(ctx, r, ignoreBody); err == nil {
 			fresh.Coverage.RemovalIndex[key] = a.index
 		} else if !unaddressable(err) {
@@ -201,17 +198,18 @@ func (v *View) sampleRemovals(ctx context.Context, z *zone, fresh *catalog.Snaps
 	return nil
 }
 
-// resync reads a zone in full, and records how it differs from what was known.
-func (v *View) resync(ctx context.Context, z *zone, consistent bool) {
-	z.whole.Lock()
-	defer z.whole.Unlock()
+// resync reads a site in full, and records how it differs from what was known.
+func (v *View) resync(ctx context.Context, z *site, mode consistency, why string) {
+	v.client.log.Debug("reading a site in full", "datacenter", z.scope.Datacenter, "partition", z.scope.Partition, "why", why)
+	z.reading.Lock()
+	defer z.reading.Unlock()
 	namespaces := z.namespaces
-	fresh, facts, err := z.read(ctx, consistent)
+	fresh, facts, err := z.read(ctx, mode)
 	if err == nil {
 		err = v.sampleRemovals(ctx, z, fresh)
 	}
 	if err != nil {
-		v.lose(ctx, z, err)
+		v.markUnread(ctx, z, err)
 		return
 	}
 	v.mu.Lock()
@@ -219,7 +217,7 @@ func (v *View) resync(ctx context.Context, z *zone, consistent bool) {
 	earlier := *v.coverageOf(z)
 	held := v.drop(z)
 	if z.everRead {
-		changes := catalog.Diff(held, fresh)
+		changes := catalog.Diff(held, fresh, configentry.Compare)
 		if earlier.Visibility == catalog.Unread {
 			v.record(catalog.NewGap(z.scope, z.lostAt, fresh.Time, "Consul could not be read: "+earlier.Why))
 			earlier = z.lastGood
@@ -230,13 +228,13 @@ func (v *View) resync(ctx context.Context, z *zone, consistent bool) {
 		if !slices.Equal(namespaces, z.namespaces) {
 			earlier.Index = 0 // It said nothing of the writes in a new namespace.
 		}
-		v.record(catalog.Screen([]catalog.Zone{earlier}, fresh, changes)...)
+		v.record(catalog.ReplaceBreaksWithGaps([]catalog.Site{earlier}, fresh, changes)...)
 	}
 	maps.Copy(v.state.Nodes, fresh.Nodes)
 	maps.Copy(v.state.Services, fresh.Services)
 	maps.Copy(v.state.Entries, fresh.Entries)
-	*v.coverageOf(z), v.state.Time = fresh.Coverage.Zones[0], fresh.Time
-	z.everRead, z.zoneFacts, z.services = true, facts, map[catalog.ServiceKey]*serviceState{}
+	*v.coverageOf(z), v.state.Time = fresh.Coverage.Sites[0], fresh.Time
+	z.everRead, z.siteFacts, z.services = true, facts, map[catalog.ServiceKey]*serviceState{}
 	for key := range fresh.Services {
 		state := z.service(key)
 		state.spellings = append(state.spellings, key.Name)

@@ -11,8 +11,9 @@ import (
 	"github.com/hashicorp/consul/api"
 
 	"consul-auditor/internal/catalog"
-	"consul-auditor/internal/consultest"
 	"consul-auditor/internal/scan"
+	"consul-auditor/internal/testkit/consultest"
+	"consul-auditor/internal/testkit/testenv"
 )
 
 func seeded(t *testing.T, shape consultest.Shape) (*consultest.Agent, *consultest.Proxy) {
@@ -51,7 +52,7 @@ func TestEveryServiceChangesWithinTheConnectionBudget(t *testing.T) {
 			s.Port = round + 1
 			agent.Register(t, node, s)
 		}
-		eventually(t, "every change is seen", func() bool { return len(f.events()) == (round+1)*shape.Instances })
+		testenv.Eventually(t, "every change is seen", func() bool { return len(f.events()) == (round+1)*shape.Instances })
 	}
 	if peak := proxy.PeakConnections.Load(); peak > 32 {
 		t.Errorf("%d connections were open at once", peak)
@@ -68,7 +69,7 @@ func TestHealthIsFollowedWithoutSweeping(t *testing.T) {
 	node, s := shape.Instance(7)
 	for _, status := range []catalog.Health{catalog.Critical, catalog.Warning, catalog.Passing} {
 		agent.Register(t, node, nil, consultest.Check(node, s, string(status)))
-		eventually(t, "it is "+string(status), func() bool { return f.Snapshot().Services[service(s.Service)][0].Health() == status })
+		testenv.Eventually(t, "it is "+string(status), func() bool { return f.Snapshot().Services[service(s.Service)][0].Health() == status })
 	}
 	equal(t, "events", f.events(), nil)
 	if requests := proxy.Requests.Load() - before; requests >= int64(shape.Services) {
@@ -87,7 +88,7 @@ func TestRenamesNodesAndEntriesAreFollowed(t *testing.T) {
 	f.expect(t, "deregistered default/a", "registered default/a")
 	agent.Deregister(t, "n2", "")
 	f.expect(t, "deregistered default/b")
-	eventually(t, "the node is gone", func() bool { return len(f.Snapshot().Nodes) == 2 })
+	testenv.Eventually(t, "the node is gone", func() bool { return len(f.Snapshot().Nodes) == 2 })
 
 	for _, step := range [][2]string{{"http", "registered default/service-defaults"}, {"grpc", `changed default/service-defaults Protocol="grpc"`}} {
 		if _, _, err := agent.API.ConfigEntries().Set(&api.ServiceConfigEntry{Kind: api.ServiceDefaults, Name: "web", Protocol: step[0]}, nil); err != nil {
@@ -107,7 +108,7 @@ func TestRestoreIsAGapAndNoRemovals(t *testing.T) {
 	}
 	f := follow(t, scan.Config{Address: agent.Addr})
 	agent.Restore(t, saved)
-	eventually(t, "the view is the restored one", func() bool { return len(f.Snapshot().Services) == 2 })
+	testenv.Eventually(t, "the view is the restored one", func() bool { return len(f.Snapshot().Services) == 2 })
 	if events := slices.Compact(f.events()); !slices.Equal(events, []string{"gap /"}) {
 		t.Errorf("events are %q", events)
 	}
@@ -158,10 +159,10 @@ func TestModel(t *testing.T) {
 			truth := read(t, scan.Config{Address: agent.Addr}, scan.Scope{})
 			var diff string
 			defer func() { t.Log(diff) }()
-			eventually(t, "the view equals a fresh read", func() bool {
+			testenv.Eventually(t, "the view equals a fresh read", func() bool {
 				view := f.Snapshot()
 				diff = cmp.Diff(truth.Services, view.Services) + cmp.Diff(truth.Nodes, view.Nodes)
-				return diff == "" && view.Coverage.Zones[0].Visibility == catalog.Full
+				return diff == "" && view.Coverage.Sites[0].Visibility == catalog.Full
 			})
 			if len(f.events()) < 50 {
 				t.Errorf("only %d events were seen", len(f.events()))

@@ -8,13 +8,15 @@ import (
 	"sync"
 
 	"consul-auditor/internal/catalog"
+	"consul-auditor/internal/configentry"
+	"consul-auditor/internal/tree"
 )
 
 // Entry masks the credentials in a config entry, in a copy. Two masked entries differ where the raw ones do.
 func (m *Masker) Entry(e *catalog.Entry) *catalog.Entry {
 	masked := *e
 	// A body that does not parse keeps only what did.
-	body, _ := catalog.ParseTree(e.Body)
+	body, _ := tree.ParseJSON(e.Body)
 	m.maskTree(e.Name, "", body, false)
 	masked.Body = body.JSON()
 	return &masked
@@ -32,7 +34,7 @@ func (m *Masker) EntryValue(owner, path string, v catalog.Value) catalog.Value {
 // valueKeys hold the value in an object that names a header, parameter or claim in another field.
 var valueKeys = []string{"value", "exact", "prefix", "suffix", "contains", "regex", "exactmatch", "stringmatch", "inlinestring", "inlinebytes"}
 
-func isValueKey(key string) bool { return slices.Contains(valueKeys, catalog.FoldKey(key)) }
+func isValueKey(key string) bool { return slices.Contains(valueKeys, configentry.FoldKey(key)) }
 
 // namedValue splits a path such as Header[Authorization].Exact.
 var namedValue = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`\[([^\[\]]+)\]\.(\w+)$`) })
@@ -51,25 +53,25 @@ func isCredentialName(name string) bool {
 }
 
 // maskTree masks in place. Where hidden is true, everything is a credential.
-func (m *Masker) maskTree(owner, path string, t *catalog.Tree, hidden bool) {
+func (m *Masker) maskTree(owner, path string, t *tree.Node, hidden bool) {
 	switch t.Kind {
-	case catalog.TextTree:
+	case tree.Text:
 		t.Text = m.entryText(owner, path, t.Text, hidden)
-	case catalog.NumberTree, catalog.BoolTree:
-		if m.Marked(owner, path) || hidden && t.Kind == catalog.NumberTree {
-			t.Kind, t.Text = catalog.TextTree, m.cover(t.Text)
+	case tree.Number, tree.Bool:
+		if m.Marked(owner, path) || hidden && t.Kind == tree.Number {
+			t.Kind, t.Text = tree.Text, m.cover(t.Text)
 		}
-	case catalog.ListTree:
+	case tree.List:
 		for _, item := range t.Items {
 			m.maskTree(owner, path, item, hidden)
 		}
-	case catalog.ObjectTree:
+	case tree.Object:
 		named := isCredentialName(t.Get("name").String()) || isCredentialName(t.Get("key").String())
 		for _, field := range t.Items {
-			m.maskTree(owner, catalog.JoinPath(path, field.Key), field,
+			m.maskTree(owner, configentry.JoinPath(path, field.Key), field,
 				hidden || isCredentialName(field.Key) && !isCookieLocation(path) || named && isValueKey(field.Key))
 		}
-	case catalog.NullTree:
+	case tree.Null:
 	}
 }
 
@@ -84,7 +86,7 @@ func (m *Masker) entryText(owner, path, s string, hidden bool) string {
 	}
 	// Envoy's configuration is JSON inside a string.
 	if start := strings.TrimSpace(s); !m.Marked(owner, path) && !m.known[s] && start != "" && (start[0] == '{' || start[0] == '[') {
-		if inner, err := catalog.ParseTree([]byte(s)); err == nil {
+		if inner, err := tree.ParseJSON([]byte(s)); err == nil {
 			raw := inner.JSON()
 			m.maskTree(owner, path, inner, false)
 			if masked := inner.JSON(); !bytes.Equal(raw, masked) {

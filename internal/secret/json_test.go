@@ -7,12 +7,13 @@ import (
 	"testing"
 
 	"consul-auditor/internal/catalog"
+	"consul-auditor/internal/configentry"
 	"consul-auditor/internal/secret"
 )
 
 func entryWith(t *testing.T, fields string) *catalog.Entry {
 	t.Helper()
-	e, err := catalog.ParseEntry([]byte(`{"Kind": "any", "Name": "web", ` + fields + `}`))
+	e, err := configentry.Parse([]byte(`{"Kind": "any", "Name": "web", ` + fields + `}`))
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -42,11 +43,11 @@ func TestCredentialsInEntries(t *testing.T) {
 		if again := m.Entry(masked); !bytes.Equal(again.Body, masked.Body) {
 			t.Errorf("masking %s again gave %s", masked.Body, again.Body)
 		}
-		raw, stored := catalog.CompareEntries(before, after), catalog.CompareEntries(masked, m.Entry(after))
+		raw, stored := configentry.Compare(before, after), configentry.Compare(masked, m.Entry(after))
 		if len(raw) != 1 || len(stored) != 1 || raw[0].Field != stored[0].Field {
 			t.Errorf("raw entries differ in %v, masked ones in %v", raw, stored)
 		}
-		for _, change := range append(raw, catalog.CompareEntries(empty, after)...) {
+		for _, change := range append(raw, configentry.Compare(empty, after)...) {
 			if shown := m.EntryValue("web", change.Field, change.After); strings.Contains(shown.String(), "QZ") {
 				t.Errorf("%s shows as %s", change.Field, shown)
 			}

@@ -9,7 +9,7 @@ import (
 
 	"consul-auditor/internal/catalog"
 	"consul-auditor/internal/secret"
-	"consul-auditor/internal/testenv"
+	"consul-auditor/internal/testkit/testenv"
 )
 
 var hiding = []string{

@@ -7,7 +7,7 @@ import (
 	"pgregory.net/rapid"
 
 	"consul-auditor/internal/spec"
-	"consul-auditor/internal/testenv"
+	"consul-auditor/internal/testkit/testenv"
 )
 
 func TestAPatternMatchesAsARegularExpressionWould(t *testing.T) {

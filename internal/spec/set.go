@@ -21,6 +21,8 @@ type Set struct {
 
 	// Files are the files that were read as specs.
 	Files []string
+	// Partial are those among them that leave out some of what they stand for, as a targeted Terraform plan does.
+	Partial []string
 	// Skipped are the files in folders that are no spec.
 	Skipped []Skipped
 	// Errors are specs that could not be read. They make an audit incomplete.
@@ -43,6 +45,7 @@ func (s *Set) Merge(o *Set) {
 		s.Allocations = o.Allocations
 	}
 	s.Files = append(s.Files, o.Files...)
+	s.Partial = append(s.Partial, o.Partial...)
 	s.Skipped = append(s.Skipped, o.Skipped...)
 	s.Errors = append(s.Errors, o.Errors...)
 	s.Unchecked = append(s.Unchecked, o.Unchecked...)
@@ -95,6 +98,8 @@ var ErrOtherKind = errors.New("not this kind of spec")
 type Skipped struct {
 	File string `json:"file"`
 	Why  string `json:"why"`
+	// Deliberate marks a file that the config excludes, or that was understood and declares nothing.
+	Deliberate bool `json:"-"`
 }
 
 func (s *Skipped) Error() string { return s.File + ": " + s.Why }

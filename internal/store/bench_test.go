@@ -7,7 +7,7 @@ import (
 
 	"consul-auditor/internal/catalog"
 	"consul-auditor/internal/finding"
-	"consul-auditor/internal/testenv"
+	"consul-auditor/internal/testkit/testenv"
 )
 
 // large has 1,000 services on 500 nodes at 10,000 instances, and 5,000 on 2,500 at 100,000.

@@ -59,7 +59,7 @@ func (s *Store) saveCatalog(t *tx, run *Run) error {
 	if err != nil {
 		return err
 	}
-	if err := stored.saveZones(t, run); err != nil {
+	if err := stored.saveSites(t, run); err != nil {
 		return err
 	}
 	for _, object := range stored.compare(run.Snapshot) {
@@ -99,7 +99,7 @@ func (s *Store) saveObject(t *tx, run *Run, object difference) error {
 }
 
 func saveLook(t *tx, run *Run) error {
-	if run.Look.From.IsZero() || run.Snapshot == nil || len(readZones(run.Snapshot)) == 0 {
+	if run.Look.From.IsZero() || run.Snapshot == nil || len(readSites(run.Snapshot)) == 0 {
 		return nil
 	}
 	from := instantOf(run.Look.From)

@@ -7,9 +7,9 @@ import (
 	"github.com/hashicorp/consul/api"
 
 	"consul-auditor/internal/catalog"
-	"consul-auditor/internal/consultest"
 	consul "consul-auditor/internal/scan"
-	"consul-auditor/internal/testenv"
+	"consul-auditor/internal/testkit/consultest"
+	"consul-auditor/internal/testkit/testenv"
 )
 
 func TestSeparateRunsOnARealConsul(t *testing.T) {

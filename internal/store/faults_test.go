@@ -17,7 +17,7 @@ import (
 	"time"
 
 	"consul-auditor/internal/catalog"
-	"consul-auditor/internal/testenv"
+	"consul-auditor/internal/testkit/testenv"
 )
 
 const pathVariable = "STORE_TEST_FILE"

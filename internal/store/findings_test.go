@@ -8,9 +8,9 @@ import (
 	"pgregory.net/rapid"
 
 	"consul-auditor/internal/catalog"
-	"consul-auditor/internal/catalogtest"
 	"consul-auditor/internal/finding"
-	"consul-auditor/internal/testenv"
+	"consul-auditor/internal/testkit/catalogtest"
+	"consul-auditor/internal/testkit/testenv"
 )
 
 func problem(service string) finding.Finding {
@@ -46,7 +46,7 @@ func TestLifeOfAFinding(t *testing.T) {
 	testenv.Same(t, waived.Resolved, nil)
 
 	blind := result(2 * time.Hour)
-	blind.Coverage.Catalog.Zones[0].Visibility = catalog.Unread
+	blind.Coverage.Catalog.Sites[0].Visibility = catalog.Unread
 	testenv.Same(t, audit(t, s, "cron", blind).Resolved, nil)
 	testenv.Same(t, audit(t, s, "other specs", result(2*time.Hour)).Resolved, nil)
 

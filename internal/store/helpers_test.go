@@ -7,10 +7,10 @@ import (
 	"time"
 
 	"consul-auditor/internal/catalog"
-	"consul-auditor/internal/catalogtest"
 	"consul-auditor/internal/finding"
 	"consul-auditor/internal/secret"
-	"consul-auditor/internal/testenv"
+	"consul-auditor/internal/testkit/catalogtest"
+	"consul-auditor/internal/testkit/testenv"
 )
 
 var (

@@ -29,7 +29,7 @@ type objectKey struct {
 func (k objectKey) columns() []any {
 	return list(k.Datacenter, k.Partition, k.Namespace, k.kind, k.name)
 }
-func (k objectKey) zone() zoneKey { return zoneKey{k.Datacenter, k.Partition} }
+func (k objectKey) site() siteKey { return siteKey{k.Datacenter, k.Partition} }
 
 func (k objectKey) node() catalog.NodeKey {
 	return catalog.NodeKey{Datacenter: k.Datacenter, Partition: k.Partition, Name: k.name}
@@ -56,7 +56,7 @@ func (k objectKey) readIn(c catalog.Coverage) bool {
 
 // storedCatalog is the file's catalog without its bodies.
 type storedCatalog struct {
-	zones   map[zoneKey]*zoneRecord
+	sites   map[siteKey]*siteRecord
 	objects map[objectKey]*storedObject
 	// pass numbers the calls of compare.
 	pass int
@@ -81,11 +81,11 @@ func (s *Store) storedCatalog(t *tx) (*storedCatalog, error) {
 	if s.cache.catalog != nil {
 		return s.cache.catalog, nil
 	}
-	c := &storedCatalog{zones: map[zoneKey]*zoneRecord{}, objects: map[objectKey]*storedObject{}}
+	c := &storedCatalog{sites: map[siteKey]*siteRecord{}, objects: map[objectKey]*storedObject{}}
 	s.cache.catalog = c
-	var record zoneRecord
+	var record siteRecord
 	err := t.each(`SELECT body FROM zones`, nil, list(asJSON(&record)), func() {
-		c.zones[zoneKey{record.Datacenter, record.Partition}] = new(record)
+		c.sites[siteKey{record.Datacenter, record.Partition}] = new(record)
 	})
 	if err != nil {
 		return nil, err
@@ -97,10 +97,10 @@ func (s *Store) storedCatalog(t *tx) (*storedCatalog, error) {
 		func() { c.objects[key] = &storedObject{fingerprint: fingerprint} })
 }
 
-// distrust makes every object of the zone differ from any snapshot.
-func (c *storedCatalog) distrust(zone zoneKey) {
+// distrust makes every object of the site differ from any snapshot.
+func (c *storedCatalog) distrust(site siteKey) {
 	for key, object := range c.objects {
-		if key.zone() == zone {
+		if key.site() == site {
 			*object = storedObject{}
 		}
 	}
@@ -151,7 +151,7 @@ func (c *storedCatalog) compare(snap *catalog.Snapshot) []difference {
 
 // missed reports whether what a snapshot lacks in the scope has gone from view, and did not merely fail to be read.
 func missed(c catalog.Coverage, scope catalog.Scope) bool {
-	return c.Read(scope) && c.Zone(scope).Visibility != catalog.Partial
+	return c.Read(scope) && c.Site(scope).Visibility != catalog.Partial
 }
 
 // fingerprinter digests names, indexes and health: never a value, which might be a secret.

@@ -10,9 +10,9 @@ import (
 	"time"
 
 	"consul-auditor/internal/catalog"
-	"consul-auditor/internal/catalogtest"
 	"consul-auditor/internal/secret"
-	"consul-auditor/internal/testenv"
+	"consul-auditor/internal/testkit/catalogtest"
+	"consul-auditor/internal/testkit/testenv"
 )
 
 func secretive(t *testing.T, modify uint64, extra string) *catalog.Snapshot {
@@ -21,7 +21,7 @@ func secretive(t *testing.T, modify uint64, extra string) *catalog.Snapshot {
 	i.Checks = []catalog.Check{{ID: "SECRET-check", Name: "SECRET-check", Status: catalog.Critical}}
 	snap := snapshot(time.Duration(modify)*time.Minute, i)
 	snap.Nodes[i.NodeKey()].Meta = map[string]string{"token": "SECRET-node"}
-	snap.Coverage.Zones[0].EntriesWhy = "SECRET-why"
+	snap.Coverage.Sites[0].EntriesWhy = "SECRET-why"
 	catalogtest.PutEntry(t, snap, fmt.Sprintf(`{"Kind":"service-defaults","Name":"web","ModifyIndex":%d,"ExternalSNI":%q,
 		"Meta":{"token":"SECRET-entry","licence":"SECRET-entry-marked"}}`, modify, extra))
 	return snap

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"consul-auditor/internal/catalog"
+	"consul-auditor/internal/configentry"
 	"consul-auditor/internal/secret"
 )
 
@@ -15,8 +16,8 @@ import (
 type Delta struct {
 	// Changes are masked. They are plain differences: a restore or a narrower token looks like many removals.
 	Changes []catalog.Change
-	// Zones are as the last run that read each of them saw it.
-	Zones []catalog.Zone
+	// Sites are as the last run that read each of them saw it.
+	Sites []catalog.Site
 }
 
 // Since compares the snapshot with the stored catalog, wherever both were read. What is read for the
@@ -28,22 +29,22 @@ func (s *Store) Since(ctx context.Context, snap *catalog.Snapshot, m *secret.Mas
 		if err != nil {
 			return err
 		}
-		for _, record := range stored.zones {
-			delta.Zones = append(delta.Zones, record.zone())
+		for _, record := range stored.sites {
+			delta.Sites = append(delta.Sites, record.site())
 		}
-		slices.SortFunc(delta.Zones, func(a, b catalog.Zone) int {
+		slices.SortFunc(delta.Sites, func(a, b catalog.Site) int {
 			return cmp.Or(strings.Compare(a.Datacenter, b.Datacenter), strings.Compare(a.Partition, b.Partition))
 		})
-		for _, zone := range readZones(snap) {
-			delta.Changes = append(delta.Changes, stored.zones[zoneKey{zone.Datacenter, zone.Partition}].firstLooks(zone, snap.Time)...)
+		for _, site := range readSites(snap) {
+			delta.Changes = append(delta.Changes, stored.sites[siteKey{site.Datacenter, site.Partition}].firstLooks(site, snap.Time)...)
 		}
-		if len(stored.zones) == 0 {
+		if len(stored.sites) == 0 {
 			return nil
 		}
 
 		d := differ{t: t, key: s.key, masker: m, before: &catalog.Snapshot{Nodes: maps.Clone(snap.Nodes)}, after: snap}
 		for _, object := range stored.compare(snap) {
-			seen := stored.zones[object.zone()].lastSeen(object.kind, object.Namespace)
+			seen := stored.sites[object.site()].lastSeen(object.kind, object.Namespace)
 			if seen == 0 {
 				continue
 			}
@@ -112,7 +113,7 @@ func (d *differ) diff(object difference) ([]catalog.Change, error) {
 	}
 	// An entry is masked first, as a credential in it may be known only by its neighbours.
 	v.masker = d.masker
-	changes := catalog.DiffEntry(old, v.entry(d.after.Entries[object.entry()]), d.after)
+	changes := catalog.DiffEntry(old, v.entry(d.after.Entries[object.entry()]), d.after, configentry.Compare)
 	for at := range changes {
 		changes[at].Fields = slices.DeleteFunc(changes[at].Fields, v.onlyMasked)
 	}

@@ -10,8 +10,9 @@ import (
 	"pgregory.net/rapid"
 
 	"consul-auditor/internal/catalog"
-	"consul-auditor/internal/catalogtest"
-	"consul-auditor/internal/testenv"
+	"consul-auditor/internal/configentry"
+	"consul-auditor/internal/testkit/catalogtest"
+	"consul-auditor/internal/testkit/testenv"
 )
 
 // evolve writes to a random part of the catalog as Consul would: what is written gets a higher index.
@@ -101,14 +102,14 @@ func TestSinceAfterCommitEqualsDiff(t *testing.T) {
 				s.cache = cache{}
 			}
 			after := evolve(t, before, index+1)
-			want := m.Changes(catalog.Diff(before, after))
+			want := m.Changes(catalog.Diff(before, after, configentry.Compare))
 			for at := range want {
 				want[at].Since = before.Time
 			}
 			first, err := s.Since(ctx, after, m)
 			testenv.Must(t, err)
 			testenv.Same(t, first.Changes, want)
-			testenv.Same(t, first.Zones, before.Coverage.Zones)
+			testenv.Same(t, first.Sites, before.Coverage.Sites)
 			testenv.Same(t, scan(t, s, after, m), want)
 			before = after
 		}
@@ -124,7 +125,7 @@ func TestScopesAreComparedOnlyWhereBothLooked(t *testing.T) {
 	}
 	look := func(after time.Duration, namespaces []string, instances ...*catalog.Instance) []catalog.Change {
 		snap := snapshot(after, instances...)
-		snap.Coverage.Zones[0].Namespaces = namespaces
+		snap.Coverage.Sites[0].Namespaces = namespaces
 		s = reopen(t, s)
 		return scan(t, s, snap, masker(s))
 	}
@@ -141,7 +142,7 @@ func TestScopesAreComparedOnlyWhereBothLooked(t *testing.T) {
 
 	// After a restore that one namespace saw, the others must not be compared with the old cluster.
 	restored := snapshot(5*time.Minute, in("a", 1))
-	restored.Coverage.Zones[0].Namespaces = []string{"a"}
+	restored.Coverage.Sites[0].Namespaces = []string{"a"}
 	gap := catalog.NewGap(catalog.Scope{Datacenter: "dc1", Partition: catalog.Default}, start, restored.Time, "restored")
 	testenv.Must(t, s.Commit(ctx, Run{Snapshot: restored, Masker: masker(s), Changes: []catalog.Change{gap}}))
 	testenv.Same(t, brief(look(6*time.Minute, nil, in("a", 1))), []string{"gap"})
@@ -155,13 +156,13 @@ func TestWhatWasNotReadStaysStored(t *testing.T) {
 	}
 	for name, blind := range map[string]func(*catalog.Snapshot){
 		"unread": func(s *catalog.Snapshot) {
-			s.Coverage.Zones[0].Visibility = catalog.Unread
+			s.Coverage.Sites[0].Visibility = catalog.Unread
 			clear(s.Services)
 			clear(s.Entries)
 		},
-		"partial":    func(s *catalog.Snapshot) { s.Coverage.Zones[0].Visibility = catalog.Partial; clear(s.Services) },
-		"no zones":   func(s *catalog.Snapshot) { s.Coverage.Zones = nil; clear(s.Services) },
-		"no entries": func(s *catalog.Snapshot) { s.Coverage.Zones[0].EntryKinds = nil; clear(s.Entries) },
+		"partial":    func(s *catalog.Snapshot) { s.Coverage.Sites[0].Visibility = catalog.Partial; clear(s.Services) },
+		"no zones":   func(s *catalog.Snapshot) { s.Coverage.Sites = nil; clear(s.Services) },
+		"no entries": func(s *catalog.Snapshot) { s.Coverage.Sites[0].EntryKinds = nil; clear(s.Entries) },
 	} {
 		t.Run(name, func(t *testing.T) {
 			s := open(t, tempPath(t), Options{})
@@ -178,7 +179,7 @@ func TestAnotherClusterWithTheSameIndexesReplacesTheCatalog(t *testing.T) {
 	s := open(t, tempPath(t), Options{})
 	look := func(server string, i *catalog.Instance) []catalog.Change {
 		snap := snapshot(0, i)
-		snap.Coverage.Zones[0].Servers = []string{server}
+		snap.Coverage.Sites[0].Servers = []string{server}
 		return scan(t, s, snap, masker(s))
 	}
 	look("one", instance("web", "web1", 1, "old"))

@@ -12,7 +12,7 @@ import (
 
 	"consul-auditor/internal/catalog"
 	"consul-auditor/internal/finding"
-	"consul-auditor/internal/testenv"
+	"consul-auditor/internal/testkit/testenv"
 )
 
 func execSQL(t *testing.T, path, script string) {

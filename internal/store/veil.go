@@ -9,6 +9,7 @@ import (
 	"strconv"
 
 	"consul-auditor/internal/catalog"
+	"consul-auditor/internal/configentry"
 	"consul-auditor/internal/secret"
 )
 
@@ -128,8 +129,8 @@ func (v *veil) entry(raw *catalog.Entry) *catalog.Entry {
 		for _, path := range v.earlier {
 			paths = append(paths, secret.Field{Owner: v.owner, Path: path})
 		}
-		hidden := catalog.CompareEntries(masked, raw)
-		for _, f := range catalog.CompareEntries(secret.New(v.key, nil, paths).Entry(raw), raw) {
+		hidden := configentry.Compare(masked, raw)
+		for _, f := range configentry.Compare(secret.New(v.key, nil, paths).Entry(raw), raw) {
 			if v.earlier[v.sealOf(f.Field, f.After)] != "" &&
 				!slices.ContainsFunc(hidden, func(h catalog.FieldChange) bool { return h.Field == f.Field }) {
 				kept = append(kept, secret.Field{Owner: v.owner, Path: f.Field})
@@ -137,7 +138,7 @@ func (v *veil) entry(raw *catalog.Entry) *catalog.Entry {
 		}
 		masked = secret.New(v.key, nil, kept).Entry(masked)
 	}
-	for _, f := range catalog.CompareEntries(masked, raw) {
+	for _, f := range configentry.Compare(masked, raw) {
 		v.made[v.sealOf(f.Field, f.After)] = f.Field
 	}
 	return masked

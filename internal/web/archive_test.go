@@ -9,7 +9,7 @@ import (
 	"testing"
 	"time"
 
-	"consul-auditor/internal/report/reporttest"
+	"consul-auditor/internal/testkit/reporttest"
 )
 
 func saveAt(t *testing.T, a *Archive, minutes ...int) {

@@ -21,8 +21,8 @@ import (
 
 	"consul-auditor/internal/finding"
 	"consul-auditor/internal/report"
-	"consul-auditor/internal/report/reporttest"
-	"consul-auditor/internal/testenv"
+	"consul-auditor/internal/testkit/reporttest"
+	"consul-auditor/internal/testkit/testenv"
 )
 
 // tab is a page in a real headless Chromium.
@@ -32,7 +32,7 @@ type tab struct {
 }
 
 // newTab fails the test on any console message, and on any request that is not for a file or the site.
-func newTab(t testing.TB, site string) tab {
+func newTab(t testing.TB, origin string) tab {
 	options := append(chromedp.DefaultExecAllocatorOptions[:],
 		chromedp.ExecPath(testenv.Tool(t, "chromium")), chromedp.DisableGPU, chromedp.WindowSize(1280, 900),
 		chromedp.Flag("disable-quic", true), chromedp.Flag("disable-component-update", true),
@@ -50,7 +50,7 @@ func newTab(t testing.TB, site string) tab {
 		case *runtime.EventExceptionThrown:
 			faults = append(faults, fmt.Sprintf("exception: %+v", e.ExceptionDetails.Exception))
 		case *network.EventRequestWillBeSent:
-			if url := e.Request.URL; !slices.ContainsFunc([]string{site + "/", "file:", "data:"}, func(p string) bool { return strings.HasPrefix(url, p) }) {
+			if url := e.Request.URL; !slices.ContainsFunc([]string{origin + "/", "file:", "data:"}, func(p string) bool { return strings.HasPrefix(url, p) }) {
 				faults = append(faults, "request: "+url)
 			}
 		}
@@ -154,9 +154,9 @@ func (b tab) filtersAndSearches() {
 func TestBrowserUsesTheServedReportAndItsDownload(t *testing.T) {
 	archive, downloads := NewArchive("", 2), t.TempDir()
 	saveAt(t, archive, 1)
-	site := start(t, Config{Archive: archive})
-	b := newTab(t, site)
-	b.do(chromedp.Navigate(site))
+	origin := start(t, Config{Archive: archive})
+	b := newTab(t, origin)
+	b.do(chromedp.Navigate(origin))
 	b.filtersAndSearches()
 
 	_, err := chromedp.CallBrowser(b.ctx, browser.SetDownloadBehavior, browser.SetDownloadBehaviorParams{Behavior: "allow", DownloadPath: downloads})

@@ -22,13 +22,13 @@ const (
 	noFraming         = "frame-ancestors 'none'"
 )
 
-type site struct {
+type handler struct {
 	Config
 	rendering chan struct{}
 }
 
 func routes(c Config) http.Handler {
-	s := &site{c, make(chan struct{}, concurrentRenders)}
+	s := &handler{c, make(chan struct{}, concurrentRenders)}
 	private := http.NewServeMux()
 	private.Handle("GET /{$}", s.live(report.HTML, false))
 	private.Handle("GET /report.html", s.live(report.HTML, true))
@@ -54,7 +54,7 @@ func routes(c Config) http.Handler {
 	})
 }
 
-func (s *site) ready(w http.ResponseWriter, _ *http.Request) {
+func (s *handler) ready(w http.ResponseWriter, _ *http.Request) {
 	if !s.Ready() {
 		notYet(w)
 		return
@@ -68,7 +68,7 @@ func notYet(w http.ResponseWriter) {
 	http.Error(w, "The first audit has not finished yet.", http.StatusServiceUnavailable)
 }
 
-func (s *site) live(format report.Format, download bool) http.HandlerFunc {
+func (s *handler) live(format report.Format, download bool) http.HandlerFunc {
 	contentType := htmlType
 	if format == report.JSON {
 		contentType = jsonType
@@ -88,7 +88,7 @@ func (s *site) live(format report.Format, download bool) http.HandlerFunc {
 	}
 }
 
-func (s *site) index(w http.ResponseWriter, r *http.Request) {
+func (s *handler) index(w http.ResponseWriter, r *http.Request) {
 	s.render(w, r, htmlType, func(out io.Writer) error {
 		reports, err := s.Archive.list()
 		if err != nil {
@@ -98,7 +98,7 @@ func (s *site) index(w http.ResponseWriter, r *http.Request) {
 	})
 }
 
-func (s *site) past(w http.ResponseWriter, r *http.Request) {
+func (s *handler) past(w http.ResponseWriter, r *http.Request) {
 	file := r.PathValue("file")
 	contentType := jsonType
 	if path.Ext(file) == ".html" {
@@ -111,7 +111,7 @@ func (s *site) past(w http.ResponseWriter, r *http.Request) {
 
 // render makes the whole answer before it sends any, so that a failure is never half a report
 // and a slow client holds up no other.
-func (s *site) render(w http.ResponseWriter, r *http.Request, contentType string, write func(io.Writer) error) {
+func (s *handler) render(w http.ResponseWriter, r *http.Request, contentType string, write func(io.Writer) error) {
 	select {
 	case s.rendering <- struct{}{}:
 	case <-r.Context().Done():

@@ -11,7 +11,7 @@ import (
 	"time"
 
 	"consul-auditor/internal/finding"
-	"consul-auditor/internal/report/reporttest"
+	"consul-auditor/internal/testkit/reporttest"
 )
 
 // start serves on a free loopback port until the test ends, and gives the URL.

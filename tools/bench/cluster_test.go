@@ -12,8 +12,8 @@ import (
 	"testing"
 	"time"
 
-	"consul-auditor/internal/consultest"
-	"consul-auditor/internal/testenv"
+	"consul-auditor/internal/testkit/consultest"
+	"consul-auditor/internal/testkit/testenv"
 )
 
 type shape struct {

@@ -15,8 +15,8 @@ import (
 	"github.com/hashicorp/consul/api"
 	"golang.org/x/sync/errgroup"
 
-	"consul-auditor/internal/consultest"
-	"consul-auditor/internal/testenv"
+	"consul-auditor/internal/testkit/consultest"
+	"consul-auditor/internal/testkit/testenv"
 )
 
 const (

@@ -11,8 +11,8 @@ import (
 	"testing"
 	"time"
 
-	"consul-auditor/internal/slacktest"
-	"consul-auditor/internal/testenv"
+	"consul-auditor/internal/testkit/slacktest"
+	"consul-auditor/internal/testkit/testenv"
 )
 
 var soak = flag.Duration("soak", 0, "how long BenchmarkSoak runs; 0 skips it")

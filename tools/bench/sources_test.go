@@ -7,7 +7,7 @@ import (
 	"strings"
 	"testing"
 
-	"consul-auditor/internal/testenv"
+	"consul-auditor/internal/testkit/testenv"
 )
 
 // source makes specs for n services: a file for each, or one file that holds them all between head and tail.

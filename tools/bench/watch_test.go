@@ -15,8 +15,8 @@ import (
 	"github.com/hashicorp/consul/api"
 
 	"consul-auditor/internal/catalog"
-	"consul-auditor/internal/consultest"
-	"consul-auditor/internal/testenv"
+	"consul-auditor/internal/testkit/consultest"
+	"consul-auditor/internal/testkit/testenv"
 )
 
 // writer changes instances, and notes how long each write takes to be shown by auditor watch.

@@ -17,7 +17,7 @@ import (
 
 	"github.com/hashicorp/consul/api"
 
-	"consul-auditor/internal/consultest"
+	"consul-auditor/internal/testkit/consultest"
 )
 
 const (

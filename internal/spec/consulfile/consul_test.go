@@ -13,8 +13,8 @@ import (
 
 	"github.com/hashicorp/consul/api"
 
-	"consul-auditor/internal/consultest"
-	"consul-auditor/internal/spec/document/documenttest"
+	"consul-auditor/internal/testkit/consultest"
+	"consul-auditor/internal/testkit/spectest"
 )
 
 func TestEntriesWrittenToConsul(t *testing.T) {
@@ -32,7 +32,7 @@ func TestEntriesWrittenToConsul(t *testing.T) {
 			if len(specs.Entries) != len(paths) {
 				t.Fatalf("read %d entries from %d files", len(specs.Entries), len(paths))
 			}
-			documenttest.Expect(t, specs, documenttest.Scan(t, agent))
+			spectest.Expect(t, specs, spectest.Scan(t, agent))
 
 			if _, _, err := agent.API.ConfigEntries().Set(&api.MeshConfigEntry{Meta: map[string]string{"by": "hand"}}, nil); err != nil {
 				t.Fatal(err)
@@ -41,7 +41,7 @@ func TestEntriesWrittenToConsul(t *testing.T) {
 				"entries": {"config-entry-drift mesh/mesh TransparentProxy.MeshDestinationsOnly"},
 				"mesh":    {"config-entry-drift mesh/mesh HTTP.SanitizeXForwardedClientCert", "config-entry-drift mesh/mesh TLS.Incoming"},
 			}
-			documenttest.Expect(t, specs, documenttest.Scan(t, agent), append(want[folder], "config-entry-drift mesh/mesh Meta.by")...)
+			spectest.Expect(t, specs, spectest.Scan(t, agent), append(want[folder], "config-entry-drift mesh/mesh Meta.by")...)
 		})
 	}
 }
@@ -64,7 +64,7 @@ func TestDefinitionsLoadedByAnAgent(t *testing.T) {
 	var paths []string
 	for _, path := range files(t, "agent/conf.d/*.hcl", "agent/conf.d/*.json", "agent/more.hcl") {
 		paths = append(paths, filepath.Join(agent.Dir, filepath.Base(path)))
-		if err := os.WriteFile(paths[len(paths)-1], []byte(ownPorts.Replace(documenttest.Text(t, path))), 0o600); err != nil {
+		if err := os.WriteFile(paths[len(paths)-1], []byte(ownPorts.Replace(spectest.Text(t, path))), 0o600); err != nil {
 			t.Fatal(err)
 		}
 	}
@@ -77,5 +77,5 @@ func TestDefinitionsLoadedByAnAgent(t *testing.T) {
 			break
 		}
 	}
-	documenttest.Expect(t, specs, documenttest.Scan(t, agent))
+	spectest.Expect(t, specs, spectest.Scan(t, agent))
 }

@@ -9,9 +9,10 @@ import (
 	"strings"
 	"sync"
 
-	"consul-auditor/internal/catalog"
+	"consul-auditor/internal/configentry"
 	"consul-auditor/internal/spec"
 	"consul-auditor/internal/spec/document"
+	"consul-auditor/internal/tree"
 )
 
 // agentKeys are top-level keys that tell a Consul agent's configuration from other programs'.
@@ -74,17 +75,17 @@ func mayBeOurs(text []byte) bool {
 
 // opening and jsonOpening find how one of Consul's files declares itself: in HCL, at the left margin.
 var opening = sync.OnceValue(func() *regexp.Regexp {
-	return regexp.MustCompile(`(?im)^"?(?:services?"?\s*(?:=\s*)?[{\[]|kind"?\s*=\s*"(?:` + strings.Join(catalog.EntryKinds, "|") + `)")`)
+	return regexp.MustCompile(`(?im)^"?(?:services?"?\s*(?:=\s*)?[{\[]|kind"?\s*=\s*"(?:` + strings.Join(configentry.KindNames(), "|") + `)")`)
 })
 
 var jsonOpening = sync.OnceValue(func() *regexp.Regexp {
-	return regexp.MustCompile(`(?i)["']services?["']\s*:[\s\[]*\{\s*["']?(?:name|id)\b|["']kind["']\s*:\s*["'](?:` + strings.Join(catalog.EntryKinds, "|") + `)["']`)
+	return regexp.MustCompile(`(?i)["']services?["']\s*:[\s\[]*\{\s*["']?(?:name|id)\b|["']kind["']\s*:\s*["'](?:` + strings.Join(configentry.KindNames(), "|") + `)["']`)
 })
 
 // parse reports whether the file is one of Consul's, even if it is broken.
-func parse(f *spec.File) (doc *catalog.Tree, ours bool, err error) {
+func parse(f *spec.File) (doc *tree.Node, ours bool, err error) {
 	if document.LooksLikeJSON(f.Text) || document.Extension(f) == ".json" {
-		doc, err = catalog.ParseTree(f.Text)
+		doc, err = tree.ParseJSON(f.Text)
 	} else {
 		doc, err = parseHCL(f.Text)
 	}
@@ -97,13 +98,13 @@ func parse(f *spec.File) (doc *catalog.Tree, ours bool, err error) {
 	return doc, mayBeSpec && (opening().Match(f.Text) || !strings.Contains(name, ".hcl") && jsonOpening().Match(f.Text)), err
 }
 
-type parts struct{ services, entries []*catalog.Tree }
+type parts struct{ services, entries []*tree.Node }
 
-func findParts(doc *catalog.Tree) parts {
+func findParts(doc *tree.Node) parts {
 	if docs := blocks(doc); len(docs) > 0 && isEntry(docs[0]) {
 		return parts{entries: docs}
 	}
-	var bootstrap []*catalog.Tree
+	var bootstrap []*tree.Node
 	for _, section := range blocks(doc.Get("config_entries")) {
 		bootstrap = append(bootstrap, blocks(section.Get("bootstrap"))...)
 	}
@@ -111,11 +112,11 @@ func findParts(doc *catalog.Tree) parts {
 	return parts{services: slices.Concat(blocks(doc.Get("services")), blocks(doc.Get("service"))), entries: bootstrap}
 }
 
-func isForeign(doc *catalog.Tree) bool {
+func isForeign(doc *tree.Node) bool {
 	return slices.ContainsFunc(foreignKeys, func(key string) bool { return doc.Get(key) != nil })
 }
 
-func isOurs(doc *catalog.Tree) bool {
+func isOurs(doc *tree.Node) bool {
 	has := func(key string) bool { return doc.Get(key) != nil }
 	parts := findParts(doc)
 	switch {
@@ -124,15 +125,15 @@ func isOurs(doc *catalog.Tree) bool {
 	case isForeign(doc):
 		return false
 	}
-	otherKey := func(field *catalog.Tree) bool { return !strings.HasPrefix(strings.ToLower(field.Key), "service") }
+	otherKey := func(field *tree.Node) bool { return !strings.HasPrefix(strings.ToLower(field.Key), "service") }
 	return slices.ContainsFunc(parts.services, isDefinition) && (!slices.ContainsFunc(doc.Items, otherKey) || slices.ContainsFunc(commonKeys, has))
 }
 
 // isDefinition reports whether an object is more like a service definition than like any other "service".
-func isDefinition(def *catalog.Tree) bool {
+func isDefinition(def *tree.Node) bool {
 	balance := 0
 	for _, field := range def.Children() {
-		if slices.Contains(foldedServiceKeys(), catalog.FoldKey(field.Key)) {
+		if slices.Contains(foldedServiceKeys(), configentry.FoldKey(field.Key)) {
 			balance++
 		} else {
 			balance--
@@ -145,14 +146,14 @@ func isDefinition(def *catalog.Tree) bool {
 }
 
 // isEntry also takes a misspelt kind, so that it is reported. A registration has a kind too, and a port.
-func isEntry(doc *catalog.Tree) bool {
+func isEntry(doc *tree.Node) bool {
 	kind := strings.ToLower(doc.Get("kind").String())
 	return doc.Get("apiVersion") == nil && doc.Get("port") == nil &&
-		(slices.Contains(catalog.EntryKinds, kind) || strings.HasPrefix(kind, "service-") || strings.HasPrefix(kind, "proxy-"))
+		(configentry.KindNamed(kind).Name != "" || strings.HasPrefix(kind, "service-") || strings.HasPrefix(kind, "proxy-"))
 }
 
-func (r reader) entry(doc *catalog.Tree) {
-	if e := r.AddEntry(doc); e.Kind != "" && !slices.Contains(catalog.EntryKinds, e.Kind) {
-		r.Failf(doc.Get("kind"), "%q is no kind of config entry; the kinds are %s", e.Kind, strings.Join(catalog.EntryKinds, ", "))
+func (r reader) entry(doc *tree.Node) {
+	if e := r.AddEntry(doc); e.Kind != "" && configentry.KindNamed(e.Kind).Name == "" {
+		r.Failf(doc.Get("kind"), "%q is no kind of config entry; the kinds are %s", e.Kind, strings.Join(configentry.KindNames(), ", "))
 	}
 }

@@ -8,10 +8,10 @@ import (
 	"testing"
 
 	"consul-auditor/internal/catalog"
-	"consul-auditor/internal/catalogtest"
 	"consul-auditor/internal/spec"
 	"consul-auditor/internal/spec/consulfile"
-	"consul-auditor/internal/spec/document/documenttest"
+	"consul-auditor/internal/testkit/catalogtest"
+	"consul-auditor/internal/testkit/spectest"
 )
 
 func files(t testing.TB, patterns ...string) (paths []string) {
@@ -28,7 +28,7 @@ func files(t testing.TB, patterns ...string) (paths []string) {
 
 func load(t testing.TB, paths ...string) *spec.Set {
 	t.Helper()
-	set := documenttest.Load(t, consulfile.Read, paths...)
+	set := spectest.Load(t, consulfile.Read, paths...)
 	set.Services = consulfile.Override(set.Services)
 	return set
 }
@@ -42,7 +42,7 @@ func TestRecordedDefinitions(t *testing.T) {
 	if len(specs.Skipped) != 1 || !strings.HasSuffix(specs.Skipped[0].File, ".bak") {
 		t.Errorf("skipped %v, want only the backup", specs.Skipped)
 	}
-	documenttest.Expect(t, specs, recordedAgent(t))
+	spectest.Expect(t, specs, recordedAgent(t))
 
 	for _, c := range []struct {
 		id, want, source string
@@ -60,16 +60,16 @@ func TestRecordedDefinitions(t *testing.T) {
 		{"sc-own-1-sidecar-proxy", "field-drift custom-proxy upstreams", "21-snake.json:6", func(i *catalog.Instance) { i.Proxy.Upstreams = nil }},
 	} {
 		snapshot := recordedAgent(t)
-		documenttest.Alter(t, snapshot, c.id, c.change)
-		if result := documenttest.Expect(t, specs, snapshot, c.want); !t.Failed() && filepath.Base(result.Findings[0].Source.String()) != c.source {
+		spectest.Alter(t, snapshot, c.id, c.change)
+		if result := spectest.Expect(t, specs, snapshot, c.want); !t.Failed() && filepath.Base(result.Findings[0].Source.String()) != c.source {
 			t.Errorf("%s: source %s, want %s", c.want, result.Findings[0].Source, c.source)
 		}
 	}
 
 	snapshot := recordedAgent(t)
 	delete(snapshot.Services, catalog.ServiceKey{Scope: catalogtest.Scope, Name: "json-single"})
-	documenttest.Alter(t, snapshot, "list-a", func(i *catalog.Instance) { i.Tags = []string{"overridden"} })
-	documenttest.Expect(t, specs, snapshot, "missing-service json-single")
+	spectest.Alter(t, snapshot, "list-a", func(i *catalog.Instance) { i.Tags = []string{"overridden"} })
+	spectest.Expect(t, specs, snapshot, "missing-service json-single")
 }
 
 func TestRecordedEntries(t *testing.T) {
@@ -78,12 +78,12 @@ func TestRecordedEntries(t *testing.T) {
 	if len(specs.Entries) != len(snapshot.Entries) {
 		t.Fatalf("read %d entries of %d", len(specs.Entries), len(snapshot.Entries))
 	}
-	documenttest.Expect(t, specs, snapshot)
+	spectest.Expect(t, specs, snapshot)
 
 	catalogtest.PutEntry(t, snapshot, `{"Kind": "service-defaults", "Name": "BARE", "Protocol": "grpc"}`)
 	catalogtest.PutEntry(t, snapshot, `{"Kind": "proxy-defaults", "Config": {"protocol": "http", "local_connect_timeout_ms": 1000, "Nested": {"snake_Key": [2, 1]}}}`)
 	delete(snapshot.Entries, catalog.EntryKey{Scope: catalogtest.Scope, Kind: "mesh", Name: "mesh"})
-	documenttest.Expect(t, specs, snapshot,
+	spectest.Expect(t, specs, snapshot,
 		"config-entry-drift service-defaults/bare Protocol", "config-entry-missing mesh/mesh",
 		"config-entry-drift proxy-defaults/global Config.Nested.snake_Key", "config-entry-drift proxy-defaults/global MeshGateway.Mode")
 }
@@ -92,19 +92,19 @@ func TestEachNodesOwnConfigurationStands(t *testing.T) {
 	specs := &spec.Set{}
 	for port, node := range []string{"a", "b"} {
 		text := fmt.Sprintf(`{"node_name": %q, "datacenter": "DC1", "service": {"name": "web", "port": %d}}`, node, port)
-		specs.Merge(documenttest.Parse(t, consulfile.Read, &spec.File{Path: node + ".json", Text: []byte(text)}))
+		specs.Merge(spectest.Parse(t, consulfile.Read, &spec.File{Path: node + ".json", Text: []byte(text)}))
 	}
 	specs.Services = consulfile.Override(specs.Services)
 	a, b := &catalog.Instance{Service: "web", Node: "a"}, &catalog.Instance{Service: "web", Node: "b", Port: 1}
-	documenttest.Expect(t, specs, catalogtest.New(a, b))
+	spectest.Expect(t, specs, catalogtest.New(a, b))
 	b.Port = 2
-	documenttest.Expect(t, specs, catalogtest.New(a, b), "field-drift web port")
+	spectest.Expect(t, specs, catalogtest.New(a, b), "field-drift web port")
 }
 
 func TestWhatAFileIs(t *testing.T) {
-	rejected := func(name string) string { return documenttest.Text(t, "testdata/agent/rejected/"+name) }
+	rejected := func(name string) string { return spectest.Text(t, "testdata/agent/rejected/"+name) }
 	const web, template = "service {\n  name = \"web\"\n}\n", "skipped: a template"
-	documenttest.Outcomes(t, consulfile.Read, []documenttest.Outcome{
+	spectest.Outcomes(t, consulfile.Read, []spectest.Outcome{
 		{Path: "web.conf", Text: web, Want: "1 services"},
 		{Path: "agent.hcl", Text: "bind_addr = \"{{ GetPrivateIP }}\"\nretry_join = [\"a\"]\n" + web, Want: "1 services"},
 		{Path: "list.json", Text: `[{"Kind": "mesh"}, {"Kind": "service-defaults", "Name": "a"}]`, Want: "0 services, 0 nodes, 2 entries"},
@@ -157,5 +157,5 @@ func TestFaultsQuoteNoValue(t *testing.T) {
 func FuzzRead(f *testing.F) {
 	snapshot := recordedAgent(f)
 	catalogtest.LoadEntries(f, snapshot, "testdata/entries.json")
-	documenttest.Fuzz(f, consulfile.Read, snapshot, files(f, "agent/conf.d/*.*", "entries/*", "mesh/*")...)
+	spectest.Fuzz(f, consulfile.Read, snapshot, files(f, "agent/conf.d/*.*", "entries/*", "mesh/*")...)
 }

@@ -4,16 +4,16 @@ import (
 	"errors"
 	"strings"
 
+	"consul-auditor/internal/tree"
+
 	"github.com/hashicorp/hcl/hcl/ast"
 	"github.com/hashicorp/hcl/hcl/parser"
 	"github.com/hashicorp/hcl/hcl/scanner"
 	"github.com/hashicorp/hcl/hcl/token"
-
-	"consul-auditor/internal/catalog"
 )
 
 // parseHCL reads HCL 1, which is what Consul reads. Blocks that share a name become a list.
-func parseHCL(text []byte) (doc *catalog.Tree, err error) {
+func parseHCL(text []byte) (doc *tree.Node, err error) {
 	if err := checkDepth(text); err != nil {
 		return nil, err
 	}
@@ -21,7 +21,7 @@ func parseHCL(text []byte) (doc *catalog.Tree, err error) {
 	// The library panics on a literal that it scanned but cannot decode.
 	defer func() {
 		if recover() != nil {
-			doc, err = nil, &catalog.TreeError{Line: c.line, Message: "invalid HCL: a malformed string"}
+			doc, err = nil, &tree.Error{Line: c.line, Message: "invalid HCL: a malformed string"}
 		}
 	}()
 	file, err := parser.Parse(text)
@@ -52,8 +52,8 @@ func checkDepth(text []byte) error {
 			continue
 		case token.LBRACE, token.LBRACK:
 			levels = append(levels, depth)
-			if depth += max(labels, 1); depth > catalog.MaxDepth {
-				return catalog.TooDeep(t.Pos.Line)
+			if depth += max(labels, 1); depth > tree.MaxDepth {
+				return tree.TooDeep(t.Pos.Line)
 			}
 		case token.RBRACE, token.RBRACK:
 			if last := len(levels) - 1; last >= 0 {
@@ -69,7 +69,7 @@ func checkDepth(text []byte) error {
 func syntaxError(err error) error {
 	at, ok := errors.AsType[*parser.PosError](err)
 	if !ok {
-		return &catalog.TreeError{Message: "invalid HCL"}
+		return &tree.Error{Message: "invalid HCL"}
 	}
 	// What follows a colon or is in quotes is the file's own text, which may be a token.
 	cause, _, _ := strings.Cut(at.Err.Error(), ":")
@@ -79,7 +79,7 @@ func syntaxError(err error) error {
 	case cause == "expected":
 		cause = "unexpected text"
 	}
-	return &catalog.TreeError{Line: at.Pos.Line, Message: "invalid HCL: " + cause + " (Consul reads HCL 1, which has no variables or functions)"}
+	return &tree.Error{Line: at.Pos.Line, Message: "invalid HCL: " + cause + " (Consul reads HCL 1, which has no variables or functions)"}
 }
 
 type hclConverter struct{ line int }
@@ -93,37 +93,37 @@ func (c *hclConverter) text(t token.Token) string {
 	return text
 }
 
-func (c *hclConverter) object(list *ast.ObjectList) *catalog.Tree {
-	object := &catalog.Tree{Kind: catalog.ObjectTree}
-	seen := map[string]*catalog.Tree{}
+func (c *hclConverter) object(list *ast.ObjectList) *tree.Node {
+	object := &tree.Node{Kind: tree.Object}
+	seen := map[string]*tree.Node{}
 	for _, item := range list.Items {
 		field := c.value(item.Val)
 		for i := len(item.Keys) - 1; i >= 0; i-- {
 			field.Key, field.Line = c.text(item.Keys[i].Token), item.Keys[i].Pos().Line
 			if i > 0 {
-				field = &catalog.Tree{Kind: catalog.ObjectTree, Items: []*catalog.Tree{field}}
+				field = &tree.Node{Kind: tree.Object, Items: []*tree.Node{field}}
 			}
 		}
 		earlier := seen[field.Key]
 		switch {
 		case earlier == nil || earlier.IsScalar() || field.IsScalar():
 			seen[field.Key], object.Items = field, append(object.Items, field)
-		case earlier.Is(catalog.ListTree):
+		case earlier.Is(tree.List):
 			earlier.Items = append(earlier.Items, blocks(field)...)
 		default:
-			earlier.Kind, earlier.Items = catalog.ListTree, append([]*catalog.Tree{earlier.Named("")}, blocks(field)...)
+			earlier.Kind, earlier.Items = tree.List, append([]*tree.Node{earlier.Named("")}, blocks(field)...)
 		}
 	}
 	return object
 }
 
-func (c *hclConverter) value(node ast.Node) *catalog.Tree {
-	t := &catalog.Tree{}
+func (c *hclConverter) value(node ast.Node) *tree.Node {
+	t := &tree.Node{}
 	switch node := node.(type) {
 	case *ast.ObjectType:
 		t = c.object(node.List)
 	case *ast.ListType:
-		t.Kind = catalog.ListTree
+		t.Kind = tree.List
 		for _, item := range node.List {
 			t.Items = append(t.Items, c.value(item))
 		}
@@ -131,11 +131,11 @@ func (c *hclConverter) value(node ast.Node) *catalog.Tree {
 		t.Text = c.text(node.Token)
 		switch node.Token.Type {
 		case token.NUMBER, token.FLOAT:
-			t.Kind = catalog.NumberTree
+			t.Kind = tree.Number
 		case token.BOOL:
-			t.Kind = catalog.BoolTree
+			t.Kind = tree.Bool
 		default:
-			t.Kind = catalog.TextTree
+			t.Kind = tree.Text
 		}
 	}
 	t.Line = node.Pos().Line
@@ -143,12 +143,12 @@ func (c *hclConverter) value(node ast.Node) *catalog.Tree {
 }
 
 // blocks gives the items of what may be written as a list or as one block.
-func blocks(t *catalog.Tree) []*catalog.Tree {
+func blocks(t *tree.Node) []*tree.Node {
 	switch {
-	case t.Is(catalog.NullTree):
+	case t.Is(tree.Null):
 		return nil
-	case t.Is(catalog.ListTree):
+	case t.Is(tree.List):
 		return t.Items
 	}
-	return []*catalog.Tree{t}
+	return []*tree.Node{t}
 }

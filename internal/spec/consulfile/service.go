@@ -8,8 +8,10 @@ import (
 	"sync"
 
 	"consul-auditor/internal/catalog"
+	"consul-auditor/internal/configentry"
 	"consul-auditor/internal/spec"
 	"consul-auditor/internal/spec/document"
+	"consul-auditor/internal/tree"
 )
 
 // serviceKeys are the keys of a service definition. An agent refuses to start on any other.
@@ -21,7 +23,7 @@ var serviceKeys = []string{
 var foldedServiceKeys = sync.OnceValue(func() []string {
 	folded := make([]string, len(serviceKeys))
 	for i, key := range serviceKeys {
-		folded[i] = catalog.FoldKey(key)
+		folded[i] = configentry.FoldKey(key)
 	}
 	return folded
 })
@@ -30,7 +32,7 @@ var foldedServiceKeys = sync.OnceValue(func() []string {
 const nodeNameLine = "node_name"
 
 // block reads what may be given once, as a block or as a list of one.
-func (r reader) block(t *catalog.Tree) *catalog.Tree {
+func (r reader) block(t *tree.Node) *tree.Node {
 	all := blocks(t)
 	switch {
 	case len(all) == 0:
@@ -46,11 +48,11 @@ func (r reader) block(t *catalog.Tree) *catalog.Tree {
 }
 
 // checked returns a definition whose keys are all valid, with its blocks as objects.
-func (r reader) checked(def *catalog.Tree) *catalog.Tree {
-	out := &catalog.Tree{Kind: catalog.ObjectTree, Line: def.Line}
+func (r reader) checked(def *tree.Node) *tree.Node {
+	out := &tree.Node{Kind: tree.Object, Line: def.Line}
 	for _, field := range r.Fields(def) {
 		key := strings.ToLower(field.Key)
-		switch at := slices.Index(foldedServiceKeys(), catalog.FoldKey(key)); {
+		switch at := slices.Index(foldedServiceKeys(), configentry.FoldKey(key)); {
 		case at < 0:
 			r.Failf(field, "a service definition has no key %q", field.Key)
 		case serviceKeys[at] != key:
@@ -63,7 +65,7 @@ func (r reader) checked(def *catalog.Tree) *catalog.Tree {
 	return out
 }
 
-func (r reader) service(def, config *catalog.Tree) {
+func (r reader) service(def, config *tree.Node) {
 	def = r.checked(def)
 	s := r.definition(def, config)
 	if sidecar := r.block(r.block(def.Get("connect")).Get("sidecar_service")); sidecar != nil {
@@ -71,7 +73,7 @@ func (r reader) service(def, config *catalog.Tree) {
 	}
 }
 
-func (r reader) definition(def, config *catalog.Tree) *spec.Service {
+func (r reader) definition(def, config *tree.Node) *spec.Service {
 	s := r.AddService(def, def.Get("id"))
 	s.Scope.Datacenter = strings.ToLower(literal(config.Get("datacenter")))
 	s.Scope.Partition = cmp.Or(s.Scope.Partition, literal(config.Get("partition")))
@@ -89,14 +91,14 @@ func (r reader) definition(def, config *catalog.Tree) *spec.Service {
 }
 
 // literal gives a setting's text, or "" if another tool must fill it in.
-func literal(t *catalog.Tree) string {
+func literal(t *tree.Node) string {
 	if document.Unrendered(t) {
 		return ""
 	}
 	return t.String()
 }
 
-func (r reader) checks(def *catalog.Tree, s *spec.Service) []spec.Check {
+func (r reader) checks(def *tree.Node, s *spec.Service) []spec.Check {
 	var checks []spec.Check
 	all := slices.Concat(blocks(def.Get("checks")), blocks(r.block(def.Get("check"))))
 	for i, check := range all {
@@ -110,7 +112,7 @@ func (r reader) checks(def *catalog.Tree, s *spec.Service) []spec.Check {
 	return checks
 }
 
-func (r reader) upstreams(proxy *catalog.Tree) *spec.Tags {
+func (r reader) upstreams(proxy *tree.Node) *spec.Tags {
 	// The agent adds to a transparent proxy the upstreams that service-defaults names.
 	upstreams := &spec.Tags{Open: proxy.Get("mode").String() == "transparent"}
 	for _, upstream := range blocks(proxy.Get("upstreams")) {
@@ -124,7 +126,7 @@ func (r reader) upstreams(proxy *catalog.Tree) *spec.Tags {
 }
 
 // sidecar derives a proxy from a service that already has its defaults, as an agent does.
-func (r reader) sidecar(def *catalog.Tree, parent *spec.Service, config *catalog.Tree) {
+func (r reader) sidecar(def *tree.Node, parent *spec.Service, config *tree.Node) {
 	if id := def.Get("id"); id != nil {
 		r.Failf(id, "a sidecar_service cannot have an id")
 	}

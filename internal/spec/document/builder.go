@@ -5,15 +5,17 @@ import (
 	"strconv"
 
 	"consul-auditor/internal/catalog"
+	"consul-auditor/internal/configentry"
 	"consul-auditor/internal/finding"
 	"consul-auditor/internal/spec"
+	"consul-auditor/internal/tree"
 )
 
 // Unknown is the text of a value that the document cannot give yet. It matches anything.
 const Unknown = "\x00known after apply"
 
 // IsUnknown reports whether the value is Unknown.
-func IsUnknown(t *catalog.Tree) bool { return t.String() == Unknown }
+func IsUnknown(t *tree.Node) bool { return t.String() == Unknown }
 
 // Builder collects the expectations of one file. It keeps the first fault, so that readers need not check each step.
 type Builder struct {
@@ -27,14 +29,14 @@ type Builder struct {
 func NewBuilder(f *spec.File, origin spec.Origin) *Builder { return &Builder{file: f, origin: origin} }
 
 // Failf records a fault at a value's line. The message must not quote values, which may be secret.
-func (b *Builder) Failf(at *catalog.Tree, format string, args ...any) {
+func (b *Builder) Failf(at *tree.Node, format string, args ...any) {
 	if b.fault == nil {
 		b.fault = b.file.Errorf(at.Line, format, args...)
 	}
 }
 
 // PassOver lists a part of the file as unchecked.
-func (b *Builder) PassOver(at *catalog.Tree, what, why string) {
+func (b *Builder) PassOver(at *tree.Node, what, why string) {
 	b.Unchecked = append(b.Unchecked, finding.Unchecked{What: what + " at " + b.file.At(at.Line).String(), Why: why})
 }
 
@@ -44,14 +46,14 @@ func (b *Builder) Result(whyEmpty string) (*spec.Set, error) {
 	case b.fault != nil:
 		return nil, b.fault
 	case len(b.Services)+len(b.Nodes)+len(b.Entries)+len(b.Unchecked) == 0:
-		return nil, Skip(b.file, whyEmpty)
+		return nil, &spec.Skipped{File: b.file.Path, Why: whyEmpty, Deliberate: true}
 	}
 	return &b.Set, nil
 }
 
 // Text reads a scalar as it was written. What is absent or unknown is "".
-func (b *Builder) Text(t *catalog.Tree) string {
-	if !t.IsScalar() && !t.Is(catalog.NullTree) {
+func (b *Builder) Text(t *tree.Node) string {
+	if !t.IsScalar() && !t.Is(tree.Null) {
 		b.Failf(t, "%s must be text", cmp.Or(t.Key, "each item"))
 	}
 	if IsUnknown(t) {
@@ -61,8 +63,8 @@ func (b *Builder) Text(t *catalog.Tree) string {
 }
 
 // Number reads a whole number, or gives the fallback for an absent one.
-func (b *Builder) Number(t *catalog.Tree, fallback int) int {
-	if t.Is(catalog.NullTree) {
+func (b *Builder) Number(t *tree.Node, fallback int) int {
+	if t.Is(tree.Null) {
 		return fallback
 	}
 	n, err := strconv.Atoi(string(t.JSON()))
@@ -73,33 +75,33 @@ func (b *Builder) Number(t *catalog.Tree, fallback int) int {
 }
 
 // List reads a list, which may be absent or unknown.
-func (b *Builder) List(t *catalog.Tree) []*catalog.Tree {
-	return b.children(t, catalog.ListTree, "a list")
+func (b *Builder) List(t *tree.Node) []*tree.Node {
+	return b.children(t, tree.List, "a list")
 }
 
 // Fields reads an object, which may be absent or unknown.
-func (b *Builder) Fields(t *catalog.Tree) []*catalog.Tree {
-	return b.children(t, catalog.ObjectTree, "an object")
+func (b *Builder) Fields(t *tree.Node) []*tree.Node {
+	return b.children(t, tree.Object, "an object")
 }
 
-func (b *Builder) children(t *catalog.Tree, kind catalog.TreeKind, what string) []*catalog.Tree {
+func (b *Builder) children(t *tree.Node, kind tree.Kind, what string) []*tree.Node {
 	if t.Is(kind) {
 		return t.Items
 	}
-	if !t.Is(catalog.NullTree) && !IsUnknown(t) {
+	if !t.Is(tree.Null) && !IsUnknown(t) {
 		b.Failf(t, "%s must be %s", cmp.Or(t.Key, "each item"), what)
 	}
 	return nil
 }
 
-func (b *Builder) pattern(t *catalog.Tree) spec.Pattern {
+func (b *Builder) pattern(t *tree.Node) spec.Pattern {
 	if IsUnknown(t) {
 		return spec.Unknown("known after apply")
 	}
 	return spec.Literal(b.Text(t))
 }
 
-func (b *Builder) meta(t *catalog.Tree) spec.Meta {
+func (b *Builder) meta(t *tree.Node) spec.Meta {
 	meta := spec.Meta{Values: map[string]spec.Pattern{}, Closed: !IsUnknown(t)}
 	for _, field := range b.Fields(t) {
 		meta.Values[field.Key] = b.pattern(field)
@@ -110,7 +112,7 @@ func (b *Builder) meta(t *catalog.Tree) spec.Meta {
 // AddService expects at least one instance, from an object with the fields that all writers spell alike: name,
 // tags, meta, port, address, weights and the tag override. An absent field expects Consul's default, and an
 // unknown one nothing. The ID is the name unless id is given.
-func (b *Builder) AddService(def, id *catalog.Tree) *spec.Service {
+func (b *Builder) AddService(def, id *tree.Node) *spec.Service {
 	name := b.Text(def.Get("name"))
 	if name == "" {
 		b.Failf(def, "the service has no name")
@@ -128,7 +130,7 @@ func (b *Builder) AddService(def, id *catalog.Tree) *spec.Service {
 		s.Lines["meta."+field.Key] = field.Line
 	}
 	// known notes a field's line, and reports whether it can be checked.
-	known := func(field string, t *catalog.Tree) bool {
+	known := func(field string, t *tree.Node) bool {
 		if t != nil {
 			s.Lines[field] = t.Line
 		}
@@ -157,14 +159,14 @@ func (b *Builder) AddService(def, id *catalog.Tree) *spec.Service {
 	return s
 }
 
-func (b *Builder) flag(t *catalog.Tree) bool {
-	if !t.Is(catalog.BoolTree) && !t.Is(catalog.NullTree) {
+func (b *Builder) flag(t *tree.Node) bool {
+	if !t.Is(tree.Bool) && !t.Is(tree.Null) {
 		b.Failf(t, "%s must be true or false, without quotes", t.Key)
 	}
 	return t.True()
 }
 
-func (b *Builder) weights(t *catalog.Tree) *catalog.Weights {
+func (b *Builder) weights(t *tree.Node) *catalog.Weights {
 	for _, weight := range b.Fields(t) {
 		if IsUnknown(weight) {
 			return nil
@@ -174,7 +176,7 @@ func (b *Builder) weights(t *catalog.Tree) *catalog.Weights {
 }
 
 // AddNode expects a node, from an object with its address, datacenter and partition.
-func (b *Builder) AddNode(def *catalog.Tree, name string, meta *catalog.Tree) *spec.Node {
+func (b *Builder) AddNode(def *tree.Node, name string, meta *tree.Node) *spec.Node {
 	n := &spec.Node{
 		Origin: b.origin, Source: b.file.At(def.Line), Name: name, Meta: b.meta(meta),
 		Scope: catalog.Scope{Datacenter: b.Text(def.Get("datacenter")), Partition: b.Text(def.Get("partition"))},
@@ -187,8 +189,8 @@ func (b *Builder) AddNode(def *catalog.Tree, name string, meta *catalog.Tree) *s
 }
 
 // AddEntry expects a config entry, given in full.
-func (b *Builder) AddEntry(doc *catalog.Tree) *spec.Entry {
-	entry, err := catalog.NewEntry(doc)
+func (b *Builder) AddEntry(doc *tree.Node) *spec.Entry {
+	entry, err := configentry.New(doc)
 	if err != nil {
 		b.Failf(doc, "%v", err)
 		entry = &catalog.Entry{}
@@ -199,6 +201,6 @@ func (b *Builder) AddEntry(doc *catalog.Tree) *spec.Entry {
 }
 
 // TextField makes a field for an object.
-func TextField(key, text string) *catalog.Tree {
-	return &catalog.Tree{Kind: catalog.TextTree, Key: key, Text: text}
+func TextField(key, text string) *tree.Node {
+	return &tree.Node{Kind: tree.Text, Key: key, Text: text}
 }

@@ -11,8 +11,9 @@ import (
 	"strings"
 	"sync"
 
-	"consul-auditor/internal/catalog"
+	"consul-auditor/internal/configentry"
 	"consul-auditor/internal/spec"
+	"consul-auditor/internal/tree"
 )
 
 // Extension gives the file's last extension in lower case, with its dot.
@@ -29,7 +30,7 @@ func Skip(f *spec.File, why string) *spec.Skipped { return &spec.Skipped{File: f
 
 // Fault turns a parser's error into one that names the file.
 func Fault(f *spec.File, err error) *spec.Error {
-	if at, ok := errors.AsType[*catalog.TreeError](err); ok {
+	if at, ok := errors.AsType[*tree.Error](err); ok {
 		return f.Errorf(at.Line, "%s", at.Message)
 	}
 	return f.Errorf(0, "%v", err)
@@ -85,14 +86,14 @@ func NamedAsTemplate(f *spec.File) bool {
 var identifying = []string{"name", "id", "address", "port", "node", "namespace", "partition", "datacenter", "service", "peer", "protocol", "destinationname"}
 
 // Unrendered reports whether a document that parsed is a template all the same.
-func Unrendered(doc *catalog.Tree) bool {
+func Unrendered(doc *tree.Node) bool {
 	found := false
-	doc.Walk(func(t *catalog.Tree) {
+	doc.Walk(func(t *tree.Node) {
 		if found || !strings.ContainsAny(t.Text, "{%") && !strings.Contains(t.Key, "{") {
 			return
 		}
 		found = action().MatchString(t.Text) || action().MatchString(t.Key) ||
-			slices.Contains(identifying, catalog.FoldKey(t.Key)) && variable().MatchString(t.Text)
+			slices.Contains(identifying, configentry.FoldKey(t.Key)) && variable().MatchString(t.Text)
 	})
 	return found
 }

@@ -8,9 +8,9 @@ import (
 	"strings"
 	"sync"
 
-	"consul-auditor/internal/catalog"
 	"consul-auditor/internal/spec"
 	"consul-auditor/internal/spec/document"
+	"consul-auditor/internal/tree"
 )
 
 const (
@@ -59,11 +59,11 @@ func Read(f *spec.File) (*spec.Set, error) {
 }
 
 // consulResources picks the resources of consul-k8s out of documents and lists.
-func consulResources(docs []*catalog.Tree) []*catalog.Tree {
-	var resources []*catalog.Tree
+func consulResources(docs []*tree.Node) []*tree.Node {
+	var resources []*tree.Node
 	for _, doc := range docs {
 		switch {
-		case doc.Is(catalog.ListTree):
+		case doc.Is(tree.List):
 			resources = append(resources, consulResources(doc.Items)...)
 		case strings.HasSuffix(doc.Get("kind").String(), "List"):
 			resources = append(resources, consulResources(doc.Get("items").Children())...)
@@ -75,8 +75,8 @@ func consulResources(docs []*catalog.Tree) []*catalog.Tree {
 }
 
 // unrendered leaves out annotations, which often hold templates for other tools.
-func unrendered(resource *catalog.Tree) bool {
-	return slices.ContainsFunc([]*catalog.Tree{
+func unrendered(resource *tree.Node) bool {
+	return slices.ContainsFunc([]*tree.Node{
 		resource.Get("kind"), resource.Get("metadata", "name"), resource.Get("metadata", "namespace"), resource.Get("spec"),
 	}, document.Unrendered)
 }

@@ -7,10 +7,10 @@ import (
 	"testing"
 
 	"consul-auditor/internal/catalog"
-	"consul-auditor/internal/catalogtest"
 	"consul-auditor/internal/spec"
-	"consul-auditor/internal/spec/document/documenttest"
 	"consul-auditor/internal/spec/kubernetes"
+	"consul-auditor/internal/testkit/catalogtest"
+	"consul-auditor/internal/testkit/spectest"
 )
 
 func recorded(t testing.TB) *catalog.Snapshot {
@@ -20,12 +20,12 @@ func recorded(t testing.TB) *catalog.Snapshot {
 }
 
 func TestRecorded(t *testing.T) {
-	specs, snapshot := documenttest.Load(t, kubernetes.Read, "testdata/crds.yaml"), recorded(t)
-	documenttest.Expect(t, specs, snapshot)
+	specs, snapshot := spectest.Load(t, kubernetes.Read, "testdata/crds.yaml"), recorded(t)
+	spectest.Expect(t, specs, snapshot)
 
 	catalogtest.PutEntry(t, snapshot, `{"Kind": "service-intentions", "Name": "cart", "Sources": [{"Name": "web", "Action": "allow"}, {"Name": "*", "Action": "allow"}]}`)
 	delete(snapshot.Entries, catalog.EntryKey{Scope: catalogtest.Scope, Kind: "service-resolver", Name: "cart"})
-	result := documenttest.Expect(t, specs, snapshot, "config-entry-drift service-intentions/cart Sources[*].Action", "config-entry-missing service-resolver/cart")
+	result := spectest.Expect(t, specs, snapshot, "config-entry-drift service-intentions/cart Sources[*].Action", "config-entry-missing service-resolver/cart")
 	if f := result.Findings[0]; f.Source.String() != "testdata/crds.yaml:10" || f.Writer != catalog.WriterK8s {
 		t.Errorf("source %s, writer %s", f.Source, f.Writer)
 	}
@@ -56,14 +56,14 @@ func TestEveryKind(t *testing.T) {
 	} {
 		catalogtest.PutEntry(t, snapshot, `{"Meta": {"external-source": "kubernetes", "consul.hashicorp.com/source-datacenter": "dc1"}, "Hash": 7, `+entry+`}`)
 	}
-	specs := documenttest.Load(t, kubernetes.Read, "testdata/kinds.yaml")
+	specs := spectest.Load(t, kubernetes.Read, "testdata/kinds.yaml")
 	if len(specs.Entries) != len(snapshot.Entries) {
 		t.Errorf("read %d entries of %d", len(specs.Entries), len(snapshot.Entries))
 	}
-	documenttest.Expect(t, specs, snapshot)
+	spectest.Expect(t, specs, snapshot)
 
 	billing.Tags[0], billing.Checks, snapshot.Nodes[billing.NodeKey()].Address = "1.1", nil, "moved.test"
-	documenttest.Expect(t, specs, snapshot, "tag-drift billing tags", "check-drift billing checks", "node-drift node external address")
+	spectest.Expect(t, specs, snapshot, "tag-drift billing tags", "check-drift billing checks", "node-drift node external address")
 }
 
 func TestNamespaces(t *testing.T) {
@@ -73,9 +73,9 @@ func TestNamespaces(t *testing.T) {
 		{DestinationNamespace: "apps"}: {"apps", "data", "default", "default", "apps"},
 		{Mirroring: true, MirroringPrefix: "k8s-", DestinationNamespace: "apps"}: {"k8s-shop", "data", "default", "default", ""},
 	} {
-		file := &spec.File{Text: []byte(documenttest.Text(t, "testdata/kinds.yaml")), Named: true, Options: spec.Options{Kubernetes: settings}}
+		file := &spec.File{Text: []byte(spectest.Text(t, "testdata/kinds.yaml")), Named: true, Options: spec.Options{Kubernetes: settings}}
 		got := map[string]string{}
-		for _, e := range documenttest.Parse(t, kubernetes.Read, file).Entries {
+		for _, e := range spectest.Parse(t, kubernetes.Read, file).Entries {
 			got[e.Kind] = e.Namespace
 		}
 		want := maps.Clone(got)
@@ -95,7 +95,7 @@ func TestWhatAFileIs(t *testing.T) {
 	for i := range 12 {
 		bomb += fmt.Sprintf("a%d: &a%[1]d [%s]\n", i+1, strings.Repeat(fmt.Sprintf("*a%d, ", i), 9))
 	}
-	documenttest.Outcomes(t, kubernetes.Read, []documenttest.Outcome{
+	spectest.Outcomes(t, kubernetes.Read, []spectest.Outcome{
 		{Path: "web.txt", Text: whole, Want: "0 services, 0 nodes, 1 entries"},
 		{Path: "web.json", Text: `{"apiVersion": "consul.hashicorp.com/v1alpha1", "kind": "Mesh", "metadata": {"name": "mesh"}}`, Want: "0 services, 0 nodes, 1 entries"},
 		{Path: "typo.yaml", Text: strings.Replace(whole, "Defaults", "Default", 1), Want: "0 services, 0 nodes, 0 entries, 1 unchecked"},
@@ -116,5 +116,5 @@ func TestWhatAFileIs(t *testing.T) {
 }
 
 func FuzzRead(f *testing.F) {
-	documenttest.Fuzz(f, kubernetes.Read, recorded(f), "testdata/crds.yaml", "testdata/kinds.yaml")
+	spectest.Fuzz(f, kubernetes.Read, recorded(f), "testdata/crds.yaml", "testdata/kinds.yaml")
 }

@@ -7,31 +7,11 @@ import (
 	"strings"
 
 	"consul-auditor/internal/catalog"
+	"consul-auditor/internal/configentry"
 	"consul-auditor/internal/spec"
 	"consul-auditor/internal/spec/document"
+	"consul-auditor/internal/tree"
 )
-
-// entryKind is the config entry that a resource becomes. A global one always lives in the default namespace.
-type entryKind struct {
-	name   string
-	global bool
-}
-
-var entryKinds = map[string]entryKind{
-	"servicedefaults":          {name: "service-defaults"},
-	"serviceresolver":          {name: "service-resolver"},
-	"servicerouter":            {name: "service-router"},
-	"servicesplitter":          {name: "service-splitter"},
-	"serviceintentions":        {name: "service-intentions"},
-	"ingressgateway":           {name: "ingress-gateway"},
-	"terminatinggateway":       {name: "terminating-gateway"},
-	"proxydefaults":            {name: "proxy-defaults", global: true},
-	"mesh":                     {name: "mesh", global: true},
-	"exportedservices":         {name: "exported-services", global: true},
-	"samenessgroup":            {name: "sameness-group", global: true},
-	"jwtprovider":              {name: "jwt-provider", global: true},
-	"controlplanerequestlimit": {name: "control-plane-request-limit", global: true},
-}
 
 // otherKinds, like the route filters, become neither a config entry of their own nor a registration.
 var otherKinds = []string{"peeringacceptor", "peeringdialer", "gatewayclassconfig", "gatewaypolicy", "meshservice"}
@@ -44,11 +24,13 @@ type reader struct {
 	namespaces spec.KubernetesNamespaces
 }
 
-func (r reader) resource(resource *catalog.Tree) {
+func (r reader) resource(resource *tree.Node) {
 	kind := strings.ToLower(r.Text(resource.Get("kind")))
-	if entry, ok := entryKinds[kind]; ok {
-		r.entry(resource, entry)
-		return
+	for _, entry := range configentry.Kinds {
+		if entry.Resource != "" && strings.EqualFold(entry.Resource, kind) {
+			r.entry(resource, entry)
+			return
+		}
 	}
 	switch {
 	case kind == "registration":
@@ -60,11 +42,11 @@ func (r reader) resource(resource *catalog.Tree) {
 	}
 }
 
-func (r reader) entry(resource *catalog.Tree, kind entryKind) {
-	doc := &catalog.Tree{Kind: catalog.ObjectTree, Line: resource.Line, Items: slices.Clone(r.Fields(resource.Get("spec")))}
+func (r reader) entry(resource *tree.Node, kind configentry.Kind) {
+	doc := &tree.Node{Kind: tree.Object, Line: resource.Line, Items: slices.Clone(r.Fields(resource.Get("spec")))}
 	name, nameKey := r.Text(resource.Get("metadata", "name")), "metadata.name"
 	namespace, ownNamespace := r.Text(resource.Get("metadata", "namespace")), ""
-	switch kind.name {
+	switch kind.Name {
 	case "service-intentions":
 		name, nameKey = r.Text(doc.Get("destination", "name")), "spec.destination.name"
 		ownNamespace = r.Text(doc.Get("destination", "namespace"))
@@ -81,15 +63,15 @@ func (r reader) entry(resource *catalog.Tree, kind entryKind) {
 	if name == "" {
 		r.Failf(resource, "the resource has no %s", nameKey)
 	}
-	if kind.global {
+	if kind.Global {
 		ownNamespace = catalog.Default
 	}
 	for _, field := range doc.Items {
-		if !slices.Contains([]string{"config", "envoyextensions"}, catalog.FoldKey(field.Key)) {
+		if !slices.Contains([]string{"config", "envoyextensions"}, configentry.FoldKey(field.Key)) {
 			field.Walk(asControllerSends)
 		}
 	}
-	doc.Items = append(doc.Items, document.TextField("Kind", kind.name), document.TextField("Name", name),
+	doc.Items = append(doc.Items, document.TextField("Kind", kind.Name), document.TextField("Name", name),
 		document.TextField("Namespace", r.consulNamespace(ownNamespace, namespace)))
 	r.AddEntry(doc).Ignore = controllerMeta
 }
@@ -97,9 +79,9 @@ func (r reader) entry(resource *catalog.Tree, kind entryKind) {
 // textKeys hold text even where it reads as a number or a boolean.
 var textKeys = []string{"name", "service", "servicesubset", "defaultsubset", "exact", "prefix", "suffix", "contains", "value", "description"}
 
-func asControllerSends(t *catalog.Tree) {
-	switch key := catalog.FoldKey(t.Key); {
-	case key == "passivehealthcheck" && t.Is(catalog.ObjectTree) && t.Get("baseEjectionTime").Is(catalog.NullTree):
+func asControllerSends(t *tree.Node) {
+	switch key := configentry.FoldKey(t.Key); {
+	case key == "passivehealthcheck" && t.Is(tree.Object) && t.Get("baseEjectionTime").Is(tree.Null):
 		t.Items = append(t.Items, document.TextField("baseEjectionTime", "30s"))
 	case key == "add" || key == "set":
 		for _, header := range t.Items {
@@ -110,9 +92,9 @@ func asControllerSends(t *catalog.Tree) {
 	}
 }
 
-func keepText(t *catalog.Tree) {
+func keepText(t *tree.Node) {
 	if t.IsScalar() {
-		t.Kind = catalog.TextTree
+		t.Kind = tree.Text
 	}
 }
 
@@ -133,7 +115,7 @@ func (r reader) consulNamespace(own, kubernetes string) string {
 	}
 }
 
-func (r reader) registration(resource *catalog.Tree) {
+func (r reader) registration(resource *tree.Node) {
 	def := resource.Get("spec")
 	name := r.Text(def.Get("node"))
 	if name == "" {

@@ -7,8 +7,8 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
-	"consul-auditor/internal/catalog"
 	"consul-auditor/internal/spec/document"
+	"consul-auditor/internal/tree"
 	"consul-auditor/internal/yamlfile"
 )
 
@@ -20,19 +20,19 @@ const (
 )
 
 // parse reads every document in a YAML stream, or one JSON document.
-func parse(text []byte) ([]*catalog.Tree, error) {
+func parse(text []byte) ([]*tree.Node, error) {
 	if document.LooksLikeJSON(text) {
 		// YAML in flow style starts the same way.
-		if doc, err := catalog.ParseTree(text); err == nil {
-			return []*catalog.Tree{doc}, nil
+		if doc, err := tree.ParseJSON(text); err == nil {
+			return []*tree.Node{doc}, nil
 		}
 	}
 	roots, err := yamlfile.Documents(text)
 	if err != nil {
-		return nil, &catalog.TreeError{Line: err.Line, Message: "invalid YAML: " + err.Message}
+		return nil, &tree.Error{Line: err.Line, Message: "invalid YAML: " + err.Message}
 	}
 	var c yamlConverter
-	docs := make([]*catalog.Tree, len(roots))
+	docs := make([]*tree.Node, len(roots))
 	for i, root := range roots {
 		if docs[i] = c.value(root, 1, false); c.fault != nil {
 			return nil, c.fault
@@ -43,26 +43,26 @@ func parse(text []byte) ([]*catalog.Tree, error) {
 
 type yamlConverter struct {
 	aliased int
-	fault   *catalog.TreeError
+	fault   *tree.Error
 }
 
-func (c *yamlConverter) value(node *yaml.Node, depth int, inAlias bool) *catalog.Tree {
-	t := &catalog.Tree{Line: node.Line}
+func (c *yamlConverter) value(node *yaml.Node, depth int, inAlias bool) *tree.Node {
+	t := &tree.Node{Line: node.Line}
 	if inAlias {
 		c.aliased += valueBytes + len(node.Value)
 	}
 	switch {
 	case c.fault != nil:
-	case depth > catalog.MaxDepth:
-		c.fault = catalog.TooDeep(node.Line)
+	case depth > tree.MaxDepth:
+		c.fault = tree.TooDeep(node.Line)
 	case c.aliased > maxAliasedBytes:
-		c.fault = &catalog.TreeError{Line: node.Line, Message: fmt.Sprintf("YAML aliases expand to more than %d MiB", maxAliasedBytes>>20)}
+		c.fault = &tree.Error{Line: node.Line, Message: fmt.Sprintf("YAML aliases expand to more than %d MiB", maxAliasedBytes>>20)}
 	case node.Kind == yaml.AliasNode:
 		return c.value(node.Alias, depth+1, true)
 	case node.Kind == yaml.MappingNode:
-		t.Kind, t.Items = catalog.ObjectTree, c.fields(node, depth+1, inAlias)
+		t.Kind, t.Items = tree.Object, c.fields(node, depth+1, inAlias)
 	case node.Kind == yaml.SequenceNode:
-		t.Kind = catalog.ListTree
+		t.Kind = tree.List
 		for _, item := range node.Content {
 			t.Items = append(t.Items, c.value(item, depth+1, inAlias))
 		}
@@ -73,19 +73,19 @@ func (c *yamlConverter) value(node *yaml.Node, depth int, inAlias bool) *catalog
 }
 
 // fields puts merged fields first, since the last of two with one key wins.
-func (c *yamlConverter) fields(node *yaml.Node, depth int, inAlias bool) []*catalog.Tree {
-	var merged, own []*catalog.Tree
+func (c *yamlConverter) fields(node *yaml.Node, depth int, inAlias bool) []*tree.Node {
+	var merged, own []*tree.Node
 	for pair := range slices.Chunk(node.Content, 2) {
 		key, value := c.value(pair[0], depth, inAlias), c.value(pair[1], depth, inAlias)
 		switch {
 		case pair[0].ShortTag() != "!!merge":
 			value.Key, value.Line = key.Text, pair[0].Line
-			if key.Is(catalog.ObjectTree) {
+			if key.Is(tree.Object) {
 				// YAML reads a bare {{ .Values.name }} as a mapping whose key is a mapping.
 				value.Key = "{{ .template }}"
 			}
 			own = append(own, value)
-		case value.Is(catalog.ListTree):
+		case value.Is(tree.List):
 			for _, source := range slices.Backward(value.Items) {
 				merged = append(merged, source.Items...)
 			}
@@ -96,16 +96,16 @@ func (c *yamlConverter) fields(node *yaml.Node, depth int, inAlias bool) []*cata
 	return append(merged, own...)
 }
 
-func scalarKind(node *yaml.Node) catalog.TreeKind {
+func scalarKind(node *yaml.Node) tree.Kind {
 	switch node.ShortTag() {
 	case "!!int", "!!float":
-		return catalog.NumberTree
+		return tree.Number
 	case "!!bool":
-		return catalog.BoolTree
+		return tree.Bool
 	}
 	// Kubernetes reads YAML 1.1, which has more booleans.
 	if node.Style == 0 && len(node.Value) <= len("yes") && slices.Contains([]string{"yes", "no", "on", "off"}, strings.ToLower(node.Value)) {
-		return catalog.BoolTree
+		return tree.Bool
 	}
-	return catalog.TextTree
+	return tree.Text
 }

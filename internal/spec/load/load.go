@@ -15,12 +15,13 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"consul-auditor/internal/catalog"
+	"consul-auditor/internal/configentry"
 	"consul-auditor/internal/secret"
 	"consul-auditor/internal/spec"
 	"consul-auditor/internal/spec/consulfile"
+	"consul-auditor/internal/spec/jobspec"
 	"consul-auditor/internal/spec/kubernetes"
 	"consul-auditor/internal/spec/native"
-	"consul-auditor/internal/spec/nomad"
 	"consul-auditor/internal/spec/terraform"
 	"consul-auditor/internal/textfile"
 )
@@ -34,7 +35,7 @@ const (
 )
 
 // readers are tried in this order.
-var readers = []spec.Reader{native.Read, nomad.Read, terraform.Read, kubernetes.Read, consulfile.Read}
+var readers = []spec.Reader{native.Read, jobspec.Read, terraform.Read, kubernetes.Read, consulfile.Read}
 
 // Path is a file, a folder or Stdin, with its settings.
 type Path struct {
@@ -199,7 +200,7 @@ func place(set *spec.Set, scope catalog.Scope) {
 	for _, entry := range set.Entries {
 		fill(&entry.Scope)
 		// Global kinds live in the default namespace only.
-		if !slices.Contains([]string{"proxy-defaults", "mesh", "exported-services", "sameness-group", "jwt-provider"}, entry.Kind) {
+		if !configentry.KindNamed(entry.Kind).Global {
 			entry.Namespace = cmp.Or(entry.Namespace, scope.Namespace)
 		}
 	}

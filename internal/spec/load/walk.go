@@ -43,7 +43,7 @@ func (w *walker) walk(dir, resolved string) {
 	for _, entry := range entries {
 		path, target, mode := filepath.Join(dir, entry.Name()), filepath.Join(resolved, entry.Name()), entry.Type()
 		if w.excluded(path) {
-			w.skip(path, "excluded by the config")
+			w.found.Skipped = append(w.found.Skipped, spec.Skipped{File: path, Why: "excluded by the config", Deliberate: true})
 			continue
 		}
 		if mode&fs.ModeSymlink != 0 {

@@ -43,10 +43,10 @@ var (
 // Describe writes a spec file that the catalog matches, without what changes at each deploy.
 func Describe(w io.Writer, snapshot *catalog.Snapshot) error {
 	d := describer{masker: secret.NewPlaceholder(secretText), patterns: map[[2]string]string{}}
-	several := func(part func(catalog.Zone) string) bool {
-		return slices.ContainsFunc(snapshot.Coverage.Zones, func(z catalog.Zone) bool { return part(z) != part(snapshot.Coverage.Zones[0]) })
+	several := func(part func(catalog.Site) string) bool {
+		return slices.ContainsFunc(snapshot.Coverage.Sites, func(z catalog.Site) bool { return part(z) != part(snapshot.Coverage.Sites[0]) })
 	}
-	nameDatacenter := several(func(z catalog.Zone) string { return z.Datacenter })
+	nameDatacenter := several(func(z catalog.Site) string { return z.Datacenter })
 	file := File{Services: []Service{}}
 	covered := map[catalog.ServiceKey]bool{}
 	for _, key := range slices.SortedFunc(maps.Keys(snapshot.Services), catalog.ServiceKey.Compare) {
@@ -62,9 +62,9 @@ func Describe(w io.Writer, snapshot *catalog.Snapshot) error {
 		}
 		for _, entry := range entries {
 			entry.Name = checked(escaped(key.Name), key.Name)
-			if zone := snapshot.Coverage.Zone(key.Scope); zone != nil && zone.Enterprise {
+			if site := snapshot.Coverage.Site(key.Scope); site != nil && site.Enterprise {
 				entry.Namespace = key.Namespace
-				if key.Partition != catalog.Default || several(func(z catalog.Zone) string { return z.Partition }) {
+				if key.Partition != catalog.Default || several(func(z catalog.Site) string { return z.Partition }) {
 					entry.Partition = key.Partition
 				}
 			}
@@ -119,7 +119,7 @@ func (d *describer) shapes(instances []*catalog.Instance) [][]string {
 		lists = append(lists, i.Tags)
 	}
 	lists = distinctBy(lists, slices.Clone)
-	// A key whose value differs between instances, as in zone=a and zone=b, takes any value.
+	// A key whose value differs between instances, as in site=a and site=b, takes any value.
 	values, varies := map[string]string{}, map[string]bool{}
 	for _, tags := range lists {
 		own := map[string]string{}

@@ -6,9 +6,10 @@ import (
 	"slices"
 	"strings"
 
-	"consul-auditor/internal/catalog"
+	"consul-auditor/internal/configentry"
 	"consul-auditor/internal/spec"
 	"consul-auditor/internal/spec/document"
+	"consul-auditor/internal/tree"
 )
 
 const typedEntryPrefix = "consul_config_entry_"
@@ -27,12 +28,12 @@ func (r reader) resource(res *resource) {
 		read = r.node
 	case res.kind == "consul_config_entry":
 		read = r.genericEntry
-	case slices.Contains(catalog.EntryKinds, kind):
+	case configentry.KindNamed(kind).Name != "":
 		read = func(res *resource) { r.typedEntry(res, kind) }
 	default:
 		return
 	}
-	if !res.values.Is(catalog.ObjectTree) {
+	if !res.values.Is(tree.Object) {
 		r.Failf(res.values, "the %s has no attributes", res.kind)
 		return
 	}
@@ -42,7 +43,7 @@ func (r reader) resource(res *resource) {
 }
 
 // named reports whether the fields that say what an object is are known, and lists it as unchecked if not.
-func (r reader) named(res *resource, object *catalog.Tree, keys ...string) bool {
+func (r reader) named(res *resource, object *tree.Node, keys ...string) bool {
 	for _, key := range keys {
 		if document.IsUnknown(object.Get(key)) {
 			r.unknown(res, key)
@@ -56,7 +57,7 @@ func (r reader) unknown(res *resource, key string) {
 	r.PassOver(res.values, res.address, "its "+key+" is known only after apply")
 }
 
-func (r reader) service(res *resource, def, id *catalog.Tree) *spec.Service {
+func (r reader) service(res *resource, def, id *tree.Node) *spec.Service {
 	s := r.AddService(def, id)
 	s.Scope.Datacenter = r.Text(res.values.Get("datacenter"))
 	if s.Node = r.Text(res.values.Get("node")); s.Node != "" && s.ID != nil {
@@ -101,8 +102,8 @@ func (r reader) node(res *resource) {
 }
 
 // entry completes a body with the resource's own fields, which beat any in it.
-func (r reader) entry(res *resource, kind string, body []*catalog.Tree) *spec.Entry {
-	doc := &catalog.Tree{Kind: catalog.ObjectTree, Line: res.values.Line, Items: append(slices.Clone(body), document.TextField("kind", kind))}
+func (r reader) entry(res *resource, kind string, body []*tree.Node) *spec.Entry {
+	doc := &tree.Node{Kind: tree.Object, Line: res.values.Line, Items: append(slices.Clone(body), document.TextField("kind", kind))}
 	for _, key := range []string{"name", "namespace", "partition"} {
 		doc.Items = append(doc.Items, document.TextField(key, r.Text(res.values.Get(key))))
 	}
@@ -111,12 +112,12 @@ func (r reader) entry(res *resource, kind string, body []*catalog.Tree) *spec.En
 
 func (r reader) genericEntry(res *resource) {
 	kind, config := r.Text(res.values.Get("kind")), res.values.Get("config_json")
-	if !slices.Contains(catalog.EntryKinds, kind) {
+	if configentry.KindNamed(kind).Name == "" {
 		r.PassOver(res.values, res.kind, fmt.Sprintf("the auditor does not read config entries of the kind %q", kind))
 		return
 	}
-	body, err := catalog.ParseTree([]byte(cmp.Or(r.Text(config), "{}")))
-	if err != nil || !body.Is(catalog.ObjectTree) && !body.Is(catalog.NullTree) {
+	body, err := tree.ParseJSON([]byte(cmp.Or(r.Text(config), "{}")))
+	if err != nil || !body.Is(tree.Object) && !body.Is(tree.Null) {
 		r.Failf(config, "config_json is not a JSON object")
 		return
 	}
@@ -129,7 +130,7 @@ func (r reader) genericEntry(res *resource) {
 		// Terraform does not say which part is the secret, and to hide each word would hide "http" everywhere.
 		r.Secrets = append(r.Secrets, config.Text)
 		for _, field := range body.Items {
-			r.hideField(e.Name, catalog.FieldName(field.Key))
+			r.hideField(e.Name, configentry.FieldName(field.Key))
 		}
 	}
 }
@@ -138,18 +139,18 @@ func (r reader) genericEntry(res *resource) {
 var mapKeys = map[string]string{"subsets": "name", "failover": "subset_name"}
 
 func (r reader) typedEntry(res *resource, kind string) {
-	body := &catalog.Tree{Kind: catalog.ObjectTree, Items: slices.Clone(res.values.Items)}
+	body := &tree.Node{Kind: tree.Object, Items: slices.Clone(res.values.Items)}
 	body.Remove("id", "name", "namespace", "partition")
 	for _, field := range body.Items {
-		field.Key = catalog.FieldName(field.Key)
+		field.Key = configentry.FieldName(field.Key)
 	}
 	r.hide(res, r.Text(res.values.Get("name")), body)
 	unknown := pathsHolding(body, document.IsUnknown)
 
 	for _, field := range body.Items {
 		field.Walk(asProviderSends)
-		if key := mapKeys[strings.ToLower(field.Key)]; key != "" && field.Is(catalog.ListTree) {
-			field.Kind = catalog.ObjectTree
+		if key := mapKeys[strings.ToLower(field.Key)]; key != "" && field.Is(tree.List) {
+			field.Kind = tree.Object
 			for _, block := range field.Items {
 				block.Key = block.Get(key).String()
 				block.Remove(key)
@@ -163,18 +164,18 @@ func (r reader) typedEntry(res *resource, kind string) {
 	}
 	// The provider writes a route's response headers, but does not read them back into the state.
 	for i, route := range body.Get("routes").Children() {
-		if !res.planned && !holds(route, func(t *catalog.Tree) bool { return t.Key == "response_headers" && len(t.Items) > 0 }) {
+		if !res.planned && !holds(route, func(t *tree.Node) bool { return t.Key == "response_headers" && len(t.Items) > 0 }) {
 			e.Ignore = append(e.Ignore, fmt.Sprintf("Routes[%d].Destination.ResponseHeaders", i))
 		}
 	}
 }
 
-func asProviderSends(t *catalog.Tree) {
+func asProviderSends(t *tree.Node) {
 	// A number that was left out reads as 0, and the provider sends no 0.
-	if t.Is(catalog.NumberTree) && t.Key != "" && t.Text == "0" {
-		t.Kind, t.Text = catalog.NullTree, ""
+	if t.Is(tree.Number) && t.Key != "" && t.Text == "0" {
+		t.Kind, t.Text = tree.Null, ""
 	}
-	if t.Key == "headers" && t.Is(catalog.ListTree) {
+	if t.Key == "headers" && t.Is(tree.List) {
 		t.Key = "header"
 	}
 }

@@ -8,9 +8,9 @@ import (
 	"strings"
 	"sync"
 
-	"consul-auditor/internal/catalog"
 	"consul-auditor/internal/spec"
 	"consul-auditor/internal/spec/document"
+	"consul-auditor/internal/tree"
 )
 
 const (
@@ -29,7 +29,7 @@ func Read(f *spec.File) (*spec.Set, error) {
 	if !document.LooksLikeJSON(f.Text) || !slices.ContainsFunc([]string{"terraform_version", "format_version", "lineage", "@module"}, holds) {
 		return nil, spec.ErrOtherKind
 	}
-	doc, err := catalog.ParseTree(f.Text)
+	doc, err := tree.ParseJSON(f.Text)
 	switch {
 	case slices.Contains([]string{"terraform.ui", "tofu.ui"}, doc.Get("@module").String()):
 		return nil, document.Skip(f, "Terraform's log of a run, which holds no values; "+passInstead)
@@ -59,6 +59,10 @@ func Read(f *spec.File) (*spec.Set, error) {
 		return nil, document.Skip(f, "a refresh-only plan, which holds what is there and not what should be; pass a normal plan or the state")
 	default:
 		r.plan(doc)
+		if isTargeted(doc) {
+			r.Partial = append(r.Partial, f.Path)
+			r.PassOver(doc, "what is left out of the plan", "it was made with -target or -exclude")
+		}
 	}
 	return r.Result("Terraform state or a plan without a Consul service, node or config entry")
 }
@@ -69,19 +73,19 @@ func isConfiguration(f *spec.File) bool {
 		f.Named && bytes.Contains(f.Text, []byte(`"consul_`)) && resourceBlock().Match(f.Text)
 }
 
-func isState(doc *catalog.Tree) bool {
-	return doc.Get("version").Is(catalog.NumberTree) && (doc.Get("terraform_version") != nil || doc.Get("lineage") != nil)
+func isState(doc *tree.Node) bool {
+	return doc.Get("version").Is(tree.Number) && (doc.Get("terraform_version") != nil || doc.Get("lineage") != nil)
 }
 
 // isShown tells the output of show -json, which for an empty state has nothing but its format's version.
-func isShown(doc *catalog.Tree) bool {
+func isShown(doc *tree.Node) bool {
 	return doc.Get("format_version") != nil && (doc.Get("terraform_version") != nil || len(doc.Items) == 1)
 }
 
 type reader struct{ *document.Builder }
 
 // isOurs reports whether a resource is a managed one of the Consul provider.
-func (r reader) isOurs(resource *catalog.Tree) bool {
+func (r reader) isOurs(resource *tree.Node) bool {
 	if !strings.HasPrefix(resource.Get("type").String(), "consul_") {
 		return false
 	}
@@ -92,7 +96,7 @@ func (r reader) isOurs(resource *catalog.Tree) bool {
 	return mode == "managed"
 }
 
-func (r reader) state(doc *catalog.Tree) {
+func (r reader) state(doc *tree.Node) {
 	for _, declared := range r.List(doc.Get("resources")) {
 		if !r.isOurs(declared) {
 			continue
@@ -110,7 +114,7 @@ func (r reader) state(doc *catalog.Tree) {
 	}
 }
 
-func (r reader) module(module *catalog.Tree) {
+func (r reader) module(module *tree.Node) {
 	for _, declared := range r.List(module.Get("resources")) {
 		if r.isOurs(declared) && declared.Get("deposed_key") == nil {
 			res := newResource(declared, declared.Get("values"), declared)
@@ -124,10 +128,10 @@ func (r reader) module(module *catalog.Tree) {
 }
 
 // plan reads the changes, which list every resource and, unlike the planned values, say what is unknown.
-func (r reader) plan(doc *catalog.Tree) {
+func (r reader) plan(doc *tree.Node) {
 	for _, declared := range r.List(doc.Get("resource_changes")) {
 		change := declared.Get("change")
-		if r.isOurs(declared) && declared.Get("deposed") == nil && change.Get("after").Is(catalog.ObjectTree) {
+		if r.isOurs(declared) && declared.Get("deposed") == nil && change.Get("after").Is(tree.Object) {
 			res := newResource(declared, change.Get("after"), declared)
 			res.planned = true
 			fillUnknown(res.values, change.Get("after_unknown"))

@@ -9,9 +9,9 @@ import (
 	"testing"
 
 	"consul-auditor/internal/catalog"
-	"consul-auditor/internal/catalogtest"
-	"consul-auditor/internal/spec/document/documenttest"
 	"consul-auditor/internal/spec/terraform"
+	"consul-auditor/internal/testkit/catalogtest"
+	"consul-auditor/internal/testkit/spectest"
 )
 
 var recordings = []string{
@@ -28,18 +28,18 @@ func recorded(t testing.TB) *catalog.Snapshot {
 func TestRecorded(t *testing.T) {
 	for _, path := range recordings {
 		t.Run(filepath.Base(path), func(t *testing.T) {
-			specs, snapshot := documenttest.Load(t, terraform.Read, path), recorded(t)
-			documenttest.Expect(t, specs, snapshot)
+			specs, snapshot := spectest.Load(t, terraform.Read, path), recorded(t)
+			spectest.Expect(t, specs, snapshot)
 
 			reverse := func(i *catalog.Instance) { slices.Reverse(i.Tags) }
-			documenttest.Alter(t, snapshot, "legacy-a", reverse)
-			documenttest.Alter(t, snapshot, "eto", func(i *catalog.Instance) { i.Tags = []string{"primary"} })
-			documenttest.Expect(t, specs, snapshot)
+			spectest.Alter(t, snapshot, "legacy-a", reverse)
+			spectest.Alter(t, snapshot, "eto", func(i *catalog.Instance) { i.Tags = []string{"primary"} })
+			spectest.Expect(t, specs, snapshot)
 
-			documenttest.Alter(t, snapshot, "agent-svc", reverse)
-			documenttest.Alter(t, snapshot, "legacy-b-1", func(i *catalog.Instance) { i.Tags = []string{"new"} })
-			documenttest.Alter(t, snapshot, "cache-b", func(i *catalog.Instance) { i.Port++ })
-			documenttest.Alter(t, snapshot, "orders-db-1", func(i *catalog.Instance) {
+			spectest.Alter(t, snapshot, "agent-svc", reverse)
+			spectest.Alter(t, snapshot, "legacy-b-1", func(i *catalog.Instance) { i.Tags = []string{"new"} })
+			spectest.Alter(t, snapshot, "cache-b", func(i *catalog.Instance) { i.Port++ })
+			spectest.Alter(t, snapshot, "orders-db-1", func(i *catalog.Instance) {
 				reverse(i)
 				i.Meta["secret"], i.Checks = "not-a-real-other", nil
 			})
@@ -47,7 +47,7 @@ func TestRecorded(t *testing.T) {
 			catalogtest.PutEntry(t, snapshot, `{"Kind": "service-defaults", "Name": "billing", "Protocol": "http", "MaxInboundConnections": 50}`)
 			delete(snapshot.Services, catalog.ServiceKey{Scope: catalogtest.Scope, Name: "minimal"})
 			delete(snapshot.Entries, catalog.EntryKey{Scope: catalogtest.Scope, Kind: "service-resolver", Name: "orders"})
-			documenttest.Expect(t, specs, snapshot,
+			spectest.Expect(t, specs, snapshot,
 				"tag-order agent-svc tags", "tag-order orders-db tags", "tag-drift legacy-b tags", "field-drift cache port",
 				"meta-drift orders-db meta.secret", "check-drift orders-db checks", "node-drift node rds address", "missing-service minimal",
 				"config-entry-drift service-defaults/billing MeshGateway.Mode", "config-entry-missing service-resolver/orders")
@@ -56,8 +56,8 @@ func TestRecorded(t *testing.T) {
 }
 
 func TestSourceIsTheAttributesLine(t *testing.T) {
-	lines := strings.Split(documenttest.Text(t, recordings[0]), "\n")
-	for _, s := range documenttest.Load(t, terraform.Read, recordings[0]).Services {
+	lines := strings.Split(spectest.Text(t, recordings[0]), "\n")
+	for _, s := range spectest.Load(t, terraform.Read, recordings[0]).Services {
 		if line := lines[s.Lines["port"]-1]; !strings.Contains(line, fmt.Sprint(`"port": `, *s.Port)) {
 			t.Errorf("the port of %s is not on %q", s.Name, line)
 		}
@@ -88,7 +88,7 @@ func TestSensitiveValuesStayMasked(t *testing.T) {
 		"config-entry-drift": state("consul_config_entry_service_router", `{"name": "db", "routes": [{"match": [{"http": [{"path_exact": "QZ7"}]}]}]}`,
 			fmt.Sprintf(attribute, "routes", "0")),
 	} {
-		result := documenttest.Audit(t, parse(t, want, []byte(text)), snapshot)
+		result := spectest.Audit(t, parse(t, want, []byte(text)), snapshot)
 		report, err := json.Marshal(result)
 		if err != nil || result.Findings[0].Rule != want || strings.Contains(string(report), "QZ") || strings.Contains(string(report), ":9753") {
 			t.Errorf("%s: %v: %s", want, err, report)
@@ -113,7 +113,7 @@ func TestUnknownIsNeverDrift(t *testing.T) {
 		{"consul_config_entry_service_defaults", `{"name": "db"}`, `{"protocol": true}`, 1, []string{unnamed, "config-entry-drift service-defaults/db Meta.k"}},
 	} {
 		specs := parse(t, c.after, []byte(plan(c.kind, c.after, c.unknown)))
-		if documenttest.Expect(t, specs, snapshot, c.want...); len(specs.Unchecked) != c.unchecked {
+		if spectest.Expect(t, specs, snapshot, c.want...); len(specs.Unchecked) != c.unchecked {
 			t.Errorf("%s: unchecked %v", c.unknown, specs.Unchecked)
 		}
 	}
@@ -123,23 +123,23 @@ func TestTypedBlocks(t *testing.T) {
 	snapshot := catalogtest.New()
 	catalogtest.PutEntry(t, snapshot, `{"Kind": "service-defaults", "Name": "db", "MutualTLSMode": "strict", "UpstreamConfig": {"Overrides": [
 		{"Name": "a", "Limits": {"MaxConnections": null, "MaxPendingRequests": 5}, "PassiveHealthCheck": {"BaseEjectionTime": 30000000000}}]}}`)
-	documenttest.Expect(t, parse(t, "defaults", []byte(state("consul_config_entry_service_defaults", `{"id": "db", "name": "db", "mutual_tls_mode": "strict",
+	spectest.Expect(t, parse(t, "defaults", []byte(state("consul_config_entry_service_defaults", `{"id": "db", "name": "db", "mutual_tls_mode": "strict",
 		"upstream_config": [{"defaults": [], "overrides": [{"name": "a", "limits": [{"max_connections": 0, "max_pending_requests": 5}],
 		"passive_health_check": [{"base_ejection_time": "30s", "interval": "0s", "enforcing_consecutive_5xx": 0}]}]}]}`, ""))), snapshot)
 
 	catalogtest.PutEntry(t, snapshot, `{"Kind": "service-intentions", "Name": "db", "Sources": [{"Name": "a", "Permissions": [{"HTTP": {"Header": [{"Name": "x", "Exact": "0"}]}}]}]}`)
-	documenttest.Expect(t, parse(t, "intentions", []byte(state("consul_config_entry_service_intentions", `{"name": "db", "jwt": [],
+	spectest.Expect(t, parse(t, "intentions", []byte(state("consul_config_entry_service_intentions", `{"name": "db", "jwt": [],
 		"sources": [{"name": "a", "precedence": 9, "type": "", "permissions": [{"http": [{"headers": [{"name": "x", "exact": "0", "invert": false}]}]}]}]}`, ""))), snapshot)
 }
 
 func TestWhatAFileIs(t *testing.T) {
 	node := state("consul_node", `{"name": "n"}`, "")
 	const nothing = "skipped: Terraform state or a plan without"
-	documenttest.Outcomes(t, terraform.Read, []documenttest.Outcome{
+	spectest.Outcomes(t, terraform.Read, []spectest.Outcome{
 		{Path: "state.txt", Text: node, Want: "0 services, 1 nodes"},
 		{Path: "terraform.tfstate.backup", Text: node, Want: "skipped: a backup"},
 		{Path: "MAIN.TF", Text: `resource "consul_node" "n" {}`, Want: "skipped: Terraform configuration, whose values only Terraform can work out; pass the output of `terraform show -json`"},
-		{Path: "refresh.json", Text: documenttest.Text(t, "testdata/recorded/plan.refresh-only.json"), Want: "skipped: a refresh-only plan"},
+		{Path: "refresh.json", Text: spectest.Text(t, "testdata/recorded/plan.refresh-only.json"), Want: "skipped: a refresh-only plan"},
 		{Path: "log.json", Text: `{"@module": "tofu.ui"}` + "\n{}", Want: "skipped: Terraform's log"},
 		{Path: "sealed.tfstate", Text: `{"serial": 1, "lineage": "a", "encrypted_data": "YQ=="}`, Want: "skipped: encrypted"},
 		{Path: "old.tfstate", Text: `{"version": 3, "terraform_version": "0.11.0"}`, Want: "skipped: Terraform state in a format other"},
@@ -159,5 +159,5 @@ func TestWhatAFileIs(t *testing.T) {
 func FuzzRead(f *testing.F) {
 	f.Add(state("consul_config_entry_service_resolver", `{"name": "a", "subsets": [{"name": "v1"}]}`, `[{"value": "subsets"}, {"value": {"value": 0}}]`))
 	f.Add(plan("consul_catalog_entry", `{"node": "n", "service": [{"name": "a", "tags": [null]}]}`, `{"service": [{"id": true, "tags": [true]}]}`))
-	documenttest.Fuzz(f, terraform.Read, recorded(f), recordings[1:3]...)
+	spectest.Fuzz(f, terraform.Read, recorded(f), recordings[1:3]...)
 }

@@ -13,11 +13,11 @@ import (
 
 	"github.com/hashicorp/consul/api"
 
-	"consul-auditor/internal/consultest"
 	"consul-auditor/internal/spec"
-	"consul-auditor/internal/spec/document/documenttest"
 	"consul-auditor/internal/spec/terraform"
-	"consul-auditor/internal/testenv"
+	"consul-auditor/internal/testkit/consultest"
+	"consul-auditor/internal/testkit/spectest"
+	"consul-auditor/internal/testkit/testenv"
 )
 
 // workspace is a folder in which OpenTofu manages one throwaway Consul.
@@ -59,12 +59,12 @@ func (w *workspace) plan(t testing.TB, name string) *spec.Set {
 }
 
 func (w *workspace) state(t testing.TB) *spec.Set {
-	return documenttest.Load(t, terraform.Read, filepath.Join(w.dir, "terraform.tfstate"))
+	return spectest.Load(t, terraform.Read, filepath.Join(w.dir, "terraform.tfstate"))
 }
 
 func parse(t testing.TB, name string, text []byte) *spec.Set {
 	t.Helper()
-	return documenttest.Parse(t, terraform.Read, &spec.File{Path: name, Text: text})
+	return spectest.Parse(t, terraform.Read, &spec.File{Path: name, Text: text})
 }
 
 func TestAppliedByOpenTofu(t *testing.T) {
@@ -73,12 +73,12 @@ func TestAppliedByOpenTofu(t *testing.T) {
 	w.run(t, "apply", "first.plan")
 	sources = append(sources, w.state(t), parse(t, "show", w.run(t, "show", "-json")), w.plan(t, "second.plan"))
 
-	snapshot := documenttest.Scan(t, w.agent)
+	snapshot := spectest.Scan(t, w.agent)
 	for _, specs := range sources {
 		if len(specs.Services) != 6 || len(specs.Nodes) != 2 || len(specs.Entries) != 7 {
 			t.Errorf("%s: %d services, %d nodes and %d entries", specs.Files, len(specs.Services), len(specs.Nodes), len(specs.Entries))
 		}
-		documenttest.Expect(t, specs, snapshot)
+		spectest.Expect(t, specs, snapshot)
 	}
 
 	w.agent.Deregister(t, "legacy", "")
@@ -87,9 +87,9 @@ func TestAppliedByOpenTofu(t *testing.T) {
 	}, nil); err != nil {
 		t.Fatal(err)
 	}
-	snapshot = documenttest.Scan(t, w.agent)
+	snapshot = spectest.Scan(t, w.agent)
 	for _, specs := range sources {
-		result := documenttest.Expect(t, specs, snapshot,
+		result := spectest.Expect(t, specs, snapshot,
 			"node-drift node legacy", "missing-service legacy", "config-entry-drift proxy-defaults/global Config.envoy_dogstatsd_url")
 		if report, err := json.Marshal(result); err != nil || bytes.Contains(report, []byte("not-a-real")) {
 			t.Errorf("%s: a sensitive value shows (%v): %s", specs.Files, err, report)
@@ -101,7 +101,7 @@ func TestAppliedByOpenTofu(t *testing.T) {
 func BenchmarkAgainstRefresh(b *testing.B) {
 	const services = 1000
 	w := newWorkspace(b, func(dir string) error {
-		module := documenttest.Text(b, "testdata/live/caches/main.tf")
+		module := spectest.Text(b, "testdata/live/caches/main.tf")
 		module = strings.NewReplacer("count      = 2", fmt.Sprint("count = ", services), `= "cache"`, `= "cache-${count.index}"`).Replace(module)
 		return os.WriteFile(filepath.Join(dir, "main.tf"), []byte(module), 0o600)
 	})
@@ -113,7 +113,7 @@ func BenchmarkAgainstRefresh(b *testing.B) {
 
 	for b.Loop() {
 		specs := w.state(b)
-		if result := documenttest.Audit(b, specs, documenttest.Scan(b, w.agent)); len(specs.Services) != services || len(result.Findings) > 0 {
+		if result := spectest.Audit(b, specs, spectest.Scan(b, w.agent)); len(specs.Services) != services || len(result.Findings) > 0 {
 			b.Fatalf("%d services, findings %v", len(specs.Services), result.Findings)
 		}
 	}

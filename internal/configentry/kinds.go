@@ -1,0 +1,56 @@
+package configentry
+
+import "slices"
+
+// Kind is what is known of one kind of config entry.
+type Kind struct {
+	Name string
+	// Since is the first Consul that has the kind, as 100*major+minor. It is 0 if every supported release has it.
+	Since int
+	// Global marks a kind that lives in the default namespace only.
+	Global bool
+	// FixedName is set where a partition has one entry of the kind, whose name may be left out.
+	FixedName string
+	// Resource is the kind of the consul-k8s resource that declares such an entry, if there is one.
+	Resource string
+}
+
+// Kinds lists every kind of config entry that is read.
+var Kinds = []Kind{
+	{Name: "api-gateway", Since: 115},
+	{Name: "control-plane-request-limit", Since: 116, Global: true, Resource: "ControlPlaneRequestLimit"},
+	{Name: "exported-services", Since: 111, Global: true, Resource: "ExportedServices"},
+	{Name: "file-system-certificate", Since: 119},
+	{Name: "http-route", Since: 115},
+	{Name: "ingress-gateway", Since: 108, Resource: "IngressGateway"},
+	{Name: "inline-certificate", Since: 115},
+	{Name: "jwt-provider", Since: 116, Global: true, Resource: "JWTProvider"},
+	{Name: "mesh", Since: 110, Global: true, FixedName: "mesh", Resource: "Mesh"},
+	{Name: "proxy-defaults", Global: true, FixedName: "global", Resource: "ProxyDefaults"},
+	{Name: "sameness-group", Since: 116, Global: true, Resource: "SamenessGroup"},
+	{Name: "service-defaults", Resource: "ServiceDefaults"},
+	{Name: "service-intentions", Since: 109, Resource: "ServiceIntentions"},
+	{Name: "service-resolver", Resource: "ServiceResolver"},
+	{Name: "service-router", Resource: "ServiceRouter"},
+	{Name: "service-splitter", Resource: "ServiceSplitter"},
+	{Name: "tcp-route", Since: 115},
+	{Name: "terminating-gateway", Since: 108, Resource: "TerminatingGateway"},
+}
+
+// KindNamed gives the zero Kind for a name that is not known.
+func KindNamed(name string) Kind {
+	at := slices.IndexFunc(Kinds, func(k Kind) bool { return k.Name == name })
+	if at < 0 {
+		return Kind{}
+	}
+	return Kinds[at]
+}
+
+// KindNames lists the names of all kinds, in a new slice.
+func KindNames() []string {
+	names := make([]string, len(Kinds))
+	for at, kind := range Kinds {
+		names[at] = kind.Name
+	}
+	return names
+}

@@ -1,0 +1,230 @@
+// Package nomad reads a live Nomad region, with GET requests only.
+package nomad
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/hashicorp/nomad/api"
+
+	"consul-auditor/internal/finding"
+	"consul-auditor/internal/spec"
+	"consul-auditor/internal/spec/jobspec"
+)
+
+const loadTimeout = 5 * time.Minute
+
+// Live takes expectations from a running Nomad region. It is safe for concurrent use.
+type Live struct {
+	client *client
+	grace  grace
+
+	mu    sync.Mutex
+	jobs  jobCache
+	nodes nodeCache
+	// recent holds the allocations that had not ended at the last load.
+	recent map[string]recentAllocation
+}
+
+// NewLive reads NOMAD_ADDR, NOMAD_TOKEN and the other variables of the Nomad CLI. It sends no request.
+func NewLive() (*Live, error) {
+	c, err := newClient(api.DefaultConfig())
+	if err != nil {
+		return nil, err
+	}
+	return &Live{client: c, grace: defaultGrace}, nil
+}
+
+// Load says what each allocation should have registered, by its own version of its job.
+// Call it after reading Consul: whatever was registered then belongs to an allocation that Load sees.
+func (l *Live) Load(ctx context.Context) (*spec.Set, error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	ctx, cancel := context.WithTimeout(ctx, loadTimeout)
+	defer cancel()
+	set, err := l.load(ctx)
+	if err != nil {
+		return nil, l.client.explain(err)
+	}
+	return set, nil
+}
+
+// reading is one look at Nomad.
+type reading struct {
+	*Live
+	set *spec.Set
+	now time.Time
+	// shared holds the one spec.Job of each job.
+	shared map[jobID]*spec.Job
+	// deploying holds the jobs whose canaries may just have been promoted. It is nil until it is needed.
+	deploying map[jobID]bool
+	// mayPause is true if some service is not required only because of its group's shutdown delay.
+	mayPause bool
+}
+
+func (l *Live) load(ctx context.Context) (*spec.Set, error) {
+	// Taken first, so that a slow listing makes nothing look older than it was when it was read.
+	start := time.Now()
+	all, err := list[*allocation](ctx, l.client, "/v1/allocations", api.QueryOptions{Params: map[string]string{"resources": "true"}})
+	if err != nil {
+		return nil, err
+	}
+	all = slices.DeleteFunc(all, func(a *allocation) bool { return a == nil })
+	r := &reading{
+		Live: l, now: l.client.clock.now().Add(-time.Since(start)), shared: map[jobID]*spec.Job{},
+		set: &spec.Set{Secrets: slices.Clone(l.client.secrets), Allocations: &spec.Allocations{ByID: make(map[string]spec.Allocation, len(all))}},
+	}
+	active := slices.DeleteFunc(slices.Clone(all), (*allocation).isTerminal)
+	if err := l.jobs.refresh(ctx, l.client, active); err != nil {
+		return nil, err
+	}
+	if err := l.nodes.refresh(ctx, l.client, active); err != nil {
+		return nil, err
+	}
+	for _, a := range all {
+		job := l.jobs.of(a)
+		r.set.Allocations.ByID[a.ID] = spec.Allocation{
+			Job: r.specJob(a), Ended: a.isTerminal() && !r.within(l.grace.end, a.ModifyTime), Unreadable: job == nil && !a.isTerminal(),
+		}
+		if job != nil {
+			if err := r.expect(ctx, a, job); err != nil {
+				return nil, err
+			}
+		}
+	}
+	r.keepPurged()
+	return r.set, r.judgeView(ctx)
+}
+
+type recentAllocation struct {
+	spec.Allocation
+	// vanished is when it was first not listed.
+	vanished time.Time
+}
+
+// keepPurged gives a moment to allocations that a purge took off the list before their clients stopped them.
+func (r *reading) keepPurged() {
+	listed, recent := r.set.Allocations.ByID, map[string]recentAllocation{}
+	for id, a := range listed {
+		if !a.Ended {
+			recent[id] = recentAllocation{Allocation: a}
+		}
+	}
+	for id, a := range r.recent {
+		if _, ok := listed[id]; ok {
+			continue
+		}
+		if a.vanished = cmp.Or(a.vanished, r.now); r.now.Sub(a.vanished) < r.grace.end {
+			listed[id], recent[id] = a.Allocation, a
+		}
+	}
+	r.recent = recent
+}
+
+func (r *reading) within(span time.Duration, unixNano int64) bool {
+	return r.now.Sub(time.Unix(0, unixNano)) < span
+}
+
+func (r *reading) specJob(a *allocation) *spec.Job {
+	id := a.jobID()
+	if r.shared[id] == nil {
+		r.shared[id] = &spec.Job{
+			Namespace: a.Namespace, Name: a.JobID, Transient: jobspec.IsBatch(a.JobType),
+			Source: finding.Source{File: "Nomad job " + a.Namespace + "/" + a.JobID},
+		}
+	}
+	return r.shared[id]
+}
+
+// registrations gives what an allocation registers under one version of its job.
+func (r *reading) registrations(a *allocation, job *jobspec.RawJob) []jobspec.Registration {
+	at := slices.IndexFunc(job.TaskGroups, func(g jobspec.RawGroup) bool { return g.Name == a.TaskGroup })
+	if at < 0 {
+		return nil
+	}
+	placement := jobspec.Placement{ID: a.ID, Name: a.Name, NodeID: a.NodeID, NodeName: a.NodeName, Ports: a.AllocatedResources.Shared.Ports}
+	all, fits := job.Registrations(&job.TaskGroups[at], placement)
+	shared, home := r.specJob(a), r.nodes.homes[a.NodeID]
+	source := finding.Source{File: fmt.Sprintf("%s, version %d", shared.Source.File, job.Version)}
+	if !fits {
+		r.set.Unchecked = append(r.set.Unchecked, finding.Unchecked{What: source.File, Why: "its services come to too much text"})
+		return nil
+	}
+	for _, s := range all {
+		s.Origin, s.Job, s.Source, s.Count = spec.NomadLive, shared, source, spec.Range{Max: 1}
+		s.Scope.Datacenter, s.Scope.Partition = home.Datacenter, cmp.Or(s.Scope.Partition, home.Partition)
+	}
+	return all
+}
+
+func (r *reading) expect(ctx context.Context, a *allocation, job *jobspec.RawJob) error {
+	current := r.registrations(a, job)
+	if len(current) == 0 {
+		return nil
+	}
+	// A client that is cut off hears of no update, and one that is stopping applies none.
+	judged := job.Version == a.JobVersion && a.DesiredStatus == api.AllocDesiredStatusRun && a.ClientStatus != api.AllocClientStatusUnknown
+	// An allocation that is older than its version of the job was updated in place.
+	if judged && a.CreateIndex < job.JobModifyIndex && r.within(r.grace.update, a.ModifyTime) {
+		earlier, err := r.jobs.earlierVersions(ctx, r.client, job)
+		if err != nil {
+			return err
+		}
+		judged = len(earlier) > 0
+		for _, version := range earlier {
+			current = appendAlternatives(current, r.registrations(a, version))
+		}
+	} else if judged && !r.within(r.grace.start, a.ModifyTime) {
+		for _, s := range current {
+			switch {
+			case s.Optional || !a.mustHaveRegistered(s.RawGroup, s.RawTask):
+			case s.RawTask == nil && s.RawGroup.ShutdownDelay > 0:
+				// On a restart, Nomad takes these away for the whole delay and shows no sign of it.
+				r.mayPause = true
+			default:
+				s.Count.Min = 1
+			}
+		}
+	}
+	for _, s := range current {
+		if !judged {
+			jobspec.ClaimOnly(s.Service)
+		} else if err := r.settleCanary(ctx, a, s.Service); err != nil {
+			return err
+		}
+		r.set.Services = append(r.set.Services, s.Service)
+	}
+	return nil
+}
+
+// settleCanary keeps both forms of a service only while a promotion may be on its way to Consul.
+func (r *reading) settleCanary(ctx context.Context, a *allocation, s *spec.Service) error {
+	if s.Canary == nil {
+		return nil
+	}
+	if a.DeploymentStatus.Canary {
+		s.Tags, s.Meta, s.Canary = s.Canary.Tags, s.Canary.Meta, nil
+		return nil
+	}
+	if r.deploying == nil {
+		// A promotion leaves no time on the allocation.
+		deployments, err := list[deployment](ctx, r.client, "/v1/deployments", api.QueryOptions{})
+		if err != nil {
+			return err
+		}
+		r.deploying = map[jobID]bool{}
+		for _, d := range deployments {
+			if d.wasPromoted() && (d.ModifyTime == 0 || r.within(r.grace.update, d.ModifyTime)) {
+				r.deploying[jobID{d.Namespace, d.JobID}] = true
+			}
+		}
+	}
+	if !r.deploying[a.jobID()] {
+		s.Canary = nil
+	}
+	return nil
+}
