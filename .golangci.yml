@@ -28,14 +28,14 @@ linters:
           files: ["!**/internal/report/**"]
           deny: [{pkg: github.com/olekukonko/tablewriter, desc: only report draws tables}]
         slack:
-          files: ["!**/internal/notify/**", "!$test"]
-          deny: [{pkg: github.com/slack-go/slack, desc: only notify talks to Slack}]
+          files: ["!**/internal/notify/slack/**", "!$test"]
+          deny: [{pkg: github.com/slack-go/slack, desc: only notify/slack talks to Slack}]
         sqlite:
           files: ["!**/internal/store/**", "!$test"]
           deny: [{pkg: modernc.org/sqlite, desc: only store opens the state file}]
         cron:
-          files: ["!**/internal/pipeline/**"]
-          deny: [{pkg: github.com/robfig/cron, desc: only pipeline schedules}]
+          files: ["!**/internal/daemon/**"]
+          deny: [{pkg: github.com/robfig/cron, desc: only daemon schedules}]
         catalog:
           files: ["**/internal/catalog/**", "!$test"]
           deny: [{pkg: consul-auditor/, desc: catalog imports nothing of ours}]
@@ -50,23 +50,38 @@ linters:
             - consul-auditor/internal/tree
             - consul-auditor/internal/wait
           deny: [{pkg: consul-auditor/, desc: these know only the catalog}]
-        audit:
-          files: ["**/internal/audit/**", "!$test"]
+        pure:
+          files: ["**/internal/audit/**", "**/internal/evidence/**", "**/internal/history/**", "**/internal/lifecycle/**", "!$test"]
           list-mode: lax
-          allow: [consul-auditor/internal/catalog, consul-auditor/internal/configentry, consul-auditor/internal/finding, consul-auditor/internal/secret, consul-auditor/internal/spec$]
+          allow:
+            - consul-auditor/internal/audit
+            - consul-auditor/internal/catalog
+            - consul-auditor/internal/configentry
+            - consul-auditor/internal/evidence
+            - consul-auditor/internal/finding
+            - consul-auditor/internal/history
+            - consul-auditor/internal/phrase
+            - consul-auditor/internal/secret
+            - consul-auditor/internal/spec$
           deny:
-            - {pkg: consul-auditor/, desc: audit knows only plain values}
-            - {pkg: os, desc: audit is pure}
-            - {pkg: net/http, desc: audit is pure}
+            - {pkg: consul-auditor/, desc: these know only plain values}
+            - {pkg: os, desc: these are pure}
+            - {pkg: net/http, desc: these are pure}
+        families:
+          files: ["!**/internal/audit/rules/**", "!$test"]
+          deny: [{pkg: consul-auditor/internal/audit/rules/, desc: only the table knows single rules}]
         downstream:
           files: ["**/internal/report/**", "**/internal/notify/**", "**/internal/store/**", "**/internal/web/**", "!$test"]
           deny:
             - {pkg: consul-auditor/internal/scan, desc: nothing calls back upstream}
             - {pkg: consul-auditor/internal/spec, desc: nothing calls back upstream}
             - {pkg: consul-auditor/internal/audit, desc: nothing calls back upstream}
-        pipeline:
-          files: ["**/internal/**", "!$test"]
-          deny: [{pkg: consul-auditor/internal/pipeline, desc: only commands run the pipeline}]
+        engine:
+          files: ["**/internal/engine/**", "!$test"]
+          deny:
+            - {pkg: consul-auditor/internal/scan, desc: the engine is given its sources}
+            - {pkg: consul-auditor/internal/nomad, desc: the engine is given its sources}
+            - {pkg: consul-auditor/internal/config, desc: the engine is given its settings}
   exclusions:
     presets: [std-error-handling]
 

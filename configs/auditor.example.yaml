@@ -4,6 +4,8 @@
 # The values are the defaults, but for specs, rules and waivers. Paths are relative to this file.
 # Flags beat AUDITOR_* variables, which beat this file. It holds no secret, only the names of files that do.
 
+name: ""               # under which findings and alerts are kept; default: this file's path
+
 # What is empty comes from the CONSUL_* variables, as in the Consul CLI.
 consul:
   http_addr: ""        # HOST:PORT, https://... or unix://...

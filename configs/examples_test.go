@@ -21,7 +21,8 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"consul-auditor/internal/config"
-	"consul-auditor/internal/pipeline"
+	"consul-auditor/internal/daemon"
+	"consul-auditor/internal/setup"
 	"consul-auditor/internal/spec/load"
 )
 
@@ -80,7 +81,7 @@ func judge(t *testing.T, text string) (byAuditor, bySchema error) {
 	} else if c, err := config.Load(path); err != nil {
 		byAuditor = err
 	} else {
-		_, byAuditor = pipeline.ParseSchedule(c.Serve.Schedule)
+		_, byAuditor = daemon.ParseSchedule(c.Serve.Schedule)
 	}
 	values, bySchema := documents(text)
 	for _, value := range values {
@@ -221,7 +222,7 @@ func TestExamplesShowEveryKey(t *testing.T) {
 
 func TestExampleConfigShowsTheDefaults(t *testing.T) {
 	example := must(config.Load("auditor.example.yaml"))
-	if set := (pipeline.Options{Config: example}).Validate(); len(set.Errors) > 0 || len(set.Services) == 0 {
+	if set := (setup.Options{Config: example}).SpecFiles().Load(); len(set.Errors) > 0 || len(set.Services) == 0 {
 		t.Errorf("its specs give %d services and the errors %v", len(set.Services), set.Errors)
 	}
 	if diff := cmp.Diff(config.Default(), example, cmpopts.EquateEmpty(), cmpopts.IgnoreFields(example, "Path", "Specs", "Audit")); diff != "" {

@@ -264,7 +264,7 @@ func TestAFullDiskIsExit2WithTheReportAndLosesNoAlert(t *testing.T) {
 		}
 	}
 	s.start("scan").exits(1)
-	s.awaitMessages(1)
+	s.awaitHeadlines("audit incomplete", "audit incomplete", "1 finding opened (web)")
 }
 
 func TestSlackDownOrAKillDuringDeliveryLosesNoAlert(t *testing.T) {

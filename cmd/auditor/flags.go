@@ -22,6 +22,7 @@ type settings struct {
 	specs, vars     []string
 	verbose, dryRun bool
 	logFormat       string
+	logLevelName    string
 }
 
 // flagGroup declares flags whose defaults are the settings as they stand.
@@ -58,6 +59,10 @@ func stateFlag(f *pflag.FlagSet, s *settings) {
 	f.StringVar(&s.State.File, "state", s.State.File, "history `file` (default: one per Consul address in $XDG_STATE_HOME/auditor)")
 }
 
+func logFlag(f *pflag.FlagSet, s *settings) {
+	f.StringVar(&s.logLevelName, "log-level", "", "lowest `level` to log: debug, info, warn or error (default info)")
+}
+
 func dryRunFlag(f *pflag.FlagSet, s *settings) {
 	f.BoolVar(&s.dryRun, "dry-run", false, "print Slack's payloads instead of sending them, and record nothing")
 }
@@ -67,6 +72,8 @@ func auditFlags(f *pflag.FlagSet, s *settings) {
 	specFlags(f, s)
 	stateFlag(f, s)
 	dryRunFlag(f, s)
+	logFlag(f, s)
+	f.StringVar(&s.Name, "name", s.Name, "`name` under which findings and alerts are kept (default: by config file, or by specs and scope)")
 	f.BoolVar(&s.Nomad, "nomad", s.Nomad, "also take expectations from the live Nomad at NOMAD_ADDR")
 	f.BoolVar(&s.State.Disabled, "no-state", s.State.Disabled, "read and keep no history")
 	f.StringArrayVar(&s.Outputs, "output", s.Outputs, "also write a report to this .html, .json, .md or .txt `file`; repeatable")
@@ -99,7 +106,11 @@ func declare(f *pflag.FlagSet, s *settings, groups []flagGroup) {
 func withSettings(cmd *cobra.Command, groups ...flagGroup) func() (*settings, error) {
 	typed := &settings{Config: config.Default()}
 	declare(cmd.Flags(), typed, groups)
-	for name, choices := range map[string][]string{"format": {"table", "json", "html", "markdown"}, "fail-on": {"error", "warning", "info", "never"}} {
+	for name, choices := range map[string][]string{
+		"format":    {"table", "json", "html", "markdown"},
+		"fail-on":   {"error", "warning", "info", "never"},
+		"log-level": {"debug", "info", "warn", "error"},
+	} {
 		if cmd.Flag(name) != nil {
 			cobra.CheckErr(cmd.RegisterFlagCompletionFunc(name, cobra.FixedCompletions(choices, cobra.ShellCompDirectiveNoFileComp)))
 		}
@@ -175,6 +186,10 @@ func (s *settings) finish() error {
 			return errors.New("--var takes NAME=VALUE") // What was given is not quoted: it may be a secret.
 		}
 		s.FlagVars[name] = value
+	}
+	s.logLevelName = strings.ToLower(s.logLevelName)
+	if _, known := logLevels[s.logLevelName]; !known && s.logLevelName != "" {
+		return errors.New("--log-level must be debug, info, warn or error")
 	}
 	if fault := s.Check(); fault != nil {
 		name := strings.TrimSuffix(strings.TrimPrefix(fault.Key, "serve."), "s")

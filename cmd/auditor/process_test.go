@@ -151,6 +151,17 @@ func (s *workdir) awaitMessages(n int) {
 	}
 }
 
+// awaitHeadlines wants Slack to have exactly these messages.
+func (s *workdir) awaitHeadlines(want ...string) {
+	s.t.Helper()
+	s.awaitMessages(len(want))
+	var got []string
+	for _, m := range s.slack.Messages() {
+		got = append(got, strings.TrimPrefix(m.Text, "Consul audit: "))
+	}
+	testenv.Same(s.t, got, want)
+}
+
 func (s *workdir) history() string {
 	return s.start("history", "--format", "json").exits(0).stdout.String()
 }

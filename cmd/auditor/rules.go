@@ -3,7 +3,7 @@ package main
 import (
 	"github.com/spf13/cobra"
 
-	"consul-auditor/internal/audit"
+	"consul-auditor/internal/audit/rules"
 	"consul-auditor/internal/config"
 	"consul-auditor/internal/report"
 	"consul-auditor/internal/rulebook"
@@ -16,7 +16,7 @@ func newRules() *cobra.Command {
 		Example: "  auditor rules\n  auditor rules tag-order",
 		Args:    cobra.MaximumNArgs(1),
 		ValidArgsFunction: func(*cobra.Command, []string, string) (ids []string, _ cobra.ShellCompDirective) {
-			for _, rule := range audit.Rules() {
+			for _, rule := range rules.All {
 				ids = append(ids, cobra.CompletionWithDesc(rule.ID, rule.Summary))
 			}
 			return ids, cobra.ShellCompDirectiveNoFileComp
@@ -29,7 +29,7 @@ func newRules() *cobra.Command {
 			return err
 		}
 		if len(args) == 0 {
-			return rulebook.List(cmd.OutOrStdout(), format, audit.Rules())
+			return rulebook.List(cmd.OutOrStdout(), format, rules.All)
 		}
 		rule, err := config.FindRule(args[0])
 		if err != nil {

@@ -8,8 +8,8 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"consul-auditor/internal/engine"
 	"consul-auditor/internal/finding"
-	"consul-auditor/internal/pipeline"
 	"consul-auditor/internal/report"
 )
 
@@ -41,17 +41,20 @@ with AUDITOR_SLACK_CHANNEL.`,
 		if err != nil {
 			return err
 		}
-		failsAt, fails := s.FailsAt()
-		newsFrom := finding.Warning
-		if fails {
-			newsFrom = min(newsFrom, failsAt)
+		options := s.options()
+		audit, err := options.Engine()
+		if err != nil {
+			return err
 		}
-		result, err := pipeline.Scan(cmd.Context(), s.options(), func(r *finding.Result) error {
-			if s.Quiet && !pipeline.HasNews(r, newsFrom) {
-				return nil
+		defer audit.Close()
+		publish := func(r *finding.Result) (err error) {
+			if !s.Quiet || audit.HasNews(r, s.NewsFrom()) {
+				err = report.Write(cmd.OutOrStdout(), s.format(), r, s.reportOptions())
 			}
-			return report.Write(cmd.OutOrStdout(), s.format(), r, s.reportOptions())
-		})
+			return errors.Join(err, options.WriteOutputs(r))
+		}
+		result, err := audit.Scan(cmd.Context(), engine.Scan{Watch: s.Watch, Progress: options.Progress, Publish: publish})
+		failsAt, fails := s.FailsAt()
 		switch {
 		case result != nil && result.Failed():
 			return errors.Join(failures(result), err)

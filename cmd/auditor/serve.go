@@ -6,12 +6,14 @@ import (
 	"os/signal"
 	"runtime/debug"
 	"syscall"
+	"time"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
 	"consul-auditor/internal/config"
-	"consul-auditor/internal/pipeline"
+	"consul-auditor/internal/daemon"
+	"consul-auditor/internal/notify"
 )
 
 // serveGCPercent spends a little CPU, which a server has to spare, on a smaller heap.
@@ -22,8 +24,8 @@ func newServe() *cobra.Command {
 		Use:   "serve",
 		Short: "Follow the catalog without end, alert, and serve reports",
 		Long: `Follow the catalog without end, tell Slack of what lasts, and serve the live
-report, past reports and metrics. On --schedule, and once at start, it reads the
-specs again, audits in full and writes each --output.
+report, past reports and metrics. It reads a spec file again when that changes.
+On --schedule, and once at start, it audits in full and writes each --output.
 
 SIGHUP reloads the config and the specs. An address beyond loopback needs
 AUDITOR_HTTP_TOKEN.`,
@@ -54,7 +56,7 @@ AUDITOR_HTTP_TOKEN.`,
 		}
 		options := s.options()
 		options.Progress = nil
-		return pipeline.Serve(cmd.Context(), options, pipeline.Reloads{Signals: hangups, Config: func() (config.Config, error) {
+		return daemon.Run(cmd.Context(), options, daemon.Reloads{Signals: hangups, Config: func() (config.Config, error) {
 			reloaded, err := load()
 			if err != nil {
 				return config.Config{}, err
@@ -79,13 +81,19 @@ func newNotify() *cobra.Command {
 			return err
 		}
 		s.Format = "table"
-		notifier, err := s.options().Notifier()
+		notifications, err := s.options().Notifications()
 		if err != nil {
 			return err
 		}
-		return notifier.Test(cmd.Context())
+		if len(notifications.Integrations) == 0 {
+			return errors.New("no Slack destination: set AUDITOR_SLACK_WEBHOOK_URL, or AUDITOR_SLACK_TOKEN and AUDITOR_SLACK_CHANNEL")
+		}
+		return notify.NewDispatcher(notifications, nil, time.Now).Test(cmd.Context())
 	}
-	cmd := &cobra.Command{Use: "notify", Short: "Try the Slack settings", Args: cobra.NoArgs, RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() }}
+	cmd := &cobra.Command{
+		Use: "notify", Short: "Try the Slack settings", Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
+	}
 	cmd.AddCommand(test)
 	return cmd
 }

@@ -20,7 +20,7 @@ func TestServeAlertsOnceAcrossARestart(t *testing.T) {
 	s := newWorkdir(t, consul.Addr, "services: [{name: web, tags: [a, b]}]")
 	server := s.serve()
 	server.awaitFindings()
-	s.start("serve", "--listen", "127.0.0.1:0").exits(2).awaitLog("another auditor holds the state file")
+	s.start("serve", "--listen", "127.0.0.1:0").exits(2).awaitLog("another run of this audit")
 
 	consul.Register(t, "n1", &api.AgentService{Service: "web", Tags: []string{"b", "a"}})
 	server.awaitFindings("tag-order web")
@@ -37,7 +37,7 @@ func TestServeAlertsOnceAcrossARestart(t *testing.T) {
 	server.awaitFindings("tag-order web")
 	consul.Register(t, "n1", &api.AgentService{Service: "web", Tags: []string{"a", "b"}})
 	server.awaitFindings()
-	s.awaitMessages(2)
+	s.awaitHeadlines("1 finding opened (web)", "1 finding resolved (web)")
 	if resolved := brief(server.live().Resolved); !slices.Equal(resolved, []string{"tag-order web"}) {
 		t.Errorf("resolved are %q", resolved)
 	}
@@ -58,8 +58,9 @@ func TestServeReloads(t *testing.T) {
 	}
 	s.write("spec.yaml", "services: [{title: db}]")
 	s.write("auditor.yaml", "rules: {missing-service: quiet}")
-	notices("last good one is in use: auditor.yaml:1", "last good ones are in use: spec.yaml:1")
+	notices("last good one is in use: auditor.yaml:1")
 	server.awaitFindings("missing-service web")
+	testenv.Eventually(t, "the broken spec makes the audit incomplete", func() bool { return !server.live().Complete })
 
 	s.write("spec.yaml", "services: [{name: db}, {name: cart}]")
 	s.write("auditor.yaml", "waivers: [{service: cart, reason: not built yet}]")

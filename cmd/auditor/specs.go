@@ -1,13 +1,19 @@
 package main
 
 import (
+	"context"
 	"errors"
+	"fmt"
+	"io"
 
 	"github.com/spf13/cobra"
 
-	"consul-auditor/internal/pipeline"
+	"consul-auditor/internal/daemon"
+	"consul-auditor/internal/inventory"
 	"consul-auditor/internal/report"
+	"consul-auditor/internal/setup"
 	"consul-auditor/internal/spec"
+	"consul-auditor/internal/spec/native"
 )
 
 func newInit() *cobra.Command {
@@ -19,15 +25,36 @@ deploy, such as counts, versions and dynamic ports, and masks credentials.`,
 		Example: "  auditor init > services.yaml\n  auditor scan --spec services.yaml",
 		Args:    cobra.NoArgs,
 	}
-	load := withSettings(cmd, consulFlags)
+	load := withSettings(cmd, consulFlags, logFlag)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		s, err := load()
 		if err != nil {
 			return err
 		}
-		return pipeline.Init(cmd.Context(), s.options(), cmd.OutOrStdout())
+		return describeCatalog(cmd.Context(), s.options(), cmd.OutOrStdout())
 	}
 	return cmd
+}
+
+// describeCatalog writes a spec of the live catalog. If it saw only part of it, it writes that and fails.
+func describeCatalog(ctx context.Context, o setup.Options, w io.Writer) error {
+	client, err := o.Consul()
+	if err != nil {
+		return err
+	}
+	snapshot, err := client.Snapshot(ctx, o.Scope())
+	endProgress(o)
+	missing := shortfall(snapshot.Coverage.Sites)
+	if err != nil || len(snapshot.Services) == 0 && missing != nil {
+		return errors.Join(err, missing)
+	}
+	if err := native.Describe(w, snapshot); err != nil {
+		return err
+	}
+	if missing != nil {
+		return fmt.Errorf("the spec is incomplete: %w", missing)
+	}
+	return nil
 }
 
 func newValidate() *cobra.Command {
@@ -42,7 +69,7 @@ func newValidate() *cobra.Command {
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		s, err := loadText(cmd, load)
 		if fault, located := errors.AsType[*spec.Error](err); located && cmd.Flag("format").Value.String() == string(report.JSON) {
-			return errors.Join(pipeline.WriteInventory(cmd.OutOrStdout(), report.JSON, &spec.Set{Errors: []*spec.Error{fault}}, false), err)
+			return errors.Join(inventory.Write(cmd.OutOrStdout(), report.JSON, &spec.Set{Errors: []*spec.Error{fault}}, false), err)
 		}
 		if err != nil {
 			return err
@@ -50,8 +77,11 @@ func newValidate() *cobra.Command {
 		if s.Path == "" && len(s.Specs) == 0 {
 			return errors.New("there is nothing to validate: give --spec or --config")
 		}
-		set := s.options().Validate()
-		errs := []error{pipeline.WriteInventory(cmd.OutOrStdout(), s.format(), set, s.verbose)}
+		set := s.options().SpecFiles().Load()
+		if _, err := daemon.ParseSchedule(s.Serve.Schedule); err != nil {
+			set.Errors = append(set.Errors, &spec.Error{File: s.Path, Message: err.Error()})
+		}
+		errs := []error{inventory.Write(cmd.OutOrStdout(), s.format(), set, s.verbose)}
 		for _, fault := range set.Errors {
 			errs = append(errs, fault)
 		}

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"fmt"
 	"log/slog"
 	"os"
@@ -10,8 +11,8 @@ import (
 
 	"golang.org/x/term"
 
-	"consul-auditor/internal/pipeline"
 	"consul-auditor/internal/report"
+	"consul-auditor/internal/setup"
 	"consul-auditor/internal/textfile"
 )
 
@@ -22,15 +23,15 @@ const (
 	logPeriod     = 30 * time.Second
 )
 
+var logLevels = map[string]slog.Level{"debug": slog.LevelDebug, "info": slog.LevelInfo, "warn": slog.LevelWarn, "error": slog.LevelError}
+
 // stdin is read once, as serve loads its specs again and again.
 var stdin = sync.OnceValues(func() ([]byte, error) { return textfile.Read(os.Stdin) })
 
-func (s *settings) options() pipeline.Options {
-	o := pipeline.Options{Config: s.Config, Stdin: stdin, Version: buildVersion(), Verbose: s.verbose}
-	level := &slog.HandlerOptions{Level: slog.LevelInfo}
-	if s.Quiet {
-		level.Level = slog.LevelError
-	} else {
+func (s *settings) options() setup.Options {
+	o := setup.Options{Config: s.Config, Stdin: stdin, Version: buildVersion(), Verbose: s.verbose}
+	level := &slog.HandlerOptions{Level: s.logLevel()}
+	if !s.Quiet {
 		o.Progress = (&progress{next: time.Now().Add(progressDelay), redraws: isTerminal(os.Stderr)}).show
 	}
 	o.Log = slog.New(slog.NewTextHandler(os.Stderr, level))
@@ -45,6 +46,19 @@ func (s *settings) options() pipeline.Options {
 		}
 	}
 	return o
+}
+
+func (s *settings) logLevel() slog.Level {
+	if s.logLevelName == "" && s.Quiet {
+		return slog.LevelError
+	}
+	return logLevels[cmp.Or(s.logLevelName, "info")]
+}
+
+func endProgress(o setup.Options) {
+	if o.Progress != nil {
+		o.Progress("")
+	}
 }
 
 func (s *settings) format() report.Format {

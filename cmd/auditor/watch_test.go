@@ -1,18 +1,32 @@
 package main
 
 import (
+	"encoding/json"
 	"fmt"
 	"slices"
 	"strings"
 	"syscall"
 	"testing"
-	"time"
 
 	"github.com/hashicorp/consul/api"
 
+	"consul-auditor/internal/catalog"
 	"consul-auditor/internal/testkit/consultest"
 	"consul-auditor/internal/testkit/testenv"
 )
+
+// writesByService counts the changes in a history, less the removals.
+func writesByService(t *testing.T, history string) map[string]int {
+	writes := map[string]int{}
+	for line := range strings.Lines(history) {
+		var c catalog.Change
+		testenv.Must(t, json.Unmarshal([]byte(line), &c))
+		if c.Type != catalog.Deregistered {
+			writes[c.Service]++
+		}
+	}
+	return writes
+}
 
 func TestWatchTellsChurnFromDeploys(t *testing.T) {
 	consul := startConsul(t)
@@ -20,8 +34,8 @@ func TestWatchTellsChurnFromDeploys(t *testing.T) {
 	testenv.Must(t, consul.Seed(shape))
 	proxy := consultest.NewProxy(t, consul.Addr)
 	s := newWorkdir(t, proxy.Addr, "")
-	s.env = []string{"CONSUL_HTTP_ADDR=" + proxy.Addr}
-	scan := s.start("scan", "--watch", "20s", "--format", "json", "--no-state")
+	s.env = []string{"CONSUL_HTTP_ADDR=" + proxy.Addr, "AUDITOR_STATE=state.db"}
+	scan := s.start("scan", "--watch", "1h", "--format", "json")
 	scan.awaitLog("watching")
 
 	const rounds = 7
@@ -50,16 +64,18 @@ func TestWatchTellsChurnFromDeploys(t *testing.T) {
 		}
 		node, ailing := shape.Instance(6)
 		consul.Register(t, node, nil, consultest.Check(node, ailing, []string{api.HealthCritical, api.HealthPassing}[round%2]))
-		time.Sleep(2 * time.Second)
+		testenv.Eventually(t, fmt.Sprint("round ", round, " is recorded"), func() bool {
+			writes := writesByService(t, s.history())
+			return min(writes["service-0001"], writes["service-0002"], writes["service-0003"]) > round
+		})
 	}
 
-	r := scan.exits(1).result()
+	r := scan.signal(syscall.SIGINT).exits(1).result()
 	if got, want := brief(r.Findings[:3]), []string{"flapping service-0001", "rewrite-churn service-0002", "rewrite-churn service-0003"}; !slices.Equal(got, want) ||
 		!slices.Equal(brief(r.Findings[3:]), []string{"tag-order service-0002"}) {
 		t.Fatalf("findings are %q", brief(r.Findings))
 	}
-	// The first round can merge with the second on a machine that is too busy to sweep in two seconds.
-	if count := r.Findings[0].Count; count > rounds || count < rounds-1 || r.Findings[1].Field != "tags" || r.Findings[2].Field != "meta.team" {
+	if r.Findings[0].Count != rounds || r.Findings[1].Field != "tags" || r.Findings[2].Field != "meta.team" {
 		t.Errorf("findings are %+v", r.Findings)
 	}
 	if proxy.PeakConnections.Load() > 32 || proxy.Writes.Load() > 0 {
@@ -73,11 +89,7 @@ func TestInterruptReportsWhatWasSeen(t *testing.T) {
 	scan := s.start("scan", "--watch", "1h", "--format", "json")
 	scan.awaitLog("watching")
 
-	// Meanwhile the state file is held.
-	second := s.start("scan", "--format", "json").exits(1).result()
-	if len(second.Notices) != 1 || !strings.Contains(second.Notices[0], "recorded and announced nothing") || len(s.slack.Messages()) > 0 {
-		t.Errorf("notices are %q, and Slack has %q", second.Notices, s.slack.Messages())
-	}
+	s.start("scan").exits(2).awaitLog("another run of this audit")
 
 	consul.Register(t, "n1", &api.AgentService{Service: "web", Port: 81})
 	if r := scan.signal(syscall.SIGINT).exits(1).result(); !r.Complete || !slices.Equal(brief(r.Findings), []string{"field-drift web"}) {

@@ -16,22 +16,23 @@ type trait struct{ field, key, value string }
 
 // slotIndex spares holding each instance against each of a service's many entries.
 type slotIndex struct {
-	slots []*slot
+	slots []*Slot
 	// byTrait gives the places of the slots by the rarest trait that each demands, and others those that demand none.
 	byTrait map[trait][]int
 	others  []int
 }
 
-func indexSlots(slots []*slot, instances []*catalog.Instance) slotIndex {
+func indexSlots(slots []*Slot, instances []*catalog.Instance) slotIndex {
 	x := slotIndex{slots: slots}
 	if len(slots) <= fewSlots {
 		return x
 	}
 	demands, wanted := make([][]trait, len(slots)), map[trait]int{}
 	for at, s := range slots {
-		// Only a slot that claims every instance can be passed over without its being missed.
-		if e := s.alternatives[0]; e.ID == nil && e.Node == "" {
-			demands[at], s.claimed = demandedTraits(e), len(instances) > 0
+		// Only a slot that selects every instance can be passed over without its being missed.
+		if e := s.Alternatives[0]; e.ID == nil && e.Node == "" {
+			demands[at] = demandedTraits(e)
+			s.Selects = len(instances) > 0
 		}
 		for _, t := range demands[at] {
 			wanted[t]++
@@ -50,7 +51,7 @@ func indexSlots(slots []*slot, instances []*catalog.Instance) slotIndex {
 }
 
 // candidates leaves out slots that the instance does not fit in full, provided that it does fit another.
-func (x slotIndex) candidates(i *catalog.Instance) []*slot {
+func (x slotIndex) candidates(i *catalog.Instance) []*Slot {
 	if len(x.byTrait) == 0 {
 		return x.slots
 	}
@@ -62,12 +63,12 @@ func (x slotIndex) candidates(i *catalog.Instance) []*slot {
 		places = append(places, x.byTrait[trait{"meta", key, value}]...)
 	}
 	slices.Sort(places)
-	var likely []*slot
+	var likely []*Slot
 	for _, at := range slices.Compact(places) {
 		likely = append(likely, x.slots[at])
 	}
-	if slices.ContainsFunc(likely, func(s *slot) bool {
-		return claims(s.alternatives[0], i) && len(compareInstance(s.alternatives[0], i)) == 0
+	if slices.ContainsFunc(likely, func(s *Slot) bool {
+		return selects(s.Alternatives[0], i) && len(compareInstance(s.Alternatives[0], i)) == 0
 	}) {
 		return likely
 	}

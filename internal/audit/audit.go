@@ -1,154 +1,188 @@
-// Package audit judges a catalog. It is pure: expectations, a snapshot, changes and the time go in,
-// and a Result comes out.
+// Package audit runs rules over evidence. It is pure: evidence, the open findings and the time go in,
+// and an outcome comes out. The rules themselves are in the packages below rules.
 package audit
 
 import (
 	"cmp"
-	"fmt"
 	"slices"
+	"time"
 
 	"consul-auditor/internal/catalog"
+	"consul-auditor/internal/evidence"
 	"consul-auditor/internal/finding"
 	"consul-auditor/internal/secret"
-	"consul-auditor/internal/spec"
 )
 
-// Auditor audits one catalog again and again, and judges only the services that changed in between.
-// The zero value is ready. It is not safe for concurrent use.
+// Auditor audits one catalog again and again, and compares only the services that changed in between.
+// It is not safe for concurrent use.
 type Auditor struct {
-	services map[catalog.ServiceKey]*service
+	Rules    []*Rule
+	Settings Settings
+
+	services map[catalog.ServiceKey]*Service
 }
 
-// verdict is a finding of a rule's eachService, by the rule's place in the table.
-type verdict struct {
-	rule    int
-	finding finding.Finding
+// Outcome is a finding.Outcome, with what the engine needs beside it.
+type Outcome struct {
+	finding.Outcome
+	// Verify lists services of which a read by name would tell whether ACLs hide them.
+	Verify []catalog.ServiceKey
+	// RunningJobs are the Nomad jobs of the specs that have been seen running, now or before.
+	RunningJobs map[string]bool
 }
 
-// Run audits the input once.
-func Run(in Input) *finding.Result { return new(Auditor).Run(in) }
+// run is one audit under way.
+type run struct {
+	*Facts
+	Outcome
+	evidence *evidence.Set
+	rules    []*Rule
+	// drafts holds what each rule found, in the order of the table, and byID the same by ID.
+	drafts []*ruledDraft
+	byID   map[string]*ruledDraft
+}
 
-// Run gives the same result as the package's Run.
-func (a *Auditor) Run(in Input) *finding.Result {
-	p := newPass(in)
-	p.bind(a.services)
-	a.services = p.byKey
-	p.noteCoverage()
+type ruledDraft struct {
+	Draft
+	rule *Rule
+}
 
-	rules := Rules()
-	found := make([][]finding.Finding, len(rules))
-	for _, s := range p.services {
-		for _, v := range p.judge(s, rules) {
-			found[v.rule] = append(found[v.rule], v.finding)
+// Run audits the evidence. It says of each open finding that it does not find again whether that was checked.
+func (a *Auditor) Run(set *evidence.Set, open map[string]*finding.Finding, masker *secret.Masker, now time.Time) *Outcome {
+	r := &run{Facts: newFacts(set, now), evidence: set, rules: a.Rules, byID: map[string]*ruledDraft{}}
+	r.Exhaustive = a.Settings.Exhaustive
+	r.open = open
+	r.bindServices(a.services)
+	r.bindEntries()
+	r.bindNodes()
+	a.services = r.byKey
+
+	r.Coverage = r.Snapshot.Coverage
+	r.Verdicts = map[string]finding.Verdict{}
+	r.IdleRules = map[string]bool{}
+	r.describeEvidence()
+	r.prepareInputs(&a.Settings)
+	r.checkServices()
+	skipped := map[*Rule]string{}
+	for _, rule := range a.Rules {
+		skipped[rule] = r.check(rule)
+	}
+	r.describeTopics(skipped)
+	r.findCauses()
+	r.noteRunningJobs()
+	r.mask(masker)
+	return &r.Outcome
+}
+
+// Needs reports whether a rule that is turned on needs some evidence.
+func (a *Auditor) Needs(kind evidence.Kind) bool {
+	return slices.ContainsFunc(a.Rules, func(rule *Rule) bool { return !a.Settings.For(rule).Off && slices.Contains(rule.Needs, kind) })
+}
+
+// Recheck says what to read again before a finding opens or resolves.
+func (a *Auditor) Recheck(f *finding.Finding) catalog.Recheck {
+	at := slices.IndexFunc(a.Rules, func(rule *Rule) bool { return rule.ID == f.Rule })
+	if at < 0 || a.Rules[at].Recheck == nil {
+		return RecheckSubject(f)
+	}
+	return a.Rules[at].Recheck(f)
+}
+
+func (r *run) prepareInputs(settings *Settings) {
+	for _, rule := range r.rules {
+		r.inputs[rule.ID] = &Input{Facts: r.Facts, RuleSettings: settings.For(rule), rule: rule}
+	}
+	for _, f := range r.open {
+		in := r.inputs[f.Rule]
+		switch {
+		case f.IsAlarm():
+		case in == nil:
+			r.Verdicts[f.ID] = notAsked("its rule no longer exists")
+		case in.Off:
+			r.Verdicts[f.ID] = notAsked("its rule is turned off")
+		default:
+			in.Open = append(in.Open, f)
 		}
 	}
-	for _, rule := range rules {
-		p.result.Coverage.Rules[rule.ID] = !in.Settings.Rules[rule.ID].Off
-		if rule.Basis == OnSpecs && len(p.Specs.Errors) > 0 {
-			p.blind(rule.ID)
-		}
-	}
-	var all []finding.Finding
-	for at, rule := range rules {
-		settings := in.Settings.Rules[rule.ID]
-		if settings.Off {
+}
+
+// checkServices runs the checks of single services on those that have changed.
+func (r *run) checkServices() {
+	rules := slices.DeleteFunc(slices.Clone(r.rules), func(rule *Rule) bool { return rule.CheckService == nil })
+	for _, s := range r.Services {
+		if s.judged {
 			continue
 		}
-		settings.Threshold, settings.Window = cmp.Or(settings.Threshold, rule.Threshold), cmp.Or(settings.Window, rule.Window)
-		if rule.whole != nil {
-			found[at] = append(found[at], rule.whole(p, settings)...)
-		}
-		for _, f := range found[at] {
-			f.Rule, f.Severity = rule.ID, cmp.Or(f.Severity, settings.Severity, rule.Severity)
-			f.ID, f.FirstSeen = f.Identify(), in.Now
-			all = append(all, f)
-		}
-	}
-	p.summariseChurn()
-	all = p.fold(merge(all))
-	for at := range all {
-		p.mask(&all[at])
-	}
-	finding.Sort(all)
-	p.waive(all)
-	p.maskNotes()
-	return p.result
-}
-
-func newPass(in Input) *pass {
-	if in.Specs == nil {
-		in.Specs = &spec.Set{}
-	}
-	if in.Masker == nil {
-		in.Masker = secret.New(secret.NewKey(), in.Specs.Secrets, in.Specs.SecretFields)
-	}
-	return &pass{
-		Input: in, groups: map[allocationGroup]bool{}, narrowed: map[*catalog.Site][]int{},
-		result: &finding.Result{
-			Schema: finding.Schema, Complete: true, Time: in.Now, ViewTime: in.Snapshot.Time,
-			Coverage: finding.Coverage{
-				Catalog: in.Snapshot.Coverage,
-				Rules:   map[string]bool{}, Held: map[string]bool{}, Unknown: map[catalog.ServiceKey]bool{},
-			},
-		},
-	}
-}
-
-func (p *pass) judge(s *service, rules []Rule) []verdict {
-	if !s.judged {
 		s.judged = true
-		for at, rule := range rules {
-			if rule.eachService != nil {
-				for _, f := range rule.eachService(p, s) {
-					s.verdicts = append(s.verdicts, verdict{at, f})
-				}
+		for _, rule := range rules {
+			drafts := rule.CheckService(r.Facts, s)
+			if len(drafts) == 0 {
+				continue
 			}
-		}
-	}
-	return s.verdicts
-}
-
-// merge leaves one finding for each ID: the worst, naming the instances of all.
-func merge(findings []finding.Finding) []finding.Finding {
-	var merged []finding.Finding
-	places := make(map[string]int, len(findings))
-	for _, f := range findings {
-		at, seen := places[f.ID]
-		if !seen {
-			places[f.ID], merged = len(merged), append(merged, f)
-			continue
-		}
-		kept := &merged[at]
-		if f.Severity > kept.Severity {
-			*kept, f = f, *kept
-		}
-		for _, i := range f.Instances {
-			if len(kept.Instances) < finding.MaxInstances && !slices.Contains(kept.Instances, i) {
-				kept.Instances = append(slices.Clip(kept.Instances), i)
+			if s.drafts == nil {
+				s.drafts = map[*Rule][]Draft{}
 			}
+			s.drafts[rule] = drafts
 		}
-		kept.Count = max(kept.Count, f.Count)
-	}
-	return merged
-}
-
-func (p *pass) mask(f *finding.Finding) {
-	owner := cmp.Or(f.Service, f.Node)
-	f.Expected, f.Actual = p.Masker.Value(owner, f.Field, f.Expected), p.Masker.Value(owner, f.Field, f.Actual)
-	f.Message, f.Advice = p.Masker.Text(f.Message), p.Masker.Text(f.Advice)
-}
-
-func (p *pass) maskNotes() {
-	for at := range p.result.Unchecked {
-		u := &p.result.Unchecked[at]
-		u.What, u.Why = p.Masker.Text(u.What), p.Masker.Text(u.Why)
 	}
 }
 
-// counted writes a number with its noun.
-func counted(n int, noun string) string {
-	if n == 1 {
-		return "1 " + noun
+// check runs one rule, and says why it was skipped if it was.
+func (r *run) check(rule *Rule) (skipped string) {
+	in := r.inputs[rule.ID]
+	if in.Off {
+		return ""
 	}
-	return fmt.Sprintf("%d %ss", n, noun)
+	var result Result
+	if rule.Check != nil {
+		in.Unchecked = r.Report.Unchecked
+		result = rule.Check(in)
+	}
+	if rule.CheckService != nil {
+		for _, s := range r.Services {
+			result.Add(s.drafts[rule]...)
+		}
+	}
+	for at := range result.Findings {
+		r.addDraft(in, &result.Findings[at])
+	}
+	for _, open := range in.Open {
+		if r.byID[open.ID] == nil {
+			r.Verdicts[open.ID] = r.verdictOn(open, in, &result)
+		}
+	}
+	r.noteChecked(result.Checked...)
+	r.noteUnchecked(result.Unchecked...)
+	r.Verify = append(r.Verify, result.Verify...)
+	r.IdleRules[rule.ID] = result.Skipped != ""
+	return result.Skipped
+}
+
+func (r *run) addDraft(in *Input, d *Draft) {
+	d.Rule = in.rule.ID
+	d.Severity = cmp.Or(d.Severity, in.Severity, in.rule.Severity)
+	d.ValueLabels = in.rule.ValueLabels
+	d.ID = d.Identify()
+	if same := r.byID[d.ID]; same != nil {
+		same.merge(*d)
+		return
+	}
+	r.noteDeclarations(d, in.rule)
+	r.byID[d.ID] = &ruledDraft{Draft: *d, rule: in.rule}
+	r.drafts = append(r.drafts, r.byID[d.ID])
+}
+
+func (r *run) noteRunningJobs() {
+	r.RunningJobs = map[string]bool{}
+	for _, b := range r.ExpectedServices {
+		if job := b.Want.Job; job != nil && (len(b.Slots) > 0 || r.Past.Jobs[job.Key()]) {
+			r.RunningJobs[job.Key()] = true
+		}
+	}
+	// A job that no spec names is forgotten, unless one that could not be read may name it.
+	for job := range r.Past.Jobs {
+		if !r.SpecsWhole {
+			r.RunningJobs[job] = true
+		}
+	}
 }

@@ -8,17 +8,36 @@ import (
 	"consul-auditor/internal/spec"
 )
 
-// difference is one way in which an instance is not as expected.
-type difference struct {
-	rule, field      string
-	expected, actual catalog.Value
+// DifferenceKind tells the ways in which an instance can be other than expected.
+type DifferenceKind int
+
+// The kinds.
+const (
+	FieldDiffers DifferenceKind = iota
+	TagsDiffer
+	TagsReordered
+	MetaDiffers
+	CheckAbsent
+)
+
+// Difference is one way in which an instance is not as expected.
+type Difference struct {
+	Kind             DifferenceKind
+	Field            string
+	Expected, Actual catalog.Value
+	// Wanted is the expected list, where the field is one.
+	Wanted *spec.Tags
 	// weight says how far off it is, for choosing between expectations.
 	weight int
 }
 
+func differenceIn(kind DifferenceKind, field string, expected, actual catalog.Value) Difference {
+	return Difference{Kind: kind, Field: field, Expected: expected, Actual: actual, weight: fieldWeight}
+}
+
 const fieldWeight = 2
 
-func distance(differences []difference) (total int) {
+func distance(differences []Difference) (total int) {
 	for _, d := range differences {
 		total += d.weight
 	}
@@ -26,7 +45,7 @@ func distance(differences []difference) (total int) {
 }
 
 // compareInstance allocates nothing for an instance that matches.
-func compareInstance(e *spec.Service, i *catalog.Instance) []difference {
+func compareInstance(e *spec.Service, i *catalog.Instance) []Difference {
 	differences := compareLabels(e, e.Tags, e.Meta, i)
 	if len(differences) > 0 && e.Canary != nil {
 		if asCanary := compareLabels(e, e.Canary.Tags, e.Canary.Meta, i); len(asCanary) == 0 {
@@ -34,7 +53,7 @@ func compareInstance(e *spec.Service, i *catalog.Instance) []difference {
 		}
 	}
 	field := func(name string, expected, actual catalog.Value) {
-		differences = append(differences, difference{fieldDriftID, name, expected, actual, fieldWeight})
+		differences = append(differences, differenceIn(FieldDiffers, name, expected, actual))
 	}
 	if e.Port != nil && *e.Port != i.Port {
 		field("port", catalog.Number(*e.Port), catalog.Number(i.Port))
@@ -54,37 +73,54 @@ func compareInstance(e *spec.Service, i *catalog.Instance) []difference {
 	if e.TagOverride != nil && *e.TagOverride != i.TagOverride {
 		field("enable_tag_override", catalog.Bool(*e.TagOverride), catalog.Bool(i.TagOverride))
 	}
-	if e.Upstreams != nil {
-		if live := i.UpstreamNames(); mismatches(e.Upstreams, live) > 0 {
-			field("upstreams", catalog.List(slices.Sorted(slices.Values(patternTexts(e.Upstreams.Items)))), catalog.List(live))
-		}
+	if e.Upstreams != nil && Mismatches(e.Upstreams, i.UpstreamNames()) > 0 {
+		sorted := &spec.Tags{Items: slices.SortedFunc(slices.Values(e.Upstreams.Items), func(a, b spec.Pattern) int {
+			return strings.Compare(a.String(), b.String())
+		})}
+		differences = append(differences, listDifference(FieldDiffers, "upstreams", sorted, i.UpstreamNames()))
 	}
-	if len(e.Checks) > 0 && pairs(len(e.Checks), len(i.Checks), func(want, have int) bool { return checkFits(e.Checks[want], i.Checks[have]) }) < len(e.Checks) {
+	if len(e.Checks) > 0 && !hasChecks(e.Checks, i.Checks) {
 		differences = append(differences, checksDifference(e.Checks, i.Checks))
 	}
 	return differences
 }
 
-func compareLabels(e *spec.Service, tags *spec.Tags, meta spec.Meta, i *catalog.Instance) (differences []difference) {
+func listDifference(kind DifferenceKind, field string, want *spec.Tags, have []string) Difference {
+	d := differenceIn(kind, field, catalog.List(PatternTexts(want.Items)), catalog.List(have))
+	d.Wanted = want
+	return d
+}
+
+func compareLabels(e *spec.Service, tags *spec.Tags, meta spec.Meta, i *catalog.Instance) []Difference {
 	// Under tag override, others may set the tags.
-	if tags != nil && (e.TagOverride == nil || !*e.TagOverride) {
-		live := i.Tags
-		if len(e.Roles) > 0 {
-			isRole := func(tag string) bool { _, role := e.Roles[tag]; return role }
-			live = slices.DeleteFunc(slices.Clone(live), isRole)
-			tags = &spec.Tags{Ordered: tags.Ordered, Open: tags.Open, Items: slices.DeleteFunc(slices.Clone(tags.Items), func(p spec.Pattern) bool { return isRole(p.String()) })}
-		}
-		if !inOrder(tags, live) {
-			d := difference{tagOrderID, "tags", catalog.List(patternTexts(tags.Items)), catalog.List(live), 1}
-			if off := mismatches(tags, live); off > 0 {
-				d.rule, d.weight = tagDriftID, fieldWeight+off
-			}
-			if d.rule == tagDriftID || tags.Ordered {
-				differences = append(differences, d)
-			}
-		}
+	if tags == nil || e.TagOverride != nil && *e.TagOverride {
+		return CompareMeta(meta, i.Meta)
 	}
-	return append(differences, compareMeta(meta, i.Meta)...)
+	live := i.Tags
+	if len(e.Roles) > 0 {
+		isRole := func(tag string) bool { _, role := e.Roles[tag]; return role }
+		live = slices.DeleteFunc(slices.Clone(live), isRole)
+		items := slices.DeleteFunc(slices.Clone(tags.Items), func(p spec.Pattern) bool { return isRole(p.String()) })
+		tags = &spec.Tags{Items: items, Ordered: tags.Ordered, Open: tags.Open}
+	}
+	return append(compareTags(tags, live), CompareMeta(meta, i.Meta)...)
+}
+
+func compareTags(want *spec.Tags, live []string) []Difference {
+	if InOrder(want, live) {
+		return nil
+	}
+	if off := Mismatches(want, live); off > 0 {
+		d := listDifference(TagsDiffer, "tags", want, live)
+		d.weight += off
+		return []Difference{d}
+	}
+	if !want.Ordered {
+		return nil
+	}
+	d := listDifference(TagsReordered, "tags", want, live)
+	d.weight = 1
+	return []Difference{d}
 }
 
 // addedByWriters reports a meta key that a writer or Consul sets by itself.
@@ -92,7 +128,8 @@ func addedByWriters(key string) bool {
 	return key == "external-source" || strings.HasPrefix(key, "consul-")
 }
 
-func compareMeta(want spec.Meta, have map[string]string) (differences []difference) {
+// CompareMeta compares the meta of an instance or a node.
+func CompareMeta(want spec.Meta, have map[string]string) (differences []Difference) {
 	present := 0
 	for key, pattern := range want.Values {
 		value, found := have[key]
@@ -100,97 +137,28 @@ func compareMeta(want spec.Meta, have map[string]string) (differences []differen
 			present++
 		}
 		if !found || !pattern.Match(value) {
-			differences = append(differences, difference{metaDriftID, "meta." + key, catalog.Text(pattern.String()), catalog.Lookup(have, key), fieldWeight})
+			differences = append(differences, differenceIn(MetaDiffers, "meta."+key, catalog.Text(pattern.String()), catalog.Lookup(have, key)))
 		}
 	}
 	if want.Closed && len(have) > present {
 		for key, value := range have {
 			if _, declared := want.Values[key]; !declared && !addedByWriters(key) {
-				differences = append(differences, difference{metaDriftID, "meta." + key, catalog.Value{}, catalog.Text(value), fieldWeight})
+				differences = append(differences, differenceIn(MetaDiffers, "meta."+key, catalog.Value{}, catalog.Text(value)))
 			}
 		}
 	}
 	return differences
 }
 
-// inOrder reports whether the live tags are the expected ones in their order, with others between if the list is open.
-func inOrder(want *spec.Tags, live []string) bool {
-	if !want.Open && len(live) != len(want.Items) {
-		return false
-	}
-	next := 0
-	for _, tag := range live {
-		if next < len(want.Items) && want.Items[next].Match(tag) {
-			next++
-		}
-	}
-	return next == len(want.Items)
-}
-
-// mismatches counts the items that are lacking or extra, whatever their order.
-func mismatches(want *spec.Tags, live []string) int {
-	left := make(map[string]int, len(live))
-	for _, tag := range live {
-		left[tag]++
-	}
-	paired := 0
-	var patterns []spec.Pattern
-	for _, item := range want.Items {
-		if !item.Known() {
-			patterns = append(patterns, item)
-		} else if left[item.String()] > 0 {
-			left[item.String()]--
-			paired++
-		}
-	}
-	var rest []string
-	for _, tag := range live {
-		if left[tag] > 0 {
-			left[tag]--
-			rest = append(rest, tag)
-		}
-	}
-	paired += pairs(len(patterns), len(rest), func(want, have int) bool { return patterns[want].Match(rest[have]) })
-	if want.Open {
-		return len(want.Items) - paired
-	}
-	return len(want.Items) + len(live) - 2*paired
-}
-
-// pairs gives the size of the largest one-to-one pairing of wanted with present things.
-func pairs(wanted, present int, fits func(want, have int) bool) (paired int) {
-	partner, triedBy := make([]int, present), make([]int, present)
-	var place func(want, round int) bool
-	place = func(want, round int) bool {
-		for have := range present {
-			if partner[have] == 0 && fits(want, have) {
-				partner[have] = want + 1
-				return true
-			}
-		}
-		for have := range present {
-			if triedBy[have] != round && partner[have] != 0 && fits(want, have) {
-				if triedBy[have] = round; place(partner[have]-1, round) {
-					partner[have] = want + 1
-					return true
-				}
-			}
-		}
-		return false
-	}
-	for want := range wanted {
-		if place(want, want+1) {
-			paired++
-		}
-	}
-	return paired
+func hasChecks(wanted []spec.Check, present []catalog.Check) bool {
+	return pairs(len(wanted), len(present), func(want, have int) bool { return checkFits(wanted[want], present[have]) }) == len(wanted)
 }
 
 func checkFits(want spec.Check, have catalog.Check) bool {
 	return !have.IsMaintenance() && (want.ID == nil || want.ID.Match(have.ID)) && (want.Name == nil || want.Name.Match(have.Name))
 }
 
-func checksDifference(want []spec.Check, have []catalog.Check) difference {
+func checksDifference(want []spec.Check, have []catalog.Check) Difference {
 	byName := slices.ContainsFunc(want, func(c spec.Check) bool { return c.ID == nil })
 	var expected, actual []string
 	for _, c := range want {
@@ -210,13 +178,5 @@ func checksDifference(want []spec.Check, have []catalog.Check) difference {
 			actual = append(actual, c.ID)
 		}
 	}
-	return difference{checkDriftID, "checks", catalog.List(expected), catalog.List(actual), fieldWeight}
-}
-
-func patternTexts(patterns []spec.Pattern) []string {
-	texts := make([]string, len(patterns))
-	for at, p := range patterns {
-		texts[at] = p.String()
-	}
-	return texts
+	return differenceIn(CheckAbsent, "checks", catalog.List(expected), catalog.List(actual))
 }

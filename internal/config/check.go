@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"consul-auditor/internal/audit"
+	"consul-auditor/internal/audit/rules"
 	"consul-auditor/internal/finding"
 	"consul-auditor/internal/report"
 	"consul-auditor/internal/yamlfile"
@@ -58,14 +59,23 @@ func (c *Config) FailsAt() (severity finding.Severity, fails bool) {
 	return severity, err == nil
 }
 
+// NewsFrom gives the lowest severity at which a finding matters to whoever runs a scan.
+func (c *Config) NewsFrom() finding.Severity {
+	if failsAt, fails := c.FailsAt(); fails {
+		return min(failsAt, finding.Warning)
+	}
+	return finding.Warning
+}
+
 // FindRule looks a rule up by ID, and names the nearest if there is none.
-func FindRule(id string) (audit.Rule, error) {
+func FindRule(id string) (*audit.Rule, error) {
 	var ids []string
-	for _, rule := range audit.Rules() {
-		if ids = append(ids, rule.ID); rule.ID == id {
+	for _, rule := range rules.All {
+		if rule.ID == id {
 			return rule, nil
 		}
+		ids = append(ids, rule.ID)
 	}
 	nearest, _ := yamlfile.Nearest(id, ids)
-	return audit.Rule{}, fmt.Errorf("unknown rule %q; the nearest is %q", id, nearest)
+	return nil, fmt.Errorf("unknown rule %q; the nearest is %q", id, nearest)
 }

@@ -14,6 +14,8 @@ import (
 type Config struct {
 	// Path is the file that was read, or "".
 	Path string `yaml:"-"`
+	// Name identifies the audit in the state file. Without one, Path does.
+	Name string `yaml:"name"`
 
 	Consul Consul `yaml:"consul"`
 	// Datacenters, Partitions and Namespaces are the scope. "*" is all.
@@ -30,8 +32,9 @@ type Config struct {
 	Nomad      bool                      `yaml:"nomad"`
 	Kubernetes spec.KubernetesNamespaces `yaml:"kubernetes"`
 
-	// Audit holds the keys exhaustive, rules and waivers.
-	Audit audit.Settings `yaml:"-"`
+	// Audit holds the keys exhaustive and rules, and Waived the key waivers.
+	Audit  audit.Settings   `yaml:"-"`
+	Waived []finding.Waiver `yaml:"-"`
 
 	Format  string        `yaml:"format"`
 	Outputs []string      `yaml:"outputs"`

@@ -130,7 +130,7 @@ func parse(path string, text []byte) (Config, *yamlfile.Error) {
 			return c, err
 		}
 		waiver.Source.File = path
-		c.Audit.Waivers = append(c.Audit.Waivers, waiver)
+		c.Waived = append(c.Waived, waiver)
 	}
 	for index, p := range c.Specs {
 		if p.Path == "" {
@@ -146,7 +146,7 @@ func parse(path string, text []byte) (Config, *yamlfile.Error) {
 	return c, nil
 }
 
-func findRule(id string, at *yaml.Node) (audit.Rule, *yamlfile.Error) {
+func findRule(id string, at *yaml.Node) (*audit.Rule, *yamlfile.Error) {
 	rule, err := FindRule(id)
 	if err != nil {
 		return rule, yamlfile.Errorf(at, "%v", err)
@@ -174,10 +174,11 @@ func (r Rule) settings(id string, at *yaml.Node) (s audit.RuleSettings, fault *y
 	return s, nil
 }
 
-func (w Waiver) waiver(at *yaml.Node) (audit.Waiver, *yamlfile.Error) {
-	waiver := audit.Waiver{
-		Rule: w.Rule, Service: w.Service, Node: w.Node, Field: w.Field, Kind: w.Kind, Reason: strings.TrimSpace(w.Reason),
-		Scope: catalog.Scope{Datacenter: w.Datacenter, Partition: w.Partition, Namespace: w.Namespace}, Source: finding.Source{Line: at.Line},
+func (w Waiver) waiver(at *yaml.Node) (finding.Waiver, *yamlfile.Error) {
+	waiver := finding.Waiver{Reason: strings.TrimSpace(w.Reason), Source: finding.Source{Line: at.Line}}
+	waiver.Selector = finding.Selector{
+		Rule: w.Rule, Service: w.Service, Node: w.Node, Field: w.Field, Kind: w.Kind,
+		Scope: catalog.Scope{Datacenter: w.Datacenter, Partition: w.Partition, Namespace: w.Namespace},
 	}
 	switch {
 	case waiver.Reason == "":

@@ -39,10 +39,11 @@ state:
 	want.Specs = []config.SpecPath{{Path: filepath.Join(filepath.Dir(got.Path), "specs")}, {Path: "/jobs", Vars: map[string]string{"version": "1.10"}}}
 	want.Audit = audit.Settings{
 		Rules: map[string]audit.RuleSettings{"tag-order": {Off: true}, "meta-drift": {Severity: finding.Info}, "flapping": {Threshold: 10, Window: 24 * time.Hour}},
-		Waivers: []audit.Waiver{{
-			Rule: "meta-drift", Service: "legacy-*", Reason: "moving", Until: time.Date(2027, 3, 2, 0, 0, 0, 0, time.UTC), Source: finding.Source{File: got.Path, Line: 5},
-		}},
 	}
+	want.Waived = []finding.Waiver{{
+		Selector: finding.Selector{Rule: "meta-drift", Service: "legacy-*"}, Reason: "moving",
+		Until: time.Date(2027, 3, 2, 0, 0, 0, 0, time.UTC), Source: finding.Source{File: got.Path, Line: 5},
+	}}
 	if diff := cmp.Diff(want, got); diff != "" {
 		t.Error(diff)
 	}

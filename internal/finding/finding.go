@@ -45,9 +45,13 @@ type Status string
 
 // The statuses.
 const (
-	New      Status = "new"
-	Ongoing  Status = "ongoing"
-	Resolved Status = "resolved"
+	StatusNew     Status = "new"
+	StatusOngoing Status = "ongoing"
+	// StatusUnchecked is that of an open finding for which evidence is lacking.
+	StatusUnchecked Status = "unchecked"
+	StatusResolved  Status = "resolved"
+	// StatusDropped is that of a finding which nobody asks about any more. It is not known to be fixed.
+	StatusDropped Status = "dropped"
 )
 
 // MaxInstances is the most instances that a finding names.
@@ -75,15 +79,68 @@ type Finding struct {
 	// Cause is the likely cause of churn, in a few words, where the evidence allows one.
 	Cause  string `json:"cause,omitempty"`
 	Status Status `json:"status,omitempty"`
-	// Worsened marks an ongoing finding whose severity rose in this run.
-	Worsened   bool      `json:"-"`
+	// Reason says why the finding is unchecked or was dropped.
+	Reason     string    `json:"reason,omitempty"`
 	FirstSeen  time.Time `json:"first_seen"`
 	LastSeen   time.Time `json:"last_seen,omitzero"`
 	ResolvedAt time.Time `json:"resolved_at,omitzero"`
+	DroppedAt  time.Time `json:"dropped_at,omitzero"`
 	Message    string    `json:"message"`
 	Advice     string    `json:"advice"`
 	// WaivedFor is the reason of the waiver that covers the finding.
 	WaivedFor string `json:"waived_for,omitempty"`
+
+	Tracking `json:"-"`
+}
+
+// Tracking is what the state file keeps of a finding, and reports leave out.
+type Tracking struct {
+	// Evidence names the sources, beside the catalog, without which the finding would not have been made.
+	Evidence []string `json:"evidence,omitempty"`
+	// SpecFiles and Jobs are the files and the live Nomad jobs that declare its subject.
+	SpecFiles []string `json:"spec_files,omitempty"`
+	Jobs      []string `json:"jobs,omitempty"`
+	// Services are those, beside its subject, whose instances it rests on.
+	Services []catalog.ServiceKey `json:"services,omitempty"`
+
+	// ExplainedBy is the ID of the finding that accounts for this one.
+	ExplainedBy string `json:"explained_by,omitempty"`
+	// Listed is true once a report has shown the finding by itself.
+	Listed bool `json:"listed,omitempty"`
+	// ActiveSince is when it last became active or more severe.
+	ActiveSince time.Time `json:"active_since,omitzero"`
+	// Muted marks a finding that an alarm already tells of, and NoReminder an alarm that a waiver accepts.
+	Muted      bool `json:"muted,omitempty"`
+	NoReminder bool `json:"no_reminder,omitempty"`
+
+	// ValueLabels replace "expected" and "actual" where neither value is the right one.
+	ValueLabels [2]string `json:"value_labels,omitzero"`
+	// Fitted gives, by place in the expected list, the place of the actual item that a placeholder stands for.
+	Fitted map[int]int `json:"fitted,omitempty"`
+}
+
+// The alarms are findings about the auditor's own view. They live as others do, but reports tell of them
+// under what could not be read.
+const (
+	SightLost       = "sight-lost"
+	AuditIncomplete = "audit-incomplete"
+)
+
+// IsAlarm reports whether the finding is about the auditor's own view.
+func (f *Finding) IsAlarm() bool { return f.Rule == SightLost || f.Rule == AuditIncomplete }
+
+// IsActive reports whether the finding asks for attention by itself: no waiver covers it, and no cause explains it.
+func (f *Finding) IsActive() bool { return f.WaivedFor == "" && f.ExplainedBy == "" }
+
+// IsFiring reports whether the finding is active, and was found to be true when it was last checked.
+func (f *Finding) IsFiring() bool { return f.IsActive() && !f.Muted && f.Status != StatusUnchecked }
+
+// ClosedAt is when the finding was resolved or dropped, or zero.
+func (f *Finding) ClosedAt() time.Time { return cmp.Or(f.ResolvedAt, f.DroppedAt) }
+
+// ServiceKey names the finding's service.
+func (f *Finding) ServiceKey() catalog.ServiceKey {
+	return catalog.ServiceKey{Scope: f.Scope, Name: f.Service}
 }
 
 // Instance names an instance that a finding is about.
@@ -128,13 +185,19 @@ func (f *Finding) Subject() string {
 
 // Sort puts the worst findings first, in an order that is the same from run to run.
 func Sort(findings []Finding) {
-	slices.SortFunc(findings, func(a, b Finding) int {
-		if a.Severity != b.Severity {
-			return int(b.Severity - a.Severity)
-		}
-		return cmp.Or(
-			strings.Compare(a.Service, b.Service), strings.Compare(a.Node, b.Node), a.Compare(b.Scope),
-			strings.Compare(a.Rule, b.Rule), strings.Compare(a.Kind, b.Kind), strings.Compare(a.Field, b.Field),
-		)
-	})
+	slices.SortFunc(findings, func(a, b Finding) int { return Compare(&a, &b) })
+}
+
+// Compare is the order of Sort.
+func Compare(a, b *Finding) int {
+	if a.Severity != b.Severity {
+		return int(b.Severity - a.Severity)
+	}
+	if order := strings.Compare(a.Service, b.Service); order != 0 {
+		return order
+	}
+	return cmp.Or(
+		strings.Compare(a.Node, b.Node), a.Compare(b.Scope),
+		strings.Compare(a.Rule, b.Rule), strings.Compare(a.Kind, b.Kind), strings.Compare(a.Field, b.Field),
+	)
 }

@@ -22,14 +22,15 @@ type Result struct {
 	Consul      string   `json:"consul"`
 	Datacenters []string `json:"datacenters"`
 	Summary     Summary  `json:"summary"`
-	// Findings, Waived and Resolved are sorted worst first.
+	// Findings, Waived, Resolved and Dropped are sorted worst first. The first two include what is unchecked.
 	Findings []Finding `json:"findings"`
 	Waived   []Finding `json:"waived"`
 	Resolved []Finding `json:"resolved"`
+	Dropped  []Finding `json:"dropped"`
 	// Checked says in a few words each what was checked, such as "drift against 3 spec files".
 	Checked   []string    `json:"checked"`
 	Unchecked []Unchecked `json:"unchecked"`
-	// Notices are for the operator and are no finding: a waiver that has expired, a state file that is held.
+	// Notices are for the operator and are no finding: a waiver that has expired, a run that was not recorded.
 	Notices []string `json:"notices"`
 	// Noisiest ranks services by their number of changes, most first.
 	Noisiest []Noise `json:"noisiest"`
@@ -37,9 +38,6 @@ type Result struct {
 	// Changes are the recent changes, oldest first, and ChangesSince is when their record starts.
 	Changes      []catalog.Change `json:"-"`
 	ChangesSince time.Time        `json:"-"`
-	Coverage     Coverage         `json:"-"`
-	// RunningJobs are the Nomad jobs of the specs, as in Memory.Jobs, of which something runs.
-	RunningJobs []string `json:"-"`
 }
 
 // Summary counts what was read.
@@ -56,8 +54,13 @@ type Unchecked struct {
 	Why  string `json:"why"`
 	// Failure marks what was asked for and could not be read, which makes the audit incomplete.
 	Failure bool `json:"failure,omitempty"`
-	// Excused marks a failure that is down to ACLs, where a waiver accepts the narrow view.
-	Excused bool `json:"-"`
+	// Site is set for a failure that follows from the state of a site, and Hidden if ACLs are its cause.
+	Site   catalog.Scope `json:"-"`
+	Hidden bool          `json:"-"`
+	// Accepted marks a hidden part where a waiver accepts the narrow view.
+	Accepted bool `json:"-"`
+	// Pending marks a source that is still being read for the first time.
+	Pending bool `json:"-"`
 }
 
 // Noise counts one service's recent changes.
@@ -84,7 +87,7 @@ func (r *Result) Fail(what, why string) {
 	r.Unchecked = append(r.Unchecked, Unchecked{What: what, Why: why, Failure: true})
 }
 
-// Failed reports whether anything that was asked for could not be read, and no waiver excuses it.
+// Failed reports whether anything that was asked for could not be read, and no waiver accepts that.
 func (r *Result) Failed() bool {
-	return slices.ContainsFunc(r.Unchecked, func(u Unchecked) bool { return u.Failure && !u.Excused })
+	return slices.ContainsFunc(r.Unchecked, func(u Unchecked) bool { return u.Failure && !u.Accepted })
 }

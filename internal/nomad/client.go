@@ -8,6 +8,7 @@ import (
 	"net"
 	"net/http"
 	"net/url"
+	"os"
 	"strings"
 	"sync/atomic"
 	"time"
@@ -107,9 +108,12 @@ func get[T any](ctx context.Context, c *client, path string, options api.QueryOp
 func getPage[T any](ctx context.Context, c *client, path string, options api.QueryOptions) (answer T, next string, err error) {
 	answer, err = backoff.Retry(ctx, func() (answer T, err error) {
 		meta, err := c.raw.Query(path, &answer, options.WithContext(ctx))
-		if _, untrusted := errors.AsType[*tls.CertificateVerificationError](err); untrusted || isRefusal(err) {
+		_, untrusted := errors.AsType[*tls.CertificateVerificationError](err)
+		// A Nomad that hangs is not waited for twice.
+		if untrusted || isRefusal(err) || os.IsTimeout(err) {
 			return answer, backoff.Permanent(err)
-		} else if err == nil {
+		}
+		if err == nil {
 			next = meta.NextToken
 		}
 		return answer, err

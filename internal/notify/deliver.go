@@ -4,116 +4,160 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
-	"net"
-	"net/http"
-	"net/url"
-	"slices"
-	"strconv"
-	"strings"
 	"time"
 
 	"github.com/cenkalti/backoff/v5"
-	"github.com/slack-go/slack"
+
+	"consul-auditor/internal/finding"
+	"consul-auditor/internal/wait"
 )
 
 const (
-	requestTimeout = 10 * time.Second
-	maxAttempts    = 3
-	// maxRetryAfter keeps a relay's mistake from silencing the auditor.
-	maxRetryAfter = time.Hour
+	// deliveryTime is the most that one delivery takes, and maxAttempts how often it tries each batch.
+	deliveryTime = 25 * time.Second
+	maxAttempts  = 3
+	// MaxRetryAfter keeps a relay's mistake from silencing the auditor.
+	MaxRetryAfter = time.Hour
+	// After a failed delivery, Run pauses for a time that doubles between these.
+	firstPause, longestPause = 5 * time.Second, 10 * time.Minute
+	// recordingTime lets a message that is on its way arrive and be recorded, when Run is told to end.
+	recordingTime = 3 * time.Second
 )
 
-// refusal is an answer other than 200.
-type refusal struct {
-	status     int
-	reason     string
-	retryAfter time.Duration
+// Deliver sends each receiver what it is owed. What fails stays owed. It takes at most 25 s.
+func (d *Dispatcher) Deliver(ctx context.Context) error {
+	return d.eachRoute(func(r *route) error {
+		err := d.deliver(ctx, r)
+		d.mu.Lock()
+		defer d.mu.Unlock()
+		return errors.Join(err, r.loadErr, r.saveErr)
+	})
 }
 
-func (r *refusal) Error() string {
-	text := strings.TrimSpace(fmt.Sprintf("HTTP %d %s", r.status, r.reason))
-	if r.retryAfter > 0 {
-		text += fmt.Sprintf(" (retry after %s)", r.retryAfter)
-	}
-	return text
+// Run delivers after each step until ctx ends, and tells failed of each delivery that does not succeed.
+func (d *Dispatcher) Run(ctx context.Context, failed func(error)) {
+	sending, cancel := wait.WithGracePeriod(ctx, recordingTime)
+	defer cancel()
+	_ = d.eachRoute(func(r *route) error {
+		pauses := &backoff.ExponentialBackOff{InitialInterval: firstPause, MaxInterval: longestPause, Multiplier: 2}
+		for ctx.Err() == nil {
+			if err := d.deliver(sending, r); err != nil {
+				failed(err)
+				_ = wait.Sleep(ctx, pauses.NextBackOff())
+				continue
+			}
+			pauses.Reset()
+			select {
+			case <-r.wake:
+			case <-ctx.Done():
+			}
+		}
+		return nil
+	})
 }
 
-// refusals turns such answers into errors. slack-go would drop the reason, and a redirect would carry the token away.
-type refusals struct{ next http.RoundTripper }
-
-func (t refusals) RoundTrip(request *http.Request) (*http.Response, error) {
-	response, err := t.next.RoundTrip(request)
-	if err != nil || response.StatusCode == http.StatusOK {
-		return response, err
+func (d *Dispatcher) deliver(ctx context.Context, r *route) (err error) {
+	ctx, cancel := context.WithTimeout(ctx, deliveryTime)
+	defer cancel()
+	var followUps []func(context.Context)
+	batches, notBefore := d.owed(r)
+	for _, batch := range batches {
+		var receipt Receipt
+		if err = d.awaitRetryAfter(ctx, r, notBefore); err != nil {
+			break
+		}
+		receipt, err = send(ctx, r.Integration, batch)
+		d.record(ctx, r, batch, receipt, err)
+		if err != nil {
+			break
+		}
+		if receipt.FollowUp != nil {
+			followUps = append(followUps, receipt.FollowUp)
+		}
 	}
-	defer response.Body.Close()
-	refused := &refusal{status: response.StatusCode}
-	// Slack's reasons are like "no_service". Anything else is a relay's page, which may quote the URL.
-	if body, _ := io.ReadAll(io.LimitReader(response.Body, 64)); strings.Trim(string(body), "abcdefghijklmnopqrstuvwxyz_") == "" {
-		refused.reason = string(body)
+	for _, followUp := range followUps {
+		followUp(ctx)
 	}
-	if seconds, err := strconv.ParseUint(response.Header.Get("Retry-After"), 10, 31); err == nil {
-		refused.retryAfter = min(time.Duration(seconds)*time.Second, maxRetryAfter)
-	}
-	return nil, refused
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	r.sendErr = err
+	return err
 }
 
-func retryAfter(err error) time.Duration {
-	if refused, ok := errors.AsType[*refusal](err); ok {
-		return refused.retryAfter
+func (d *Dispatcher) owed(r *route) (batches []*Batch, notBefore time.Time) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if r.log == nil {
+		return nil, time.Time{}
 	}
-	return 0
+	batches = r.log.owed(d.now(), d.policy.Reminder, r.Threads)
+	for _, batch := range batches {
+		batch.Report = d.report
+	}
+	return batches, r.log.NotBefore
 }
 
-// transient reports whether another attempt in this run may succeed. After a timeout it is left to the next run:
-// the message may still be on its way.
-func transient(err error) bool {
-	if refused, ok := errors.AsType[*refusal](err); ok {
-		return refused.status == http.StatusTooManyRequests || refused.status >= http.StatusInternalServerError
+func (d *Dispatcher) awaitRetryAfter(ctx context.Context, r *route, notBefore time.Time) error {
+	left := notBefore.Sub(d.now())
+	switch {
+	case left <= 0 || left > MaxRetryAfter:
+		return nil
+	case left >= deliveryTime:
+		return fmt.Errorf("%s: asked to wait another %s", r.Name, left.Round(time.Second))
 	}
-	if answer, ok := errors.AsType[slack.SlackErrorResponse](err); ok {
-		return slices.Contains([]string{"ratelimited", "rate_limited", "service_unavailable", "internal_error"}, answer.Err)
-	}
-	failure, ok := errors.AsType[net.Error](err)
-	return ok && !failure.Timeout()
+	return wait.Sleep(ctx, left)
 }
 
-// deliver posts one message, at Slack's pace and within the context's deadline, which it must have.
-func (d *destination) deliver(ctx context.Context, m message) (receipt, error) {
+func (d *Dispatcher) record(ctx context.Context, r *route, batch *Batch, receipt Receipt, err error) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	r.log.NotBefore = time.Time{}
+	if retry, ok := errors.AsType[*RetryError](err); ok && retry.After > 0 {
+		r.log.NotBefore = d.now().Add(retry.After)
+	}
+	if err == nil {
+		r.log.recordSent(batch, receipt.Thread, d.now())
+	}
+	d.save(ctx, r)
+}
+
+// send tries one batch a few times, within the context's deadline, which it must have.
+func send(ctx context.Context, to Integration, batch *Batch) (Receipt, error) {
 	deadline, _ := ctx.Deadline()
 	var last error
-	posted, err := backoff.Retry(ctx, func() (posted receipt, err error) {
-		if err := d.pace.Wait(ctx); err != nil {
-			return posted, backoff.Permanent(errors.New("out of time"))
-		}
-		posted, last = d.post(ctx, m)
+	receipt, err := backoff.Retry(ctx, func() (Receipt, error) {
+		receipt, err := to.Notify(ctx, batch)
+		last = err
+		retry, mayPass := errors.AsType[*RetryError](err)
 		switch {
-		case last == nil:
-			return posted, nil
-		case m.thread != "" && refusesThread(last):
-			m.thread = ""
-		case !transient(last):
-			return posted, backoff.Permanent(last)
-		case retryAfter(last) > 0:
-			return posted, &backoff.RetryAfterError{Duration: retryAfter(last)}
+		case !mayPass:
+			return receipt, backoff.Permanent(err)
+		case retry.After > 0:
+			return receipt, &backoff.RetryAfterError{Duration: retry.After}
 		}
-		return posted, last
+		return receipt, err
 	}, backoff.WithMaxTries(maxAttempts), backoff.WithMaxElapsedTime(time.Until(deadline)))
-	if err != nil && last != nil {
-		err = last
+	if err != nil {
+		return Receipt{}, fmt.Errorf("%s: %w", to.Name, last)
 	}
-	return posted, err
+	return receipt, nil
 }
 
-// redact gives an error that holds no secret, in its text or in what it wraps.
-func (n *Notifier) redact(d *destination, err error) error {
-	if failure, ok := errors.AsType[*url.Error](err); ok {
-		err = failure.Err
-	}
-	text := err.Error()
-	for _, secret := range n.secrets {
-		text = strings.ReplaceAll(text, secret, "<hidden>")
-	}
-	return errors.New(d.name + ": " + text)
+// SendAlarm sends one alarm at once, and records nothing. It is for a run that cannot keep a log.
+func (d *Dispatcher) SendAlarm(ctx context.Context, alarm finding.Finding, report *finding.Result) error {
+	batch := &Batch{Report: report}
+	batch.Findings[Opened] = []finding.Finding{alarm}
+	return d.sendToAll(ctx, batch)
+}
+
+// Test sends a sample to each receiver.
+func (d *Dispatcher) Test(ctx context.Context) error { return d.sendToAll(ctx, &Batch{}) }
+
+func (d *Dispatcher) sendToAll(ctx context.Context, batch *Batch) error {
+	ctx, cancel := context.WithTimeout(ctx, deliveryTime)
+	defer cancel()
+	return d.eachRoute(func(r *route) error {
+		_, err := send(ctx, r.Integration, batch)
+		return err
+	})
 }

@@ -3,33 +3,34 @@ package report
 import (
 	"slices"
 	"sort"
-	"strings"
 )
 
 // markLists says of each item of two lists whether it was removed, added or moved.
 // Moves are marked only where order is the sole difference: beside a missing tag, order may not even be checked.
-func markLists(a, b []string) (left, right []style) {
-	left, right = slices.Repeat([]style{removed}, len(a)), slices.Repeat([]style{added}, len(b))
+func markLists(a, b []string, fitted map[int]int) (left, right []style) {
+	left = slices.Repeat([]style{removed}, len(a))
+	right = slices.Repeat([]style{added}, len(b))
+	partners := make([]int, len(a))
+	pair := func(i, j int) {
+		partners[i] = j
+		left[i] = plain
+		right[j] = plain
+	}
+	for i, j := range fitted {
+		if i < len(a) && j < len(b) {
+			pair(i, j)
+		}
+	}
 	places := make(map[string][]int, len(b))
 	for j, text := range b {
-		places[text] = append(places[text], j)
-	}
-	partners := make([]int, len(a))
-	for i, text := range a {
-		if free := places[text]; len(free) > 0 {
-			partners[i], places[text] = free[0], free[1:]
-			left[i], right[free[0]] = plain, plain
+		if right[j] == added {
+			places[text] = append(places[text], j)
 		}
 	}
 	for i, text := range a {
-		if left[i] != removed || !strings.Contains(text, "${") {
-			continue
-		}
-		for j := range b {
-			if right[j] == added && fits(text, b[j]) {
-				partners[i], left[i], right[j] = j, plain, plain
-				break
-			}
+		if free := places[text]; len(free) > 0 && left[i] == removed {
+			pair(i, free[0])
+			places[text] = free[1:]
 		}
 	}
 	if slices.Contains(left, removed) || slices.Contains(right, added) {
@@ -41,20 +42,6 @@ func markLists(a, b []string) (left, right []style) {
 		}
 	}
 	return left, right
-}
-
-// fits reports whether an expected tag with a ${placeholder} stands for the text, which is then no difference.
-func fits(expected, text string) bool {
-	known, rest, found := strings.Cut(expected, "${")
-	text, ok := strings.CutPrefix(text, known)
-	for ok && found {
-		_, rest, _ = strings.Cut(rest, "}")
-		if known, rest, found = strings.Cut(rest, "${"); !found {
-			return strings.HasSuffix(text, known)
-		}
-		_, text, ok = strings.Cut(text, known)
-	}
-	return false
 }
 
 // longestRise picks a longest increasing subsequence: the most items that can be said to have kept their place.

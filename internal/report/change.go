@@ -55,7 +55,7 @@ func WriteChange(w io.Writer, f Format, c catalog.Change, o Options) error {
 	return err
 }
 
-// WriteFindingEvent writes a finding as an entry of the text log: its resolution if ResolvedAt is set, else its
+// WriteFindingEvent writes a finding as an entry of the text log: its closing if it has closed, else its
 // opening. As JSON it writes nothing, since the lines of that log are all changes.
 func WriteFindingEvent(w io.Writer, format Format, f finding.Finding, o Options) error {
 	if format == JSON {
@@ -63,9 +63,13 @@ func WriteFindingEvent(w io.Writer, format Format, f finding.Finding, o Options)
 	}
 	first := logLine(f.FirstSeen.UTC().Format(logTime), "opened", style(f.Severity.String()))
 	lasted := ""
-	if !f.ResolvedAt.IsZero() {
-		first = logLine(f.ResolvedAt.UTC().Format(logTime), "resolved", good)
-		lasted = "after " + phrase.Duration(f.ResolvedAt.Sub(f.FirstSeen)) + ", opened " + f.FirstSeen.UTC().Format(logTime)
+	if closedAt := f.ClosedAt(); !closedAt.IsZero() {
+		first = logLine(closedAt.UTC().Format(logTime), "resolved", good)
+		if f.Status == finding.StatusDropped {
+			first = logLine(closedAt.UTC().Format(logTime), "dropped", faint)
+			f.Message = f.Reason
+		}
+		lasted = "after " + phrase.Duration(closedAt.Sub(f.FirstSeen)) + ", opened " + f.FirstSeen.UTC().Format(logTime)
 	}
 	context := "(" + joinSet(", ", namer{manyDatacenters: true}.place(f.Scope), f.Severity.String()) + ")"
 	b := o.block()

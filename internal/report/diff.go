@@ -29,10 +29,13 @@ var (
 const shortText = 20
 
 // compare lays out two values with their differences marked.
-func (lim limits) compare(a, b catalog.Value) (left, right line) {
+func (lim limits) compare(a, b catalog.Value) (left, right line) { return lim.compareFitted(a, b, nil) }
+
+// compareFitted does not mark the items of two lists that fitted pairs up by their places.
+func (lim limits) compareFitted(a, b catalog.Value, fitted map[int]int) (left, right line) {
 	switch {
 	case a.Kind == catalog.ListValue && b.Kind == catalog.ListValue:
-		leftItems, rightItems := lim.compareLists(a.List, b.List)
+		leftItems, rightItems := lim.compareLists(a.List, b.List, fitted)
 		return lim.list(leftItems), lim.list(rightItems)
 	case a.Kind == catalog.TextValue && b.Kind == catalog.TextValue:
 		if left, right, alike := lim.compareTexts(a.Text, b.Text); alike {
@@ -125,8 +128,8 @@ type item struct {
 	notable bool
 }
 
-func (lim limits) compareLists(a, b []string) (left, right []item) {
-	leftMarks, rightMarks := markLists(a, b)
+func (lim limits) compareLists(a, b []string, fitted map[int]int) (left, right []item) {
+	leftMarks, rightMarks := markLists(a, b, fitted)
 	layOut := func(texts []string, marks []style) []item {
 		items := make([]item, len(texts))
 		for i, text := range texts {

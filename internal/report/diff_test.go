@@ -35,8 +35,7 @@ func TestCompare(t *testing.T) {
 		{"one moved tag, not all that it passed", list("a b c d"), list("b c d a"), "[«a», b, c, d]", "[b, c, d, «a»]"},
 		{"a duplicate", list("a a"), list("a"), "[a, «a»]", "[a]"},
 		{"no moves beside a real difference", list("a b"), list("b a c"), "[a, b]", "[b, a, «c»]"},
-		{"a placeholder that fits", list("z=${any}-${n} x"), list("z=a-1 y"), "[z=${any}-${n}, «x»]", "[z=a-1, «y»]"},
-		{"a placeholder that does not", list("z=${any}!"), list("z=a"), "[«z=${any}!»]", "[«z=a»]"},
+		{"a placeholder that does not fit", list("z=${any}!"), list("z=a"), "[«z=${any}!»]", "[«z=a»]"},
 		{"nothing expected", list(""), list("a"), "[]", "[«a»]"},
 		{"a long list keeps a move's neighbours", list("a b c d e f g h i j"), list("a b c d e f g h j i"),
 			"[…8 same, i, «j»]", "[…7 same, h, «j», i]"},
@@ -54,6 +53,11 @@ func TestCompare(t *testing.T) {
 	}
 }
 
+func TestAPlaceholderThatFitsIsNoDifference(t *testing.T) {
+	left, right := tight.compareFitted(catalog.List([]string{"z=${any}", "x"}), catalog.List([]string{"y", "z=a"}), map[int]int{0: 1})
+	testenv.Same(t, []string{bracketed(left), bracketed(right)}, []string{"[z=${any}, «x»]", "[«y», z=a]"})
+}
+
 func TestWhatIsNotMarkedIsTheSame(t *testing.T) {
 	tags := rapid.SliceOfN(rapid.Map(rapid.IntRange(0, 9), strconv.Itoa), 0, 30)
 	testenv.Property(t, func(t *rapid.T) {
@@ -67,7 +71,7 @@ func TestWhatIsNotMarkedIsTheSame(t *testing.T) {
 			}
 			return rest
 		}
-		left, right := markLists(a, b)
+		left, right := markLists(a, b, nil)
 		restA, restB := unmarked(a, left), unmarked(b, right)
 		if slices.Contains(left, removed) || slices.Contains(right, added) {
 			slices.Sort(restA)

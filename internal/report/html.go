@@ -58,6 +58,7 @@ var templates = sync.OnceValue(func() *template.Template {
 		"iso":       func(t time.Time) string { return t.UTC().Format(time.RFC3339) },
 		"sentence":  sentence,
 		"unsaid":    unsaid,
+		"unchecked": whyUnchecked,
 		"clauses":   func(text string) []string { return strings.Split(strings.ReplaceAll(text, ", ", ",\n"), "\n") },
 		"marked":    line.html,
 		"slots":     func() int { return slots },
@@ -111,13 +112,14 @@ type page struct {
 	Tone                            style
 	Origin, Extent, Movement, Stale string
 	Failed, Skipped, Remarks        excerpt[finding.Unchecked]
+	AllChecked                      bool
 	Filters                         []filter
 	Cards                           []card
 	// Briefs are the findings after the cards, in chunks, and Cut counts those after them.
-	Briefs           [][]card
-	BriefCount, Cut  int
-	Settled, Excused excerpt[card]
-	Churn            *churn
+	Briefs                                   [][]card
+	BriefCount, Cut                          int
+	ResolvedCards, DroppedCards, WaivedCards excerpt[card]
+	Churn                                    *churn
 }
 
 // excerpt is the start of a list.
@@ -154,7 +156,7 @@ func writeHTML(w io.Writer, r *finding.Result, o Options) error {
 		Churn: churnOf(r),
 	}
 	p.Verdict, p.Tone = verdictOf(r)
-	failed, skipped := blindSpots(r)
+	failed, skipped := splitUnchecked(r)
 	var notices []finding.Unchecked
 	for _, text := range r.Notices {
 		notices = append(notices, finding.Unchecked{Why: text})
@@ -179,7 +181,10 @@ func writeHTML(w io.Writer, r *finding.Result, o Options) error {
 		c.Names.Items, c.Names.Others = instanceNames(c.Finding, 20)
 	}
 	p.Briefs = slices.Collect(slices.Chunk(all.Items[len(p.Cards):], htmlChunk))
-	p.Settled, p.Excused = briefs(r.Resolved, htmlAsides), briefs(r.Waived, htmlAsides)
+	p.ResolvedCards = briefs(r.Resolved, htmlAsides)
+	p.DroppedCards = briefs(r.Dropped, htmlAsides)
+	p.WaivedCards = briefs(r.Waived, htmlAsides)
+	p.AllChecked = r.Complete && countStatus(r, finding.StatusUnchecked) == 0
 
 	held := r.Findings[:len(all.Items)]
 	severities := tallyBy(held, func(f *finding.Finding) string { return f.Severity.String() })

@@ -31,7 +31,7 @@ func writeMarkdown(w io.Writer, r *finding.Result, o Options) error {
 	if stale := staleness(r); stale != "" {
 		m.paragraph("**" + stale + "**")
 	}
-	failed, skipped := blindSpots(r)
+	failed, skipped := splitUnchecked(r)
 	m.list("Could not read", reasons(failed))
 	m.list("Not checked", reasons(skipped))
 	if len(r.Checked) > 0 {
@@ -55,6 +55,7 @@ func writeMarkdown(w io.Writer, r *finding.Result, o Options) error {
 	}
 	m.list("Info", m.briefs(info))
 	m.list("Resolved", m.briefs(r.Resolved))
+	m.list("Dropped without a check", m.briefs(r.Dropped))
 	m.list("Waived", m.briefs(r.Waived))
 	if len(r.Noisiest) > 0 {
 		m.list("Noisiest", []string{m.noisiest(r.Noisiest, 10)})
@@ -87,6 +88,9 @@ func (m *markdown) briefs(findings []finding.Finding) []string {
 	for i := range findings {
 		f := &findings[i]
 		texts[i] = joinSet(": ", f.Rule+" on "+m.placed(f.Subject(), f.Scope), f.Message)
+		if f.Reason != "" {
+			texts[i] += " (" + string(f.Status) + ": " + f.Reason + ")"
+		}
 		if f.WaivedFor != "" {
 			texts[i] += " (waived: " + f.WaivedFor + ")"
 		}
@@ -118,6 +122,7 @@ func (m *markdown) finding(f *finding.Finding) string {
 		names[i] = code(names[i])
 	}
 	for _, fact := range [][2]string{
+		{"Unchecked", inline(whyUnchecked(f))},
 		{"Field", code(f.Field)}, {"Likely cause", inline(unsaid(f, f.Cause))}, {"Spec", code(f.Source.String())},
 		{"Instances", enumerate(names, others)}, {"Writer", inline(writerName(f.Writer))}, {"Advice", inline(f.Advice)},
 	} {

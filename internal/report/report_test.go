@@ -62,7 +62,7 @@ func TestChurnValuesAreNotCalledExpected(t *testing.T) {
 	r := reporttest.Clean()
 	r.Findings = []finding.Finding{{
 		Rule: "rewrite-churn", Severity: finding.Warning, Service: "web", Expected: catalog.Number(80), Actual: catalog.Number(81),
-		Cause: "two writers", Message: "Likely cause: two writers.",
+		Cause: "two writers", Message: "Likely cause: two writers.", Tracking: finding.Tracking{ValueLabels: [2]string{"before", "after"}},
 	}}
 	for _, f := range []Format{Table, HTML, Markdown} {
 		out := draw(t, f, r, Options{})
@@ -133,4 +133,26 @@ func TestTimelineCountsEveryChangeOnce(t *testing.T) {
 	if c := churnOf(r); len(c.Bars) != 1 {
 		t.Errorf("one change gives the bars %v", c.Bars)
 	}
+}
+
+func TestEveryFormatMarksWhatIsUncheckedAndCallsNothingDroppedFixed(t *testing.T) {
+	r := reporttest.Clean()
+	unchecked := finding.Finding{
+		Rule: "tag-drift", Severity: finding.Error, Service: "web", Status: finding.StatusUnchecked, Reason: "Nomad is away", LastSeen: r.Time,
+	}
+	minor := unchecked
+	minor.Severity = finding.Info
+	minor.Service = "cache"
+	r.Findings = []finding.Finding{unchecked, minor}
+	r.Dropped = []finding.Finding{{
+		Rule: "field-drift", Severity: finding.Error, Service: "retired", Status: finding.StatusDropped, Reason: "no spec", DroppedAt: r.Time,
+	}}
+	for _, f := range []Format{Table, HTML, Markdown} {
+		out := draw(t, f, r, Options{Width: 160})
+		mustSay(t, out, "2 unchecked", "last seen 2027-01-02 10:00:00 UTC; Nomad is away", "Dropped without a check", "retired")
+		if strings.Contains(out, "Resolved") || strings.Contains(out, "Nothing was left unchecked") {
+			t.Errorf("%s looks too good:\n%s", f, out)
+		}
+	}
+	mustSay(t, draw(t, JSON, r, Options{}), `"status": "unchecked"`, `"last_seen"`, `"dropped_at"`)
 }

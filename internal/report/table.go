@@ -156,6 +156,7 @@ func (t terminal) details(b *block, f *finding.Finding) {
 	}
 	b.add(subject)
 	b.add(prose(plain, f.Message))
+	fact("unchecked", whyUnchecked(f))
 	fact("field", unsaid(f, f.Field))
 	for _, r := range t.limits().values(f) {
 		labelled(r.Label, r.Value)
@@ -199,20 +200,25 @@ func (t terminal) aside(tone style, title, text string) {
 	}
 }
 
-func (t terminal) asides(r *finding.Result) {
-	if len(r.Resolved) > 0 && !t.Verbose {
-		t.aside(strong, "Resolved", digest(r.Resolved)+".")
-	} else {
-		for i := range r.Resolved {
-			f := &r.Resolved[i]
-			t.aside(strong, "Resolved", joinSet(" ", f.Rule, t.placed(f.Subject(), f.Scope), f.Field))
-		}
+func (t terminal) closed(title string, findings []finding.Finding) {
+	if len(findings) > 0 && !t.Verbose {
+		t.aside(strong, title, digest(findings)+".")
+		return
 	}
+	for i := range findings {
+		f := &findings[i]
+		t.aside(strong, title, joinSet(": ", joinSet(" ", f.Rule, t.placed(f.Subject(), f.Scope), f.Field), f.Reason))
+	}
+}
+
+func (t terminal) asides(r *finding.Result) {
+	t.closed("Resolved", r.Resolved)
+	t.closed("Dropped without a check", r.Dropped)
 	if len(r.Noisiest) > 0 {
 		t.aside(strong, "Noisiest", t.noisiest(r.Noisiest, t.upTo(5))+".")
 	}
 	t.list(doubt, "Notice", r.Notices, 10)
-	failed, skipped := blindSpots(r)
+	failed, skipped := splitUnchecked(r)
 	t.list(faint, "Skipped", reasons(skipped), 6)
 	t.list(bad, "Could not read", reasons(failed), 20)
 	if stale := staleness(r); stale != "" {
@@ -246,13 +252,16 @@ func (t terminal) conclusion(r *finding.Result) {
 	} else {
 		t.add(prose(tone, text+"."))
 	}
-	failed, skipped := blindSpots(r)
+	failed, skipped := splitUnchecked(r)
 	var unchecked []string
 	seen := map[string]bool{}
 	for _, u := range slices.Concat(failed, skipped) {
 		if !seen[u.What] {
 			unchecked, seen[u.What] = append(unchecked, u.What), true
 		}
+	}
+	if n := countStatus(r, finding.StatusUnchecked); n > 0 {
+		unchecked = append(unchecked, phrase.Count(n, "open finding"))
 	}
 	checked, rest := prose(plain, "Checked: "+cmp.Or(strings.Join(r.Checked, ", "), "nothing")+"."), ""
 	if len(unchecked) > 0 {

@@ -47,21 +47,33 @@ func verdictOf(r *finding.Result) (string, style) {
 	return verdict(r.Complete, r.Count(finding.Error), r.Count(finding.Warning), r.Count(finding.Info))
 }
 
-// movement counts what is new, resolved and waived, or is "".
+// movement counts what is new, unchecked, closed and waived, or is "".
 func movement(r *finding.Result) string {
-	fresh := 0
-	for i := range r.Findings {
-		if r.Findings[i].Status == finding.New {
-			fresh++
-		}
-	}
 	count := func(n int, what string) string {
 		if n == 0 {
 			return ""
 		}
 		return phrase.Number(n) + " " + what
 	}
-	return joinSet(", ", count(fresh, "new"), count(len(r.Resolved), "resolved"), count(len(r.Waived), "waived"))
+	return joinSet(", ", count(countStatus(r, finding.StatusNew), "new"), count(countStatus(r, finding.StatusUnchecked), "unchecked"),
+		count(len(r.Resolved), "resolved"), count(len(r.Dropped), "dropped"), count(len(r.Waived), "waived"))
+}
+
+func countStatus(r *finding.Result, status finding.Status) (n int) {
+	for i := range r.Findings {
+		if r.Findings[i].Status == status {
+			n++
+		}
+	}
+	return n
+}
+
+// whyUnchecked says when an unchecked finding was last seen, and why not since. It is "" for any other.
+func whyUnchecked(f *finding.Finding) string {
+	if f.Status != finding.StatusUnchecked {
+		return ""
+	}
+	return joinSet("; ", "last seen "+stamp(f.LastSeen), f.Reason)
 }
 
 // origin says which Consul was read.
@@ -90,8 +102,8 @@ func staleness(r *finding.Result) string {
 	return "This view is " + phrase.Duration(lag) + " old: the catalog was last read at " + stamp(r.ViewTime) + "."
 }
 
-// blindSpots splits what was not checked into what failed and what was merely out of reach.
-func blindSpots(r *finding.Result) (failed, skipped []finding.Unchecked) {
+// splitUnchecked splits what was not checked into what failed and what was merely out of reach.
+func splitUnchecked(r *finding.Result) (failed, skipped []finding.Unchecked) {
 	for _, u := range r.Unchecked {
 		if u.Failure {
 			failed = append(failed, u)
@@ -135,9 +147,9 @@ func (n namer) placed(name string, s catalog.Scope) string {
 func (n namer) life(f *finding.Finding) string {
 	switch {
 	case f.FirstSeen.IsZero():
-	case f.Status == finding.Ongoing:
+	case f.Status == finding.StatusOngoing:
 		return "ongoing for " + phrase.Duration(n.now.Sub(f.FirstSeen))
-	case f.Status == finding.Resolved && !f.ResolvedAt.IsZero():
+	case f.Status == finding.StatusResolved && !f.ResolvedAt.IsZero():
 		return "resolved after " + phrase.Duration(f.ResolvedAt.Sub(f.FirstSeen))
 	}
 	return string(f.Status)
@@ -158,14 +170,8 @@ func (lim limits) values(f *finding.Finding) []row {
 	case !expected && f.Source.File == "":
 		return []row{{"actual", lim.value(f.Actual)}}
 	}
-	left, right := lim.compare(f.Expected, f.Actual)
-	switch f.Rule { // In these, neither value is the right one.
-	case "rewrite-churn":
-		return []row{{"before", left}, {"after", right}}
-	case "routing-conflict":
-		return []row{{"one", left}, {"another", right}}
-	}
-	return []row{{"expected", left}, {"actual", right}}
+	left, right := lim.compareFitted(f.Expected, f.Actual, f.Fitted)
+	return []row{{cmp.Or(f.ValueLabels[0], "expected"), left}, {cmp.Or(f.ValueLabels[1], "actual"), right}}
 }
 
 // unsaid gives the text, or "" if the finding's message already holds it.
@@ -236,7 +242,7 @@ func digest(findings []finding.Finding) string {
 	subjects := map[string][]string{}
 	for i := range findings {
 		if f := &findings[i]; len(subjects[f.Rule]) < named {
-			subjects[f.Rule] = append(subjects[f.Rule], f.Subject())
+			subjects[f.Rule] = append(subjects[f.Rule], joinSet(" ", f.Subject(), uncheckedMark(f)))
 		}
 	}
 	var parts []string
@@ -244,6 +250,14 @@ func digest(findings []finding.Finding) string {
 		parts = append(parts, t.Name+" ("+enumerate(subjects[t.Name], t.Count-named)+")")
 	}
 	return strings.Join(parts, ", ")
+}
+
+// uncheckedMark is for where a finding gets no more than a line.
+func uncheckedMark(f *finding.Finding) string {
+	if f.Status == finding.StatusUnchecked {
+		return "[unchecked]"
+	}
+	return ""
 }
 
 // splitInfo parts the findings that ask for action from those that only inform. They are sorted worst first.

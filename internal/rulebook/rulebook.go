@@ -2,6 +2,7 @@
 package rulebook
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -32,12 +33,7 @@ const (
 `
 )
 
-var (
-	errFormat = errors.New("--format must be table, json or markdown")
-	needs     = map[audit.Basis]string{
-		audit.OnSpecs: "specs", audit.OnChanges: "--watch, serve or earlier scans", audit.OnMetrics: "--watch or serve, and agent:read", audit.OnCatalog: "no spec",
-	}
-)
+var errFormat = errors.New("--format must be table, json or markdown")
 
 type entry struct {
 	ID          string           `json:"id"`
@@ -48,7 +44,7 @@ type entry struct {
 	Window      string           `json:"window,omitempty"`
 }
 
-func entryOf(rule audit.Rule) entry {
+func entryOf(rule *audit.Rule) entry {
 	e := entry{ID: rule.ID, Severity: rule.Severity, Summary: summary(rule), Explanation: rule.Explanation, Threshold: rule.Threshold}
 	if rule.Window > 0 {
 		e.Window = phrase.Duration(rule.Window)
@@ -56,9 +52,9 @@ func entryOf(rule audit.Rule) entry {
 	return e
 }
 
-func summary(rule audit.Rule) string { return strings.TrimSuffix(rule.Summary, ".") }
+func summary(rule *audit.Rule) string { return strings.TrimSuffix(rule.Summary, ".") }
 
-func facts(rule audit.Rule) string {
+func facts(rule *audit.Rule) string {
 	text := "Severity: " + rule.Severity.String() + "."
 	if rule.Threshold > 0 {
 		text += fmt.Sprintf(" Threshold: %d.", rule.Threshold)
@@ -66,11 +62,11 @@ func facts(rule audit.Rule) string {
 	if rule.Window > 0 {
 		text += " Window: " + phrase.Duration(rule.Window) + "."
 	}
-	return text + " Needs " + needs[rule.Basis] + "."
+	return text + " Needs " + cmp.Or(rule.Requires, "no spec") + "."
 }
 
 // List writes all the rules. As Markdown it is the manual's page.
-func List(w io.Writer, format report.Format, rules []audit.Rule) error {
+func List(w io.Writer, format report.Format, rules []*audit.Rule) error {
 	var text strings.Builder
 	switch format {
 	case report.JSON:
@@ -101,7 +97,7 @@ func List(w io.Writer, format report.Format, rules []audit.Rule) error {
 }
 
 // Explain writes one rule in full.
-func Explain(w io.Writer, format report.Format, rule audit.Rule) (err error) {
+func Explain(w io.Writer, format report.Format, rule *audit.Rule) (err error) {
 	switch format {
 	case report.JSON:
 		err = json.NewEncoder(w).Encode(entryOf(rule))
@@ -115,7 +111,7 @@ func Explain(w io.Writer, format report.Format, rule audit.Rule) (err error) {
 	return err
 }
 
-func section(rule audit.Rule) string {
+func section(rule *audit.Rule) string {
 	return "## " + rule.ID + "\n\n" + markdown(summary(rule)+". "+facts(rule)+"\n\n"+rule.Explanation) + "\n"
 }
 

@@ -6,7 +6,6 @@ import (
 	"time"
 
 	"consul-auditor/internal/catalog"
-	"consul-auditor/internal/finding"
 	"consul-auditor/internal/testkit/testenv"
 )
 
@@ -26,10 +25,9 @@ func large(instances int, after time.Duration) *catalog.Snapshot {
 // BenchmarkScan is all that state adds to a scan, from Open to Close.
 func BenchmarkScan(b *testing.B) {
 	run := func(b *testing.B, path string, snap *catalog.Snapshot) {
-		s, err := Open(path, Options{})
+		s, err := Open(ctx, path, cron)
 		testenv.Must(b, err)
 		snap.Time = snap.Time.Add(time.Minute)
-		recall(b, s, "cron", start)
 		scan(b, s, snap, masker(s))
 		testenv.Must(b, s.Close())
 	}
@@ -48,7 +46,7 @@ func BenchmarkScan(b *testing.B) {
 		})
 		b.Run(fmt.Sprint("serve/", size), func(b *testing.B) {
 			s := open(b, path, Options{})
-			run := Run{Snapshot: snap, Masker: masker(s), Look: finding.Look{From: start, To: start}}
+			run := Run{Snapshot: snap, Masker: masker(s), Time: start, Intervals: watched(0)}
 			testenv.Must(b, s.Commit(ctx, run))
 			for b.Loop() {
 				testenv.Must(b, s.Commit(ctx, run))
@@ -64,9 +62,9 @@ func BenchmarkHistoryOfOneServiceInAMillionChanges(b *testing.B) {
 	}
 	testenv.Must(b, s.Close())
 	for b.Loop() {
-		reader, err := OpenReader(s.path)
+		reader, err := OpenReader(ctx, s.path, Options{})
 		testenv.Must(b, err)
-		testenv.Same(b, len(history(b, reader, Query{Service: "service-7"})), 1000)
+		testenv.Same(b, len(changesIn(b, reader, Query{Service: "service-7"})), 1000)
 		testenv.Must(b, reader.Close())
 	}
 }

@@ -6,103 +6,91 @@ import (
 	"time"
 
 	"consul-auditor/internal/catalog"
-	"consul-auditor/internal/finding"
+	"consul-auditor/internal/history"
+	"consul-auditor/internal/lifecycle"
 	"consul-auditor/internal/secret"
 )
 
-// Run is what one audit saw.
+// Run is what an audit has seen since its last commit.
 type Run struct {
-	Audit string
+	Time time.Time
 	// Snapshot may be nil if Consul could not be read. Masker is needed with it.
 	Snapshot *catalog.Snapshot
 	Masker   *secret.Masker
 	// Secrets and SecretFields are what Masker was made with. New ones are masked in the stored past too.
 	Secrets      []string
 	SecretFields []secret.Field
-	// Changes are masked, and are in no earlier commit that succeeded.
+	// Changes are masked.
 	Changes []catalog.Change
-	// Look extends the stored look with the same From. The zero Look records none.
-	Look finding.Look
-	// Result has been through Advance. If it is nil, findings stay as they are.
-	Result *finding.Result
-	// Jobs are the Nomad jobs seen running.
-	Jobs []string
+	// Intervals extend the stored ones with the same site and start.
+	Intervals []history.Interval
+	Critical  history.CriticalSince
+	// Update is nil if the audit has not been evaluated, and its findings then stay as they are.
+	Update *AuditUpdate
+}
+
+// AuditUpdate is how the audit's own state has moved.
+type AuditUpdate struct {
+	// Time is that of the latest step.
+	Time   time.Time
+	Events []lifecycle.Event
+	Sites  map[string]lifecycle.SiteView
+	Specs  SpecMemory
 }
 
 // Commit records the run wholly or not at all, and drops history that is too old or too large.
 func (s *Store) Commit(ctx context.Context, run Run) error {
-	return s.write(ctx, func(t *tx) error {
-		for _, save := range []func(*tx, *Run) error{s.remask, s.saveCatalog, s.saveCritical, saveChanges, saveLook, s.saveAudit, s.trim} {
-			if err := save(t, &run); err != nil {
-				return err
-			}
-		}
-		return nil
+	return s.write(ctx, func(t *tx) {
+		s.remask(t, &run)
+		s.saveCatalog(t, &run)
+		saveChanges(t, run.Changes)
+		saveIntervals(t, run.Intervals)
+		s.saveAudit(t, &run)
+		s.trim(t, instantOf(run.Time))
 	})
 }
 
-func (r *Run) time() time.Time {
-	switch {
-	case r.Result != nil && !r.Result.Time.IsZero():
-		return r.Result.Time
-	case r.Snapshot != nil:
-		return r.Snapshot.Time
-	}
-	return r.Look.To
-}
-
-func (s *Store) saveCatalog(t *tx, run *Run) error {
+func (s *Store) saveCatalog(t *tx, run *Run) {
 	if run.Snapshot == nil {
-		return nil
+		return
 	}
-	stored, err := s.storedCatalog(t)
-	if err != nil {
-		return err
-	}
-	if err := stored.saveSites(t, run); err != nil {
-		return err
-	}
-	for _, object := range stored.compare(run.Snapshot) {
+	stored := s.storedCatalog(t)
+	snapshot := stored.withoutOvertakenSites(run)
+	stored.saveSites(t, snapshot, run)
+	for _, object := range stored.compare(snapshot) {
 		if object.live {
 			stored.objects[object.objectKey] = &storedObject{fingerprint: object.fingerprint}
-			err = s.saveObject(t, run, object)
+			s.saveObject(t, run, object)
 		} else {
 			delete(stored.objects, object.objectKey)
-			err = t.exec(`DELETE FROM objects`+whereObject, object.columns()...)
-		}
-		if err != nil {
-			return err
+			t.exec(`DELETE FROM objects`+whereObject, object.columns()...)
 		}
 	}
-	return nil
+	s.saveCritical(t, snapshot.Coverage, run.Critical)
 }
 
-func (s *Store) saveObject(t *tx, run *Run, object difference) error {
-	v := newVeil(s.key, object.name, run.Masker, nil)
+func (s *Store) saveObject(t *tx, run *Run, object difference) {
+	m := newObjectMasker(s.key, object.name, run.Masker)
 	if object.stored {
-		if err := t.each(`SELECT seals FROM objects`+whereObject, object.columns(), list(asJSON(&v.earlier)), func() {}); err != nil {
-			return err
-		}
+		t.get(`SELECT digests FROM objects`+whereObject, object.columns(), asJSON(&m.earlier))
 	}
 	var body driver.Valuer
 	switch object.kind {
 	case kindNode:
-		body = asJSON(new(recordNode(v.node(run.Snapshot.Nodes[object.node()]))))
+		body = asJSON(new(recordNode(m.node(run.Snapshot.Nodes[object.node()]))))
 	case kindService:
-		body = asJSON(new(recordInstances(v.instances(run.Snapshot.Services[object.service()]))))
+		body = asJSON(new(recordInstances(m.instances(run.Snapshot.Services[object.service()]))))
 	default:
-		entry := v.entry(run.Snapshot.Entries[object.entry()])
+		entry := m.entry(run.Snapshot.Entries[object.entry()])
 		body = asJSON(&entryRecord{entry.Body, entry.Writer, recordState(entry.Indexes, "")})
 	}
-	return t.exec(`INSERT OR REPLACE INTO objects VALUES (?, ?, ?, ?, ?, ?, ?, ?)`,
-		append(object.columns(), object.fingerprint, asJSON(&v.made), body)...)
+	t.exec(`INSERT OR REPLACE INTO objects VALUES (?, ?, ?, ?, ?, ?, ?, ?)`,
+		append(object.columns(), object.fingerprint, asJSON(&m.made), body)...)
 }
 
-func saveLook(t *tx, run *Run) error {
-	if run.Look.From.IsZero() || run.Snapshot == nil || len(readSites(run.Snapshot)) == 0 {
-		return nil
+func saveIntervals(t *tx, intervals []history.Interval) {
+	for _, i := range intervals {
+		t.exec(`INSERT INTO intervals VALUES (?, ?, ?, ?, ?) ON CONFLICT DO UPDATE SET ended = max(ended, excluded.ended)`,
+			i.Site.Datacenter, i.Site.Partition, instantOf(i.To), instantOf(i.From), asJSON(&i.Namespaces))
 	}
-	from := instantOf(run.Look.From)
-	return t.exec(`INSERT INTO looks VALUES (?, ?) ON CONFLICT DO UPDATE SET ended = max(ended, excluded.ended)`,
-		from, max(from, instantOf(run.Look.To)))
 }

@@ -1,81 +1,43 @@
 package store
 
-import "consul-auditor/internal/catalog"
+import (
+	"consul-auditor/internal/catalog"
+	"consul-auditor/internal/history"
+)
 
-// criticalSet holds the instances that were critical when last seen.
-type criticalSet map[catalog.InstanceKey]criticalSpell
-
-type criticalSpell struct {
-	// create tells an instance from an earlier one with its ID.
-	create int64
-	since  instant
-}
-
-func (s *Store) critical(t *tx) (criticalSet, error) {
+func (s *Store) critical(t *tx) history.CriticalSince {
 	if s.cache.critical != nil {
-		return s.cache.critical, nil
+		return s.cache.critical
 	}
-	set := criticalSet{}
-	s.cache.critical = set
+	s.cache.critical = history.CriticalSince{}
 	var key catalog.InstanceKey
-	var spell criticalSpell
-	return set, t.each(`SELECT datacenter, partition, namespace, node, id, create_index, since FROM critical`, nil,
-		list(&key.Datacenter, &key.Partition, &key.Namespace, &key.Node, &key.ID, &spell.create, &spell.since),
-		func() { set[key] = spell })
+	var createIndex int64
+	var since instant
+	t.each(`SELECT datacenter, partition, namespace, node, id, create_index, since FROM critical`, nil,
+		list(&key.Datacenter, &key.Partition, &key.Namespace, &key.Node, &key.ID, &createIndex, &since),
+		func() {
+			s.cache.critical[key] = history.CriticalPeriod{CreateIndex: uint64(createIndex), Since: since.time()}
+		})
+	return s.cache.critical
 }
 
-func (s *Store) saveCritical(t *tx, run *Run) error {
-	if run.Snapshot == nil {
-		return nil
-	}
-	stored, err := s.critical(t)
-	if err != nil {
-		return err
-	}
-	live := criticalIn(run.Snapshot)
+// saveCritical leaves the scopes that were not read to the audits that read them.
+func (s *Store) saveCritical(t *tx, coverage catalog.Coverage, live history.CriticalSince) {
+	stored := s.critical(t)
 	for key := range stored {
-		if _, still := live[key]; still || !missed(run.Snapshot.Coverage, key.Scope) {
+		if _, still := live[key]; still || !coverage.Read(key.Scope) {
 			continue
 		}
 		delete(stored, key)
-		err := t.exec(`DELETE FROM critical WHERE datacenter = ? AND partition = ? AND namespace = ? AND node = ? AND id = ?`,
+		t.exec(`DELETE FROM critical WHERE datacenter = ? AND partition = ? AND namespace = ? AND node = ? AND id = ?`,
 			key.Datacenter, key.Partition, key.Namespace, key.Node, key.ID)
-		if err != nil {
-			return err
-		}
 	}
-	for key, spell := range live {
-		if old, known := stored[key]; known && old.create == spell.create && old.since <= spell.since {
+	for key, period := range live {
+		if stored[key] == period || !coverage.Read(key.Scope) {
 			continue
 		}
-		stored[key] = spell
-		err := t.exec(`INSERT OR REPLACE INTO critical VALUES (?, ?, ?, ?, ?, ?, ?)`,
-			key.Datacenter, key.Partition, key.Namespace, key.Node, key.ID, spell.create, spell.since)
-		if err != nil {
-			return err
-		}
+		stored[key] = period
+		t.exec(`INSERT OR REPLACE INTO critical VALUES (?, ?, ?, ?, ?, ?, ?)`,
+			key.Datacenter, key.Partition, key.Namespace, key.Node, key.ID, int64(period.CreateIndex), instantOf(period.Since))
 	}
-	return nil
-}
-
-func criticalIn(snap *catalog.Snapshot) criticalSet {
-	// Few nodes are critical, so this spares most instances the look-up of theirs.
-	suspects := map[string]bool{}
-	for key, node := range snap.Nodes {
-		if node.Health() == catalog.Critical {
-			suspects[key.Name] = true
-		}
-	}
-	set := criticalSet{}
-	for key, instances := range snap.Services {
-		if !snap.Coverage.Read(key.Scope) {
-			continue
-		}
-		for _, i := range instances {
-			if (suspects[i.Node] || i.Health() == catalog.Critical) && snap.Health(i) == catalog.Critical {
-				set[i.Key()] = criticalSpell{int64(i.Create), instantOf(snap.Time)}
-			}
-		}
-	}
-	return set
 }

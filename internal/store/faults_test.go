@@ -35,7 +35,7 @@ func generation(n int) *catalog.Snapshot {
 }
 
 func lastGeneration(t *testing.T, s *Store) int {
-	changes := history(t, s, Query{Limit: 1})
+	changes := changesIn(t, s, Query{Limit: 1})
 	if len(changes) == 0 {
 		return 0
 	}
@@ -85,12 +85,12 @@ func TestKillsLoseNoCommittedHistory(t *testing.T) {
 
 		s := open(t, path, Options{})
 		last := lastGeneration(t, s)
-		if s.Held() || last < committed {
-			t.Fatalf("kill %d: held is %t, and %d of %d commits are left", kill, s.Held(), last, committed)
+		if last < committed {
+			t.Fatalf("kill %d: %d of %d commits are left", kill, last, committed)
 		}
-		testenv.Same(t, len(history(t, s, Query{})), last)
+		testenv.Same(t, len(changesIn(t, s, Query{})), last)
 		if last > 0 {
-			delta, err := s.Since(ctx, generation(last), masker(s))
+			delta, err := since(s, generation(last), masker(s))
 			testenv.Must(t, err)
 			testenv.Same(t, delta.Changes, nil)
 		}
@@ -111,13 +111,13 @@ func fillDisk(t *testing.T, path string, limit func(s *Store, full bool)) {
 	scan(t, s, generation(1), masker(s))
 	limit(s, true)
 	big := large(20_000, time.Minute)
-	err := s.Commit(ctx, Run{Snapshot: big, Masker: masker(s), Changes: storm(1, 10)})
+	err := s.Commit(ctx, Run{Time: big.Time, Snapshot: big, Masker: masker(s), Changes: storm(1, 10)})
 	if !errors.Is(err, ErrFull) {
 		t.Fatalf("got %v, want %v", err, ErrFull)
 	}
 	limit(s, false)
 	testenv.Same(t, brief(scan(t, s, generation(2), masker(s))), []string{"changed web1"})
-	testenv.Same(t, brief(history(t, reopen(t, s), Query{})), []string{"gap", "changed web1"})
+	testenv.Same(t, brief(changesIn(t, reopen(t, s), Query{})), []string{"gap", "changed web1"})
 }
 
 func TestFullDatabase(t *testing.T) {
@@ -166,7 +166,7 @@ func TestReadOnlyFolder(t *testing.T) {
 		testenv.Must(t, syscall.Setuid(65534))
 	}
 	for _, path := range []string{path, path + ".new"} {
-		s, err := Open(path, Options{})
+		s, err := Open(ctx, path, cron)
 		if err == nil {
 			err = journal(s, storm(0, 1)...)
 		}
@@ -174,7 +174,7 @@ func TestReadOnlyFolder(t *testing.T) {
 			t.Errorf("got %v, want a refusal", err)
 		}
 	}
-	reader, err := OpenReader(path)
+	reader, err := OpenReader(ctx, path, Options{})
 	testenv.Must(t, err)
-	testenv.Same(t, brief(history(t, reader, Query{})), []string{"gap"})
+	testenv.Same(t, brief(changesIn(t, reader, Query{})), []string{"gap"})
 }

@@ -3,151 +3,131 @@ package store
 import (
 	"cmp"
 	"context"
-	"reflect"
 	"slices"
 	"strings"
 	"time"
 
 	"consul-auditor/internal/finding"
+	"consul-auditor/internal/lifecycle"
 )
 
-// auditState is what the file holds of one audit.
-type auditState struct {
-	lastRun instant
-	open    map[string]life
-	jobs    map[string]bool
+// findingRow is a row of the findings table, joined with its audit.
+type findingRow struct {
+	body                          finding.Finding
+	tracking                      finding.Tracking
+	status                        finding.Status
+	reason                        string
+	firstSeen, lastSeen, closedAt instant
 }
 
-// life is a row of the findings table. Its body has no status and no times.
-type life struct {
-	body                            finding.Finding
-	firstSeen, lastSeen, resolvedAt instant
+const (
+	// A finding that merely lasts is not written again: a last_seen of 0 stands for its audit's last run.
+	findingColumns = `body, tracking, status, reason, first_seen, iif(last_seen = 0, last_run, last_seen), closed_at`
+	fromFindings   = ` FROM findings JOIN audits USING (audit) `
+	whereOpen      = ` WHERE audit = ? AND id = ? AND closed_at = 0`
+)
+
+func (r *findingRow) columns() []any {
+	return list(asJSON(&r.body), asJSON(&r.tracking), &r.status, &r.reason, &r.firstSeen, &r.lastSeen, &r.closedAt)
 }
 
-const lifeColumns = `body, first_seen, last_seen, resolved_at`
-
-func (l *life) columns() []any {
-	return list(asJSON(&l.body), &l.firstSeen, &l.lastSeen, &l.resolvedAt)
-}
-
-func lifeOf(f finding.Finding) life {
-	firstSeen := instantOf(f.FirstSeen)
-	f.Status, f.FirstSeen, f.LastSeen, f.ResolvedAt = "", time.Time{}, time.Time{}, time.Time{}
-	return life{body: f, firstSeen: firstSeen}
-}
-
-func (l *life) finding(lastRun instant) finding.Finding {
-	f := l.body
-	f.Status, f.FirstSeen, f.LastSeen = finding.Ongoing, l.firstSeen.time(), cmp.Or(l.lastSeen, lastRun).time()
-	if l.resolvedAt != 0 {
-		f.Status, f.ResolvedAt = finding.Resolved, l.resolvedAt.time()
+func (r *findingRow) finding() finding.Finding {
+	f := r.body
+	f.Tracking = r.tracking
+	f.Status = r.status
+	f.Reason = r.reason
+	f.FirstSeen = r.firstSeen.time()
+	f.LastSeen = r.lastSeen.time()
+	if r.status == finding.StatusDropped {
+		f.DroppedAt = r.closedAt.time()
+	} else {
+		f.ResolvedAt = r.closedAt.time()
 	}
 	return f
 }
 
-func (s *Store) audit(t *tx, audit string) (*auditState, error) {
-	if state := s.cache.audits[audit]; state != nil {
-		return state, nil
-	}
-	state := &auditState{open: map[string]life{}, jobs: map[string]bool{}}
-	s.cache.audits = map[string]*auditState{audit: state}
-	var l life
-	var job string
-	return state, cmp.Or(
-		t.each(`SELECT last_run FROM audits WHERE audit = ?`, list(audit), list(&state.lastRun), func() {}),
-		t.each(`SELECT `+lifeColumns+` FROM findings WHERE audit = ? AND resolved_at = 0`, list(audit), l.columns(),
-			func() { state.open[l.body.ID] = l }),
-		t.each(`SELECT job FROM jobs WHERE audit = ?`, list(audit), list(&job), func() { state.jobs[job] = true }),
-	)
+// bodyOf leaves out what has columns of its own.
+func bodyOf(f finding.Finding) *finding.Finding {
+	f.Status = ""
+	f.Reason = ""
+	f.FirstSeen = time.Time{}
+	f.LastSeen = time.Time{}
+	f.ResolvedAt = time.Time{}
+	f.DroppedAt = time.Time{}
+	return &f
 }
 
-func (s *Store) saveAudit(t *tx, run *Run) error {
-	state, err := s.audit(t, run.Audit)
-	if err != nil {
-		return err
-	}
-	for _, job := range run.Jobs {
-		if state.jobs[job] {
-			continue
-		}
-		state.jobs[job] = true
-		if err := t.exec(`INSERT INTO jobs VALUES (?, ?)`, run.Audit, job); err != nil {
-			return err
-		}
-	}
-	if run.Result == nil {
-		return nil
-	}
-	now := instantOf(run.time())
-	for _, l := range state.advance(run.Result, now) {
-		// The row of the open life is replaced, also by its resolved form.
-		err := cmp.Or(
-			t.exec(`DELETE FROM findings WHERE audit = ? AND id = ? AND resolved_at = 0`, run.Audit, l.body.ID),
-			t.exec(`INSERT INTO findings (audit, id, service, `+lifeColumns+`) VALUES (?, ?, ?, ?, ?, ?, ?)`,
-				append(list(run.Audit, l.body.ID, strings.ToLower(l.body.Service)), l.columns()...)...))
-		if err != nil {
-			return err
-		}
-	}
-	return t.exec(`INSERT OR REPLACE INTO audits VALUES (?, ?)`, run.Audit, state.lastRun)
+func (s *Store) openFindings(t *tx) map[string]*finding.Finding {
+	open := map[string]*finding.Finding{}
+	var row findingRow
+	t.each(`SELECT `+findingColumns+fromFindings+`WHERE audit = ? AND closed_at = 0`, list(s.audit), row.columns(), func() {
+		open[row.body.ID] = new(row.finding())
+	})
+	return open
 }
 
-// advance takes in a result, and returns the rows that it changes.
-func (a *auditState) advance(r *finding.Result, now instant) []life {
-	var changed []life
-	found := make(map[string]bool, len(r.Findings)+len(r.Waived))
-	for _, findings := range [][]finding.Finding{r.Findings, r.Waived} {
-		for _, f := range findings {
-			found[f.ID] = true
-			if l := lifeOf(f); !reflect.DeepEqual(l, a.open[f.ID]) {
-				a.open[f.ID], changed = l, append(changed, l)
-			}
-			if !f.LastSeen.IsZero() {
-				now = instantOf(f.LastSeen)
-			}
+// saveFindings writes down what the events say.
+func (s *Store) saveFindings(t *tx, events []lifecycle.Event) {
+	for _, e := range events {
+		f := e.Finding
+		var lastSeen instant
+		if f.Status != finding.StatusOngoing {
+			lastSeen = instantOf(f.LastSeen)
+		}
+		t.exec(`INSERT INTO findings (audit, id, service, first_seen, last_seen, closed_at, body, status, reason, tracking)
+			VALUES (?, ?, ?, ?, ?, 0, ?, ?, ?, ?)
+			ON CONFLICT (audit, id) WHERE closed_at = 0 DO UPDATE SET
+				first_body = iif(tracking ->> 'listed' AND body != excluded.body, coalesce(first_body, body), first_body),
+				first_seen = excluded.first_seen, last_seen = excluded.last_seen, body = excluded.body,
+				status = excluded.status, reason = excluded.reason, tracking = excluded.tracking`,
+			s.audit, f.ID, strings.ToLower(f.Service), instantOf(f.FirstSeen), lastSeen,
+			asJSON(bodyOf(*f)), string(f.Status), f.Reason, asJSON(&f.Tracking))
+		switch {
+		case e.Closes() && f.Listed:
+			t.exec(`UPDATE findings SET closed_at = ?`+whereOpen, instantOf(f.ClosedAt()), s.audit, f.ID)
+		case e.Closes():
+			// Its cause told its whole story.
+			t.exec(`DELETE FROM findings`+whereOpen, s.audit, f.ID)
 		}
 	}
-	for _, f := range r.Resolved {
-		if l, open := a.open[f.ID]; open && !found[f.ID] {
-			l.lastSeen, l.resolvedAt = cmp.Or(l.lastSeen, a.lastRun), cmp.Or(instantOf(f.ResolvedAt), now)
-			changed = append(changed, l)
-			delete(a.open, f.ID)
-		}
-	}
-	for id, l := range a.open {
-		if !found[id] && l.lastSeen == 0 {
-			l.lastSeen = a.lastRun
-			a.open[id], changed = l, append(changed, l)
-		}
-	}
-	a.lastRun = now
-	return changed
 }
 
-// Findings gives the lives of the findings that were open at some time in the query's range: the newest
+// Life is one life of a finding.
+type Life struct {
+	// First is the finding as it was first listed, and Last as it is now or was when it closed.
+	First, Last finding.Finding
+}
+
+// Lives gives the lives of the findings that were open at some time in the query's range: the newest
 // Limit, oldest first. One that several audits saw at once is given once.
-func (s *Store) Findings(ctx context.Context, q Query) ([]finding.Finding, error) {
+func (s *Store) Lives(ctx context.Context, q Query) ([]Life, error) {
 	since, until := q.span()
-	query := `SELECT ` + lifeColumns + `, last_run FROM findings JOIN audits USING (audit)
-		WHERE first_seen <= ? AND (resolved_at = 0 OR resolved_at >= ?)`
+	// An open row whose copy has closed is that of an audit which has since been given a name.
+	query := `SELECT coalesce(first_body, body), ` + findingColumns + fromFindings + `
+		WHERE first_seen <= ? AND tracking ->> 'listed' AND (closed_at >= max(?, 1) OR closed_at = 0 AND NOT EXISTS (
+			SELECT * FROM findings AS copy WHERE copy.id = findings.id AND copy.first_seen = findings.first_seen AND copy.closed_at > 0))`
 	args := list(until, since)
 	if q.Service != "" {
-		query, args = query+` AND service = ?`, append(args, strings.ToLower(q.Service))
+		query += ` AND service = ?`
+		args = append(args, strings.ToLower(q.Service))
 	}
-	var lives []finding.Finding
-	err := s.read(ctx, func(t *tx) error {
-		var l life
-		var lastRun instant
+	var lives []Life
+	err := s.read(ctx, func(t *tx) {
+		var first finding.Finding
+		var row findingRow
 		latest := map[string]int{}
-		return t.each(query+` ORDER BY first_seen, id`, args, append(l.columns(), &lastRun), func() {
-			f := l.finding(lastRun)
-			switch at, known := latest[f.ID]; {
-			case q.Node != "" && !touches(&f, q.Node):
-			case !known || lives[at].Status == finding.Resolved && !lives[at].ResolvedAt.After(f.FirstSeen):
-				latest[f.ID], lives = len(lives), append(lives, f)
-			case lastNews(&f).After(lastNews(&lives[at])):
-				f.FirstSeen = lives[at].FirstSeen
-				lives[at] = f
+		t.each(query+` ORDER BY first_seen, id`, args, append(list(asJSON(&first)), row.columns()...), func() {
+			f := row.finding()
+			at, known := latest[f.ID]
+			switch {
+			case f.IsAlarm(), q.Node != "" && !touches(&f, q.Node):
+			case !known || closedBefore(&lives[at].Last, f.FirstSeen):
+				first.FirstSeen = f.FirstSeen
+				latest[f.ID] = len(lives)
+				lives = append(lives, Life{First: first, Last: f})
+			case lastNews(&f).After(lastNews(&lives[at].Last)):
+				f.FirstSeen = lives[at].First.FirstSeen
+				lives[at].Last = f
 			}
 		})
 	})
@@ -157,7 +137,11 @@ func (s *Store) Findings(ctx context.Context, q Query) ([]finding.Finding, error
 	return lives, err
 }
 
-func lastNews(f *finding.Finding) time.Time { return cmp.Or(f.ResolvedAt, f.LastSeen) }
+func closedBefore(f *finding.Finding, at time.Time) bool {
+	return !f.ClosedAt().IsZero() && !f.ClosedAt().After(at)
+}
+
+func lastNews(f *finding.Finding) time.Time { return cmp.Or(f.ClosedAt(), f.LastSeen) }
 
 func touches(f *finding.Finding, node string) bool {
 	return strings.EqualFold(f.Node, node) ||

@@ -9,6 +9,7 @@ import (
 
 	"consul-auditor/internal/catalog"
 	"consul-auditor/internal/finding"
+	"consul-auditor/internal/lifecycle"
 	"consul-auditor/internal/testkit/catalogtest"
 	"consul-auditor/internal/testkit/testenv"
 )
@@ -22,100 +23,119 @@ func problem(service string) finding.Finding {
 	return f
 }
 
-func result(after time.Duration, findings ...finding.Finding) *finding.Result {
-	coverage := finding.Coverage{Catalog: catalogtest.New().Coverage, Rules: map[string]bool{"tag-drift": true}}
-	return &finding.Result{Time: start.Add(after), Findings: findings, Coverage: coverage}
+// step moves a state on: these findings are found, and the decision applies to the other open ones.
+func step(state lifecycle.State, after time.Duration, others finding.Decision, findings ...finding.Finding) (lifecycle.State, Run) {
+	outcome := &finding.Outcome{Coverage: catalogtest.New().Coverage, Verdicts: map[string]finding.Verdict{}}
+	for _, f := range findings {
+		outcome.Found = append(outcome.Found, finding.Found{Finding: f})
+	}
+	for id := range state.Open {
+		outcome.Verdicts[id] = finding.Verdict{Decision: others, Reason: "why"}
+	}
+	now := start.Add(after)
+	u := lifecycle.Step(state, lifecycle.Input{Outcome: outcome, Now: now})
+	return u.State, Run{Time: now, Update: &AuditUpdate{Time: now, Events: u.Events, Sites: u.Sites}}
 }
 
-func audit(t testenv.Fataler, s *Store, name string, r *finding.Result) *finding.Result {
+// audit is a run that finds these, and finds the rest right.
+func audit(t testenv.Fataler, s *Store, after time.Duration, findings ...finding.Finding) {
 	t.Helper()
-	Advance(r, recall(t, s, name, start).Open, r.Time)
-	testenv.Must(t, s.Commit(ctx, Run{Audit: name, Result: r}))
-	return r
+	_, run := step(recall(t, s, start).State, after, finding.FoundRight, findings...)
+	testenv.Must(t, s.Commit(ctx, run))
 }
 
-func TestLifeOfAFinding(t *testing.T) {
+// lives puts each life as "FIRST MESSAGE, LAST MESSAGE, STATUS, FROM-TO", in hours.
+func lives(t testenv.Fataler, s *Store, q Query) (lines []string) {
+	t.Helper()
+	found, err := s.Lives(ctx, q)
+	testenv.Must(t, err)
+	for _, l := range found {
+		lines = append(lines, fmt.Sprintf("%s, %s, %s, %.0f-%.0f", l.First.Message, l.Last.Message, l.Last.Status,
+			l.First.FirstSeen.Sub(start).Hours(), lastNews(&l.Last).Sub(start).Hours()))
+	}
+	return lines
+}
+
+func saying(message string) finding.Finding {
+	f := problem("Web")
+	f.Message = message
+	return f
+}
+
+func TestALifeKeepsTheTextThatItOpenedWith(t *testing.T) {
 	s := open(t, tempPath(t), Options{})
-	testenv.Same(t, audit(t, s, "cron", result(0, problem("Web"))).Findings[0].Status, finding.New)
+	other := open(t, s.path, Options{AuditKeys: []string{"other"}})
+	audit(t, s, 0, saying("one"))
+	audit(t, s, time.Hour, saying("two"))
+	audit(t, s, 2*time.Hour, saying("three"))
+	audit(t, other, 2*time.Hour)
+	audit(t, s, 3*time.Hour)
+	audit(t, s, 4*time.Hour, saying("again"))
+	audit(t, other, 5*time.Hour, saying("again"))
 
-	s = reopen(t, s)
-	waived := result(time.Hour)
-	waived.Waived = []finding.Finding{problem("Web")}
-	audit(t, s, "cron", waived)
-	testenv.Same(t, waived.Waived[0].Status, finding.Ongoing)
-	testenv.Same(t, waived.Resolved, nil)
-
-	blind := result(2 * time.Hour)
-	blind.Coverage.Catalog.Sites[0].Visibility = catalog.Unread
-	testenv.Same(t, audit(t, s, "cron", blind).Resolved, nil)
-	testenv.Same(t, audit(t, s, "other specs", result(2*time.Hour)).Resolved, nil)
-
-	want := problem("Web")
-	want.Status, want.FirstSeen, want.LastSeen, want.ResolvedAt = finding.Resolved, start, start.Add(time.Hour), start.Add(3*time.Hour)
-	s = reopen(t, s)
-	testenv.Same(t, audit(t, s, "cron", result(3*time.Hour)).Resolved, []finding.Finding{want})
-
-	again := audit(t, s, "cron", result(4*time.Hour, problem("Web"))).Findings[0]
-	testenv.Same(t, again.Status, finding.New)
-	audit(t, s, "other specs", result(5*time.Hour, problem("Web")))
-	again.Status, again.LastSeen = finding.Ongoing, start.Add(5*time.Hour)
-
-	for q, want := range map[Query][]finding.Finding{
-		{}:                                {want, again},
-		{Service: "wEB", Node: "N1"}:      {want, again},
-		{Limit: 1}:                        {again},
-		{Since: start.Add(4 * time.Hour)}: {again},
-		{Until: start.Add(time.Hour)}:     {want},
+	const first, second = "one, three, resolved, 0-3", "again, again, ongoing, 4-5"
+	for q, want := range map[Query][]string{
+		{}:                                {first, second},
+		{Service: "wEB", Node: "N1"}:      {first, second},
+		{Limit: 1}:                        {second},
+		{Since: start.Add(4 * time.Hour)}: {second},
+		{Until: start.Add(time.Hour)}:     {first},
 		{Service: "db"}:                   nil,
 		{Node: "n2"}:                      nil,
 	} {
-		got, err := s.Findings(ctx, q)
-		testenv.Must(t, err)
-		testenv.Same(t, got, want)
+		testenv.Same(t, lives(t, s, q), want)
 	}
 }
 
-func TestTheFileRemembersWhatAdvanceReturns(t *testing.T) {
-	s := open(t, tempPath(t), Options{})
+func TestTheFileGivesBackTheStateThatTheEventsLedTo(t *testing.T) {
+	path := tempPath(t)
 	runs := 0
 	testenv.Property(t, func(t *rapid.T) {
 		runs++
-		name := fmt.Sprint("audit ", runs)
-		var open map[string]finding.Finding
-		for step := range 6 {
-			r := result(time.Duration(step) * time.Minute)
-			r.Coverage.Rules["tag-drift"] = rapid.Bool().Draw(t, "checked")
+		s, err := Open(ctx, path, Options{AuditKeys: []string{fmt.Sprint("audit ", runs)}})
+		testenv.Must(t, err)
+		defer s.Close()
+		var state lifecycle.State
+		var unsaved []lifecycle.Event
+		for minute := range time.Duration(6) {
+			var findings []finding.Finding
 			for _, service := range rapid.SliceOfDistinct(rapid.SampledFrom([]string{"a", "b", "c"}), rapid.ID).Draw(t, "services") {
 				f := problem(service)
 				f.Count = rapid.IntRange(1, 2).Draw(t, "count")
-				r.Findings = append(r.Findings, f)
+				findings = append(findings, f)
 			}
-			open = Advance(r, open, r.Time)
-			testenv.Must(t, s.Commit(ctx, Run{Audit: name, Result: r}))
-			if rapid.Bool().Draw(t, "new process") {
-				s.cache = cache{}
+			others := rapid.SampledFrom([]finding.Decision{finding.NotChecked, finding.FoundRight, finding.NotAsked}).Draw(t, "others")
+			var run Run
+			state, run = step(state, minute*time.Minute, others, findings...)
+			unsaved = lifecycle.Compact(append(unsaved, run.Update.Events...))
+			if rapid.Bool().Draw(t, "the disk is full") {
+				continue
 			}
-			for id, f := range open {
-				f.Status = finding.Ongoing
-				open[id] = f
-			}
-			testenv.Same(t, recall(t, s, name, start).Open, open)
+			run.Update.Events = unsaved
+			unsaved = nil
+			testenv.Must(t, s.Commit(ctx, run))
+			testenv.Same(t, recall(t, s, start).State, state)
 		}
 	})
 }
 
-func TestJobsAndLedgersBelongToAnAudit(t *testing.T) {
+func TestAnAuditThatGetsANameKeepsItsState(t *testing.T) {
 	s := open(t, tempPath(t), Options{})
-	for _, job := range []string{"default/web", "default/db", "default/web"} {
-		testenv.Must(t, s.Commit(ctx, Run{Audit: "cron", Jobs: []string{job}}))
-		testenv.Must(t, s.Ledgers("cron").SaveAnnounced(ctx, "webhook", []byte(job)))
-		s = reopen(t, s)
-	}
-	testenv.Same(t, recall(t, s, "cron", start).Jobs, map[string]bool{"default/web": true, "default/db": true})
-	testenv.Same(t, recall(t, s, "other", start).Jobs, nil)
-	for key, want := range map[[2]string]string{{"cron", "webhook"}: "default/web", {"cron", "channel"}: "", {"other", "webhook"}: ""} {
-		got, err := s.Ledgers(key[0]).Announced(ctx, key[1])
+	_, run := step(lifecycle.State{}, 0, finding.FoundRight, saying("old"))
+	run.Update.Specs = SpecMemory{Files: []string{"/web.yaml"}, Jobs: []string{"default/web"}}
+	testenv.Must(t, s.Commit(ctx, run))
+	testenv.Must(t, s.SaveNotificationLog(ctx, "webhook", []byte("{}")))
+
+	for keys, inherits := range map[[2]string]bool{{"named", "cron"}: true, {"another", "unknown"}: false} {
+		named := open(t, s.path, Options{AuditKeys: keys[:]})
+		memory := recall(t, named, start)
+		log, err := named.NotificationLog(ctx, "webhook")
 		testenv.Must(t, err)
-		testenv.Same(t, string(got), want)
+		got := []bool{len(memory.State.Open) == 1, memory.Past.Jobs["default/web"], len(memory.SpecFiles) == 1, string(log) == "{}"}
+		testenv.Same(t, got, []bool{inherits, inherits, inherits, inherits})
+		audit(t, named, time.Hour)
+		audit(t, named, 3*time.Hour, saying("new"))
 	}
+	testenv.Same(t, lives(t, s, Query{}), []string{"old, old, resolved, 0-1", "new, new, ongoing, 3-3"})
+	testenv.Same(t, lives(t, s, Query{Since: start.Add(2 * time.Hour)}), []string{"new, new, ongoing, 3-3"})
 }

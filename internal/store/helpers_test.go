@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"consul-auditor/internal/catalog"
-	"consul-auditor/internal/finding"
+	"consul-auditor/internal/history"
 	"consul-auditor/internal/secret"
 	"consul-auditor/internal/testkit/catalogtest"
 	"consul-auditor/internal/testkit/testenv"
@@ -16,6 +16,7 @@ import (
 var (
 	ctx   = context.Background()
 	start = catalogtest.Time
+	cron  = Options{AuditKeys: []string{"cron"}}
 )
 
 const day = 24 * time.Hour
@@ -24,7 +25,10 @@ func tempPath(t testing.TB) string { return filepath.Join(t.TempDir(), "state.db
 
 func open(t testing.TB, path string, options Options) *Store {
 	t.Helper()
-	s, err := Open(path, options)
+	if options.AuditKeys == nil {
+		options.AuditKeys = cron.AuditKeys
+	}
+	s, err := Open(ctx, path, options)
 	testenv.Must(t, err)
 	t.Cleanup(func() { _ = s.Close() })
 	return s
@@ -48,15 +52,6 @@ func snapshot(after time.Duration, instances ...*catalog.Instance) *catalog.Snap
 	return snap
 }
 
-// scan does what a run does, and gives the changes that it found.
-func scan(t testenv.Fataler, s *Store, snap *catalog.Snapshot, m *secret.Masker) []catalog.Change {
-	t.Helper()
-	delta, err := s.Since(ctx, snap, m)
-	testenv.Must(t, err)
-	testenv.Must(t, s.Commit(ctx, Run{Audit: "cron", Snapshot: snap, Masker: m, Changes: delta.Changes, Look: finding.Look{From: snap.Time, To: snap.Time}}))
-	return delta.Changes
-}
-
 func change(after time.Duration, kind catalog.ChangeType, service, node, id string) catalog.Change {
 	return catalog.Change{
 		Time: start.Add(after), Type: kind, Scope: catalogtest.Scope, Service: service, Node: node, ID: id, Fields: []catalog.FieldChange{},
@@ -65,21 +60,14 @@ func change(after time.Duration, kind catalog.ChangeType, service, node, id stri
 
 // journal commits changes at the time of the last.
 func journal(s *Store, changes ...catalog.Change) error {
-	return s.Commit(ctx, Run{Changes: changes, Look: finding.Look{To: changes[len(changes)-1].Time}})
+	return s.Commit(ctx, Run{Changes: changes, Time: changes[len(changes)-1].Time})
 }
 
-func history(t testenv.Fataler, s *Store, q Query) []catalog.Change {
+func changesIn(t testenv.Fataler, s *Store, q Query) []catalog.Change {
 	t.Helper()
 	changes, err := s.History(ctx, q)
 	testenv.Must(t, err)
 	return changes
-}
-
-func recall(t testenv.Fataler, s *Store, audit string, since time.Time) finding.Memory {
-	t.Helper()
-	memory, err := s.Recall(ctx, audit, since)
-	testenv.Must(t, err)
-	return memory
 }
 
 func brief(changes []catalog.Change) []string {
@@ -92,4 +80,40 @@ func brief(changes []catalog.Change) []string {
 		lines = append(lines, line)
 	}
 	return lines
+}
+
+func sitesOf(snap *catalog.Snapshot) (sites []catalog.Scope) {
+	for _, site := range readSites(snap) {
+		sites = append(sites, site.Scope())
+	}
+	return sites
+}
+
+func since(s *Store, snap *catalog.Snapshot, m *secret.Masker) (Delta, error) {
+	// No read of these tests overlaps a commit.
+	return s.Since(ctx, snap, sitesOf(snap), start.Add(10_000*day), m)
+}
+
+// scan does what a run does, and gives the changes that it found.
+func scan(t testenv.Fataler, s *Store, snap *catalog.Snapshot, m *secret.Masker) []catalog.Change {
+	t.Helper()
+	delta, err := since(s, snap, m)
+	testenv.Must(t, err)
+	recorder := history.Recorder{Past: recall(t, s, snap.Time).Past}
+	recorder.Add(snap, nil, snap.Time)
+	testenv.Must(t, s.Commit(ctx, Run{
+		Time: snap.Time, Snapshot: snap, Masker: m, Changes: delta.Changes, Intervals: recorder.Current(), Critical: recorder.Critical,
+	}))
+	return delta.Changes
+}
+
+func recall(t testenv.Fataler, s *Store, since time.Time) Memory {
+	t.Helper()
+	memory, err := s.Recall(ctx, since, start.Add(10_000*day))
+	testenv.Must(t, err)
+	return memory
+}
+
+func watched(until time.Duration) []history.Interval {
+	return []history.Interval{{Site: catalogtest.Scope.Site(), From: start, To: start.Add(until)}}
 }

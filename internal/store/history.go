@@ -3,8 +3,10 @@ package store
 import (
 	"cmp"
 	"context"
+	"database/sql"
 	"math"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -37,62 +39,70 @@ type journalled struct {
 
 func inOrder(a, b journalled) int { return cmp.Or(a.Time.Compare(b.Time), cmp.Compare(a.seq, b.seq)) }
 
-func saveChanges(t *tx, run *Run) error {
-	for at := range run.Changes {
-		c := &run.Changes[at]
-		err := t.exec(`INSERT INTO changes (at, class, service, node, body) VALUES (?, ?, ?, ?, ?)`,
-			instantOf(c.Time), classOf(c), strings.ToLower(c.Service), strings.ToLower(c.Node), asJSON(c))
-		if err != nil {
-			return err
-		}
+// saveChanges keeps the earliest sighting of a write that several audits saw.
+func saveChanges(t *tx, changes []catalog.Change) {
+	for at := range changes {
+		c := &changes[at]
+		t.exec(`INSERT INTO changes (at, class, service, node, body, write)
+			VALUES (?, ?, ?, ?, ?, ? + (SELECT coalesce(max(at), 0) FROM changes INDEXED BY changes_class WHERE class > 0 AND class = ?))
+			ON CONFLICT (write) WHERE write IS NOT NULL DO UPDATE SET at = excluded.at, body = excluded.body WHERE excluded.at < at`,
+			instantOf(c.Time), classOf(c), strings.ToLower(c.Service), strings.ToLower(c.Node), asJSON(c), writeOf(c), classGap)
 	}
-	return nil
+}
+
+// writeOf identifies the write behind a change, or is null. Indexes can repeat after a gap, so the time
+// of the latest one is added to it. It is negative, so that the sum cannot overflow.
+func writeOf(c *catalog.Change) sql.NullInt64 {
+	var hash fingerprinter
+	hash.add(catalog.Indexes{Modify: c.Index}, c.Datacenter, c.Partition, c.Namespace, c.Kind, c.Service, c.Node, c.ID,
+		strconv.FormatBool(c.Type == catalog.Deregistered))
+	return sql.NullInt64{Int64: hash.sum() | math.MinInt64, Valid: c.Index != 0}
+}
+
+func readChanges(t *tx, clauses string, args ...any) []journalled {
+	var rows []journalled
+	var row journalled
+	t.each(`SELECT seq, body FROM changes `+clauses, args, list(&row.seq, asJSON(&row.Change)), func() {
+		if row.Fields == nil {
+			row.Fields = []catalog.FieldChange{}
+		}
+		rows = append(rows, row)
+	})
+	return rows
 }
 
 func classOf(c *catalog.Change) int {
 	switch {
 	case c.Type == catalog.Gap:
 		return classGap
-	case c.Type == catalog.Deregistered && c.ID == "" && c.Kind == "":
+	case c.Type == catalog.Deregistered && c.Object() == catalog.NodeObject:
 		return classNodeRemoval
 	}
 	return classPlain
-}
-
-func readChanges(t *tx, clauses string, args ...any) ([]journalled, error) {
-	var rows []journalled
-	var row journalled
-	err := t.each(`SELECT seq, body FROM changes `+clauses, args, list(&row.seq, asJSON(&row.Change)), func() {
-		if row.Fields == nil {
-			row.Fields = []catalog.FieldChange{}
-		}
-		rows = append(rows, row)
-	})
-	return rows, err
 }
 
 // History gives the newest Limit changes that match, oldest first. The gaps of that stretch are always
 // among them, and do not count towards the limit.
 func (s *Store) History(ctx context.Context, q Query) ([]catalog.Change, error) {
 	var changes []catalog.Change
-	err := s.read(ctx, func(t *tx) error {
+	err := s.read(ctx, func(t *tx) {
 		since, until := q.span()
-		clauses, args := `WHERE at BETWEEN ? AND ? AND class != ?`, list(since, until, classGap)
+		clauses := `WHERE at BETWEEN ? AND ? AND class != ?`
+		args := list(since, until, classGap)
 		if q.Service != "" {
-			clauses, args = clauses+` AND service = ?`, append(args, strings.ToLower(q.Service))
+			clauses += ` AND service = ?`
+			args = append(args, strings.ToLower(q.Service))
 		}
 		if q.Node != "" {
-			clauses, args = clauses+` AND node = ?`, append(args, strings.ToLower(q.Node))
+			clauses += ` AND node = ?`
+			args = append(args, strings.ToLower(q.Node))
 		}
 		// One row past the limit tells whether the list was cut.
 		limit := -1
 		if q.Limit > 0 && q.Limit < math.MaxInt {
 			limit = q.Limit + 1
 		}
-		rows, err := readChanges(t, clauses+` ORDER BY at DESC, seq DESC LIMIT ?`, append(args, limit)...)
-		if err != nil {
-			return err
-		}
+		rows := readChanges(t, clauses+` ORDER BY at DESC, seq DESC LIMIT ?`, append(args, limit)...)
 		if len(rows) == limit {
 			rows = rows[:q.Limit]
 			since = instantOf(rows[q.Limit-1].Time)
@@ -104,17 +114,12 @@ func (s *Store) History(ctx context.Context, q Query) ([]catalog.Change, error) 
 			highest = classNodeRemoval
 		}
 		// A gap that ends after the range may still reach into it.
-		around, err := readChanges(t, `INDEXED BY changes_class WHERE class > 0 AND class <= ? AND at >= ?`, highest, since)
-		if err != nil {
-			return err
-		}
+		around := readChanges(t, `INDEXED BY changes_class WHERE class > 0 AND class <= ? AND at >= ?`, highest, since)
 		around = slices.DeleteFunc(around, func(c journalled) bool { return instantOf(cmp.Or(c.Since, c.Time)) > until })
 		rows = append(rows, around...)
 		slices.SortFunc(rows, inOrder)
 
-		dropped, err := droppedUntil(t)
-		changes = plainChanges(rows, dropped, since)
-		return err
+		changes = plainChanges(rows, droppedUntil(t), since)
 	})
 	if err != nil {
 		return nil, err

@@ -2,13 +2,10 @@ package store
 
 import (
 	"fmt"
-	"os"
-	"slices"
 	"testing"
 	"time"
 
 	"consul-auditor/internal/catalog"
-	"consul-auditor/internal/finding"
 	"consul-auditor/internal/testkit/catalogtest"
 	"consul-auditor/internal/testkit/testenv"
 )
@@ -41,7 +38,7 @@ func TestHistoryQueries(t *testing.T) {
 		{Since: hour(1), Until: hour(2)}: {"registered a", "registered b"},
 		{Since: hour(4), Until: hour(4)}: {"gap"},
 	} {
-		t.Run(fmt.Sprint(q), func(t *testing.T) { testenv.Same(t, brief(history(t, s, q)), want) })
+		t.Run(fmt.Sprint(q), func(t *testing.T) { testenv.Same(t, brief(changesIn(t, s, q)), want) })
 	}
 }
 
@@ -55,7 +52,7 @@ func TestHistoryExplainsRemovalsAcrossCommits(t *testing.T) {
 	testenv.Must(t, journal(s, removal(2*time.Hour, "n2", "new2")))
 	testenv.Must(t, journal(s, change(2*time.Hour+time.Second, catalog.Deregistered, "", "n2", "")))
 	var got []catalog.Mechanism
-	for _, c := range history(t, s, Query{Service: "web"}) {
+	for _, c := range changesIn(t, s, Query{Service: "web"}) {
 		got = append(got, c.Mechanism)
 	}
 	testenv.Same(t, got, []catalog.Mechanism{catalog.Replaced, catalog.WhilePassing, "", catalog.Replaced, "", catalog.NodeLeft})
@@ -66,20 +63,20 @@ func TestRecallFollowsTheJournal(t *testing.T) {
 	for minute := range 4 {
 		after := time.Duration(minute) * time.Minute
 		testenv.Must(t, s.Commit(ctx, Run{
-			Snapshot: snapshot(after), Masker: masker(s), Look: finding.Look{From: start, To: start.Add(after)},
+			Snapshot: snapshot(after), Masker: masker(s), Time: start.Add(after), Intervals: watched(after),
 			Changes: []catalog.Change{change(after, catalog.Changed, "web", "n1", fmt.Sprint(minute))},
 		}))
-		testenv.Same(t, len(recall(t, s, "", start.Add(after-time.Minute)).Changes), min(minute+1, 2))
+		testenv.Same(t, len(recall(t, s, start.Add(after-time.Minute)).Past.Changes), min(minute+1, 2))
 	}
-	memory := recall(t, s, "", start)
-	testenv.Same(t, brief(memory.Changes), []string{"changed 0", "changed 1", "changed 2", "changed 3"})
-	testenv.Same(t, memory.Looks, []finding.Look{{From: start, To: start.Add(3 * time.Minute)}})
+	memory := recall(t, s, start)
+	testenv.Same(t, brief(memory.Past.Changes), []string{"changed 0", "changed 1", "changed 2", "changed 3"})
+	testenv.Same(t, memory.Past.Intervals, watched(3*time.Minute))
 }
 
 func TestRecallOfAStormIsBoundedAndSaysSo(t *testing.T) {
 	s := open(t, tempPath(t), Options{})
 	testenv.Must(t, journal(s, storm(0, maxRecalled+10)...))
-	changes := recall(t, s, "", start).Changes
+	changes := recall(t, s, start).Past.Changes
 	testenv.Same(t, len(changes), maxRecalled+1)
 	testenv.Same(t, brief(changes[:2]), []string{"gap", "changed 10"})
 }
@@ -92,66 +89,4 @@ func storm(from, to int) []catalog.Change {
 		changes = append(changes, c)
 	}
 	return changes
-}
-
-func TestRetention(t *testing.T) {
-	daily := func(from, to int) (days []int) {
-		for d := from; d <= to; d++ {
-			days = append(days, d)
-		}
-		return days
-	}
-	for name, c := range map[string]struct {
-		days   []int
-		oldest int
-	}{
-		"daily runs":                 {daily(0, 40), 10},
-		"runs rarer than retention":  {[]int{0, 40, 80, 120, 160, 200}, 200},
-		"clock far forward":          {slices.Concat(daily(0, 10), []int{4000, 4000, 4000}), 0},
-		"clock forward and back":     {slices.Concat(daily(0, 10), []int{4000}, daily(11, 20)), 0},
-		"clock back and forward":     {slices.Concat(daily(0, 10), []int{-4000}, daily(11, 20)), 0},
-		"catches up after a holiday": {slices.Concat(daily(0, 10), daily(30, 70)), 40},
-	} {
-		t.Run(name, func(t *testing.T) {
-			s := open(t, tempPath(t), Options{})
-			for _, d := range c.days {
-				testenv.Must(t, journal(s, change(time.Duration(d)*day, catalog.Changed, "web", "n1", fmt.Sprint(d))))
-			}
-			want := []string{fmt.Sprint("changed ", c.oldest)}
-			if c.oldest > 0 {
-				want = append([]string{"gap"}, want...)
-			}
-			testenv.Same(t, brief(history(t, s, Query{Service: "web", Since: start}))[:len(want)], want)
-		})
-	}
-}
-
-func TestRetentionKeepsOpenFindings(t *testing.T) {
-	s := open(t, tempPath(t), Options{Retention: day})
-	audit(t, s, "cron", result(0, problem("web"), problem("db")))
-	for hour := range time.Duration(30) {
-		audit(t, s, "cron", result(hour*time.Hour, problem("web")))
-	}
-	lives, err := s.Findings(ctx, Query{})
-	testenv.Must(t, err)
-	testenv.Same(t, len(lives), 1)
-	testenv.Same(t, lives[0].FirstSeen, start)
-}
-
-func TestSizeCap(t *testing.T) {
-	s := open(t, tempPath(t), Options{})
-	testenv.Must(t, journal(s, storm(0, 8000)...))
-	s.options.MaxBytes = 1 << 20
-	testenv.Must(t, journal(s, storm(8000, 9000)...))
-	s = reopen(t, s)
-	info, err := os.Stat(s.path)
-	testenv.Must(t, err)
-	if info.Size() > 1<<20 || info.Size() < 800<<10 {
-		t.Errorf("the file has %d bytes", info.Size())
-	}
-	for _, changes := range [][]catalog.Change{history(t, s, Query{}), recall(t, s, "", start).Changes} {
-		testenv.Same(t, changes[0].Type, catalog.Gap)
-		testenv.Same(t, changes[0].Time, changes[1].Time.Add(-time.Second))
-		testenv.Same(t, changes[1:], storm(9000-len(changes)+1, 9000))
-	}
 }

@@ -29,7 +29,6 @@ type objectKey struct {
 func (k objectKey) columns() []any {
 	return list(k.Datacenter, k.Partition, k.Namespace, k.kind, k.name)
 }
-func (k objectKey) site() siteKey { return siteKey{k.Datacenter, k.Partition} }
 
 func (k objectKey) node() catalog.NodeKey {
 	return catalog.NodeKey{Datacenter: k.Datacenter, Partition: k.Partition, Name: k.name}
@@ -56,18 +55,18 @@ func (k objectKey) readIn(c catalog.Coverage) bool {
 
 // storedCatalog is the file's catalog without its bodies.
 type storedCatalog struct {
-	sites   map[siteKey]*siteRecord
+	sites   map[catalog.Scope]*siteRecord
 	objects map[objectKey]*storedObject
-	// pass numbers the calls of compare.
-	pass int
+	// round numbers the calls of compare.
+	round int
 }
 
 type storedObject struct {
 	fingerprint int64
 	// instances is a list that is known to have this fingerprint.
 	instances []*catalog.Instance
-	// pass is the last one that met the object in a snapshot.
-	pass int
+	// round is the last one that met the object in a snapshot.
+	round int
 }
 
 // difference is an object that the file and a snapshot do not agree on.
@@ -77,30 +76,30 @@ type difference struct {
 	fingerprint  int64
 }
 
-func (s *Store) storedCatalog(t *tx) (*storedCatalog, error) {
+func (s *Store) storedCatalog(t *tx) *storedCatalog {
 	if s.cache.catalog != nil {
-		return s.cache.catalog, nil
+		return s.cache.catalog
 	}
-	c := &storedCatalog{sites: map[siteKey]*siteRecord{}, objects: map[objectKey]*storedObject{}}
+	c := &storedCatalog{sites: map[catalog.Scope]*siteRecord{}, objects: map[objectKey]*storedObject{}}
 	s.cache.catalog = c
 	var record siteRecord
-	err := t.each(`SELECT body FROM zones`, nil, list(asJSON(&record)), func() {
-		c.sites[siteKey{record.Datacenter, record.Partition}] = new(record)
+	var savedAt instant
+	t.each(`SELECT body, saved_at FROM sites`, nil, list(asJSON(&record), &savedAt), func() {
+		record.savedAt = savedAt
+		c.sites[record.site().Scope()] = new(record)
 	})
-	if err != nil {
-		return nil, err
-	}
 	var key objectKey
 	var fingerprint int64
-	return c, t.each(`SELECT datacenter, partition, namespace, kind, name, fingerprint FROM objects INDEXED BY objects_fingerprints`, nil,
+	t.each(`SELECT datacenter, partition, namespace, kind, name, fingerprint FROM objects INDEXED BY objects_fingerprints`, nil,
 		list(&key.Datacenter, &key.Partition, &key.Namespace, &key.kind, &key.name, &fingerprint),
 		func() { c.objects[key] = &storedObject{fingerprint: fingerprint} })
+	return c
 }
 
 // distrust makes every object of the site differ from any snapshot.
-func (c *storedCatalog) distrust(site siteKey) {
+func (c *storedCatalog) distrust(site catalog.Scope) {
 	for key, object := range c.objects {
-		if key.site() == site {
+		if key.Site() == site {
 			*object = storedObject{}
 		}
 	}
@@ -108,7 +107,7 @@ func (c *storedCatalog) distrust(site siteKey) {
 
 // compare lists, in order, what differs among the objects that the snapshot read.
 func (c *storedCatalog) compare(snap *catalog.Snapshot) []difference {
-	c.pass++
+	c.round++
 	var differences []difference
 	var hash fingerprinter
 	meet := func(key objectKey, instances []*catalog.Instance, fingerprint func() int64) {
@@ -120,7 +119,7 @@ func (c *storedCatalog) compare(snap *catalog.Snapshot) []difference {
 			differences = append(differences, difference{key, false, true, fingerprint()})
 			return
 		}
-		object.pass = c.pass
+		object.round = c.round
 		if instances != nil && catalog.SameList(instances, object.instances) {
 			return
 		}
@@ -131,8 +130,7 @@ func (c *storedCatalog) compare(snap *catalog.Snapshot) []difference {
 		object.instances = instances
 	}
 	for key, node := range snap.Nodes {
-		scope := key.Scope()
-		meet(objectKey{scope, kindNode, key.Name}, nil, func() int64 { return hash.node(node) })
+		meet(objectKey{key.Scope(), kindNode, key.Name}, nil, func() int64 { return hash.node(node) })
 	}
 	for key, instances := range snap.Services {
 		meet(objectKey{key.Scope, kindService, key.Name}, instances, func() int64 { return hash.service(instances) })
@@ -141,7 +139,7 @@ func (c *storedCatalog) compare(snap *catalog.Snapshot) []difference {
 		meet(objectKey{key.Scope, key.Kind, key.Name}, nil, func() int64 { return hash.add(entry.Indexes).sum() })
 	}
 	for key, object := range c.objects {
-		if object.pass != c.pass && key.readIn(snap.Coverage) && missed(snap.Coverage, key.Scope) {
+		if object.round != c.round && key.readIn(snap.Coverage) && absenceIsReal(snap.Coverage, key.Scope) {
 			differences = append(differences, difference{objectKey: key, stored: true})
 		}
 	}
@@ -149,8 +147,8 @@ func (c *storedCatalog) compare(snap *catalog.Snapshot) []difference {
 	return differences
 }
 
-// missed reports whether what a snapshot lacks in the scope has gone from view, and did not merely fail to be read.
-func missed(c catalog.Coverage, scope catalog.Scope) bool {
+// absenceIsReal reports whether what a snapshot lacks in the scope has gone from view, and did not merely fail to be read.
+func absenceIsReal(c catalog.Coverage, scope catalog.Scope) bool {
 	return c.Read(scope) && c.Site(scope).Visibility != catalog.Partial
 }
 

@@ -6,93 +6,74 @@ import (
 	"slices"
 	"time"
 
-	"consul-auditor/internal/catalog"
-	"consul-auditor/internal/finding"
+	"consul-auditor/internal/history"
+	"consul-auditor/internal/lifecycle"
 )
 
 // maxRecalled bounds an audit's time and memory after a storm of changes.
 const maxRecalled = 50_000
 
-// recentChanges is the end of the journal, from since on.
-type recentChanges struct {
-	since instant
-	rows  []journalled
-	// lastSeq is where the journal ended, and cutUntil the time of the newest change left out for maxRecalled.
-	lastSeq  int64
-	cutUntil instant
+// Memory is what the file holds for a run that starts. The caller may change it.
+type Memory struct {
+	Past  history.Past
+	State lifecycle.State
+	// SpecFiles declared something when they were last understood.
+	SpecFiles []string
+	// LastRun is zero for an audit's first run.
+	LastRun time.Time
 }
 
-// Recall gives what an audit needs of the past: the changes and looks from since on, and the audit's own
-// open findings and jobs. Of very many changes it gives the newest, after a gap. The caller may change the result.
-func (s *Store) Recall(ctx context.Context, audit string, since time.Time) (finding.Memory, error) {
-	memory := finding.Memory{Open: map[string]finding.Finding{}, CriticalSince: map[catalog.InstanceKey]time.Time{}}
-	err := s.read(ctx, func(t *tx) error {
-		state, err := s.audit(t, audit)
-		if err != nil {
-			return err
+// Recall gives the audit's own state, and the past from since until now. Of very many changes it gives the newest,
+// after a gap. What is dated later than now is from before the clock was set back, and is left out.
+func (s *Store) Recall(ctx context.Context, since, now time.Time) (Memory, error) {
+	var m Memory
+	err := s.read(ctx, func(t *tx) {
+		var lastRun instant
+		t.get(`SELECT last_run, sites FROM audits WHERE audit = ?`, list(s.audit), &lastRun, asJSON(&m.State.Sites))
+		m.LastRun = lastRun.time()
+		m.State.Open = s.openFindings(t)
+
+		var specs SpecMemory
+		t.get(`SELECT body FROM specs WHERE audit = ?`, list(s.audit), asJSON(&specs))
+		m.SpecFiles = specs.Files
+		m.Past.Jobs = map[string]bool{}
+		for _, job := range specs.Jobs {
+			m.Past.Jobs[job] = true
 		}
-		memory.Jobs = maps.Clone(state.jobs)
-		for id, l := range state.open {
-			memory.Open[id] = l.finding(state.lastRun)
-		}
-		critical, err := s.critical(t)
-		if err != nil {
-			return err
-		}
-		for key, spell := range critical {
-			memory.CriticalSince[key] = spell.since.time()
-		}
-		return s.recallChanges(t, instantOf(since), &memory)
+
+		m.Past.Critical = maps.Clone(s.critical(t))
+		recallChanges(t, instantOf(since), instantOf(now.Add(history.ClockSlack)), &m.Past)
+		s.noteExpiry(readClock(t), instantOf(now))
 	})
 	if err != nil {
-		return finding.Memory{}, err
+		return Memory{}, err
 	}
-	return memory, nil
+	return m, nil
 }
 
-func (s *Store) recallChanges(t *tx, since instant, memory *finding.Memory) error {
-	if s.cache.recent == nil || since < s.cache.recent.since {
-		s.cache.recent = &recentChanges{}
+func recallChanges(t *tx, since, until instant, past *history.Past) {
+	rows := readChanges(t, `INDEXED BY changes_at WHERE at BETWEEN ? AND ? ORDER BY at DESC, seq DESC LIMIT ?`, since, until, maxRecalled+1)
+	missingUntil := droppedUntil(t)
+	if len(rows) > maxRecalled {
+		missingUntil = max(missingUntil, instantOf(rows[maxRecalled].Time))
+		rows = rows[:maxRecalled]
 	}
-	recent := s.cache.recent
-	dropped, err := droppedUntil(t)
-	if err != nil {
-		return err
-	}
-	if err := recent.catchUp(t, since, dropped); err != nil {
-		return err
-	}
-	missingUntil := max(dropped, recent.cutUntil)
-	memory.Changes = plainChanges(recent.rows, missingUntil, since)
+	slices.Reverse(rows)
+	past.Changes = plainChanges(rows, missingUntil, since)
 
-	// A look whose changes are missing vouches for nothing.
+	// The last interval before since comes too, so that a daily scan is not taken for the first.
+	// One whose changes are missing vouches for nothing.
+	var i history.Interval
 	var began, ended instant
-	// The last look before since comes too, so that a daily scan is not taken for the first.
-	return t.each(`SELECT began, ended FROM looks INDEXED BY looks_ended
-		WHERE ended >= max(?2, coalesce((SELECT max(ended) FROM looks WHERE ended < ?1), ?1)) ORDER BY began`,
-		list(since, missingUntil), list(&began, &ended), func() {
-			memory.Looks = append(memory.Looks, finding.Look{From: max(began, missingUntil).time(), To: ended.time()})
+	t.each(`SELECT datacenter, partition, namespaces, began, ended FROM (
+			SELECT * FROM intervals WHERE ended >= ?1
+			UNION SELECT intervals.* FROM sites JOIN intervals USING (datacenter, partition) WHERE began = (
+				SELECT max(began) FROM intervals AS earlier
+				WHERE earlier.datacenter = sites.datacenter AND earlier.partition = sites.partition AND earlier.began < ?1)
+		) WHERE ended >= ?2 AND began <= ?3 ORDER BY began`,
+		list(since, missingUntil, until), list(&i.Site.Datacenter, &i.Site.Partition, asJSON(&i.Namespaces), &began, &ended), func() {
+			i.From = max(began, missingUntil).time()
+			i.To = min(ended, until).time()
+			past.Intervals = append(past.Intervals, i)
 		})
-}
-
-func (r *recentChanges) catchUp(t *tx, since, dropped instant) error {
-	index := `NOT INDEXED`
-	if r.lastSeq == 0 {
-		index = `INDEXED BY changes_at`
-	}
-	fresh, err := readChanges(t, index+` WHERE seq > ? AND at >= ? ORDER BY at DESC, seq DESC LIMIT ?`, r.lastSeq, since, maxRecalled+1)
-	if err != nil {
-		return err
-	}
-	slices.Reverse(fresh)
-	r.since, r.rows = since, append(r.rows, fresh...)
-	if !slices.IsSortedFunc(r.rows, inOrder) {
-		slices.SortFunc(r.rows, inOrder)
-	}
-	stale, _ := slices.BinarySearchFunc(r.rows, max(since, dropped).time(), func(c journalled, t time.Time) int { return c.Time.Compare(t) })
-	if excess := len(r.rows) - maxRecalled; excess > stale {
-		stale, r.cutUntil = excess, instantOf(r.rows[excess-1].Time)
-	}
-	r.rows = slices.Delete(r.rows, 0, stale)
-	return t.get(`SELECT coalesce(max(seq), 0) FROM changes`, &r.lastSeq)
 }

@@ -1,9 +1,15 @@
 package store
 
-import "cmp"
+import (
+	"time"
+)
 
-// minChanges are kept even if the catalog alone fills the size cap, so that churn can still be found.
-const minChanges = 1000
+const (
+	// minChanges are kept even if the catalog alone fills the size cap, so that churn can still be found.
+	minChanges = 1000
+	// inUse is how long after its last run the size cap spares an audit, and the stretches that it observed.
+	inUse = instant(24 * time.Hour)
+)
 
 // clock follows the wall clock warily, so that one wrong reading cannot expire the history.
 type clock struct {
@@ -13,77 +19,127 @@ type clock struct {
 	trusted instant
 }
 
+func readClock(t *tx) clock {
+	var c clock
+	t.get(`SELECT last_commit, last_step, trusted FROM file`, nil, &c.lastCommit, &c.lastStep, &c.trusted)
+	return c
+}
+
 // tick believes a step of a quarter of the retention, or of twice the last one: runs may be rare.
 // After a longer one it catches up at twice the speed of time.
 func (c *clock) tick(now, retention instant) {
 	step := max(0, now-c.lastCommit)
 	if c.lastCommit == 0 {
-		c.trusted, step = now, 0
+		c.trusted = now
+		step = 0
 	}
 	believed := min(step, max(retention/8, c.lastStep))
 	c.trusted += 2 * min(believed, max(0, now-c.trusted)/2)
-	c.lastCommit, c.lastStep = now, step
+	c.lastCommit = now
+	c.lastStep = step
 }
 
-func droppedUntil(t *tx) (until instant, err error) {
-	err = t.get(`SELECT dropped_until FROM file`, &until)
-	return until, err
+// ExpireBefore gives the end of retention, as of the last commit.
+func (s *Store) ExpireBefore() time.Time {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.expireBefore
 }
 
-func (s *Store) trim(t *tx, run *Run) error {
-	now, retention := instantOf(run.time()), instant(s.options.Retention)
-	if now == 0 {
-		return nil
-	}
-	var c clock
-	if err := t.get(`SELECT last_commit, last_step, trusted FROM file`, &c.lastCommit, &c.lastStep, &c.trusted); err != nil {
-		return err
-	}
-	c.tick(now, retention)
-	return cmp.Or(
-		t.exec(`UPDATE file SET last_commit = ?, last_step = ?, trusted = ?`, c.lastCommit, c.lastStep, c.trusted),
-		dropBefore(t, min(now, c.trusted)-retention, 0),
-		s.shrink(t),
-	)
+func (s *Store) noteExpiry(c clock, now instant) instant {
+	end := max(0, min(now, c.trusted)-instant(s.options.Retention))
+	s.expireBefore = end.time()
+	return end
 }
 
-// dropBefore drops the history before a place in the journal.
-func dropBefore(t *tx, at instant, seq int64) error {
+func droppedUntil(t *tx) (until instant) {
+	t.get(`SELECT dropped_until FROM file`, nil, &until)
+	return until
+}
+
+func (s *Store) trim(t *tx, now instant) {
+	c := readClock(t)
+	c.tick(now, instant(s.options.Retention))
+	t.exec(`UPDATE file SET last_commit = ?, last_step = ?, trusted = ?`, c.lastCommit, c.lastStep, c.trusted)
+	end := s.noteExpiry(c, now)
+	dropChanges(t, end, 0)
+	s.dropRecords(t, end, end)
+	t.exec(`DELETE FROM sensitive WHERE marked_at < ?`, end-remarkAfter)
+	s.shrink(t, now-inUse)
+}
+
+// dropChanges drops the changes before a place in the journal.
+func dropChanges(t *tx, at instant, seq int64) {
 	const older = ` FROM changes WHERE at <= ?1 AND (at < ?1 OR seq < ?2)`
-	return cmp.Or(
-		t.exec(`UPDATE file SET dropped_until = max(dropped_until, coalesce((SELECT max(at)`+older+`), 0))`, at, seq),
-		t.exec(`DELETE`+older, at, seq),
-		t.exec(`DELETE FROM looks WHERE ended < ?`, at),
-		t.exec(`DELETE FROM findings WHERE resolved_at > 0 AND resolved_at < ?`, at),
-	)
+	t.exec(`UPDATE file SET dropped_until = max(dropped_until, coalesce((SELECT max(at)`+older+`), 0))`, at, seq)
+	t.exec(`DELETE`+older, at, seq)
 }
 
-// shrink drops the oldest tenth of the journal until the file is within its cap.
-func (s *Store) shrink(t *tx) error {
-	for {
-		var used, size, changes int64
-		err := t.get(`SELECT (page_count - freelist_count) * page_size, page_count * page_size
-			FROM pragma_page_count, pragma_freelist_count, pragma_page_size`, &used, &size)
-		if err != nil || size <= s.options.MaxBytes {
-			return err
-		}
-		if used > s.options.MaxBytes {
-			if err := t.get(`SELECT count(*) FROM changes`, &changes); err != nil {
-				return err
-			}
-		}
-		if changes <= minChanges {
-			return t.get(`PRAGMA incremental_vacuum`)
-		}
-		var at instant
-		var seq int64
-		err = t.each(`SELECT at, seq FROM changes ORDER BY at, seq LIMIT 1 OFFSET ?`,
-			list(min(changes/10, changes-minChanges)), list(&at, &seq), func() {})
-		if err != nil {
-			return err
-		}
-		if err := dropBefore(t, at, seq); err != nil {
-			return err
+// dropRecords drops the findings that closed before one time, and what nobody has used since another.
+func (s *Store) dropRecords(t *tx, closedBefore, unusedSince instant) {
+	t.exec(`DELETE FROM findings WHERE closed_at > 0 AND closed_at < ?`, closedBefore)
+	t.exec(`DELETE FROM intervals WHERE ended < ?`, unusedSince)
+
+	var audits, sites int
+	t.get(`SELECT (SELECT count(*) FROM audits WHERE last_run < ?1 AND audit != ?2), (SELECT count(*) FROM sites WHERE saved_at < ?1)`,
+		list(unusedSince, s.audit), &audits, &sites)
+	if audits > 0 {
+		for _, table := range []string{"findings", "specs", "notifications", "audits"} {
+			t.exec(`DELETE FROM `+table+` WHERE audit IN (SELECT audit FROM audits WHERE last_run < ? AND audit != ?)`, unusedSince, s.audit)
 		}
 	}
+	if sites > 0 {
+		for _, table := range []string{"objects", "critical", "sites"} {
+			t.exec(`DELETE FROM `+table+` WHERE (datacenter, partition) IN (SELECT datacenter, partition FROM sites WHERE saved_at < ?)`, unusedSince)
+		}
+		s.cache = cache{}
+	}
+}
+
+// shrink drops the oldest history, a tenth at a time, until the file is within its cap or only what is in use is left.
+func (s *Store) shrink(t *tx, inUseSince instant) {
+	for t.err == nil {
+		var used, size int64
+		t.get(`SELECT (page_count - freelist_count) * page_size, page_count * page_size
+			FROM pragma_page_count, pragma_freelist_count, pragma_page_size`, nil, &used, &size)
+		if size <= s.options.MaxBytes {
+			return
+		}
+		var before instant
+		if used > s.options.MaxBytes {
+			before = dropOldestChanges(t)
+		}
+		if used > s.options.MaxBytes && before == 0 {
+			before = s.endOfOldestRecords(t, inUseSince)
+		}
+		if before == 0 {
+			t.get(`PRAGMA incremental_vacuum`, nil)
+			return
+		}
+		s.dropRecords(t, before, min(before, inUseSince))
+	}
+}
+
+// dropOldestChanges gives the time from which changes are left, or 0 if it could drop none.
+func dropOldestChanges(t *tx) instant {
+	var changes, seq int64
+	t.get(`SELECT count(*) FROM changes`, nil, &changes)
+	if changes <= minChanges {
+		return 0
+	}
+	var at instant
+	t.get(`SELECT at, seq FROM changes ORDER BY at, seq LIMIT 1 OFFSET ?`, list(min(changes/10, changes-minChanges)), &at, &seq)
+	dropChanges(t, at, seq)
+	return at
+}
+
+// endOfOldestRecords gives a time just after the oldest tenth of what dropRecords can drop, or 0 if there is nothing.
+func (s *Store) endOfOldestRecords(t *tx, inUseSince instant) (end instant) {
+	t.get(`WITH ages (at) AS (
+			SELECT closed_at FROM findings WHERE closed_at > 0
+			UNION ALL SELECT ended FROM intervals WHERE ended < ?1
+			UNION ALL SELECT last_run FROM audits WHERE last_run < ?1 AND audit != ?2
+			UNION ALL SELECT saved_at FROM sites WHERE saved_at < ?1
+		) SELECT at + 1 FROM ages ORDER BY at LIMIT 1 OFFSET (SELECT count(*) / 10 FROM ages)`, list(inUseSince, s.audit), &end)
+	return end
 }

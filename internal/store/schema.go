@@ -1,9 +1,7 @@
 package store
 
 import (
-	"context"
 	"database/sql"
-	"embed"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -13,8 +11,6 @@ import (
 
 	"modernc.org/sqlite"
 	sqlite3 "modernc.org/sqlite/lib"
-
-	"consul-auditor/internal/secret"
 )
 
 // The reasons for which a file is refused, or cannot be written.
@@ -22,6 +18,7 @@ var (
 	ErrDamaged = errors.New("it is damaged, or is no state file, and was left untouched: move it away to start a new history")
 	ErrForeign = errors.New("it is another program's database, and was left untouched")
 	ErrNewer   = errors.New("it is from a newer auditor, and was left untouched: upgrade, or choose another file")
+	ErrRunning = errors.New("another run of this audit is using it: give this one its own --name, or use --no-state")
 	ErrFull    = errors.New("the disk is full or failing, so nothing was recorded")
 )
 
@@ -32,28 +29,22 @@ const (
 	maxCheckedPages = 256
 )
 
-// Migration N takes a file from schema N-1 to N. A released one is never edited.
-//
-//go:embed migrations/*.sql
-var migrations embed.FS
-
-func schemaVersion() int {
-	steps, _ := migrations.ReadDir("migrations")
-	return len(steps)
-}
-
 func connect(path, parameters string) (*sql.DB, error) {
 	path, err := filepath.Abs(path)
 	if err != nil {
 		return nil, err
 	}
-	name := url.URL{Scheme: "file", Path: filepath.ToSlash(path), RawQuery: "_pragma=busy_timeout(5000)&_pragma=temp_store(MEMORY)&" + parameters}
-	db, err := sql.Open("sqlite", name.String())
+	db, err := sql.Open("sqlite", fileURL(path, "_pragma=busy_timeout(30000)&_pragma=temp_store(MEMORY)&"+parameters))
 	if err != nil {
 		return nil, err
 	}
 	db.SetMaxOpenConns(1)
 	return db, nil
+}
+
+func fileURL(absolutePath, parameters string) string {
+	name := url.URL{Scheme: "file", Path: filepath.ToSlash(absolutePath), RawQuery: parameters}
+	return name.String()
 }
 
 // inspect opens the file read-only and gives its schema version, which is 0 for an empty one.
@@ -68,12 +59,19 @@ func inspect(path string) (*sql.DB, int, error) {
 	}
 	db, version, err := identify(path, "mode=ro")
 	if code := resultCode(err); code == sqlite3.SQLITE_READONLY || code == sqlite3.SQLITE_CANTOPEN || code == sqlite3.SQLITE_IOERR {
-		// Readers too must make the WAL's index. Where they cannot and the WAL is empty, the file alone is whole.
-		if wal, err := os.Stat(path + "-wal"); errors.Is(err, fs.ErrNotExist) || err == nil && wal.Size() == 0 {
-			return identify(path, "mode=ro&immutable=1")
-		}
+		return identify(path, readOnlyParameters(path))
 	}
 	return db, version, err
+}
+
+// readOnlyParameters spare a reader from making the WAL's index, which it may not be allowed to.
+// That is safe where the WAL is empty, as the file alone is then whole.
+func readOnlyParameters(path string) string {
+	wal, err := os.Stat(path + "-wal")
+	if errors.Is(err, fs.ErrNotExist) || err == nil && wal.Size() == 0 {
+		return "mode=ro&immutable=1"
+	}
+	return "mode=ro"
 }
 
 func identify(path, parameters string) (*sql.DB, int, error) {
@@ -107,29 +105,6 @@ func checkPages(db *sql.DB) error {
 		return err
 	}
 	return ErrDamaged
-}
-
-// migrate brings the schema up to date, wholly or not at all.
-func migrate(db *sql.DB) error {
-	if _, err := db.Exec(`PRAGMA auto_vacuum = INCREMENTAL; PRAGMA journal_mode = WAL`); err != nil {
-		return err
-	}
-	return inTransaction(context.Background(), db, nil, func(t *tx) error {
-		var version int
-		if err := t.get(`PRAGMA user_version`, &version); err != nil {
-			return err
-		}
-		for next := version + 1; next <= schemaVersion(); next++ {
-			script, err := migrations.ReadFile(fmt.Sprintf("migrations/%03d.sql", next))
-			if err != nil {
-				return err
-			}
-			if err := t.exec(fmt.Sprintf("%s PRAGMA application_id = %d; PRAGMA user_version = %d", script, applicationID, next)); err != nil {
-				return fmt.Errorf("migrate to schema %d: %w", next, err)
-			}
-		}
-		return t.exec(`INSERT INTO file (digest_key) SELECT ? WHERE NOT EXISTS (SELECT * FROM file)`, secret.NewKey())
-	})
 }
 
 func resultCode(err error) int {

@@ -67,9 +67,13 @@ func TestWhatASpecMarksLaterIsMaskedInThePastToo(t *testing.T) {
 	scan(t, s, secretive(t, 2, "two"), masker(s))
 	leaky := problem("web")
 	leaky.Actual, leaky.Message = catalog.List(markedValues), "it has "+markedValues[0]
-	audit(t, s, "other specs", result(0, leaky))
+	audit(t, s, 0, leaky)
+	leaky.Count++
+	audit(t, s, time.Minute, leaky)
 	s = reopen(t, s)
-	testenv.Must(t, s.Commit(ctx, Run{Snapshot: secretive(t, 2, "two"), Masker: knowing(s), Secrets: markedValues, SecretFields: markedFields}))
+	testenv.Must(t, s.Commit(ctx, Run{
+		Time: start, Snapshot: secretive(t, 2, "two"), Masker: knowing(s), Secrets: markedValues, SecretFields: markedFields,
+	}))
 	holdsNoSecret(t, reopen(t, s), "it has")
 }
 
@@ -78,7 +82,7 @@ func holdsNoSecret(t *testing.T, s *Store, harmless string) {
 	t.Helper()
 	files, err := filepath.Glob(s.path + "*")
 	testenv.Must(t, err)
-	all, err := json.Marshal(history(t, s, Query{}))
+	all, err := json.Marshal(changesIn(t, s, Query{}))
 	testenv.Must(t, err)
 	for _, file := range files {
 		content, err := os.ReadFile(file)

@@ -1,70 +1,82 @@
 package store
 
 import (
-	"cmp"
 	"context"
+	"database/sql"
 	"maps"
 	"slices"
-	"strings"
+	"time"
 
 	"consul-auditor/internal/catalog"
 	"consul-auditor/internal/configentry"
+	"consul-auditor/internal/history"
 	"consul-auditor/internal/secret"
 )
 
-// Delta is how a snapshot differs from the stored catalog.
+// Delta is how a snapshot differs from the stored catalog, site by site.
 type Delta struct {
 	// Changes are masked. They are plain differences: a restore or a narrower token looks like many removals.
 	Changes []catalog.Change
-	// Sites are as the last run that read each of them saw it.
+	// Sites are as the last run that read each of them saw it. One that another audit saved during the read is left out.
 	Sites []catalog.Site
 }
 
-// Since compares the snapshot with the stored catalog, wherever both were read. What is read for the
-// first time gives a gap. It writes nothing.
-func (s *Store) Since(ctx context.Context, snap *catalog.Snapshot, m *secret.Masker) (Delta, error) {
+// Since compares some sites of a snapshot with the stored catalog. What is read for the first time gives a gap.
+// The read that led to the snapshot began at start. It writes nothing.
+func (s *Store) Since(ctx context.Context, snap *catalog.Snapshot, sites []catalog.Scope, start time.Time, m *secret.Masker) (Delta, error) {
 	var delta Delta
-	err := s.read(ctx, func(t *tx) error {
-		stored, err := s.storedCatalog(t)
-		if err != nil {
-			return err
-		}
-		for _, record := range stored.sites {
-			delta.Sites = append(delta.Sites, record.site())
-		}
-		slices.SortFunc(delta.Sites, func(a, b catalog.Site) int {
-			return cmp.Or(strings.Compare(a.Datacenter, b.Datacenter), strings.Compare(a.Partition, b.Partition))
-		})
-		for _, site := range readSites(snap) {
-			delta.Changes = append(delta.Changes, stored.sites[siteKey{site.Datacenter, site.Partition}].firstLooks(site, snap.Time)...)
+	err := s.read(ctx, func(t *tx) {
+		stored := s.storedCatalog(t)
+		for _, scope := range sites {
+			record := stored.sites[scope]
+			delta.Changes = append(delta.Changes, record.initialGaps(snap.Coverage.Site(scope), snap.Time)...)
+			if record != nil && !record.overlaps(start, snap.Time) {
+				delta.Sites = append(delta.Sites, *record.site())
+			}
 		}
 		if len(stored.sites) == 0 {
-			return nil
+			return
 		}
 
 		d := differ{t: t, key: s.key, masker: m, before: &catalog.Snapshot{Nodes: maps.Clone(snap.Nodes)}, after: snap}
 		for _, object := range stored.compare(snap) {
-			seen := stored.sites[object.site()].lastSeen(object.kind, object.Namespace)
-			if seen == 0 {
+			record := stored.sites[object.Site()]
+			since := record.lastSeen(object.kind, object.Namespace).time()
+			if since.IsZero() || !slices.Contains(sites, object.Site()) {
 				continue
 			}
-			changes, err := d.diff(object)
-			if err != nil {
-				return err
-			}
-			for _, c := range m.Changes(changes) {
-				if since := seen.time(); since.Before(c.Time) { // Not so if the clock stepped back.
+			for _, c := range m.Changes(d.diff(object)) {
+				if record.overlaps(start, snap.Time) && !leadsForward(&c, record, snap.Coverage.Site(object.Site())) {
+					continue
+				}
+				if since.Before(c.Time) { // Not so if the clock stepped back.
 					c.Since = since
 				}
 				delta.Changes = append(delta.Changes, c)
 			}
 		}
-		return nil
 	})
 	if err != nil {
 		return Delta{}, err
 	}
 	return delta, nil
+}
+
+// overlaps reports whether another audit saved the site while a read was under way. Either may then be the newer.
+func (r *siteRecord) overlaps(start, end time.Time) bool {
+	savedAt := r.savedAt.time()
+	return savedAt.After(start) && savedAt.Before(end.Add(history.ClockSlack))
+}
+
+// leadsForward tells a real change from one that only undoes what a newer read has stored.
+func leadsForward(c *catalog.Change, stored *siteRecord, read *catalog.Site) bool {
+	switch {
+	case read.IsBehind(stored.site()):
+		return false
+	case c.Type == catalog.Deregistered:
+		return c.Index <= read.Index
+	}
+	return c.Index > stored.Index
 }
 
 // differ compares objects with their stored bodies. Nodes must come first: they turn before's nodes into
@@ -76,18 +88,17 @@ type differ struct {
 	before, after *catalog.Snapshot
 }
 
-func (d *differ) diff(object difference) ([]catalog.Change, error) {
-	v := newVeil(d.key, object.name, nil, nil)
-	load := func(body any) error {
-		if !object.stored {
-			return nil
+func (d *differ) diff(object difference) []catalog.Change {
+	m := newObjectMasker(d.key, object.name, nil)
+	load := func(body sql.Scanner) {
+		if object.stored {
+			d.t.get(`SELECT digests, body FROM objects`+whereObject, object.columns(), asJSON(&m.earlier), body)
 		}
-		return d.t.each(`SELECT seals, body FROM objects`+whereObject, object.columns(), list(asJSON(&v.earlier), body), func() {})
 	}
 	switch object.kind {
 	case kindNode:
 		var record *nodeRecord
-		err := load(asJSON(&record))
+		load(asJSON(&record))
 		var old *catalog.Node
 		if record != nil {
 			old = record.node(object.node())
@@ -96,26 +107,26 @@ func (d *differ) diff(object difference) ([]catalog.Change, error) {
 			d.before.Nodes = map[catalog.NodeKey]*catalog.Node{}
 		}
 		d.before.Nodes[object.node()] = old
-		return catalog.DiffNode(old, v.node(d.after.Nodes[object.node()]), d.after), err
+		return catalog.DiffNode(old, m.node(d.after.Nodes[object.node()]), d.after)
 	case kindService:
 		var records []instanceRecord
-		err := load(asJSON(&records))
+		load(asJSON(&records))
 		key := object.service()
-		changes := catalog.DiffService(instancesOf(key, records), v.instances(d.after.Services[key]), d.before, d.after)
-		v.showPorts(changes)
-		return changes, err
+		changes := catalog.DiffService(instancesOf(key, records), m.instances(d.after.Services[key]), d.before, d.after)
+		m.showPorts(changes)
+		return changes
 	}
 	var record *entryRecord
-	err := load(asJSON(&record))
+	load(asJSON(&record))
 	var old *catalog.Entry
 	if record != nil {
 		old = record.entry(object.entry())
 	}
 	// An entry is masked first, as a credential in it may be known only by its neighbours.
-	v.masker = d.masker
-	changes := catalog.DiffEntry(old, v.entry(d.after.Entries[object.entry()]), d.after, configentry.Compare)
+	m.masker = d.masker
+	changes := catalog.DiffEntry(old, m.entry(d.after.Entries[object.entry()]), d.after, configentry.Compare)
 	for at := range changes {
-		changes[at].Fields = slices.DeleteFunc(changes[at].Fields, v.onlyMasked)
+		changes[at].Fields = slices.DeleteFunc(changes[at].Fields, m.onlyMasked)
 	}
-	return changes, err
+	return changes
 }

@@ -2,8 +2,6 @@ package store
 
 import (
 	"fmt"
-	"maps"
-	"slices"
 	"testing"
 	"time"
 
@@ -11,6 +9,7 @@ import (
 
 	"consul-auditor/internal/catalog"
 	"consul-auditor/internal/configentry"
+	"consul-auditor/internal/finding"
 	"consul-auditor/internal/testkit/catalogtest"
 	"consul-auditor/internal/testkit/testenv"
 )
@@ -106,7 +105,7 @@ func TestSinceAfterCommitEqualsDiff(t *testing.T) {
 			for at := range want {
 				want[at].Since = before.Time
 			}
-			first, err := s.Since(ctx, after, m)
+			first, err := since(s, after, m)
 			testenv.Must(t, err)
 			testenv.Same(t, first.Changes, want)
 			testenv.Same(t, first.Sites, before.Coverage.Sites)
@@ -144,7 +143,7 @@ func TestScopesAreComparedOnlyWhereBothLooked(t *testing.T) {
 	restored := snapshot(5*time.Minute, in("a", 1))
 	restored.Coverage.Sites[0].Namespaces = []string{"a"}
 	gap := catalog.NewGap(catalog.Scope{Datacenter: "dc1", Partition: catalog.Default}, start, restored.Time, "restored")
-	testenv.Must(t, s.Commit(ctx, Run{Snapshot: restored, Masker: masker(s), Changes: []catalog.Change{gap}}))
+	testenv.Must(t, s.Commit(ctx, Run{Time: restored.Time, Snapshot: restored, Masker: masker(s), Changes: []catalog.Change{gap}}))
 	testenv.Same(t, brief(look(6*time.Minute, nil, in("a", 1))), []string{"gap"})
 }
 
@@ -161,7 +160,7 @@ func TestWhatWasNotReadStaysStored(t *testing.T) {
 			clear(s.Entries)
 		},
 		"partial":    func(s *catalog.Snapshot) { s.Coverage.Sites[0].Visibility = catalog.Partial; clear(s.Services) },
-		"no zones":   func(s *catalog.Snapshot) { s.Coverage.Sites = nil; clear(s.Services) },
+		"no sites":   func(s *catalog.Snapshot) { s.Coverage.Sites = nil; clear(s.Services) },
 		"no entries": func(s *catalog.Snapshot) { s.Coverage.Sites[0].EntryKinds = nil; clear(s.Entries) },
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -192,13 +191,15 @@ func TestCommitWritesOnlyWhatChanged(t *testing.T) {
 	rowsWritten := func(after time.Duration, modify uint64) int {
 		snap := large(2000, after)
 		snap.Services[catalog.ServiceKey{Scope: catalogtest.Scope, Name: "service-7"}][0].Modify += modify
-		r := result(after)
+		var findings []finding.Finding
 		for key := range snap.Services {
-			r.Findings = append(r.Findings, problem(key.Name))
+			findings = append(findings, problem(key.Name))
 		}
 		s = reopen(t, s)
-		Advance(r, recall(t, s, "cron", start).Open, r.Time)
-		testenv.Must(t, s.Commit(ctx, Run{Audit: "cron", Snapshot: snap, Masker: masker(s), Result: r, Jobs: []string{"default/web"}}))
+		_, run := step(recall(t, s, start).State, after, finding.FoundRight, findings...)
+		run.Snapshot = snap
+		run.Masker = masker(s)
+		testenv.Must(t, s.Commit(ctx, run))
 		var rows int
 		testenv.Must(t, s.db.QueryRow(`SELECT total_changes()`).Scan(&rows))
 		return rows
@@ -219,7 +220,11 @@ func TestCriticalSince(t *testing.T) {
 		snap.Nodes[i.NodeKey()].Checks = []catalog.Check{node}
 		scan(t, s, snap, masker(s))
 		s = reopen(t, s)
-		return slices.Collect(maps.Values(recall(t, s, "any", start).CriticalSince))
+		var times []time.Time
+		for _, period := range recall(t, s, start).Past.Critical {
+			times = append(times, period.Since)
+		}
+		return times
 	}
 	passing, critical := catalog.Check{Status: catalog.Passing}, catalog.Check{Status: catalog.Critical}
 	maintenance := catalog.Check{ID: "_node_maintenance", Status: catalog.Critical}

@@ -10,8 +10,8 @@ import (
 	"testing"
 	"time"
 
-	"consul-auditor/internal/catalog"
 	"consul-auditor/internal/finding"
+	"consul-auditor/internal/history"
 	"consul-auditor/internal/testkit/testenv"
 )
 
@@ -38,49 +38,27 @@ func TestDefaultPath(t *testing.T) {
 	for _, address := range []string{"consul:8501", "consul_8500", "unix:///../run/consul.sock"} {
 		testenv.Same(t, path(address) == path("consul:8500"), false)
 	}
-}
 
-func TestOneWriterAtATime(t *testing.T) {
-	path := filepath.Join(t.TempDir(), "new folder", "a?b#c%20.db")
-	writer := open(t, path, Options{})
-	scan(t, writer, snapshot(0, instance("web", "web1", 1)), masker(writer))
-
-	link := tempPath(t)
-	testenv.Must(t, os.Symlink(path, link))
-	second := open(t, link, Options{})
-	testenv.Same(t, []bool{writer.Held(), second.Held()}, []bool{false, true})
-	testenv.Same(t, second.Key(), writer.Key())
-	changed := snapshot(time.Minute, instance("web", "web1", 2))
-	testenv.Same(t, brief(scan(t, second, changed, masker(second))), []string{"changed web1"})
-	testenv.Must(t, second.Ledgers("cron").SaveAnnounced(ctx, "webhook", []byte("x")))
-	testenv.Same(t, brief(history(t, writer, Query{})), []string{"gap"})
-
-	scan(t, writer, changed, masker(writer))
-	testenv.Same(t, scan(t, second, changed, masker(second)), nil)
-
-	// A reader is not kept waiting by a transaction under way.
-	testenv.Must(t, writer.write(ctx, func(t2 *tx) error {
-		testenv.Must(t, t2.exec(`DELETE FROM changes`))
-		reader, err := OpenReader(path)
-		testenv.Must(t, err)
-		testenv.Same(t, len(history(t, reader, Query{})), 2)
-		return reader.Close()
-	}))
-	testenv.Same(t, reopen(t, writer).Held(), false)
+	// A file that was made under one spelling of loopback is found under the others.
+	testenv.Same(t, path("localhost:8500"), path("127.0.0.1:8500"))
+	testenv.Must(t, create(pathFor("localhost:8500")))
+	for _, address := range []string{"http://127.0.0.1:8500", "[::1]:8500", "localhost:8500"} {
+		testenv.Same(t, path(address), pathFor("localhost:8500"))
+	}
 }
 
 func TestReaderCreatesNothing(t *testing.T) {
 	path := tempPath(t)
-	_, err := OpenReader(path)
+	_, err := OpenReader(ctx, path, Options{})
 	testenv.Same(t, errors.Is(err, fs.ErrNotExist), true)
 	entries, err := os.ReadDir(filepath.Dir(path))
 	testenv.Must(t, err)
 	testenv.Same(t, len(entries), 0)
 
 	testenv.Must(t, os.WriteFile(path, nil, 0o600))
-	reader, err := OpenReader(path)
+	reader, err := OpenReader(ctx, path, Options{})
 	testenv.Must(t, err)
-	testenv.Same(t, history(t, reader, Query{}), nil)
+	testenv.Same(t, changesIn(t, reader, Query{}), nil)
 	testenv.Must(t, reader.Close())
 }
 
@@ -116,8 +94,8 @@ func TestUnfitFilesAreRefusedUntouched(t *testing.T) {
 			before, err := os.ReadFile(s.path)
 			testenv.Must(t, err)
 
-			_, writing := Open(s.path, Options{})
-			reader, reading := OpenReader(s.path)
+			_, writing := Open(ctx, s.path, cron)
+			reader, reading := OpenReader(ctx, s.path, Options{})
 			if reading == nil {
 				_, reading = reader.History(ctx, Query{})
 				testenv.Must(t, reader.Close())
@@ -138,7 +116,7 @@ func TestDamageFoundLaterEndsAllWriting(t *testing.T) {
 	s := open(t, tempPath(t), Options{})
 	scan(t, s, snapshot(0, instance("web", "web1", 1)), masker(s))
 	execSQL(t, s.path, `UPDATE objects SET body = '[{'`)
-	_, err := s.Since(ctx, snapshot(0, instance("web", "web1", 2)), masker(s))
+	_, err := since(s, snapshot(0, instance("web", "web1", 2)), masker(s))
 	testenv.Same(t, errors.Is(err, ErrDamaged), true)
 	testenv.Same(t, errors.Is(journal(s, storm(0, 1)...), ErrDamaged), true)
 }
@@ -149,28 +127,39 @@ func TestSchema1Opens(t *testing.T) {
 	testenv.Must(t, err)
 	path := tempPath(t)
 	execSQL(t, path, string(script))
+	before, err := os.ReadFile(path)
+	testenv.Must(t, err)
+	reader, err := OpenReader(ctx, path, cron)
+	testenv.Must(t, err)
+	testenv.Same(t, len(recall(t, reader, start).State.Open), 1)
+	testenv.Must(t, reader.Close())
+	after, err := os.ReadFile(path)
+	testenv.Must(t, err)
+	testenv.Same(t, bytes.Equal(before, after), true)
+
 	s := open(t, path, Options{})
 	testenv.Same(t, string(s.Key()), "fixture key")
 
-	changes := history(t, s, Query{})
+	changes := changesIn(t, s, Query{})
 	testenv.Same(t, brief(changes), []string{"gap", "changed web1", "changed"})
 	testenv.Same(t, changes[1].Since, start.Add(time.Minute))
 	testenv.Same(t, fieldNames(changes), []string{"tags", "ExternalSNI"})
-	memory := recall(t, s, "cron", start)
-	testenv.Same(t, memory.Changes, changes)
-	testenv.Same(t, len(memory.Looks), 2)
-	testenv.Same(t, memory.Jobs, map[string]bool{"default/web": true})
-	testenv.Same(t, memory.CriticalSince, map[catalog.InstanceKey]time.Time{changes[1].InstanceKey(): start.Add(time.Minute)})
+	memory := recall(t, s, start)
+	testenv.Same(t, memory.Past.Changes, changes)
+	testenv.Same(t, len(memory.Past.Intervals), 2)
+	testenv.Same(t, memory.Past.Jobs, map[string]bool{"default/web": true})
+	testenv.Same(t, memory.Past.Critical, history.CriticalSince{changes[1].InstanceKey(): {CreateIndex: 1, Since: start.Add(time.Minute)}})
 
-	lives, err := s.Findings(ctx, Query{Service: "db"})
+	lives, err := s.Lives(ctx, Query{Service: "db"})
 	testenv.Must(t, err)
-	testenv.Same(t, lives[0].ResolvedAt, start.Add(2*time.Minute))
+	testenv.Same(t, lives[0].Last.ResolvedAt, start.Add(2*time.Minute))
 	open := problem("web")
-	open.Status, open.FirstSeen, open.LastSeen = finding.Ongoing, start.Add(time.Minute), start.Add(2*time.Minute)
-	testenv.Same(t, memory.Open, map[string]finding.Finding{open.ID: open})
-	ledger, err := s.Ledgers("cron").Announced(ctx, "webhook")
+	open.Status, open.FirstSeen, open.LastSeen = finding.StatusOngoing, start.Add(time.Minute), start.Add(2*time.Minute)
+	open.Tracking = finding.Tracking{Listed: true, ActiveSince: open.FirstSeen}
+	testenv.Same(t, memory.State.Open, map[string]*finding.Finding{open.ID: &open})
+	log, err := s.NotificationLog(ctx, "webhook")
 	testenv.Must(t, err)
-	testenv.Same(t, string(ledger), "{}")
+	testenv.Same(t, string(log), "{}")
 
 	testenv.Same(t, scan(t, s, secretive(t, 2, "two"), masker(s)), nil)
 	testenv.Same(t, fieldNames(scan(t, s, secretive(t, 3, "three"), masker(s))), []string{"tags", "ExternalSNI"})

@@ -15,56 +15,54 @@ type tx struct {
 	ctx        context.Context
 	sql        *sql.Tx
 	statements map[string]*sql.Stmt
-	// failed stops every later statement: SQLite may have rolled back, and would then commit each by itself.
-	failed error
+	// err is the first failure. Later statements do nothing, as with a bufio.Writer, and nothing is committed.
+	err error
 }
 
-func inTransaction(ctx context.Context, db *sql.DB, options *sql.TxOptions, work func(*tx) error) error {
+func inTransaction(ctx context.Context, db *sql.DB, options *sql.TxOptions, work func(*tx)) error {
 	// The context is checked between statements: the driver would spend a goroutine on each to watch it.
 	begun, err := db.BeginTx(context.WithoutCancel(ctx), options)
 	if err != nil {
 		return err
 	}
 	defer func() { _ = begun.Rollback() }()
-	if err := work(&tx{ctx: ctx, sql: begun, statements: map[string]*sql.Stmt{}}); err != nil {
-		return err
+	t := &tx{ctx: ctx, sql: begun, statements: map[string]*sql.Stmt{}}
+	work(t)
+	if t.err != nil {
+		return t.err
 	}
 	return begun.Commit()
 }
 
-func (t *tx) prepare(query string) (*sql.Stmt, error) {
-	if err := cmp.Or(t.failed, t.ctx.Err()); err != nil {
-		return nil, err
+// prepare gives nil once the transaction has failed.
+func (t *tx) prepare(query string) *sql.Stmt {
+	t.err = cmp.Or(t.err, t.ctx.Err())
+	if t.err != nil {
+		return nil
 	}
-	if statement, ok := t.statements[query]; ok {
-		return statement, nil
+	if t.statements[query] == nil {
+		t.statements[query], t.err = t.sql.Prepare(query)
 	}
-	statement, err := t.sql.Prepare(query)
-	if err == nil {
-		t.statements[query] = statement
-	}
-	return statement, err
+	return t.statements[query]
 }
 
-func (t *tx) exec(query string, args ...any) error {
-	statement, err := t.prepare(query)
-	if err == nil {
-		_, err = statement.Exec(args...)
+func (t *tx) exec(query string, args ...any) {
+	if statement := t.prepare(query); statement != nil {
+		_, t.err = statement.Exec(args...)
 	}
-	t.failed = err
-	return err
 }
 
-// get reads the one row of a query that has no arguments.
-func (t *tx) get(query string, into ...any) error { return t.each(query, nil, into, func() {}) }
+// get reads the one row of a query. It leaves the variables alone if there is none.
+func (t *tx) get(query string, args []any, into ...any) { t.each(query, args, into, func() {}) }
 
 // each scans every row into the same variables, and then calls visit.
-func (t *tx) each(query string, args, into []any, visit func()) (err error) {
-	defer func() { t.failed = err }()
-	statement, err := t.prepare(query)
-	if err != nil {
-		return err
+func (t *tx) each(query string, args, into []any, visit func()) {
+	if statement := t.prepare(query); statement != nil {
+		t.err = scanRows(statement, args, into, visit)
 	}
+}
+
+func scanRows(statement *sql.Stmt, args, into []any, visit func()) error {
 	rows, err := statement.Query(args...)
 	if err != nil {
 		return err

@@ -1,4 +1,4 @@
-// Command generate writes the rules page and the JSON Schemas. Run it from the repository's root.
+// Command generate writes the page page and the JSON Schemas. Run it from the repository's root.
 package main
 
 import (
@@ -7,7 +7,7 @@ import (
 	"log"
 	"os"
 
-	"consul-auditor/internal/audit"
+	"consul-auditor/internal/audit/rules"
 	"consul-auditor/internal/config"
 	"consul-auditor/internal/report"
 	"consul-auditor/internal/rulebook"
@@ -28,12 +28,12 @@ func main() {
 
 // generate gives the content of each file, by path.
 func generate() (map[string][]byte, error) {
-	var rules bytes.Buffer
-	rulesErr := rulebook.List(&rules, report.Markdown, audit.Rules())
+	var page bytes.Buffer
+	rulesErr := rulebook.List(&page, report.Markdown, rules.All)
 	configSchema, configErr := schemaOf[config.File]("Consul auditor config", tightenConfig)
 	specSchema, specErr := schemaOf[native.File]("Consul auditor spec", tightenSpec)
 	return map[string][]byte{
-		"docs/rules.md":                rules.Bytes(),
+		"docs/rules.md":                page.Bytes(),
 		"configs/auditor.schema.json":  configSchema,
 		"configs/services.schema.json": specSchema,
 	}, errors.Join(rulesErr, configErr, specErr)

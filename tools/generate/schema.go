@@ -8,7 +8,7 @@ import (
 
 	"github.com/invopop/jsonschema"
 
-	"consul-auditor/internal/audit"
+	"consul-auditor/internal/audit/rules"
 	"consul-auditor/internal/finding"
 	"consul-auditor/internal/report"
 )
@@ -62,7 +62,7 @@ func tightenConfig(s *jsonschema.Schema) {
 	s.Properties.Value("format").Enum = enum(string(report.Table), string(report.JSON), string(report.HTML), string(report.Markdown))
 	s.Properties.Value("fail_on").Enum = append(enum(severities...), "never")
 	ids := &jsonschema.Schema{}
-	for _, rule := range audit.Rules() {
+	for _, rule := range rules.All {
 		ids.Enum = append(ids.Enum, rule.ID)
 	}
 	s.Properties.Value("rules").PropertyNames = ids

@@ -39,6 +39,7 @@ func describeFile(w io.Writer, path string) (isFolder bool) {
 		fmt.Fprintln(w, err)
 	case info.IsDir():
 		return true
+	case !info.Mode().IsRegular(): // A pipe can be read only once.
 	default:
 		fmt.Fprintln(w, path, info.Size(), info.Mode(), info.ModTime().UnixNano())
 	}

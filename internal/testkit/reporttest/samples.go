@@ -53,28 +53,29 @@ func Typical() *finding.Result {
 	r.Unchecked = []finding.Unchecked{{What: "silent rewrites", Why: "the token lacks agent:read"}}
 	r.Notices = []string{"the waiver at auditor.yaml:12 expired on 2026-12-01"}
 	r.Findings = finish([]finding.Finding{{
-		Rule: "flapping", Severity: finding.Error, Service: "cart", Count: 14, Status: finding.New, Writer: catalog.WriterTerraform,
+		Rule: "flapping", Severity: finding.Error, Service: "cart", Count: 14, Status: finding.StatusNew, Writer: catalog.WriterTerraform,
 		Instances: []finding.Instance{{Node: "n3", ID: "cart-1"}}, Cause: "anti-entropy against a catalog writer",
 		Message: "Removed and registered again at least 14 times in 1 h, about every 4 min.",
 		Advice:  "Register it on a node that runs no agent.",
 	}, {
-		Rule: "tag-drift", Severity: finding.Error, Service: "gateway", Field: "tags", Count: 1, Status: finding.Ongoing,
+		Rule: "tag-drift", Severity: finding.Error, Service: "gateway", Field: "tags", Count: 1, Status: finding.StatusOngoing,
 		Expected: tags(many...), Actual: tags(append(drifted, "debug")...), Writer: catalog.WriterNomad,
 		Instances: []finding.Instance{{Node: "n4", ID: "_nomad-task-6f1c2a7e-0b1d-4c55-9d0e-3a8f5b7c9e21-group-gateway-gateway-http"}},
 		Source:    finding.Source{File: "jobs/gateway.nomad.hcl", Line: 18},
 		Message:   "The tags differ on 1 of 3 instances.", Advice: "Run the job again, or change its file.",
 	}, {
-		Rule: "tag-order", Severity: finding.Warning, Service: "web", Field: "tags", Count: 2, Status: finding.Ongoing,
+		Rule: "tag-order", Severity: finding.Warning, Service: "web", Field: "tags", Count: 2, Status: finding.StatusOngoing,
 		Expected: tags("http", "v2", "zone=${any}"), Actual: tags("v2", "http", "zone=a"), Writer: catalog.WriterAgent,
 		Instances: instances, Source: finding.Source{File: "specs/web.yaml", Line: 4},
 		Message: "The tags are in another order on 2 of 3 instances.", Advice: "Register it again, or set tag_order: ignore.",
+		Tracking: finding.Tracking{Fitted: map[int]int{2: 2}},
 	}, {
-		Rule: "meta-drift", Severity: finding.Warning, Service: "billing", Field: "meta.token", Count: 1, Status: finding.New,
+		Rule: "meta-drift", Severity: finding.Warning, Service: "billing", Field: "meta.token", Count: 1, Status: finding.StatusNew,
 		Scope:    catalog.Scope{Datacenter: "dc1", Partition: catalog.Default, Namespace: "finance"},
 		Expected: catalog.Text("<masked:3f9c1a7e>"), Writer: catalog.WriterK8sSync, Source: finding.Source{File: "specs/billing.yaml", Line: 9},
 		Message: "A meta key is absent on 1 instance.", Advice: "Add the key, or take it out of the spec.",
 	}, {
-		Rule: "unexpected-service", Severity: finding.Info, Service: "redis", Status: finding.Ongoing, Writer: catalog.WriterAgent,
+		Rule: "unexpected-service", Severity: finding.Info, Service: "redis", Status: finding.StatusOngoing, Writer: catalog.WriterAgent,
 		Message: "No spec names this service.", Advice: "Add it to a spec.",
 	}})
 	r.Waived = finish([]finding.Finding{{
@@ -82,7 +83,7 @@ func Typical() *finding.Result {
 		Message: "A meta value differs on 1 instance.", WaivedFor: "moving to Nomad",
 	}})
 	r.Resolved = finish([]finding.Finding{{
-		Rule: "field-drift", Severity: finding.Error, Service: "search", Field: "port", Status: finding.Resolved, ResolvedAt: Now,
+		Rule: "field-drift", Severity: finding.Error, Service: "search", Field: "port", Status: finding.StatusResolved, ResolvedAt: Now,
 		Expected: catalog.Number(9200), Actual: catalog.Number(9201), Message: "The port differs on 1 instance.",
 	}})
 	r.ChangesSince, r.Changes = Now.Add(-time.Hour), typicalChanges()
@@ -117,7 +118,7 @@ func finish(findings []finding.Finding) []finding.Finding {
 		if f.Scope == (catalog.Scope{}) {
 			f.Scope = Scope
 		}
-		if f.ID, f.FirstSeen = f.Identify(), Now; f.Status != finding.New {
+		if f.ID, f.FirstSeen = f.Identify(), Now; f.Status != finding.StatusNew {
 			f.FirstSeen = Now.Add(-3 * time.Hour)
 		}
 	}
@@ -166,7 +167,7 @@ func Saturated(text string) *finding.Result {
 	entry.Kind, entry.Expected, entry.Actual = text, catalog.Text(text+text+"a"), catalog.Text(text+text+"b")
 	info.Rule, info.Severity = "unexpected-service", finding.Info
 	waived.Rule, waived.WaivedFor = "meta-drift", text
-	resolved.Rule, resolved.Status, resolved.ResolvedAt = "tag-order", finding.Resolved, Now
+	resolved.Rule, resolved.Status, resolved.ResolvedAt = "tag-order", finding.StatusResolved, Now
 
 	r := Clean()
 	r.Consul, r.Datacenters, r.Checked, r.Notices = text, []string{text, "dc2"}, []string{text}, []string{text}

@@ -9,10 +9,10 @@ import (
 	"github.com/google/go-cmp/cmp"
 	"github.com/google/go-cmp/cmp/cmpopts"
 
-	"consul-auditor/internal/audit"
 	"consul-auditor/internal/catalog"
 	"consul-auditor/internal/finding"
 	"consul-auditor/internal/spec"
+	"consul-auditor/internal/testkit/audittest"
 )
 
 // Show writes an unknown stretch as <label>, to tell it from a literal ${label}.
@@ -41,7 +41,7 @@ func ShowTags(tags *spec.Tags) string {
 // Verdicts lists the findings of at least a severity as "rule service field".
 func Verdicts(set *spec.Set, snapshot *catalog.Snapshot, least finding.Severity) []string {
 	found := []string{}
-	for _, f := range audit.Run(audit.Input{Specs: set, Snapshot: snapshot, Now: snapshot.Time}).Findings {
+	for _, f := range audittest.Run(audittest.Input{Specs: set, Snapshot: snapshot, Now: snapshot.Time}).Findings {
 		// The recordings hold unexpanded variables on purpose, and that rule needs no spec.
 		if f.Severity >= least && f.Rule != "unexpanded-variable" {
 			found = append(found, strings.TrimSpace(fmt.Sprint(f.Rule, " ", f.Service, " ", f.Field)))

@@ -11,10 +11,12 @@ import (
 	"testing"
 
 	"consul-auditor/internal/audit"
+	"consul-auditor/internal/audit/rules"
 	"consul-auditor/internal/catalog"
 	"consul-auditor/internal/finding"
 	"consul-auditor/internal/scan"
 	"consul-auditor/internal/spec"
+	"consul-auditor/internal/testkit/audittest"
 	"consul-auditor/internal/testkit/consultest"
 )
 
@@ -74,7 +76,7 @@ func Scan(t testing.TB, agent *consultest.Agent) *catalog.Snapshot {
 // Audit runs an audit that must be complete.
 func Audit(t testing.TB, specs *spec.Set, snapshot *catalog.Snapshot) *finding.Result {
 	t.Helper()
-	result := audit.Run(audit.Input{Specs: specs, Snapshot: snapshot, Now: snapshot.Time})
+	result := audittest.Run(audittest.Input{Specs: specs, Snapshot: snapshot, Now: snapshot.Time})
 	if !result.Complete {
 		t.Fatalf("the audit is incomplete: %v", result.Unchecked)
 	}
@@ -85,11 +87,11 @@ func Audit(t testing.TB, specs *spec.Set, snapshot *catalog.Snapshot) *finding.R
 // It returns a result that holds only those.
 func Expect(t testing.TB, specs *spec.Set, snapshot *catalog.Snapshot, want ...string) *finding.Result {
 	t.Helper()
-	result, rules := Audit(t, specs, snapshot), audit.Rules()
+	result := Audit(t, specs, snapshot)
 	var got []string
 	var details strings.Builder
 	result.Findings = slices.DeleteFunc(result.Findings, func(f finding.Finding) bool {
-		return !slices.ContainsFunc(rules, func(r audit.Rule) bool { return r.ID == f.Rule && r.Basis == audit.OnSpecs })
+		return !slices.ContainsFunc(rules.All, func(r *audit.Rule) bool { return r.ID == f.Rule && audittest.IsAboutSpecs(r) })
 	})
 	for _, f := range result.Findings {
 		got = append(got, strings.TrimSpace(f.Rule+" "+f.Subject()+" "+f.Field))
@@ -161,7 +163,7 @@ func Fuzz(f *testing.F, read spec.Reader, snapshot *catalog.Snapshot, seedPaths 
 				t.Fatalf("entry %v: %s", e.EntryKey, e.Body)
 			}
 		}
-		if _, err := json.Marshal(audit.Run(audit.Input{Specs: set, Snapshot: snapshot})); err != nil {
+		if _, err := json.Marshal(audittest.Run(audittest.Input{Specs: set, Snapshot: snapshot})); err != nil {
 			t.Fatal(err)
 		}
 	})

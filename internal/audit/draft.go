@@ -1,0 +1,119 @@
+package audit
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+
+	"consul-auditor/internal/catalog"
+	"consul-auditor/internal/evidence"
+	"consul-auditor/internal/finding"
+	"consul-auditor/internal/history"
+)
+
+// Draft is a finding as a rule returns it. ID, Rule and times stay unset, and Severity too unless it is not
+// the rule's usual one. Messages hold no tag or meta value: Expected and Actual carry those, and are masked.
+type Draft struct {
+	finding.Finding
+	// AccountsFor lists the instances and nodes whose state it explains.
+	AccountsFor []Target
+	// Absent says which instances it finds absent, and Surplus how many it finds left over.
+	Absent  Absence
+	Surplus int
+	// Replaces lists open findings of the same rule that are now part of this one.
+	Replaces []*finding.Finding
+}
+
+// Target is an instance or, with no ID, a whole node.
+type Target struct {
+	Node catalog.NodeKey
+	ID   string
+}
+
+// Absence is a number of instances that a service lacks.
+type Absence struct {
+	// Service may have empty parts in its scope, as a spec's has.
+	Service catalog.ServiceKey
+	Count   int
+	// Instances names them, where that is possible.
+	Instances []finding.Instance
+}
+
+// About starts a finding on some instances. The service of the first is its subject.
+func (facts *Facts) About(instances ...*catalog.Instance) Draft {
+	first := instances[0]
+	var d Draft
+	d.Scope = first.Scope
+	d.Service = first.Service
+	d.Count = len(instances)
+	d.Writer = facts.Snapshot.Writer(first)
+	for _, i := range instances[:min(len(instances), finding.MaxInstances)] {
+		d.Instances = append(d.Instances, finding.Instance{Node: i.Node, ID: i.ID})
+		d.AlsoAbout(i.ServiceKey())
+	}
+	return d
+}
+
+// AboutTimelines starts a finding on some instances that need not exist any more.
+func AboutTimelines(timelines []*history.Timeline) Draft {
+	first := timelines[0]
+	var d Draft
+	d.Scope = first.Scope
+	d.Service = first.Name
+	d.Writer = first.Last().Writer
+	sorted := slices.SortedFunc(slices.Values(timelines), func(a, b *history.Timeline) int {
+		return cmp.Or(strings.Compare(a.Node, b.Node), strings.Compare(a.ID, b.ID))
+	})
+	for _, t := range sorted[:min(len(sorted), finding.MaxInstances)] {
+		d.Instances = append(d.Instances, finding.Instance{Node: t.Node, ID: t.ID})
+		d.AlsoAbout(t.ServiceKey)
+	}
+	return d
+}
+
+// AlsoAbout notes a further service that must be read again, and be in sight, for a verdict on the finding.
+func (d *Draft) AlsoAbout(service catalog.ServiceKey) {
+	if service != d.ServiceKey() && !slices.Contains(d.Services, service) {
+		d.Services = append(d.Services, service)
+	}
+}
+
+// MoveToNode makes a node the subject of the finding. A node with no name stands for its whole site.
+func (d *Draft) MoveToNode(node catalog.NodeKey) {
+	former := d.ServiceKey()
+	d.Scope = node.Scope()
+	d.Service = ""
+	d.Node = node.Name
+	if former.Name != "" {
+		d.AlsoAbout(former)
+	}
+}
+
+// RestsOn notes a source without which the finding would not have been made, so that it is read again first.
+// The source of a finding's spec needs no such note.
+func (d *Draft) RestsOn(kind evidence.Kind) {
+	if !evidence.RestsOn(&d.Finding, kind) {
+		d.Evidence = append(slices.Clip(d.Evidence), string(kind))
+	}
+}
+
+// Replace makes an open finding, which may be nil, part of this one.
+func (d *Draft) Replace(open *finding.Finding) {
+	if open != nil && !slices.Contains(d.Replaces, open) {
+		d.Replaces = append(d.Replaces, open)
+	}
+}
+
+// merge takes in another draft with the same ID. The worse of the two names the instances of both.
+func (d *Draft) merge(other Draft) {
+	if other.Severity > d.Severity {
+		*d, other = other, *d
+	}
+	for _, i := range other.Instances {
+		if len(d.Instances) < finding.MaxInstances && !slices.Contains(d.Instances, i) {
+			d.Instances = append(slices.Clip(d.Instances), i)
+		}
+	}
+	d.Count = max(d.Count, other.Count)
+	d.AccountsFor = append(slices.Clip(d.AccountsFor), other.AccountsFor...)
+}

@@ -1,0 +1,121 @@
+package audit
+
+import (
+	"iter"
+	"reflect"
+	"slices"
+	"strings"
+	"time"
+
+	"consul-auditor/internal/catalog"
+)
+
+// What several families of rules ask of instances.
+
+const (
+	// SameMoment is how far apart a watcher may see two writes that were made together.
+	SameMoment = 2 * time.Second
+	// RolloutTime is how long a difference may be put down to a deploy.
+	RolloutTime = 30 * time.Minute
+
+	nomadClientPrefix = "_nomad-client-"
+)
+
+// SameTags reports whether two instances share the very same list, as siblings mostly do.
+func SameTags(a, b *catalog.Instance) bool {
+	return len(a.Tags) == len(b.Tags) && (len(a.Tags) == 0 || &a.Tags[0] == &b.Tags[0])
+}
+
+// SameMeta is SameTags for meta.
+func SameMeta(a, b *catalog.Instance) bool {
+	return len(a.Meta)+len(b.Meta) == 0 || reflect.ValueOf(a.Meta).Pointer() == reflect.ValueOf(b.Meta).Pointer()
+}
+
+// RunsOf yields each stretch of instances that are alike, so that it is judged once. Most services are one stretch.
+func RunsOf(instances []*catalog.Instance, alike func(a, b *catalog.Instance) bool) iter.Seq[[]*catalog.Instance] {
+	return func(yield func([]*catalog.Instance) bool) {
+		for rest := instances; len(rest) > 0; {
+			n := 1
+			for n < len(rest) && alike(rest[0], rest[n]) {
+				n++
+			}
+			if !yield(rest[:n]) {
+				return
+			}
+			rest = rest[n:]
+		}
+	}
+}
+
+// GroupInOrder splits items by key. Groups and their items keep the order in which they came.
+func GroupInOrder[T any, K comparable](items []T, keyOf func(T) K) [][]T {
+	var groups [][]T
+	places := map[K]int{}
+	for _, item := range items {
+		key := keyOf(item)
+		at, known := places[key]
+		if !known {
+			at = len(groups)
+			places[key] = at
+			groups = append(groups, nil)
+		}
+		groups[at] = append(groups[at], item)
+	}
+	return groups
+}
+
+// ServiceNames gives the name of each instance's service.
+func ServiceNames(instances []*catalog.Instance) []string {
+	names := make([]string, len(instances))
+	for at, i := range instances {
+		names[at] = i.Service
+	}
+	return names
+}
+
+// IsSidecar reports whether the instance is a sidecar proxy.
+func IsSidecar(i *catalog.Instance) bool { return i.Kind == catalog.KindSidecar && i.Proxy != nil }
+
+// WithoutSidecar gives the name of the service that a sidecar is named after, and any other name as it is.
+func WithoutSidecar(name string) string { return strings.TrimSuffix(name, catalog.SidecarSuffix) }
+
+// DestinationKey names the service that a sidecar proxies.
+func DestinationKey(sidecar *catalog.Instance) catalog.ServiceKey {
+	return catalog.ServiceKey{Scope: sidecar.Scope, Name: sidecar.Proxy.DestinationService}
+}
+
+// DestinationOf finds the instance that a sidecar proxies, or nil.
+func (facts *Facts) DestinationOf(sidecar *catalog.Instance) *catalog.Instance {
+	return facts.Snapshot.Find(DestinationKey(sidecar), sidecar.Node, sidecar.Proxy.DestinationID)
+}
+
+// IsNomadTask reports whether Nomad made the instance ID for an allocation.
+func IsNomadTask(id string) bool { return catalog.AllocationID(id) != "" }
+
+// NomadClients gives, by node, the registrations that Nomad clients make for themselves.
+var NomadClients = Shared(func(facts *Facts) map[catalog.NodeKey][]*catalog.Instance {
+	clients := map[catalog.NodeKey][]*catalog.Instance{}
+	for _, s := range facts.Services {
+		for _, i := range s.Instances {
+			if strings.HasPrefix(i.ID, nomadClientPrefix) {
+				clients[i.NodeKey()] = append(clients[i.NodeKey()], i)
+			}
+		}
+	}
+	return clients
+})
+
+// RunningClients keeps one registration for each running Nomad client. One that was killed and came back with other
+// tags leaves its old registration behind.
+func RunningClients(clients []*catalog.Instance) []*catalog.Instance {
+	var running []*catalog.Instance
+	for _, i := range clients {
+		sameEndpoint := func(other *catalog.Instance) bool {
+			return i.Address != "" && i.Port != 0 && other.Port == i.Port && other.Address == i.Address
+		}
+		if i.Health() != catalog.Critical && !slices.ContainsFunc(running, sameEndpoint) {
+			running = append(running, i)
+		}
+	}
+	return running
+}

@@ -1,0 +1,35 @@
+// Package access holds the rules on what the auditor's token may see.
+package access
+
+import (
+	"consul-auditor/internal/audit"
+	"consul-auditor/internal/catalog"
+	"consul-auditor/internal/finding"
+)
+
+// ViewIncomplete is the rule view-incomplete. It goes last in the table, since the others find out what is hidden.
+var ViewIncomplete = &audit.Rule{
+	ID: "view-incomplete", Severity: finding.Warning,
+	Summary: "ACLs hide part or all of the catalog",
+	Explanation: `Consul answers a token that may not see something with a shorter list, not with an error. This rule fires when Consul says that it hid something, when not even Consul's own service shows, and when something expected is absent and Consul cannot say whether it is hidden: with ACLs on and no token, or on servers before 1.11.
+
+What is hidden is never reported as missing, and the audit exits with 2. Give the auditor a token with the policy in configs/consul-policy.hcl. To audit a narrow view on purpose, waive this rule: the report stays incomplete, but the exit code then follows the findings.`,
+	Check: findHiddenSites, NarrowView: true,
+	// Each answer says whether something was hidden, so a second read would add nothing.
+	Recheck: func(*finding.Finding) catalog.Recheck { return catalog.Recheck{} },
+}
+
+func findHiddenSites(in *audit.Input) audit.Result {
+	var result audit.Result
+	for _, u := range in.Unchecked {
+		if u.Hidden {
+			result.Add(audit.Draft{Finding: finding.Finding{
+				Scope: u.Site, Count: 1, Writer: catalog.WriterConsul,
+				Expected: catalog.Text("the whole catalog"), Actual: catalog.Text("a view that ACLs narrow"),
+				Message: u.Why,
+				Advice:  `Give the auditor a token that may read node_prefix "", service_prefix "" and mesh.`,
+			}})
+		}
+	}
+	return result
+}

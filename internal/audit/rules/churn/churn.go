@@ -1,0 +1,29 @@
+// Package churn holds the rules on changes that keep happening, and on their known causes.
+package churn
+
+import (
+	"time"
+
+	"consul-auditor/internal/audit"
+	"consul-auditor/internal/catalog"
+	"consul-auditor/internal/history"
+)
+
+// By default, churn is this many events in this time.
+const (
+	churnThreshold = 3
+	churnWindow    = time.Hour
+)
+
+const (
+	topic        = "churn"
+	watchOrScans = "--watch, serve or earlier scans"
+)
+
+// inMaintenance reports whether an operator has taken the instance, or its node, out of service.
+func inMaintenance(in *audit.Input, t *history.Timeline) bool {
+	if i := in.Snapshot.Find(t.ServiceKey, t.Node, t.ID); i != nil {
+		return in.Snapshot.Health(i) == catalog.Maintenance
+	}
+	return in.Snapshot.Nodes[t.Last().NodeKey()].Health() == catalog.Maintenance
+}

@@ -1,0 +1,231 @@
+package churn
+
+import (
+	"slices"
+	"time"
+
+	"consul-auditor/internal/audit"
+	"consul-auditor/internal/catalog"
+	"consul-auditor/internal/history"
+)
+
+// flapCause is a likely cause of flapping.
+type flapCause struct {
+	name, advice string
+	// ofNode marks a fault of the node, whichever services it hits.
+	ofNode bool
+}
+
+var (
+	twoNomadClients = flapCause{"two Nomad clients on one Consul agent",
+		"Give each Nomad client a Consul agent of its own, on the same host, and point its consul.address there.", true}
+	twoAgentsOneName = flapCause{"two agents with one node name",
+		"Find the two hosts, which are often clones of one image. Give one a new node_name, delete the node-id file in its data_dir and restart it.", true}
+	twoAgentsOneID = flapCause{"two agents with one node ID",
+		"The hosts are often clones of one image. On one of them, delete the node-id file in the data_dir, remove any node_id setting and restart the agent.", true}
+	twoWritersOneName = flapCause{"two writers with one node name",
+		"Each removes from the node what the other has registered. Give each a node name of its own.", true}
+	twoCatalogSyncs = flapCause{name: "two catalog syncs on one node name",
+		advice: "Give each Kubernetes cluster its own syncCatalog.consulNodeName and syncCatalog.k8sTag. If there is only one sync, look for pods that keep losing readiness."}
+	againstAntiEntropy = flapCause{name: "anti-entropy against a catalog writer",
+		advice: "The node's agent removes whatever was not registered through it. Register through that agent, or on a node name that no agent uses."}
+	nodeKeepsLeaving = flapCause{name: "a node that keeps leaving the catalog",
+		advice: "Look in the agent's log for restarts, or for a writer that deregisters the whole node."}
+	restartLoop = flapCause{name: "a restart loop",
+		advice: "Look at the task's restarts, exit codes and failing checks; for Nomad, nomad alloc status shows them."}
+	unknownFlapCause = flapCause{
+		advice: "Look for a process that keeps restarting, for two writers that disagree, or for a catalog API write on a node that an agent owns. auditor history shows each removal, and the agent's debug log names the caller."}
+)
+
+const (
+	// nomadSyncPeriod is how often a Nomad client puts its agent's services right.
+	nomadSyncPeriod = 30 * time.Second
+	// sameSync is how far apart the writes of one sync are. Restarts do not keep that close by chance.
+	sameSync = 250 * time.Millisecond
+)
+
+// renamedNodes finds node IDs that go back and forth between names. It takes the flappers on those nodes and
+// returns the others.
+func renamedNodes(in *audit.Input, flappers []*flapper) ([]*flapGroup, []*flapper) {
+	var groups []*flapGroup
+	byID := func(t *history.Timeline) catalog.NodeKey { return t.Scope.Node(t.Last().NodeID) }
+	for _, timelines := range audit.GroupInOrder(in.History().Nodes, byID) {
+		if len(timelines) < 2 || timelines[0].Last().NodeID == "" {
+			continue
+		}
+		g := &flapGroup{cause: twoAgentsOneID}
+		var renames []*catalog.Change
+		for _, t := range timelines {
+			g.names = append(g.names, t.Node)
+			renames = append(renames, flapsOf(t, in.WindowStart()).returns...)
+		}
+		if len(renames) == 0 {
+			continue
+		}
+		if len(renames) >= in.Threshold {
+			g.renames = slices.SortedFunc(slices.Values(renames), func(a, b *catalog.Change) int { return a.Time.Compare(b.Time) })
+		}
+		g.node = timelines[0].Scope.Node(slices.Min(g.names))
+		flappers = slices.DeleteFunc(flappers, func(f *flapper) bool {
+			taken := f.Scope.Node(g.node.Name) == g.node && slices.Contains(g.names, f.Node)
+			if taken {
+				g.flappers = append(g.flappers, f)
+			}
+			return taken
+		})
+		if len(g.renames)+len(g.flappers) > 0 {
+			groups = append(groups, g)
+		}
+	}
+	return groups, flappers
+}
+
+// nodeEvidence is what else happened on a node whose instances flap.
+type nodeEvidence struct {
+	key catalog.NodeKey
+	// rewrites are the writes to the node's own entry that were watched.
+	rewrites []*catalog.Change
+	// contested is true if its ID or address went back and forth.
+	contested bool
+	// returns are the node's own.
+	returns []*catalog.Change
+	// absences are those of its instances that came back, in order of removal.
+	absences []absence
+}
+
+type absence struct {
+	id       string
+	from, to time.Time
+}
+
+func evidenceOn(in *audit.Input, node catalog.NodeKey) *nodeEvidence {
+	e := &nodeEvidence{key: node}
+	h := in.History()
+	if t := h.ByKey[history.NodeKey(node)]; t != nil {
+		for _, c := range t.From(in.WindowStart()) {
+			if c.Type == catalog.Changed && history.SeenLive(c) {
+				e.rewrites = append(e.rewrites, c)
+			}
+		}
+		e.returns = flapsOf(t, in.WindowStart()).returns
+		e.contested = slices.ContainsFunc(needlessWrites(t.From(in.WindowStart())), func(c *catalog.Change) bool {
+			return slices.ContainsFunc(c.Fields, func(f catalog.FieldChange) bool { return f.Field == "id" || f.Field == "address" })
+		})
+	}
+	for _, t := range h.ByNode[node] {
+		f := flapsOf(t, in.WindowStart())
+		for n, removal := range f.removals {
+			if removal != nil {
+				e.absences = append(e.absences, absence{t.ID, removal.Time, f.returns[n].Time})
+			}
+		}
+	}
+	slices.SortFunc(e.absences, func(a, b absence) int { return a.from.Compare(b.from) })
+	return e
+}
+
+// diagnose sorts one node's flappers into groups that each have one cause.
+func diagnose(in *audit.Input, flappers []*flapper) []*flapGroup {
+	node := flappers[0].Last().NodeKey()
+	e := evidenceOn(in, node)
+	causes := make(map[*flapper]flapCause, len(flappers))
+	var ofNode flapCause
+	for _, f := range flappers {
+		causes[f] = causeOf(in, f, e)
+		if c := causes[f]; c.ofNode && (c != twoNomadClients || !ofNode.ofNode) {
+			ofNode = c
+		}
+	}
+	// What one instance proves of the node holds for all that the fault can reach.
+	for _, f := range flappers {
+		if ofNode.ofNode && (ofNode != twoNomadClients || audit.IsNomadTask(f.ID)) {
+			causes[f] = ofNode
+		}
+	}
+	var groups []*flapGroup
+	for _, same := range audit.GroupInOrder(flappers, func(f *flapper) flapCause { return causes[f] }) {
+		cause := causes[same[0]]
+		if cause != restartLoop && cause != unknownFlapCause {
+			groups = append(groups, &flapGroup{cause: cause, flappers: same})
+			continue
+		}
+		groups = append(groups, groupInStep(same, cause)...)
+	}
+	return groups
+}
+
+// groupInStep parts flappers whose cause need not be a shared one. Those that go together last returned at about
+// the same time, so each is held against only the few groups before it.
+func groupInStep(flappers []*flapper, cause flapCause) []*flapGroup {
+	const nearby = 16
+	slices.SortStableFunc(flappers, func(a, b *flapper) int { return a.lastReturn().Time.Compare(b.lastReturn().Time) })
+	var groups []*flapGroup
+	for _, f := range flappers {
+		recent := groups[max(0, len(groups)-nearby):]
+		if at := slices.IndexFunc(recent, func(g *flapGroup) bool { return inStep(g.flappers[0], f) }); at >= 0 {
+			recent[at].flappers = append(recent[at].flappers, f)
+		} else {
+			groups = append(groups, &flapGroup{cause: cause, flappers: []*flapper{f}})
+		}
+	}
+	return groups
+}
+
+func causeOf(in *audit.Input, f *flapper, e *nodeEvidence) flapCause {
+	last := f.lastReturn()
+	hasAgent := last.NodeID != ""
+	takesTurns := e.takesTurns(f, audit.SameMoment)
+	switch {
+	case hasAgent && e.contested:
+		return twoAgentsOneName
+	case f.mostRemovals(func(c *catalog.Change) bool { return c.Mechanism == catalog.NodeLeft }):
+		return nodeKeepsLeaving
+	case mostOf(f.returns, func(c *catalog.Change) bool {
+		return !history.SeenLive(c) && len(changesNear(e.returns, c.Time, 0)) > 0
+	}):
+		return nodeKeepsLeaving
+	case audit.IsNomadTask(f.ID):
+		return nomadCause(in, f, e, takesTurns)
+	case hasAgent && last.Writer.ViaCatalogAPI():
+		return againstAntiEntropy
+	case last.Writer == catalog.WriterK8sSync:
+		return twoCatalogSyncs
+	case hasAgent && takesTurns:
+		return twoAgentsOneName
+	case e.takesTurns(f, sameSync):
+		return twoWritersOneName
+	case hasAgent && f.mostRemovals(func(c *catalog.Change) bool { return len(changesNear(e.rewrites, c.Time, audit.SameMoment)) > 0 }):
+		// The leader renames the node and back within milliseconds, which shows only as a write to it.
+		return twoAgentsOneID
+	case f.mostRemovals(func(c *catalog.Change) bool { return c.Health == catalog.Critical }):
+		return restartLoop
+	case hasAgent && f.keepsAntiEntropyTime(len(in.Snapshot.Nodes)):
+		return againstAntiEntropy
+	}
+	return unknownFlapCause
+}
+
+// nomadCause tells a task's restarts from another client's interference. A client brings its services back
+// every 30 s on the dot, and a restart has a random delay.
+func nomadCause(in *audit.Input, f *flapper, e *nodeEvidence, takesTurns bool) flapCause {
+	clients := audit.NomadClients(in.Facts)[e.key]
+	if len(audit.RunningClients(clients)) > 1 || e.takesTurns(f, sameSync) {
+		return twoNomadClients
+	}
+	var returns tally
+	returns.add(f.returns)
+	onTheDot := mostOf(returns.watched, func(d time.Duration) bool {
+		return d > nomadSyncPeriod/2 && (d-d.Round(nomadSyncPeriod)).Abs() < time.Second
+	})
+	lingers := false
+	for n, removal := range f.removals {
+		lingers = lingers || removal != nil && f.returns[n].Time.Sub(removal.Time) > audit.SameMoment
+	}
+	switch {
+	case onTheDot && (!lingers || takesTurns || len(clients) > 1):
+		return twoNomadClients
+	case len(returns.watched) == 0 && len(clients) > 1:
+		return unknownFlapCause
+	}
+	return restartLoop
+}

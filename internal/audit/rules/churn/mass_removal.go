@@ -1,0 +1,203 @@
+package churn
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"consul-auditor/internal/audit"
+	"consul-auditor/internal/catalog"
+	"consul-auditor/internal/evidence"
+	"consul-auditor/internal/finding"
+	"consul-auditor/internal/history"
+	"consul-auditor/internal/phrase"
+)
+
+// MassRemoval is the rule mass-removal.
+var MassRemoval = &audit.Rule{
+	ID: "mass-removal", Severity: finding.Error, Threshold: 10, Window: churnWindow,
+	Summary: "Much of the catalog vanished at once",
+	Explanation: `Fires when, within two minutes or between two scans, a datacenter or partition loses more than half of its instances across three or more services, or a third of them with three or more services gone altogether. Between scans that are further apart than the window, it takes more than half, with three services gone. The threshold is the fewest instances that count. The removals are confirmed with a consistent read, and the missing services are folded into this finding until the window has passed.
+
+Instances that came back or were replaced do not count, so a deploy does not. Nor do batch jobs, maintenance, scaling down one service, a snapshot restore or a change in what ACLs show.
+
+Look for a catalog sync or Terraform run against the wrong cluster, agents that lost their token, or many nodes leaving together.`,
+	Requires: watchOrScans, Needs: []evidence.Kind{evidence.History},
+	Check: findMassRemoval, AllowsForGaps: true, Explains: audit.Effects{Removals: true},
+}
+
+const (
+	// atOnce is how long a mass removal may take.
+	atOnce = 2 * time.Minute
+	// severalServices tells a loss to the catalog from one team's doing.
+	severalServices = 3
+)
+
+func findMassRemoval(in *audit.Input) audit.Result {
+	var result audit.Result
+	siteOf := func(t *history.Timeline) *catalog.Site { return in.Snapshot.Coverage.Site(t.Scope) }
+	for _, lost := range audit.GroupInOrder(lostInstances(in, in.WindowStart()), siteOf) {
+		if l := lossOf(in, densestLoss(lost)); len(l.instances) >= in.Threshold && l.isMass(in.WindowStart()) {
+			result.Add(l.finding())
+		}
+	}
+	for _, open := range in.Open {
+		judgeRepair(in, open, &result)
+	}
+	return result
+}
+
+// loss is some instances of one site that were removed at once.
+type loss struct {
+	instances []*history.Timeline
+	// before is how many instances the site had.
+	before int
+	// hit are the services that lost any, and emptied those that lost all.
+	hit, emptied []string
+}
+
+func lossOf(in *audit.Input, lost []*history.Timeline) loss {
+	l := loss{instances: lost, before: len(lost)}
+	site := in.Snapshot.Coverage.Site(lost[0].Scope)
+	for _, s := range in.Services {
+		if site.Holds(s.Scope) {
+			l.before += len(s.Instances)
+		}
+	}
+	for _, same := range audit.GroupInOrder(lost, func(t *history.Timeline) catalog.ServiceKey { return t.ServiceKey }) {
+		key := same[0].ServiceKey
+		if audit.WithoutSidecar(key.Name) != key.Name {
+			continue
+		}
+		l.hit = append(l.hit, key.Name)
+		if in.Snapshot.Services[key] == nil {
+			l.emptied = append(l.emptied, key.Name)
+		}
+	}
+	return l
+}
+
+func (l loss) began() time.Time { return history.Earliest(l.instances[0].Last()) }
+
+func (l loss) isMass(windowStart time.Time) bool {
+	overHalf := 2*len(l.instances) > l.before && len(l.hit) >= severalServices
+	servicesGone := 3*len(l.instances) >= l.before && len(l.emptied) >= severalServices
+	if l.began().Before(windowStart) {
+		return overHalf && servicesGone
+	}
+	return overHalf || servicesGone
+}
+
+func (l loss) finding() audit.Draft {
+	f := audit.AboutTimelines(l.instances)
+	f.MoveToNode(f.Scope.Node(""))
+	f.Count = len(l.instances)
+	for _, t := range l.instances {
+		f.AccountsFor = append(f.AccountsFor, audit.Target{Node: t.Last().NodeKey(), ID: t.ID})
+		if t.Last().Writer != f.Writer {
+			f.Writer = catalog.WriterUnknown
+		}
+	}
+	took := max(l.instances[len(l.instances)-1].Last().Time.Sub(l.began()), time.Second)
+	f.Message = fmt.Sprintf("at least %d of %d instances, of %d services, were removed within %s and are still gone",
+		len(l.instances), l.before, len(l.hit), phrase.Duration(took))
+	if len(l.emptied) > 0 {
+		f.Message += "; nothing is left of " + phrase.Names(l.emptied)
+	}
+	f.Advice = "Look for a catalog sync or Terraform run against the wrong cluster, agents that lost their token, " +
+		"or nodes that left together. auditor history lists the removals."
+	return f
+}
+
+// judgeRepair lets a finding resolve only if enough came back. That its removals have grown old repairs nothing.
+func judgeRepair(in *audit.Input, open *finding.Finding, result *audit.Result) {
+	if !in.Snapshot.Coverage.SeesAll(open.Scope) {
+		result.NotChecked(open, "ACLs may hide what is back")
+		return
+	}
+	// What is still gone is told from the catalog as it is now, whatever gaps came between.
+	forgotten := func(i finding.Instance) bool {
+		return !slices.ContainsFunc(in.History().ByNode[open.Scope.Node(i.Node)], func(t *history.Timeline) bool {
+			return t.ID == i.ID && !t.Last().Time.Before(in.WindowStart())
+		})
+	}
+	if !slices.ContainsFunc(open.Instances, forgotten) {
+		return
+	}
+	if in.History().GapSince(open.Scope, in.WindowStart()) != nil {
+		result.NotChecked(open, "its removals were lost in a gap")
+		return
+	}
+	result.Drop(open, "its window has passed, and what is still missing is reported by itself")
+}
+
+// lostInstances lists, in order of removal, what was removed since start and is neither back nor replaced.
+func lostInstances(in *audit.Input, start time.Time) []*history.Timeline {
+	var lost []*history.Timeline
+	for key, timelines := range in.History().ByService {
+		if !in.Snapshot.Coverage.SeesAll(key.Scope) {
+			continue
+		}
+		var removed []*history.Timeline
+		var arrived []time.Time
+		for _, t := range timelines {
+			if t.Changes[0].Type == catalog.Registered {
+				arrived = append(arrived, t.Changes[0].Time)
+			}
+			last := t.Last()
+			if last.Type != catalog.Deregistered || last.Time.Before(start) || last.Health == catalog.Maintenance ||
+				jobKindOf(in.Facts, t) == batchJob || in.Snapshot.Find(key, t.Node, t.ID) != nil {
+				continue
+			}
+			// One that flaps is between two returns.
+			if len(flapsOf(t, start).returns) < 2 {
+				removed = append(removed, t)
+			}
+		}
+		slices.SortStableFunc(removed, byLastChange)
+		lost = append(lost, notReplaced(removed, arrived)...)
+	}
+	slices.SortFunc(lost, byLastChange)
+	return lost
+}
+
+// notReplaced drops a removal for each arrival of another instance since, or shortly before. An arrival
+// together with the removed instance's own is a sibling's, and replaces nothing.
+func notReplaced(removed []*history.Timeline, arrived []time.Time) []*history.Timeline {
+	return slices.DeleteFunc(removed, func(t *history.Timeline) bool {
+		from := t.Last().Time.Add(-shortLife)
+		if own := t.Changes[0]; own.Type == catalog.Registered && own.Time.Add(audit.SameMoment).After(from) {
+			from = own.Time.Add(min(audit.SameMoment, t.Last().Time.Sub(own.Time)/2))
+		}
+		for len(arrived) > 0 && arrived[0].Before(from) {
+			arrived = arrived[1:]
+		}
+		if len(arrived) == 0 {
+			return false
+		}
+		arrived = arrived[1:]
+		return true
+	})
+}
+
+func byLastChange(a, b *history.Timeline) int {
+	if c := a.Last().Time.Compare(b.Last().Time); c != 0 {
+		return c
+	}
+	return a.Compare(b.ServiceKey)
+}
+
+// densestLoss picks the largest run of removals that came at once.
+func densestLoss(lost []*history.Timeline) []*history.Timeline {
+	var densest []*history.Timeline
+	first := 0
+	for n, t := range lost {
+		for t.Last().Time.Sub(lost[first].Last().Time) > atOnce {
+			first++
+		}
+		if n+1-first > len(densest) {
+			densest = lost[first : n+1]
+		}
+	}
+	return densest
+}

@@ -1,0 +1,149 @@
+package churn
+
+import (
+	"fmt"
+	"slices"
+
+	"consul-auditor/internal/audit"
+	"consul-auditor/internal/catalog"
+	"consul-auditor/internal/evidence"
+	"consul-auditor/internal/finding"
+	"consul-auditor/internal/history"
+	"consul-auditor/internal/phrase"
+)
+
+// RewriteChurn is the rule rewrite-churn.
+var RewriteChurn = &audit.Rule{
+	ID: "rewrite-churn", Severity: finding.Warning, Threshold: churnThreshold, Window: churnWindow,
+	Summary: "An instance or config entry keeps being rewritten to earlier values, or with no real change",
+	Explanation: `Every write wakes each watcher of the service, and so reloads proxies and templates. This rule counts the writes that achieve nothing: those that only shuffle the tags, those that put back earlier values, and those after which nothing differs, such as null against empty tags. The finding names the field and shows the values before and after the last such write. The count is a lower bound.
+
+It stays silent about a write that brings any new value, so deploys and canary promotions do not count. A role tag that moves and moves back, or a deploy that is rolled back and tried again, stays under the default threshold.
+
+Sort the tags in the writer, or leave the registration to one writer.`,
+	Requires: watchOrScans, Needs: []evidence.Kind{evidence.History},
+	Check: findRewriteChurn, Topic: topic, CountsEvents: true, ValueLabels: [2]string{"before", "after"},
+}
+
+// needlessWrites picks the writes that brought no new value in any field.
+func needlessWrites(changes []*catalog.Change) []*catalog.Change {
+	type fieldValue struct{ field, value string }
+	valueOf := func(field string, v catalog.Value) fieldValue {
+		if field == "tags" {
+			v = catalog.List(slices.Sorted(slices.Values(v.List)))
+		}
+		return fieldValue{field, v.String()}
+	}
+	var needless []*catalog.Change
+	held := map[fieldValue]bool{}
+	for _, c := range changes {
+		if c.Type != catalog.Changed {
+			// What starts afresh goes through its start-up values again.
+			clear(held)
+			continue
+		}
+		nothingNew := true
+		for _, f := range c.Fields {
+			held[valueOf(f.Field, f.Before)] = true
+			nothingNew = nothingNew && held[valueOf(f.Field, f.After)]
+		}
+		if nothingNew {
+			needless = append(needless, c)
+		}
+	}
+	return needless
+}
+
+type rewritten struct {
+	*history.Timeline
+	writes []*catalog.Change
+}
+
+func findRewriteChurn(in *audit.Input) audit.Result {
+	var churning []rewritten
+	for _, t := range slices.Concat(in.History().Instances, in.History().Entries) {
+		if len(t.Changes) < in.Threshold {
+			continue
+		}
+		if writes := needlessWrites(t.From(in.WindowStart())); len(writes) >= in.Threshold {
+			churning = append(churning, rewritten{t, writes})
+		}
+	}
+	var result audit.Result
+	subjectOf := func(r rewritten) history.Key { return history.Key{ServiceKey: r.ServiceKey, Kind: r.Kind} }
+	for _, same := range audit.GroupInOrder(churning, subjectOf) {
+		result.Add(rewriteFinding(in, same))
+	}
+	counting{counts: func(c *catalog.Change) bool { return c.Type == catalog.Changed }}.describe(in, &result)
+	return result
+}
+
+func rewriteFinding(in *audit.Input, same []rewritten) audit.Draft {
+	var writes tally
+	var timelines []*history.Timeline
+	var fields []string
+	latest := map[string]catalog.FieldChange{}
+	for _, r := range same {
+		writes.add(r.writes)
+		timelines = append(timelines, r.Timeline)
+		for _, c := range r.writes {
+			for _, change := range c.Fields {
+				if _, known := latest[change.Field]; !known {
+					fields = append(fields, change.Field)
+				}
+				latest[change.Field] = change
+			}
+		}
+	}
+	f := audit.AboutTimelines(timelines)
+	f.Count = writes.count
+	subject := phrase.Count(len(same), "instance")
+	f.Kind = same[0].Kind
+	if f.Kind != "" {
+		f.Instances = nil
+		subject = "the entry"
+	}
+	chooseField(in, &f, fields)
+
+	last, seen := latest[f.Field]
+	f.Expected = last.Before
+	f.Actual = last.After
+	switch {
+	case !seen:
+		f.Cause = "writes with no real change"
+		f.Message = fmt.Sprintf("%s had writes that left everything as it was, %s", subject, writes.say(in.Now))
+		f.Advice = "Look for a writer that sends null and empty tags or meta in turn, or that writes without comparing first, " +
+			"or for two that undo each other. scan --watch shows values that last only a moment."
+	case f.Field == "tags" && slices.Equal(slices.Sorted(slices.Values(last.Before.List)), slices.Sorted(slices.Values(last.After.List))):
+		f.Cause = "shuffled tags"
+		f.Message = fmt.Sprintf("%s had the same tags rewritten in another order %s", subject, writes.say(in.Now))
+		f.Advice = "Sort the tags in the writer: it probably builds them from a map or a set."
+	default:
+		f.Cause = "two writers fighting"
+		f.Message = fmt.Sprintf("%s had %s rewritten to earlier values %s; likely cause: %s",
+			subject, phrase.Names(fields), writes.say(in.Now), f.Cause)
+		f.Advice = "Find the two writers and leave it to one. If a role tag is moving, look at why the leader keeps changing."
+	}
+	return f
+}
+
+// chooseField picks the field that names the finding. It keeps that of an open finding, since which fields
+// are caught changing is partly luck, and the finding's ID should not be.
+func chooseField(in *audit.Input, f *audit.Draft, fields []string) {
+	var open []*finding.Finding
+	for _, earlier := range in.Open {
+		if earlier.ServiceKey() == f.ServiceKey() && earlier.Kind == f.Kind {
+			open = append(open, earlier)
+		}
+	}
+	slices.SortFunc(open, finding.Compare)
+	if len(fields) > 0 {
+		f.Field = fields[0]
+	}
+	for _, earlier := range open {
+		if len(fields) == 0 || slices.Contains(fields, earlier.Field) {
+			f.Field = earlier.Field
+		}
+		f.Replace(earlier)
+	}
+}

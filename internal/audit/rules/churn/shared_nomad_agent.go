@@ -1,0 +1,54 @@
+package churn
+
+import (
+	"fmt"
+	"slices"
+
+	"consul-auditor/internal/audit"
+	"consul-auditor/internal/audit/rules/drift"
+	"consul-auditor/internal/finding"
+)
+
+// SharedNomadAgent is the rule shared-nomad-agent.
+var SharedNomadAgent = &audit.Rule{
+	ID: "shared-nomad-agent", Severity: finding.Error,
+	Summary: "Several Nomad clients use one Consul agent, and so delete each other's services",
+	Explanation: `Every 30 seconds a Nomad client removes from its Consul agent each Nomad service that is not its own. Clients that share an agent keep removing each other's, often too briefly for a person to see.
+
+The rule fires when one node holds the registrations of two or more Nomad clients, at different addresses or ports and not critical. The flapping and the missing instances that follow are folded into this finding. It stays silent about a Nomad server beside a client, and about the leftover registration of a client that has stopped. Where clients do not register themselves, flapping still names this cause.
+
+Run one Consul agent on each Nomad client's host.`,
+	Check:    findSharedNomadAgents,
+	Explains: audit.Effects{Rules: []*audit.Rule{Flapping, InstanceChurn, drift.CheckDrift}, Removals: true},
+}
+
+func findSharedNomadAgents(in *audit.Input) audit.Result {
+	var result audit.Result
+	for node, registered := range audit.NomadClients(in.Facts) {
+		clients := audit.RunningClients(registered)
+		if len(clients) < 2 {
+			continue
+		}
+		f := in.About(clients...)
+		f.MoveToNode(node)
+		f.Cause = twoNomadClients.name
+		f.Advice = twoNomadClients.advice
+		f.Message = fmt.Sprintf("%d Nomad clients use this node's Consul agent, and each removes the services of the others", len(clients))
+		for _, t := range in.History().ByNode[node] {
+			if audit.IsNomadTask(t.ID) {
+				f.AccountsFor = append(f.AccountsFor, audit.Target{Node: node, ID: t.ID})
+			}
+		}
+		for _, g := range flapGroups(in.Facts) {
+			if g.node != node || g.cause != twoNomadClients {
+				continue
+			}
+			tasks := slices.DeleteFunc(slices.Clone(g.flappers), func(o *flapper) bool { return !audit.IsNomadTask(o.ID) })
+			count, seen := sayFlapping(in, tasks)
+			f.Count = count
+			f.Message += "; " + seen
+		}
+		result.Add(f)
+	}
+	return result
+}

@@ -1,0 +1,68 @@
+package drift
+
+import (
+	"consul-auditor/internal/catalog"
+	"consul-auditor/internal/spec"
+)
+
+const (
+	orUpdate = ", or update the spec if the catalog is right."
+	orRetire = ", or take it out of the spec if it is retired."
+)
+
+// writerOfOrigin tells who should have registered what is absent.
+func writerOfOrigin(origin spec.Origin) catalog.Writer {
+	switch origin {
+	case spec.NomadFile, spec.NomadLive:
+		return catalog.WriterNomad
+	case spec.Terraform:
+		return catalog.WriterTerraform
+	case spec.ConsulFile:
+		return catalog.WriterAgent
+	case spec.Kubernetes:
+		return catalog.WriterK8s
+	default:
+		return catalog.WriterUnknown
+	}
+}
+
+// repairAdvice says how to make the writer register again.
+func repairAdvice(writer catalog.Writer) string {
+	switch writer {
+	case catalog.WriterNomad:
+		return "Run the job as it is written (nomad job run)" + orUpdate
+	case catalog.WriterTerraform:
+		return "Apply the Terraform configuration again" + orUpdate
+	case catalog.WriterK8sSync, catalog.WriterK8sInject, catalog.WriterK8s:
+		return "Correct the Kubernetes resource or its consul.hashicorp.com annotations" + orUpdate
+	case catalog.WriterAgent:
+		return "Correct the service's definition on its agent and run consul reload" + orUpdate
+	default:
+		return "Correct whatever registers the service" + orUpdate
+	}
+}
+
+func startAdvice(origin spec.Origin) string {
+	switch origin {
+	case spec.NomadFile, spec.NomadLive:
+		return "See why it does not run or register (nomad job status)" + orRetire
+	case spec.Terraform:
+		return "Apply the Terraform configuration again" + orRetire
+	case spec.ConsulFile:
+		return "Put the definition on its agents and run consul reload" + orRetire
+	default:
+		return "Start the service or repair its registration" + orRetire
+	}
+}
+
+// rewriteAdvice says how to make the owner write an entry or a node again.
+func rewriteAdvice(origin spec.Origin) string {
+	switch origin {
+	case spec.Terraform:
+		return "Apply the Terraform configuration again"
+	case spec.Kubernetes:
+		return "consul-k8s does not watch Consul. See why the resource is not synced (kubectl describe), or restart its controller"
+	default:
+		return "Write the entry again (consul config write)"
+	}
+}

@@ -1,0 +1,74 @@
+package drift
+
+import (
+	"consul-auditor/internal/audit"
+	"consul-auditor/internal/catalog"
+	"consul-auditor/internal/configentry"
+	"consul-auditor/internal/finding"
+	"consul-auditor/internal/spec"
+)
+
+// ConfigEntryDrift is the rule config-entry-drift.
+var ConfigEntryDrift = &audit.Rule{
+	ID: "config-entry-drift", Severity: finding.Error, Requires: "specs", Needs: allSpecs,
+	Summary: "A config entry differs from its spec",
+	Explanation: `There is one finding for each entry and path, such as Protocol, Routes[0].Destination.Service or Sources[web].Action. A write replaces a whole entry, so a field that the spec does not have is drift too.
+
+Both sides are normalised first. The spelling of keys and durations, empty and zero values, what the server fills in, and the order of intention sources, listeners and gateway services are never drift. The order of routes, splits, permissions and failover targets is.
+
+Where two specs declare one entry differently, it is held against the nearer one, and duplicate-owner reports the two.`,
+	Check: findEntryDrift,
+}
+
+// findEntryDrift holds each entry against the spec that it is nearest to.
+func findEntryDrift(in *audit.Input) audit.Result {
+	type match struct {
+		want    *spec.Entry
+		changes []catalog.FieldChange
+	}
+	var entries []*catalog.Entry
+	nearest := map[*catalog.Entry]match{}
+	for _, b := range in.ExpectedEntries {
+		for _, entry := range b.Matches {
+			changes := audit.CompareEntry(b.Want, entry)
+			best, seen := nearest[entry]
+			if !seen {
+				entries = append(entries, entry)
+			}
+			if !seen || len(changes) < len(best.changes) {
+				nearest[entry] = match{b.Want, changes}
+			}
+		}
+	}
+	result := audit.Result{Unchecked: unseenEntries(in.Facts)}
+	differing := map[catalog.EntryKey][]catalog.FieldChange{}
+	for _, entry := range entries {
+		m := nearest[entry]
+		differing[entry.EntryKey] = m.changes
+		for _, change := range m.changes {
+			f := aboutEntry(m.want, entry.Scope, entry.Writer)
+			f.Field = change.Field
+			f.Expected = change.Before
+			f.Actual = change.After
+			f.Message = describeEntryChange(change)
+			f.Advice = rewriteAdvice(m.want.Origin) + ", or update the spec if Consul is right."
+			result.Add(f)
+		}
+	}
+	// A path is not right while a path around it or within it differs.
+	for _, open := range in.Open {
+		for _, change := range differing[catalog.EntryKey{Scope: open.Scope, Kind: open.Kind, Name: open.Service}] {
+			if configentry.Within(open.Field, change.Field) || configentry.Within(change.Field, open.Field) {
+				result.NotChecked(open, "the entry now differs at "+change.Field)
+			}
+		}
+	}
+	return result
+}
+
+func describeEntryChange(change catalog.FieldChange) string {
+	if change.Before.Kind == catalog.AbsentValue || change.After.Kind == catalog.AbsentValue {
+		return describeDifference(&audit.Difference{Field: change.Field, Expected: change.Before, Actual: change.After})
+	}
+	return change.Field + " differs"
+}

@@ -1,0 +1,114 @@
+package drift
+
+import (
+	"cmp"
+	"strings"
+
+	"consul-auditor/internal/audit"
+	"consul-auditor/internal/catalog"
+	"consul-auditor/internal/finding"
+	"consul-auditor/internal/spec"
+)
+
+// DuplicateOwner is the rule duplicate-owner.
+var DuplicateOwner = &audit.Rule{
+	ID: "duplicate-owner", Severity: finding.Warning, Requires: "specs", Needs: allSpecs,
+	Summary:     "Two specs declare one config entry or instance differently",
+	Explanation: `Whichever writer ran last wins, so the catalog goes back and forth between the two. Declarations that agree are no finding. An instance counts as one where both specs give its node and ID.`,
+	Check:       findDuplicateOwners,
+}
+
+func findDuplicateOwners(in *audit.Input) audit.Result {
+	return audit.Result{Findings: append(instanceOwners(in), entryOwners(in)...), Unchecked: unseenEntries(in.Facts)}
+}
+
+func nameOwners(f *audit.Draft, first, second finding.Source) {
+	f.Field = "owner"
+	f.Expected = catalog.Text("one declaration")
+	f.Actual = catalog.List([]string{first.String(), second.String()})
+}
+
+func instanceOwners(in *audit.Input) []audit.Draft {
+	var found []audit.Draft
+	firstOwners := map[catalog.InstanceKey]*spec.Service{}
+	for _, b := range in.ExpectedServices {
+		want := b.Want
+		if !namesOneInstance(want) || len(b.Sites) == 0 {
+			continue
+		}
+		key := catalog.InstanceKey{Scope: b.Scope, Node: strings.ToLower(want.Node), ID: want.ID.String()}
+		first := firstOwners[key]
+		if first == nil {
+			firstOwners[key] = want
+			continue
+		}
+		field := disagreement(first, want)
+		if field == "" {
+			continue
+		}
+		f := audit.Draft{Finding: finding.Finding{
+			Scope: key.Scope, Service: first.Name.String(), Count: 1, Source: want.Source, Writer: writerOfOrigin(want.Origin),
+			Instances: []finding.Instance{{Node: want.Node, ID: key.ID}},
+			Message:   "two specs declare one instance and disagree on its " + field,
+			Advice:    "Keep one of the two declarations: each writer undoes the other's work.",
+		}}
+		nameOwners(&f, first.Source, want.Source)
+		found = append(found, f)
+	}
+	return found
+}
+
+// disagreement names a field that both declare, and differently.
+func disagreement(a, b *spec.Service) string {
+	differ := func(x, y spec.Pattern) bool { return !x.Match(y.String()) && !y.Match(x.String()) }
+	within := func(x, y *spec.Service) bool {
+		texts := audit.PatternTexts(y.Tags.Items)
+		return audit.InOrder(x.Tags, texts) || (!x.Tags.Ordered || !y.Tags.Ordered) && audit.Mismatches(x.Tags, texts) == 0
+	}
+	switch {
+	case differ(a.Name, b.Name):
+		return "name"
+	case a.Port != nil && b.Port != nil && *a.Port != *b.Port:
+		return "port"
+	case a.Address != nil && b.Address != nil && differ(*a.Address, *b.Address):
+		return "address"
+	case a.Tags != nil && b.Tags != nil && !within(a, b) && !within(b, a):
+		return "tags"
+	}
+	for key, value := range a.Meta.Values {
+		if other, declared := b.Meta.Values[key]; declared && differ(value, other) {
+			return "meta"
+		}
+	}
+	return ""
+}
+
+func entryOwners(in *audit.Input) []audit.Draft {
+	var found []audit.Draft
+	firstOwners := map[catalog.EntryKey]*spec.Entry{}
+	for _, b := range in.ExpectedEntries {
+		want := b.Want
+		for _, site := range b.Sites {
+			if site.Enterprise && site.Partition != cmp.Or(want.Partition, catalog.Default) && len(b.Sites) > 1 {
+				continue
+			}
+			key := catalog.EntryKey{Scope: site.Scope(), Kind: want.Kind, Name: want.Name}
+			key.Namespace = audit.EntryNamespace(want, site)
+			first := firstOwners[key]
+			if first == nil {
+				firstOwners[key] = want
+				continue
+			}
+			changes := audit.WithoutPaths(audit.CompareEntry(first, want.Entry), want.Ignore)
+			if len(changes) == 0 {
+				continue
+			}
+			f := aboutEntry(want, b.Scope, catalog.WriterUnknown)
+			nameOwners(&f, first.Source, want.Source)
+			f.Message = "two specs declare this config entry and disagree on " + changes[0].Field
+			f.Advice = "Keep one of the two declarations: each write replaces the whole entry. If they are for different clusters, exclude one."
+			found = append(found, f)
+		}
+	}
+	return found
+}

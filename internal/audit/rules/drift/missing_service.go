@@ -1,0 +1,152 @@
+package drift
+
+import (
+	"fmt"
+	"slices"
+
+	"consul-auditor/internal/audit"
+	"consul-auditor/internal/catalog"
+	"consul-auditor/internal/finding"
+	"consul-auditor/internal/phrase"
+	"consul-auditor/internal/spec"
+)
+
+// MissingService is the rule missing-service.
+var MissingService = &audit.Rule{
+	ID: "missing-service", Severity: finding.Error, Requires: "specs", Needs: allSpecs,
+	Summary: "An expected service, sidecar or named instance is absent",
+	Explanation: `Fires when a spec expects a service and a consistent read confirms that the catalog has no instance of it. What ACLs hide, what could not be read and what lies outside the scanned scope is listed as unchecked instead.
+
+A sidecar that is absent along with its service is not reported twice. A Nomad job of which nothing runs is one finding. If that job was found in a folder it is info, unless it was seen running before or the config sets exhaustive.`,
+	Check: findMissingServices, Recheck: recheckAnywhere, Outage: true,
+}
+
+// absences gathers what is absent into findings: one for a stopped job, and one for a service's named instances.
+type absences struct {
+	*audit.Input
+	audit.Result
+	running map[*spec.Job]bool
+	// These give the places of such findings in the result.
+	byJob     map[*spec.Job]int
+	byService map[catalog.ServiceKey]int
+}
+
+func findMissingServices(in *audit.Input) audit.Result {
+	a := absences{Input: in, running: map[*spec.Job]bool{}, byJob: map[*spec.Job]int{}, byService: map[catalog.ServiceKey]int{}}
+	absentNames := map[string]bool{}
+	for _, b := range in.ExpectedServices {
+		if b.Want.Job != nil && len(b.Slots) > 0 {
+			a.running[b.Want.Job] = true
+		}
+		if b.Absent() {
+			absentNames[b.Want.Name.String()] = true
+		}
+	}
+	unseen := audit.Unseen{}
+	for _, b := range in.ExpectedServices {
+		switch {
+		case !b.Absent(), b.Want.Parent != nil && absentNames[b.Want.Parent.String()]:
+		case len(b.Unseen) == 0:
+			a.add(b)
+		default:
+			unseen.Add(b.Want.Name.String(), b.Unseen...)
+			if b.Want.Name.Known() {
+				a.Verify = append(a.Verify, b.Key())
+			}
+		}
+	}
+	for at := range a.Findings {
+		f := &a.Findings[at]
+		f.Absent = audit.Absence{Service: f.ServiceKey(), Count: max(len(f.Instances), 1), Instances: f.Instances}
+	}
+	a.Result.Unchecked = unseen.Failures(in.Facts, "expected service")
+	a.judgeOpen()
+	return a.Result
+}
+
+func (a *absences) add(b *audit.ServiceBinding) {
+	want := b.Want
+	f := audit.Draft{Finding: finding.Finding{
+		Scope: b.Scope, Service: want.Name.String(), Count: want.Count.Min, Source: want.Source, Writer: writerOfOrigin(want.Origin),
+		Expected: countValue(want.Count), Actual: catalog.Number(0),
+		Message: "no instance is registered", Advice: startAdvice(want.Origin),
+	}}
+	switch {
+	case want.Job != nil && !a.running[want.Job]:
+		a.addToJob(f, want.Job)
+	case want.ID != nil && want.ID.Known() && (want.Node != "" || len(b.Matches) > 0):
+		a.addInstance(f, finding.Instance{Node: want.Node, ID: want.ID.String()})
+	case len(b.Matches) > 0:
+		f.Message = "the service is registered, but no instance of it comes from this spec"
+		a.Add(f)
+	default:
+		a.Add(f)
+	}
+}
+
+func (a *absences) addToJob(f audit.Draft, job *spec.Job) {
+	if at, seen := a.byJob[job]; seen {
+		if names := &a.Findings[at].Expected.List; !slices.Contains(*names, f.Service) {
+			*names = append(*names, f.Service)
+		}
+		return
+	}
+	a.byJob[job] = len(a.Findings)
+	f.Field = "job"
+	f.Source = job.Source
+	f.Expected = catalog.List([]string{f.Service})
+	f.Actual = catalog.List(nil)
+	f.Message = fmt.Sprintf("nothing of job %q is registered", job.Name)
+	if job.Found && !a.Past.Jobs[job.Key()] && !a.Exhaustive {
+		f.Severity = finding.Info
+		f.Message += "; it was never seen running, so it may be retired"
+	}
+	a.Add(f)
+}
+
+func (a *absences) addInstance(first audit.Draft, absent finding.Instance) {
+	at, seen := a.byService[first.ServiceKey()]
+	if !seen {
+		at = len(a.Findings)
+		a.byService[first.ServiceKey()] = at
+		first.Count = 0
+		first.Expected = catalog.List(nil)
+		first.Actual = catalog.Value{}
+		a.Add(first)
+	}
+	f := &a.Findings[at]
+	if slices.Contains(f.Instances, absent) {
+		return
+	}
+	f.Count++
+	if len(f.Instances) < finding.MaxInstances {
+		f.Instances = append(f.Instances, absent)
+		f.Expected.List = append(f.Expected.List, absent.ID)
+	}
+	f.Message = phrase.Count(f.Count, "declared instance") + " not registered"
+}
+
+// judgeOpen keeps a finding from being called fixed unless its service is now where its spec wants it.
+func (a *absences) judgeOpen() {
+	if len(a.Open) == 0 {
+		return
+	}
+	byName := map[string][]*audit.ServiceBinding{}
+	for _, b := range a.ExpectedServices {
+		name := b.Want.Name.String()
+		byName[name] = append(byName[name], b)
+	}
+	for _, open := range a.Open {
+		named := byName[open.Service]
+		absentFromItsSpec := func(b *audit.ServiceBinding) bool { return b.Absent() && b.Want.Source.File == open.Source.File }
+		switch {
+		case slices.ContainsFunc(named, absentFromItsSpec):
+			a.NotChecked(open, "its spec still has something that is not registered")
+		case slices.ContainsFunc(named, func(b *audit.ServiceBinding) bool { return len(b.Slots) > 0 && !b.WrongNamespace }):
+		case slices.ContainsFunc(named, func(b *audit.ServiceBinding) bool { return b.WrongNamespace }):
+			a.NotChecked(open, "it is registered, but in another namespace or partition")
+		default:
+			a.Drop(open, "no spec requires it any more")
+		}
+	}
+}

@@ -1,0 +1,70 @@
+package drift
+
+import (
+	"consul-auditor/internal/audit"
+	"consul-auditor/internal/catalog"
+	"consul-auditor/internal/finding"
+	"consul-auditor/internal/spec"
+)
+
+// NodeDrift is the rule node-drift.
+var NodeDrift = &audit.Rule{
+	ID: "node-drift", Severity: finding.Warning, Requires: "specs", Needs: allSpecs,
+	Summary: "A declared node is absent, or its address or meta differ",
+	Explanation: `Nodes are declared by Terraform's consul_node and consul_catalog_entry, and by a consul-k8s Registration. There is one finding for each node and field.
+
+Only consul_node declares all of a node's meta, so only there is an extra key drift. Keys that Consul adds never are. A node that ACLs may hide is not reported as absent.`,
+	Check: findNodeDrift,
+}
+
+func findNodeDrift(in *audit.Input) audit.Result {
+	var result audit.Result
+	unseen := audit.Unseen{}
+	for _, b := range in.ExpectedNodes {
+		switch {
+		case len(b.Matches) > 0:
+			for _, node := range b.Matches {
+				result.Add(compareNode(b.Want, node)...)
+			}
+		case len(b.Unseen) > 0:
+			unseen.Add(b.Want.Name, b.Unseen...)
+		case len(b.Sites) > 0:
+			f := aboutNode(b.Want, b.Scope)
+			f.Expected = catalog.Text(b.Want.Name)
+			f.Message = "the declared node is not registered"
+			result.Add(f)
+		}
+	}
+	result.Unchecked = unseen.Failures(in.Facts, "expected node")
+	return result
+}
+
+func aboutNode(want *spec.Node, scope catalog.Scope) audit.Draft {
+	return audit.Draft{Finding: finding.Finding{
+		Scope: scope, Node: want.Name, Count: 1, Source: want.Source, Writer: writerOfOrigin(want.Origin),
+		Advice: rewriteAdvice(want.Origin) + orUpdate,
+	}}
+}
+
+func compareNode(want *spec.Node, node *catalog.Node) []audit.Draft {
+	differences := audit.CompareMeta(want.Meta, node.Meta)
+	if want.Address != nil && !want.Address.Match(node.Address) {
+		differences = append(differences, audit.Difference{
+			Field: "address", Expected: catalog.Text(want.Address.String()), Actual: catalog.Text(node.Address),
+		})
+	}
+	var found []audit.Draft
+	for _, d := range differences {
+		f := aboutNode(want, node.Scope())
+		f.Field = d.Field
+		f.Expected = d.Expected
+		f.Actual = d.Actual
+		f.Message = "the node's " + describeDifference(&d)
+		if node.HasAgent() {
+			f.Writer = catalog.WriterAgent
+			f.Advice = "An agent owns this node and overwrites what others register. Set it in the agent's configuration, or use another node name."
+		}
+		found = append(found, f)
+	}
+	return found
+}

@@ -1,0 +1,83 @@
+package drift
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"consul-auditor/internal/audit"
+	"consul-auditor/internal/catalog"
+	"consul-auditor/internal/finding"
+	"consul-auditor/internal/phrase"
+)
+
+// TagOrder is the rule tag-order.
+var TagOrder = &audit.Rule{
+	ID: "tag-order", Severity: finding.Warning, Requires: "specs", Needs: allSpecs,
+	Summary: "An instance has the spec's tags in another order",
+	Explanation: `Order matters to templates that read tags by position, and to writers that compare lists. Nomad compares tags as sets, so a job update that only reorders them never reaches Consul until the allocation is replaced.
+
+It never fires where the source has no order, or under tag_order: ignore. For a service that no spec names, it is info when siblings hold the same tags in different orders.`,
+	Check: findReorderedTags, CheckService: compareSiblings,
+}
+
+func findReorderedTags(in *audit.Input) audit.Result {
+	result := reportDifferences(in, audit.TagsReordered, func(*audit.Difference) string { return "the tags are in another order" })
+	for at := range result.Findings {
+		if f := &result.Findings[at]; f.Writer == catalog.WriterNomad {
+			f.Advice = "Nomad compares tags as sets and never repairs their order. Replace the allocations (nomad job restart -reschedule)" + orUpdate
+		}
+	}
+	for _, open := range in.Open {
+		if s := in.Service(open.ServiceKey()); s != nil && len(fieldDrifts(in.Facts, s, audit.TagsDiffer)) > 0 {
+			result.NotChecked(open, "the tags now differ in more than their order")
+		}
+	}
+	return result
+}
+
+// compareSiblings finds instances of a service that no spec names which hold the same tags in different orders.
+func compareSiblings(facts *audit.Facts, s *audit.Service) []audit.Draft {
+	differs := func(i *catalog.Instance) bool { return !slices.Equal(i.Tags, s.Instances[0].Tags) }
+	if len(s.Expected) > 0 || !slices.ContainsFunc(s.Instances, differs) {
+		return nil
+	}
+	type order struct{ set, list string }
+	orders := make([]order, len(s.Instances))
+	holders := map[order]int{}
+	// usual gives, for each set of tags, an instance that has them in their most common order.
+	usual := map[string]int{}
+	for at, i := range s.Instances {
+		o := order{strings.Join(slices.Sorted(slices.Values(i.Tags)), "\x00"), strings.Join(i.Tags, "\x00")}
+		orders[at] = o
+		holders[o]++
+		leader, seen := usual[o.set]
+		if !seen || holders[o] > holders[orders[leader]] {
+			usual[o.set] = at
+		}
+	}
+	var odd []*catalog.Instance
+	var expected []string
+	for at, o := range orders {
+		leader := usual[o.set]
+		if o == orders[leader] {
+			continue
+		}
+		if len(odd) == 0 {
+			expected = s.Instances[leader].Tags
+		}
+		odd = append(odd, s.Instances[at])
+	}
+	if len(odd) == 0 {
+		return nil
+	}
+	f := facts.About(odd...)
+	f.Severity = finding.Info
+	f.Field = "tags"
+	f.Expected = catalog.List(expected)
+	f.Actual = catalog.List(odd[0].Tags)
+	f.Message = fmt.Sprintf("the tags are in another order than their siblings' on %d of %s",
+		len(odd), phrase.Count(len(s.Instances), "instance"))
+	f.Advice = "Register the tags in one order everywhere: templates that read them by position differ from node to node."
+	return []audit.Draft{f}
+}

@@ -1,0 +1,135 @@
+package rules_test
+
+import (
+	"encoding/json"
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+
+	"consul-auditor/internal/catalog"
+	"consul-auditor/internal/configentry"
+	"consul-auditor/internal/finding"
+	"consul-auditor/internal/spec"
+	"consul-auditor/internal/testkit/audittest"
+	"consul-auditor/internal/testkit/catalogtest"
+)
+
+func webDefaults(fields string) string {
+	return `{` + fields + ` "Kind": "service-defaults", "Name": "web"}`
+}
+
+func entrySpecs(t *testing.T, docs ...string) *spec.Set {
+	t.Helper()
+	set := &spec.Set{Files: []string{"entries.hcl"}}
+	for at, doc := range docs {
+		entry, err := configentry.Parse([]byte(doc))
+		if err != nil {
+			t.Fatal(err)
+		}
+		set.Entries = append(set.Entries, &spec.Entry{Origin: spec.ConsulFile, Source: finding.Source{File: "entries.hcl", Line: at + 1}, Entry: entry})
+	}
+	return set
+}
+
+// entryOutcome lists findings as "RULE FIELD", and what was not judged as "unchecked" or "failed".
+func entryOutcome(specs *spec.Set, snapshot *catalog.Snapshot) (outcome []string) {
+	result := audittest.Run(audittest.Input{Specs: specs, Snapshot: snapshot})
+	for _, f := range result.Findings {
+		outcome = append(outcome, strings.TrimSpace(f.Rule+" "+f.Field))
+	}
+	for _, u := range result.Unchecked {
+		if strings.Contains(u.What, "config entry") || strings.Contains(u.What, "expected node") {
+			outcome = append(outcome, map[bool]string{false: "unchecked", true: "failed"}[u.Failure])
+		}
+	}
+	return outcome
+}
+
+func TestEntryRules(t *testing.T) {
+	const http, grpc, shop, other = `"Protocol": "http",`, `"Protocol": "grpc",`, `"Namespace": "shop",`, `"Namespace": "other",`
+	enterprise := func(z *catalog.Site) { z.Enterprise = true }
+	only := func(namespace string) func(*catalog.Site) {
+		return func(z *catalog.Site) { z.Enterprise, z.Namespaces = true, []string{namespace} }
+	}
+	visibility := func(v catalog.Visibility) func(*catalog.Site) {
+		return func(z *catalog.Site) { z.Visibility, z.Why = v, "why" }
+	}
+	unreadKind := func(z *catalog.Site) { z.EntryKinds, z.EntriesWhy = nil, "Consul answered 500" }
+	hiddenKind := func(z *catalog.Site) { z.EntryKinds, z.EntriesWhy, z.EntriesHidden = nil, "ACLs hide them", true }
+	for name, c := range map[string]struct {
+		specs, live []string
+		site        func(*catalog.Site)
+		want        []string
+	}{
+		"matches":                  {specs: []string{http}, live: []string{http}},
+		"differs":                  {specs: []string{http}, live: []string{grpc}, want: []string{"config-entry-drift Protocol"}},
+		"absent":                   {specs: []string{http, http}, want: []string{"config-entry-missing"}},
+		"kind unread":              {specs: []string{http}, site: unreadKind, want: []string{"failed"}},
+		"kind unread, seen before": {specs: []string{http}, live: []string{http}, site: unreadKind, want: []string{"failed"}},
+		"kind hidden":              {specs: []string{http}, site: hiddenKind, want: []string{"view-incomplete", "failed"}},
+		"zone unread":              {specs: []string{http}, live: []string{grpc}, site: visibility(catalog.Unread)},
+		"filtered":                 {specs: []string{http}, site: visibility(catalog.Filtered), want: []string{"view-incomplete", "failed"}},
+		"unverifiable":             {specs: []string{http}, site: visibility(catalog.Unverifiable), want: []string{"view-incomplete", "failed"}},
+		"unverifiable but there":   {specs: []string{http}, live: []string{http}, site: visibility(catalog.Unverifiable)},
+		"outside the scan":         {specs: []string{shop}, site: only("other"), want: []string{"unchecked"}},
+		"default not scanned":      {specs: []string{http}, site: only("other"), want: []string{"unchecked"}},
+		"all namespaces":           {specs: []string{`"Namespace": "*",`}, live: []string{other}, want: []string{"unchecked"}},
+		"namespace ignored":        {specs: []string{shop}, live: []string{""}, want: []string{"namespace-drift namespace"}},
+		"partition ignored":        {specs: []string{`"Partition": "p",`}, live: []string{""}, want: []string{"namespace-drift partition"}},
+		"strayed":                  {specs: []string{shop}, live: []string{other}, want: []string{"namespace-drift namespace"}},
+		"namesake has an owner":    {specs: []string{shop, other}, live: []string{other}, want: []string{"config-entry-missing"}},
+		"any namespace":            {specs: []string{http}, live: []string{other + grpc, shop + http}},
+		"default comes first":      {specs: []string{http}, live: []string{grpc, shop + http}, want: []string{"config-entry-drift Protocol"}},
+		"two owners":               {specs: []string{http, grpc}, live: []string{grpc}, want: []string{"duplicate-owner owner"}},
+		"two owners, neither live": {specs: []string{http, grpc}, live: []string{""}, want: []string{"config-entry-drift Protocol", "duplicate-owner owner"}},
+		"two namespaces":           {specs: []string{shop + http, other + grpc}, live: []string{shop + http, other + grpc}, site: enterprise},
+	} {
+		snapshot, docs := catalogtest.New(), slices.Clone(c.specs)
+		for _, fields := range c.live {
+			catalogtest.PutEntry(t, snapshot, webDefaults(fields))
+		}
+		if c.site != nil {
+			c.site(&snapshot.Coverage.Sites[0])
+		}
+		for at, fields := range docs {
+			docs[at] = webDefaults(fields)
+		}
+		if got := entryOutcome(entrySpecs(t, docs...), snapshot); !slices.Equal(got, c.want) {
+			t.Errorf("%s: got %q, want %q", name, got, c.want)
+		}
+	}
+}
+
+func TestEntryDriftIsShownMasked(t *testing.T) {
+	const router = `{"Kind": "service-router", "Name": "web", "Routes": [{"Match": {"HTTP": {"Header": [{"Name": "Authorization", "Exact": %q}]}}}]}`
+	snapshot := catalogtest.New()
+	catalogtest.PutEntry(t, snapshot, fmt.Sprintf(router, "QZ1"))
+	result := audittest.Run(audittest.Input{Specs: entrySpecs(t, fmt.Sprintf(router, "QZ2")), Snapshot: snapshot})
+	report, err := json.Marshal(result)
+	if err != nil || len(result.Findings) != 1 || strings.Contains(string(report), "QZ") || result.Findings[0].Expected.Equal(result.Findings[0].Actual) {
+		t.Errorf("%v: %s", err, report)
+	}
+}
+
+func TestNodeDrift(t *testing.T) {
+	snapshot := catalogtest.New()
+	key := catalog.NodeKey{Datacenter: "dc1", Partition: catalog.Default, Name: "RDS"}
+	snapshot.Nodes[key] = &catalog.Node{NodeKey: key, Address: "a", Meta: map[string]string{"team": "x", "consul-version": "1"}}
+	for _, c := range []struct {
+		node       spec.Node
+		visibility catalog.Visibility
+		want       []string
+	}{
+		{node: spec.Node{Name: "rds", Address: new(spec.Literal("a"))}},
+		{node: spec.Node{Name: "rds", Address: new(spec.Literal("b")), Meta: spec.Meta{Closed: true}}, want: []string{"node-drift address", "node-drift meta.team"}},
+		{node: spec.Node{Name: "gone"}, want: []string{"node-drift"}},
+		{node: spec.Node{Name: "gone"}, visibility: catalog.Unverifiable, want: []string{"view-incomplete", "failed"}},
+		{node: spec.Node{Name: "gone", Scope: catalog.Scope{Datacenter: "dc2"}}, want: []string{"unchecked"}},
+	} {
+		snapshot.Coverage.Sites[0].Visibility = c.visibility
+		if got := entryOutcome(&spec.Set{Files: []string{"state"}, Nodes: []*spec.Node{&c.node}}, snapshot); !slices.Equal(got, c.want) {
+			t.Errorf("%+v: got %q, want %q", c.node, got, c.want)
+		}
+	}
+}

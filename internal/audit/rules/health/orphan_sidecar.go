@@ -1,0 +1,73 @@
+package health
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"consul-auditor/internal/audit"
+	"consul-auditor/internal/catalog"
+	"consul-auditor/internal/finding"
+	"consul-auditor/internal/phrase"
+)
+
+// OrphanSidecar is the rule orphan-sidecar.
+var OrphanSidecar = &audit.Rule{
+	ID: "orphan-sidecar", Severity: finding.Warning,
+	Summary: "A sidecar proxy's destination instance is gone",
+	Explanation: `The mesh sends a service's traffic to its proxies. A proxy that outlives its instance goes on being offered, and fails what it gets.
+
+The rule fires when a proxy names a destination ID that is not on its node. It stays silent about gateways, about a proxy that names no ID, and where ACLs may hide the destination.
+
+Deregister the proxy, and make whatever removes the service remove its sidecar too.`,
+	Check: findOrphanSidecars,
+}
+
+func findOrphanSidecars(in *audit.Input) audit.Result {
+	var result audit.Result
+	var orphans []*catalog.Instance
+	for _, s := range in.Services {
+		for _, i := range s.Instances {
+			switch {
+			case !audit.IsSidecar(i) || i.Proxy.DestinationID == "" || in.DestinationOf(i) != nil:
+			case in.Snapshot.Coverage.SeesService(audit.DestinationKey(i)):
+				orphans = append(orphans, i)
+			default:
+				result.NotChecked(in.Earlier(in.About(i).Finding), "its destination may be out of sight")
+			}
+		}
+	}
+	for _, same := range audit.GroupInOrder(withoutNamesakes(in, orphans), (*catalog.Instance).ServiceKey) {
+		f := in.About(same...)
+		f.Absent = audit.Absence{Service: audit.DestinationKey(same[0]), Count: len(same)}
+		for _, i := range same {
+			f.Absent.Instances = append(f.Absent.Instances, finding.Instance{Node: i.Node, ID: i.Proxy.DestinationID})
+			f.AlsoAbout(audit.DestinationKey(i))
+		}
+		f.Message = fmt.Sprintf("the instance of %q is gone from behind %s", same[0].Proxy.DestinationService, phrase.Count(len(same), "sidecar"))
+		f.Advice = "Deregister the sidecar, and make whatever removes the service remove its sidecar too."
+		result.Add(f)
+	}
+	return result
+}
+
+// withoutNamesakes drops the sidecars whose destination ID is on their node after all.
+// Consul ignores case in names and IDs, and does not hold the destination's name against its ID.
+func withoutNamesakes(in *audit.Input, orphans []*catalog.Instance) []*catalog.Instance {
+	if len(orphans) == 0 {
+		return nil
+	}
+	beside := func(i *catalog.Instance, id string) catalog.InstanceKey {
+		return catalog.InstanceKey{Scope: i.Scope, Node: i.Node, ID: strings.ToLower(id)}
+	}
+	absent := map[catalog.InstanceKey]bool{}
+	for _, i := range orphans {
+		absent[beside(i, i.Proxy.DestinationID)] = true
+	}
+	for _, s := range in.Services {
+		for _, i := range s.Instances {
+			delete(absent, beside(i, i.ID))
+		}
+	}
+	return slices.DeleteFunc(orphans, func(i *catalog.Instance) bool { return !absent[beside(i, i.Proxy.DestinationID)] })
+}

@@ -1,0 +1,147 @@
+package health
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"consul-auditor/internal/audit"
+	"consul-auditor/internal/catalog"
+	"consul-auditor/internal/evidence"
+	"consul-auditor/internal/finding"
+	"consul-auditor/internal/history"
+	"consul-auditor/internal/phrase"
+)
+
+// ZombieInstance is the rule zombie-instance.
+var ZombieInstance = &audit.Rule{
+	ID: "zombie-instance", Severity: finding.Warning, Window: 2 * time.Hour,
+	Summary: "An instance is still registered although what it stood for has ended",
+	Explanation: `With --nomad, it fires when an instance's allocation is complete, failed or lost, or when Nomad no longer knows it and the token can list every allocation. It stays silent about a node that belongs to another Nomad cluster.
+
+With history, it fires when an instance has been seen critical for the whole window while another instance of its service passes. It stays silent about maintenance, and about a service that is down altogether. Waive it for a standby whose check fails by design.
+
+Deregister the instance through its agent. DeregisterCriticalServiceAfter on a check clears such leftovers by itself.`,
+	Needs: []evidence.Kind{evidence.Nomad}, Check: findZombies, SidecarFollows: true,
+	Explains: audit.Effects{Rules: []*audit.Rule{OrphanSidecar}},
+}
+
+// The fields tell the two kinds of zombie apart, as each needs other evidence to resolve.
+const (
+	zombieAllocation = "allocation"
+	zombieHealth     = "health"
+)
+
+func findZombies(in *audit.Input) audit.Result {
+	var result audit.Result
+	isEnded := map[*catalog.Instance]bool{}
+	for _, same := range audit.GroupInOrder(endedInstances(in), (*catalog.Instance).ServiceKey) {
+		f := in.About(same...)
+		f.Field = zombieAllocation
+		f.Message = fmt.Sprintf("the Nomad allocation behind %s has ended", phrase.Count(len(same), "instance"))
+		f.Advice = "Deregister it with consul services deregister -id on its node, " +
+			"and check that the Nomad client there is running and can reach Consul."
+		f.RestsOn(evidence.Nomad)
+		for _, i := range same {
+			isEnded[i] = true
+			f.AccountsFor = append(f.AccountsFor, audit.Target{Node: i.NodeKey(), ID: i.ID})
+		}
+		result.Add(f)
+	}
+	if len(in.Past.Critical) > 0 {
+		for _, s := range in.Services {
+			result.Add(criticalTooLong(in, s, isEnded)...)
+		}
+	}
+	for _, open := range in.Open {
+		if slices.ContainsFunc(namedBy(in, open), func(i *catalog.Instance) bool { return !seenAlive(in, open, i) }) {
+			result.NotChecked(open, "an instance is still registered, and nothing shows it to be alive")
+		}
+	}
+	return result
+}
+
+func criticalTooLong(in *audit.Input, s *audit.Service, isEnded map[*catalog.Instance]bool) []audit.Draft {
+	var dead []*catalog.Instance
+	for _, i := range s.Instances {
+		period, known := in.Past.Critical[i.Key()]
+		if known && !period.Since.After(in.WindowStart()) && !isEnded[i] && in.Snapshot.Health(i) == catalog.Critical {
+			dead = append(dead, i)
+		}
+	}
+	if len(dead) == 0 || !slices.ContainsFunc(s.Instances, in.InService) {
+		return nil
+	}
+	f := in.About(dead...)
+	f.Field = zombieHealth
+	f.Expected = catalog.Text(string(catalog.Passing))
+	f.Actual = catalog.Text(string(catalog.Critical))
+	f.Message = fmt.Sprintf("the checks of %s have been critical for at least %s, while the service is up elsewhere",
+		phrase.Count(len(dead), "instance"), phrase.Duration(in.Window))
+	f.Advice = "Repair the instance or deregister it. DeregisterCriticalServiceAfter on its check would do that by itself."
+	return []audit.Draft{f}
+}
+
+// endedInstances lists the instances whose allocation is over.
+func endedInstances(in *audit.Input) []*catalog.Instance {
+	live := in.Specs.Allocations
+	if live == nil {
+		return nil
+	}
+	var ended []*catalog.Instance
+	ours := map[catalog.NodeKey]bool{}
+	for _, s := range in.Services {
+		for _, i := range s.Instances {
+			if !audit.IsNomadTask(i.ID) {
+				continue
+			}
+			a, known := live.ByID[catalog.AllocationID(i.ID)]
+			if known {
+				ours[i.NodeKey()] = true
+			}
+			if a.Ended || !known && live.All && !seenArriving(in, i) {
+				ended = append(ended, i)
+			}
+		}
+	}
+	// What was once found to be a zombie stays one after Nomad has forgotten its allocation, and so its node.
+	wasZombie := map[*catalog.Instance]bool{}
+	for _, open := range in.Open {
+		for _, i := range namedBy(in, open) {
+			wasZombie[i] = wasZombie[i] || open.Field == zombieAllocation
+		}
+	}
+	return slices.DeleteFunc(ended, func(i *catalog.Instance) bool {
+		// A running client clears away what is not its own, so these belong to a cluster that was not asked.
+		hasClient := len(audit.RunningClients(audit.NomadClients(in.Facts)[i.NodeKey()])) > 0
+		return len(ours) > 0 && !ours[i.NodeKey()] && hasClient && !wasZombie[i]
+	})
+}
+
+// seenArriving reports whether the instance was registered during a watch, and so may be newer than what Nomad said.
+func seenArriving(in *audit.Input, i *catalog.Instance) bool {
+	t := in.History().ByKey[history.InstanceKey(i)]
+	return t != nil && t.Changes[0].Type == catalog.Registered && history.SeenLive(t.Changes[0])
+}
+
+// namedBy lists the instances of a finding that are still registered.
+func namedBy(in *audit.Input, f *finding.Finding) []*catalog.Instance {
+	var instances []*catalog.Instance
+	for _, named := range f.Instances {
+		if i := in.Snapshot.Find(f.ServiceKey(), named.Node, named.ID); i != nil {
+			instances = append(instances, i)
+		}
+	}
+	return instances
+}
+
+func seenAlive(in *audit.Input, f *finding.Finding, i *catalog.Instance) bool {
+	if f.Field == zombieHealth {
+		return in.Snapshot.Health(i) != catalog.Critical
+	}
+	if in.Specs.Allocations == nil {
+		return false
+	}
+	a, known := in.Specs.Allocations.ByID[catalog.AllocationID(i.ID)]
+	return known && !a.Ended
+}

@@ -1,0 +1,159 @@
+package hygiene
+
+import (
+	"fmt"
+	"hash/maphash"
+	"math/bits"
+	"net/netip"
+	"slices"
+	"strings"
+
+	"consul-auditor/internal/audit"
+	"consul-auditor/internal/catalog"
+	"consul-auditor/internal/finding"
+	"consul-auditor/internal/phrase"
+)
+
+// EndpointConflict is the rule endpoint-conflict.
+var EndpointConflict = &audit.Rule{
+	ID: "endpoint-conflict", Severity: finding.Warning,
+	Summary: "Unrelated instances claim one address and port",
+	Explanation: `Only one program can listen there, so one of the services sends its traffic to the other. The usual cause is a registration left behind after its address or port was handed out again. Its check may even pass.
+
+The rule stays silent about aliases, which are names that one writer, or one Nomad allocation, gave on one node. It stays silent about one service that shares an address between nodes, port 0, loopback, a host given by DNS name, failed nodes, and a service that is reached through its sidecar. The default bridge networks of Docker and Nomad count as separate on each node.
+
+Deregister the instance that is out of date. Waive the rule for services that share a load balancer's address on purpose.`,
+	Check: findEndpointConflicts,
+}
+
+type endpointKey struct {
+	// node names only the site, unless the address means nothing beyond one host.
+	node catalog.NodeKey
+	netip.AddrPort
+}
+
+// endpointOf gives the IP address and port that an instance claims, if it claims any.
+func endpointOf(in *audit.Input, i *catalog.Instance) (netip.AddrPort, bool) {
+	if i.Port <= 0 || i.Port > 0xffff {
+		return netip.AddrPort{}, false
+	}
+	host := i.Address
+	if host == "" {
+		if node := in.Snapshot.Nodes[i.NodeKey()]; node != nil {
+			host = node.Address
+		}
+	}
+	// Parsing a DNS name would allocate an error.
+	if host == "" || host[len(host)-1] > '9' && !strings.Contains(host, ":") {
+		return netip.AddrPort{}, false
+	}
+	ip, err := netip.ParseAddr(host)
+	return netip.AddrPortFrom(ip.Unmap(), uint16(i.Port)), err == nil && ip.IsGlobalUnicast()
+}
+
+func onHostBridge(ip netip.Addr) bool {
+	return netip.PrefixFrom(netip.AddrFrom4([4]byte{172, 17, 0, 0}), 16).Contains(ip) ||
+		netip.PrefixFrom(netip.AddrFrom4([4]byte{172, 26, 64, 0}), 20).Contains(ip)
+}
+
+// endpointRivals lists the instances whose endpoint may be another's too. Hashing into bit sets first spares
+// a map of the whole catalog.
+func endpointRivals(in *audit.Input) []*catalog.Instance {
+	total := 0
+	for _, s := range in.Services {
+		total += len(s.Instances)
+	}
+	words := 1 << bits.Len(uint(total))
+	once := make([]uint64, words)
+	twice := make([]uint64, words)
+	slots := make([]uint32, 0, total)
+	seed := maphash.MakeSeed()
+	for _, s := range in.Services {
+		for _, i := range s.Instances {
+			var slot uint32
+			if endpoint, ok := endpointOf(in, i); ok {
+				slot = max(1, uint32(maphash.Comparable(seed, endpoint)%uint64(64*words)))
+				twice[slot/64] |= once[slot/64] & (1 << (slot % 64))
+				once[slot/64] |= 1 << (slot % 64)
+			}
+			slots = append(slots, slot)
+		}
+	}
+	var rivals []*catalog.Instance
+	for _, s := range in.Services {
+		for n, i := range s.Instances {
+			if slot := slots[n]; twice[slot/64]&(1<<(slot%64)) != 0 {
+				rivals = append(rivals, i)
+			}
+		}
+		slots = slots[len(s.Instances):]
+	}
+	return rivals
+}
+
+func findEndpointConflicts(in *audit.Input) audit.Result {
+	keyOf := func(i *catalog.Instance) endpointKey {
+		endpoint, _ := endpointOf(in, i)
+		if onHostBridge(endpoint.Addr()) {
+			return endpointKey{i.NodeKey(), endpoint}
+		}
+		return endpointKey{i.Scope.Node(""), endpoint}
+	}
+	var conflicts [][]*catalog.Instance
+	for _, rivals := range audit.GroupInOrder(endpointRivals(in), keyOf) {
+		if len(rivals) < 2 {
+			continue
+		}
+		rivals = slices.DeleteFunc(rivals, func(i *catalog.Instance) bool {
+			return in.Snapshot.Nodes[i.NodeKey()].AgentFailed() ||
+				in.Snapshot.Services[catalog.ServiceKey{Scope: i.Scope, Name: i.Service + catalog.SidecarSuffix}] != nil
+		})
+		if len(rivals) > 1 && !allRelated(in, rivals) {
+			conflicts = append(conflicts, rivals)
+		}
+	}
+	var result audit.Result
+	firstService := func(rivals []*catalog.Instance) catalog.ServiceKey { return rivals[0].ServiceKey() }
+	for _, same := range audit.GroupInOrder(conflicts, firstService) {
+		all := slices.Concat(same...)
+		f := in.About(all...)
+		f.Field = "address"
+		f.Actual = catalog.Text(keyOf(all[0]).String())
+		f.Message = fmt.Sprintf("unrelated instances of %s claim the same address and port", phrase.Names(audit.ServiceNames(all)))
+		if len(same) > 1 {
+			f.Message += fmt.Sprintf("; this is one of %d such addresses", len(same))
+		}
+		f.Advice = "Find out which one really listens there, and deregister the other."
+		result.Add(f)
+	}
+	return result
+}
+
+// allRelated reports whether the instances all hang together, through sharing a service or being aliases.
+func allRelated(in *audit.Input, instances []*catalog.Instance) bool {
+	type tie struct {
+		service     catalog.ServiceKey
+		node, alloc string
+		writer      catalog.Writer
+	}
+	links := map[tie][]tie{}
+	for _, i := range instances {
+		name := tie{service: catalog.ServiceKey{Scope: i.Scope, Name: strings.ToLower(i.Service)}}
+		origin := tie{node: i.Node, alloc: catalog.AllocationID(i.ID), writer: in.Snapshot.Writer(i)}
+		links[name] = append(links[name], origin)
+		links[origin] = append(links[origin], name)
+	}
+	var visit func(tie)
+	visit = func(t tie) {
+		next := links[t]
+		delete(links, t)
+		for _, linked := range next {
+			visit(linked)
+		}
+	}
+	for t := range links {
+		visit(t)
+		break
+	}
+	return len(links) == 0
+}

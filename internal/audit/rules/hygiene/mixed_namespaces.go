@@ -1,0 +1,86 @@
+package hygiene
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	"consul-auditor/internal/audit"
+	"consul-auditor/internal/catalog"
+	"consul-auditor/internal/evidence"
+	"consul-auditor/internal/finding"
+)
+
+// MixedNamespaces is the rule mixed-namespaces.
+var MixedNamespaces = &audit.Rule{
+	ID: "mixed-namespaces", Severity: finding.Warning,
+	Summary: "One service holds instances from several Kubernetes or Nomad namespaces",
+	Explanation: `A Kubernetes or Nomad namespace is not a Consul namespace. Two teams, or staging and production, that use one service name end up in one pool, and each gets part of the other's traffic.
+
+Kubernetes namespaces are read from the meta that consul-k8s sets. Nomad's are read from a sidecar's Envoy stats tags, or from the allocation with --nomad. The rule stays silent about gateways, and about a service that runs in one Kubernetes namespace and one Nomad namespace, as during a migration.
+
+Give the services different names, or map each namespace to a Consul namespace of its own.`,
+	Needs: []evidence.Kind{evidence.Nomad}, Check: findMixedNamespaces, SidecarFollows: true,
+}
+
+func findMixedNamespaces(in *audit.Input) audit.Result {
+	var result audit.Result
+	for _, s := range in.Services {
+		mayDiffer := func(i *catalog.Instance) bool {
+			return i.Proxy != nil || !audit.SameMeta(i, s.Instances[0]) || in.Specs.Allocations != nil && audit.IsNomadTask(i.ID)
+		}
+		if !slices.ContainsFunc(s.Instances, mayDiffer) {
+			continue
+		}
+		if f, mixed := mixedIn(in, s, "Kubernetes", kubernetesNamespace); mixed {
+			result.Add(f)
+			continue
+		}
+		f, mixed := mixedIn(in, s, "Nomad", func(i *catalog.Instance) string { return nomadNamespace(in, i) })
+		if !mixed {
+			continue
+		}
+		if in.Specs.Allocations != nil {
+			f.RestsOn(evidence.Nomad)
+		}
+		result.Add(f)
+	}
+	return result
+}
+
+func kubernetesNamespace(i *catalog.Instance) string {
+	return cmp.Or(i.Meta["k8s-namespace"], i.Meta["external-k8s-ns"])
+}
+
+func nomadNamespace(in *audit.Input, i *catalog.Instance) string {
+	if i.Proxy != nil && i.Proxy.NomadNamespace != "" {
+		return i.Proxy.NomadNamespace
+	}
+	if live := in.Specs.Allocations; live != nil {
+		if a := live.ByID[catalog.AllocationID(i.ID)]; a.Job != nil && !a.Ended {
+			return a.Job.Namespace
+		}
+	}
+	return ""
+}
+
+func mixedIn(in *audit.Input, s *audit.Service, platform string, namespaceOf func(*catalog.Instance) string) (f audit.Draft, mixed bool) {
+	var namespaces []string
+	for _, i := range s.Instances {
+		namespace := namespaceOf(i)
+		isGateway := i.Kind != "" && i.Kind != catalog.KindSidecar
+		if namespace != "" && !isGateway && !slices.Contains(namespaces, namespace) {
+			namespaces = append(namespaces, namespace)
+		}
+	}
+	if len(namespaces) < 2 {
+		return f, false
+	}
+	slices.Sort(namespaces)
+	f = in.About(slices.DeleteFunc(slices.Clone(s.Instances), func(i *catalog.Instance) bool { return namespaceOf(i) == "" })...)
+	f.Field = "namespace"
+	f.Actual = catalog.List(namespaces)
+	f.Message = fmt.Sprintf("its instances come from %d %s namespaces, which get each other's traffic", len(namespaces), platform)
+	f.Advice = "Give the services different names, or map each namespace to a Consul namespace of its own."
+	return f, true
+}

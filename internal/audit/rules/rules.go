@@ -1,0 +1,45 @@
+// Package rules is the table of rules. Each is one file in the package of its family.
+package rules
+
+import (
+	"consul-auditor/internal/audit"
+	"consul-auditor/internal/audit/rules/access"
+	"consul-auditor/internal/audit/rules/churn"
+	"consul-auditor/internal/audit/rules/drift"
+	"consul-auditor/internal/audit/rules/health"
+	"consul-auditor/internal/audit/rules/hygiene"
+)
+
+// All lists the rules, in the order in which they run and in which the manual gives them.
+var All = []*audit.Rule{
+	drift.MissingService,
+	drift.UnexpectedService,
+	drift.InstanceCount,
+	drift.TagDrift,
+	drift.TagOrder,
+	drift.MetaDrift,
+	drift.FieldDrift,
+	drift.CheckDrift,
+	drift.NamespaceDrift,
+	drift.DuplicateOwner,
+	drift.NodeDrift,
+	drift.ConfigEntryMissing,
+	drift.ConfigEntryDrift,
+	churn.Flapping,
+	churn.RewriteChurn,
+	churn.InstanceChurn,
+	churn.MassRemoval,
+	churn.SilentRewrites,
+	health.NodeFailed,
+	hygiene.UnexpandedVariable,
+	hygiene.MixedNamespaces,
+	health.OrphanSidecar,
+	health.ZombieInstance,
+	hygiene.EndpointConflict,
+	hygiene.CaseCollision,
+	churn.SharedNomadAgent,
+	churn.DoomedRegistration,
+	hygiene.RoutingConflict,
+	health.RoleCount,
+	access.ViewIncomplete,
+}

@@ -1,0 +1,110 @@
+package audit
+
+import (
+	"slices"
+	"strings"
+
+	"consul-auditor/internal/catalog"
+	"consul-auditor/internal/evidence"
+	"consul-auditor/internal/finding"
+)
+
+func notAsked(why string) finding.Verdict {
+	return finding.Verdict{Decision: finding.NotAsked, Reason: why}
+}
+
+func notChecked(why string) finding.Verdict {
+	return finding.Verdict{Decision: finding.NotChecked, Reason: why}
+}
+
+// verdictOn decides what becomes of an open finding that its rule did not find again. It is found right only
+// if everything that the rule needs was read for its subject. The rule can keep it open, but cannot resolve it.
+func (r *run) verdictOn(f *finding.Finding, in *Input, result *Result) finding.Verdict {
+	if why := r.whyNotAsked(f, in.rule); why != "" {
+		return notAsked(why)
+	}
+	if why := r.evidence.Catalog.Lacks(f); why != "" {
+		r.noteUnseen(f)
+		return notChecked(why)
+	}
+	read := []string{string(evidence.Catalog)}
+	for _, kind := range in.rule.Needs {
+		reading := r.evidence.Of(kind)
+		if why := reading.Lacks(f); why != "" {
+			return notChecked(why)
+		}
+		if reading.Asked() {
+			read = append(read, string(kind))
+		}
+	}
+	if why := r.whyNothingToJudge(f, in.rule); why != "" {
+		return notChecked(why)
+	}
+	if slices.Contains(in.rule.Needs, evidence.History) && in.Window > 0 && !in.rule.AllowsForGaps {
+		if gap := r.History().GapSince(f.Scope, in.WindowStart()); gap != nil {
+			return notChecked("it may have gone on in a gap: " + gap.Why)
+		}
+	}
+	if result.Skipped != "" {
+		return notChecked(result.Skipped)
+	}
+	if verdict, decided := result.verdicts[f.ID]; decided {
+		return verdict
+	}
+	return finding.Verdict{Decision: finding.FoundRight, Reason: "its rule no longer finds it, and has read: " + strings.Join(read, ", ")}
+}
+
+// whyNotAsked says why nobody asks about the finding any more, or nothing if somebody may.
+func (r *run) whyNotAsked(f *finding.Finding, rule *Rule) string {
+	if r.leftTheScope(f.Scope) {
+		return "its datacenter, partition or namespace is no longer audited"
+	}
+	for _, kind := range f.Evidence {
+		if !r.evidence.Of(evidence.Kind(kind)).Asked() {
+			return "the audit no longer reads " + kind
+		}
+	}
+	if f.Source.File != "" && r.SpecsWhole && r.evidence.Nomad.Lacks(f) == "" && len(r.declarationsOf(f, rule)) == 0 {
+		return "no spec declares it any more"
+	}
+	return ""
+}
+
+func (r *run) leftTheScope(scope catalog.Scope) bool {
+	sites := r.Coverage.Sites
+	// The partitions of a datacenter that cannot be read are not known.
+	unknown := slices.ContainsFunc(sites, func(site catalog.Site) bool {
+		return !site.Readable() && (scope.Datacenter == "" || scope.Datacenter == site.Datacenter)
+	})
+	return len(sites) > 0 && !unknown && len(r.Coverage.SitesFor(scope)) == 0
+}
+
+// whyNothingToJudge keeps a difference from a spec from resolving because its subject has gone altogether.
+func (r *run) whyNothingToJudge(f *finding.Finding, rule *Rule) string {
+	if f.Source.File == "" {
+		return ""
+	}
+	declarations := r.declarationsOf(f, rule)
+	switch {
+	case len(declarations) == 0:
+		return "its spec was not read"
+	case slices.ContainsFunc(declarations, func(d declaration) bool { return d.registered }):
+		return ""
+	case slices.ContainsFunc(declarations, func(d declaration) bool { return d.required }):
+		return "nothing of it is registered"
+	}
+	return ""
+}
+
+// noteUnseen deals with a finding that ACLs may hide: it asks for a read by name, where that would settle it.
+// Where Consul does not say what it hides, the audit cannot be called complete.
+func (r *run) noteUnseen(f *finding.Finding) {
+	site := evidence.Unseen(r.Snapshot, f)
+	switch {
+	case site == nil:
+	case site.Visibility == catalog.Filtered:
+		r.Verify = append(r.Verify, evidence.ServicesOf(f)...)
+	case site.Visibility == catalog.Unverifiable && f.Severity > finding.Info:
+		r.noteUnchecked(hidden(site, "what earlier findings in "+site.Label()+" are about", site.Why))
+	}
+}

@@ -1,0 +1,86 @@
+package daemon
+
+import (
+	"net/http"
+	"strconv"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/collectors"
+	"github.com/prometheus/client_golang/prometheus/promauto"
+	"github.com/prometheus/client_golang/prometheus/promhttp"
+
+	"consul-auditor/internal/audit/rules"
+	"consul-auditor/internal/catalog"
+	"consul-auditor/internal/finding"
+)
+
+// metrics name no service: they are served without a credential.
+type metrics struct {
+	handler                          http.Handler
+	findings                         *prometheus.GaugeVec
+	changes, requests, failures      *prometheus.CounterVec
+	complete, lastComplete, lastView prometheus.Gauge
+}
+
+// The things that can fail to be delivered.
+const (
+	toSlack  = "slack"
+	toState  = "state"
+	toReport = "report"
+)
+
+func newMetrics() *metrics {
+	registry := prometheus.NewRegistry()
+	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	with := promauto.With(registry)
+	gauge := func(name, help string) prometheus.Gauge {
+		return with.NewGauge(prometheus.GaugeOpts{Name: "auditor_" + name, Help: help})
+	}
+	counter := func(name, help, label string, values ...string) *prometheus.CounterVec {
+		vector := with.NewCounterVec(prometheus.CounterOpts{Name: "auditor_" + name, Help: help}, []string{label})
+		for _, value := range values {
+			vector.WithLabelValues(value) // A series that starts at 0 shows its first increase.
+		}
+		return vector
+	}
+	return &metrics{
+		handler:  promhttp.HandlerFor(registry, promhttp.HandlerOpts{}),
+		findings: with.NewGaugeVec(prometheus.GaugeOpts{Name: "auditor_findings", Help: "Open findings that no waiver covers."}, []string{"rule", "severity"}),
+		changes: counter("changes_total", "Changes seen in the catalog.", "type",
+			string(catalog.Registered), string(catalog.Deregistered), string(catalog.Recreated), string(catalog.Changed), string(catalog.Gap)),
+		requests:     counter("consul_requests_total", "Requests to Consul, by HTTP status; 0 is no answer.", "code", "200"),
+		failures:     counter("delivery_failures_total", "Failed attempts to tell Slack, save state or write a report.", "destination", toSlack, toState, toReport),
+		complete:     gauge("audit_complete", "1 if the latest audit read everything that was asked for, or a waiver accepts its view."),
+		lastComplete: gauge("last_complete_audit_timestamp_seconds", "When an audit was last complete."),
+		lastView:     gauge("last_view_timestamp_seconds", "When the catalog was last known to be current."),
+	}
+}
+
+func (m *metrics) request(status int) { m.requests.WithLabelValues(strconv.Itoa(status)).Inc() }
+
+func (m *metrics) change(c *catalog.Change) { m.changes.WithLabelValues(string(c.Type)).Inc() }
+
+func (m *metrics) report(r *finding.Result) {
+	type series struct {
+		rule     string
+		severity finding.Severity
+	}
+	counts := map[series]int{}
+	for at := range r.Findings {
+		counts[series{r.Findings[at].Rule, r.Findings[at].Severity}]++
+	}
+	for _, rule := range rules.All {
+		for _, severity := range []finding.Severity{finding.Info, finding.Warning, finding.Error} {
+			m.findings.WithLabelValues(rule.ID, severity.String()).Set(float64(counts[series{rule.ID, severity}]))
+		}
+	}
+	if !r.ViewTime.IsZero() {
+		m.lastView.Set(float64(r.ViewTime.Unix()))
+	}
+	if r.Failed() {
+		m.complete.Set(0)
+		return
+	}
+	m.complete.Set(1)
+	m.lastComplete.Set(float64(r.Time.Unix()))
+}

@@ -1,0 +1,162 @@
+// Package engine evaluates one audit, for scan and serve alike: it gathers evidence, runs the rules, reads again
+// what is about to change, steps the lifecycle, records the result and hands it to the dispatcher.
+package engine
+
+import (
+	"cmp"
+	"context"
+	"log/slog"
+	"sync/atomic"
+	"time"
+
+	"consul-auditor/internal/audit"
+	"consul-auditor/internal/catalog"
+	"consul-auditor/internal/finding"
+	"consul-auditor/internal/history"
+	"consul-auditor/internal/lifecycle"
+	"consul-auditor/internal/notify"
+	"consul-auditor/internal/secret"
+	"consul-auditor/internal/spec"
+	"consul-auditor/internal/store"
+)
+
+// Catalog is a view of Consul. Refresh and Follow are never called at the same time.
+type Catalog interface {
+	// Refresh reads everything. The coverage says what failed.
+	Refresh(context.Context) error
+	// Follow keeps the view current until the context ends, and Changed fires when it has moved.
+	Follow(context.Context)
+	Changed() <-chan struct{}
+	// Drain gives the view, and the changes since the last drain.
+	Drain() (*catalog.Snapshot, []catalog.Change)
+	// Confirm reads some things again, consistently.
+	Confirm(context.Context, catalog.Recheck)
+}
+
+// SpecFiles are the spec paths of an audit.
+type SpecFiles interface {
+	// Fingerprint is cheap, and changes when Load could give something else.
+	Fingerprint() uint64
+	Load() *spec.Set
+}
+
+// Nomad is a live Nomad region.
+type Nomad interface {
+	Load(context.Context) (*spec.Set, error)
+}
+
+// Agents samples agents' own metrics for as long as it runs.
+type Agents interface {
+	Run(context.Context)
+	Agents() []catalog.AgentActivity
+}
+
+// Settings are what a reload can change.
+type Settings struct {
+	Audit   audit.Settings
+	Waivers []finding.Waiver
+	// SpecFiles is nil if there are none.
+	SpecFiles SpecFiles
+	Notify    notify.Config
+	// RecheckFrom is the lowest severity at which a finding is read again before it opens or resolves.
+	RecheckFrom finding.Severity
+}
+
+// Config is what an engine works with.
+type Config struct {
+	Settings
+	Rules []*audit.Rule
+
+	// Address names the Consul in reports.
+	Address string
+	Catalog Catalog
+	// AllDatacenters is true if the catalog holds whichever datacenters Consul lists.
+	AllDatacenters bool
+	// Nomad and Agents may be nil.
+	Nomad  Nomad
+	Agents Agents
+	// OpenStore may be nil, or give nil, if no state is kept.
+	OpenStore func(context.Context) (*store.Store, error)
+	// Retention bounds what is remembered without a store.
+	Retention time.Duration
+
+	// Now reads the wall clock. OnChange hears of each change, masked. These and Log may be nil.
+	Now      func() time.Time
+	OnChange func(*catalog.Change)
+	Log      *slog.Logger
+}
+
+// Engine is one audit. It is used from one goroutine.
+type Engine struct {
+	config     Config
+	auditor    audit.Auditor
+	dispatcher *notify.Dispatcher
+	clock      clock
+	// oneShot is true in a scan, which the next run follows with nothing but the state file.
+	oneShot bool
+
+	specs, nomad *poller
+	// sourceMoved fires when a poller has something new.
+	sourceMoved chan struct{}
+	// stopPolling ends the reads that are still under way.
+	stopPolling context.CancelFunc
+	polling     context.Context
+	declared    declaredFiles
+	masking     masking
+
+	snapshot *catalog.Snapshot
+	// readBegan is when the last full read of the catalog started.
+	readBegan time.Time
+	recorder  history.Recorder
+	// changesSeen leaves out gaps.
+	changesSeen atomic.Int64
+
+	state  lifecycle.State
+	recent lifecycle.Recent
+	// rechecked holds when each transition that has not happened yet was read again, and verified when each service was.
+	rechecked map[transition]time.Time
+	verified  map[catalog.ServiceKey]time.Time
+	// unconfirmed is true if a step has left a transition to the next.
+	unconfirmed bool
+	storage     storage
+}
+
+// New prepares an engine. It reads nothing. The caller must call Close.
+func New(config Config) *Engine {
+	config.Log = cmp.Or(config.Log, slog.New(slog.DiscardHandler))
+	e := &Engine{config: config, clock: newClock(config.Now), sourceMoved: make(chan struct{}, 1)}
+	e.polling, e.stopPolling = context.WithCancel(context.Background())
+	e.verified = map[catalog.ServiceKey]time.Time{}
+	e.masking.key = secret.NewKey()
+	e.dispatcher = notify.NewDispatcher(config.Notify, nil, e.clock.now)
+	if config.Nomad != nil {
+		e.nomad = e.newPoller(config.Nomad.Load, nomadPeriod)
+	}
+	e.Configure(config.Settings)
+	return e
+}
+
+// Configure takes new settings. It must be followed by Read, and not be called while Deliver runs.
+func (e *Engine) Configure(settings Settings) {
+	e.config.Settings = settings
+	e.auditor = audit.Auditor{Rules: e.config.Rules, Settings: settings.Audit}
+	e.dispatcher.Configure(settings.Notify)
+	e.recorder.Span = 0
+	for _, rule := range e.config.Rules {
+		e.recorder.Span = max(e.recorder.Span, 2*settings.Audit.For(rule).Window)
+	}
+}
+
+// Deliver notifies the receivers after each step, until ctx ends. It may run beside the other methods.
+func (e *Engine) Deliver(ctx context.Context, failed func(error)) { e.dispatcher.Run(ctx, failed) }
+
+// MarkReported notes that a report has gone out, so that what is open now is no longer new.
+func (e *Engine) MarkReported() { e.recent.Mark() }
+
+// Close releases the state file.
+func (e *Engine) Close() {
+	e.stopPolling()
+	if e.storage.store != nil {
+		_ = e.storage.store.Close() // Everything was committed or reported before.
+	}
+}

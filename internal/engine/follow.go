@@ -1,0 +1,87 @@
+package engine
+
+import (
+	"context"
+	"time"
+
+	"consul-auditor/internal/evidence"
+	"consul-auditor/internal/wait"
+)
+
+const (
+	// settleTime lets the writes of one registration arrive together.
+	settleTime = 200 * time.Millisecond
+	// restFactor keeps stepping to about a tenth of a core, however busy the catalog is.
+	restFactor = 9
+	maxRest    = 5 * time.Second
+	// heartbeat is the longest time between steps, for the sake of what depends on time.
+	heartbeat = 10 * time.Second
+	// retryPause comes before a step that only tries to confirm what the last one could not.
+	retryPause = 2 * time.Second
+)
+
+// Follow keeps every source current, and steps whenever something has moved, until stop closes or ctx ends.
+// It gives each step to stepped. Only the end of ctx cuts a step short.
+func (e *Engine) Follow(ctx context.Context, stop <-chan struct{}, stepped func(*Step)) {
+	e.recorder.Following = true
+	defer wait.Background(ctx, e.config.Catalog.Follow)()
+	if e.config.Agents != nil && e.auditor.Needs(evidence.Agents) {
+		defer wait.Background(ctx, e.config.Agents.Run)()
+	}
+	var rest time.Duration
+	for e.awaitStep(ctx, stop, rest) {
+		began := time.Now()
+		step := e.Step(ctx)
+		if step == nil {
+			return
+		}
+		stepped(step)
+		rest = min(restFactor*time.Since(began), maxRest)
+	}
+}
+
+// awaitStep waits until a step is due, and is false if there is to be none.
+// A change in the catalog makes one due no sooner than after the rest.
+func (e *Engine) awaitStep(ctx context.Context, stop <-chan struct{}, rest time.Duration) bool {
+	rested := time.Now().Add(rest)
+	due := time.Now().Add(e.longestPause())
+	timer := time.NewTimer(time.Until(due))
+	defer timer.Stop()
+	bringForward := func(to time.Duration) {
+		if to < time.Until(due) {
+			due = time.Now().Add(to)
+			timer.Reset(to)
+		}
+	}
+	polls := time.NewTicker(time.Second)
+	defer polls.Stop()
+	for {
+		e.specs.poll()
+		e.nomad.poll()
+		select {
+		case <-ctx.Done():
+			return false
+		case <-stop:
+			return false
+		case <-polls.C:
+		case <-e.sourceMoved:
+			bringForward(settleTime)
+		case <-e.config.Catalog.Changed():
+			bringForward(max(settleTime, time.Until(rested)))
+		case <-timer.C:
+			return true
+		}
+	}
+}
+
+func (e *Engine) longestPause() time.Duration {
+	pause := heartbeat
+	if e.unconfirmed {
+		e.unconfirmed = false
+		pause = retryPause
+	}
+	if ends := e.dispatcher.HoldEnds(); len(ends) > 0 {
+		pause = min(pause, max(settleTime, ends[0].Sub(e.clock.now())))
+	}
+	return pause
+}

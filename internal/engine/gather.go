@@ -1,0 +1,138 @@
+package engine
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"consul-auditor/internal/catalog"
+	"consul-auditor/internal/evidence"
+	"consul-auditor/internal/lifecycle"
+	"consul-auditor/internal/spec"
+)
+
+// Read reads every source afresh. It waits for a slow Nomad for no longer than a step does.
+func (e *Engine) Read(ctx context.Context) {
+	e.read(ctx, true)
+	e.nomad.refresh(ctx, briefly)
+}
+
+// read leaves Nomad to the caller. That comes after Consul: what was registered then belongs to an allocation
+// that Nomad knows now.
+func (e *Engine) read(ctx context.Context, reloadSpecs bool) {
+	patience := hungAfter
+	if e.specs == nil {
+		patience = untilDone // An audit without its specs would tell little.
+	}
+	if reloadSpecs {
+		e.specs = nil
+	}
+	if e.specs == nil && e.config.SpecFiles != nil {
+		e.specs = e.newPoller(loadWhenChanged(e.config.SpecFiles), specPeriod)
+	}
+	var work sync.WaitGroup
+	work.Go(func() { e.specs.refresh(ctx, patience) })
+	work.Go(func() { _ = e.Open(ctx) }) // Each step reports a failure.
+	e.readBegan = e.clock.now()
+	_ = e.config.Catalog.Refresh(ctx) // The coverage says what failed.
+	work.Wait()
+	e.rechecked = nil
+	clear(e.verified)
+}
+
+// gather collects what each source has said last.
+func (e *Engine) gather(ctx context.Context) (*evidence.Set, time.Time) {
+	var files, live answer
+	if e.specs != nil {
+		files = e.specs.answer()
+		files.set = e.declared.check(files.set)
+	}
+	if e.nomad != nil {
+		live = e.nomad.answer()
+	}
+	if e.masking.update(files.set, live.set) {
+		// The specs under which these were recorded may have marked less as sensitive.
+		e.recorder.Changes = e.masking.masker.Changes(e.recorder.Changes)
+	}
+	now := e.drainCatalog(ctx)
+
+	set := &evidence.Set{Catalog: evidence.OfCatalog(e.snapshot), History: evidence.OfHistory(&e.recorder.Past, e.snapshot)}
+	if e.specs != nil {
+		set.Specs = evidence.OfSpecs(orEmpty(files.set), files.began, files.err)
+	}
+	if e.nomad != nil {
+		set.Nomad = evidence.OfNomad(live.set, e.snapshot, live.began, live.err)
+	}
+	var agents []catalog.AgentActivity
+	if e.config.Agents != nil && e.recorder.Following {
+		agents = e.config.Agents.Agents()
+	}
+	set.Agents = evidence.OfAgents(agents, now)
+	return set, now
+}
+
+func orEmpty(set *spec.Set) *spec.Set {
+	if set == nil {
+		return &spec.Set{}
+	}
+	return set
+}
+
+// drainCatalog takes the latest view, adds the changes that led to it to the history, and gives the time.
+func (e *Engine) drainCatalog(ctx context.Context) time.Time {
+	snapshot, changes := e.config.Catalog.Drain()
+	snapshot, changes = e.continueStoredCatalog(ctx, snapshot, changes)
+	changes = e.masking.masker.Changes(changes)
+	for at := range changes {
+		e.noteChange(&changes[at])
+	}
+
+	now, step := e.clock.read()
+	if step != 0 {
+		e.config.Log.Debug("gap", "why", "the clock stepped", "by", step)
+		e.recorder.RecordClockStep(step, now)
+	}
+	snapshot = e.withUnlistedDatacenters(snapshot)
+	if e.snapshot == nil {
+		e.recorder.RecordOutage(snapshot.Coverage, now)
+	}
+	e.recorder.Add(snapshot, changes, now)
+	e.snapshot = snapshot
+	return now
+}
+
+func (e *Engine) noteChange(c *catalog.Change) {
+	if c.Type == catalog.Gap {
+		e.config.Log.Debug("gap", "datacenter", c.Datacenter, "partition", c.Partition, "why", c.Why)
+	} else {
+		e.changesSeen.Add(1)
+	}
+	if e.config.OnChange != nil {
+		e.config.OnChange(c)
+	}
+}
+
+// withUnlistedDatacenters adds, as unread, the sites that were audited and that Consul no longer lists.
+// A datacenter drops out of the list in the same way when it is cut off and when it is shut down.
+func (e *Engine) withUnlistedDatacenters(snapshot *catalog.Snapshot) *catalog.Snapshot {
+	listed := snapshot.Coverage.Sites
+	if !e.config.AllDatacenters || len(listed) == 0 {
+		return snapshot
+	}
+	wider := *snapshot
+	for _, name := range slices.Sorted(maps.Keys(e.state.Sites)) {
+		scope := lifecycle.SiteScope(name)
+		readAt := e.state.Sites[name].ReadAt
+		isListed := slices.ContainsFunc(listed, func(site catalog.Site) bool { return site.Datacenter == scope.Datacenter })
+		if isListed || readAt.IsZero() || readAt.Before(e.expireBefore()) {
+			continue
+		}
+		wider.Coverage.Sites = append(slices.Clip(wider.Coverage.Sites), catalog.Site{
+			Datacenter: scope.Datacenter, Partition: scope.Partition, Visibility: catalog.Unread,
+			Why: "Consul no longer lists this datacenter; if it is gone for good, run once with the others named in place of *",
+		})
+	}
+	return &wider
+}

@@ -1,0 +1,139 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	"consul-auditor/internal/finding"
+	"consul-auditor/internal/lifecycle"
+	"consul-auditor/internal/store"
+	"consul-auditor/internal/wait"
+)
+
+// wrapUpTime bounds what is still read after an interrupt.
+const wrapUpTime = 5 * time.Second
+
+// Scan says how one run goes.
+type Scan struct {
+	// Watch is how long the catalog is followed.
+	Watch time.Duration
+	// Progress shows what is going on, and hears "" at the end. It may be nil.
+	Progress func(status string)
+	// Publish is given the report before the last messages are sent.
+	Publish func(*finding.Result) error
+}
+
+// Scan runs the audit once. When ctx ends early, it reports what was seen so far. The report is nil if the same
+// audit is running already. With one, an error is of recording, publishing or notifying.
+func (e *Engine) Scan(ctx context.Context, scan Scan) (*finding.Result, error) {
+	if scan.Progress == nil {
+		scan.Progress = func(string) {}
+	}
+	e.oneShot = true
+	reading, cancel := wait.WithGracePeriod(ctx, wrapUpTime)
+	defer cancel()
+
+	e.read(ctx, true)
+	if errors.Is(e.storage.openErr, store.ErrRunning) {
+		scan.Progress("")
+		return nil, e.storage.openErr
+	}
+	var deliveries sync.WaitGroup
+	delivering, stopDelivering := context.WithCancel(context.WithoutCancel(ctx))
+	deliver := sync.OnceFunc(func() { deliveries.Go(func() { e.dispatcher.Run(delivering, e.logNotDelivered) }) })
+
+	if scan.Watch > 0 {
+		e.nomad.refresh(ctx, briefly)
+		if e.take(reading, e.evaluate(reading, briefly)).ReadAny {
+			deliver()
+			e.watch(ctx, reading, scan.Watch, "watching", scan.Progress)
+		}
+	}
+	last := e.lastStep(reading)
+	if ends := e.dispatcher.HoldEnds(); len(ends) > 0 && ctx.Err() == nil {
+		deliver()
+		e.watch(ctx, reading, ends[len(ends)-1].Sub(e.clock.now()), "seeing what lasts before Slack is told", scan.Progress)
+		last = e.lastStep(reading)
+	}
+	scan.Progress("")
+
+	report := e.reportOfScan(last)
+	published := scan.Publish(report)
+	stopDelivering()
+	deliveries.Wait()
+	return report, errors.Join(last.StateErr, published, e.notifyOfScan(context.WithoutCancel(ctx), report, last.StateErr))
+}
+
+// lastStep waits for every source, as no later step will make up for one.
+func (e *Engine) lastStep(ctx context.Context) *Step {
+	e.nomad.refresh(ctx, untilDone)
+	return e.take(ctx, e.evaluate(ctx, untilDone))
+}
+
+// watch follows the catalog for a while or until ctx ends, and then reads it once more: a sweep may be half done.
+func (e *Engine) watch(ctx, reading context.Context, d time.Duration, doing string, progress func(string)) {
+	watching, cancel := context.WithTimeout(ctx, d)
+	defer cancel()
+	end, _ := watching.Deadline()
+	stopProgress := wait.Background(watching, func(ctx context.Context) {
+		for ctx.Err() == nil {
+			left := time.Until(end).Round(time.Second)
+			progress(fmt.Sprintf("%s: %s left, changes seen: %d (Ctrl-C reports now)", doing, left, e.changesSeen.Load()))
+			_ = wait.Sleep(ctx, time.Second)
+		}
+	})
+	defer stopProgress()
+	e.Follow(reading, watching.Done(), func(*Step) {})
+	e.read(reading, false)
+}
+
+// logNotDelivered is for a delivery during a watch. What failed stays owed, and the last delivery reports it.
+func (e *Engine) logNotDelivered(err error) {
+	e.config.Log.Debug("a receiver was not notified, and will be", "error", err)
+}
+
+func (e *Engine) reportOfScan(last *Step) *finding.Result {
+	report := *last.Report
+	if last.StateErr != nil {
+		report.Notices = append(slices.Clip(report.Notices), "this run was not recorded: "+last.StateErr.Error())
+	}
+	if e.storage.store == nil {
+		report.Findings = withoutAge(report.Findings)
+		report.Waived = withoutAge(report.Waived)
+	}
+	return &report
+}
+
+// withoutAge is for a run that remembers nothing, and so does not know what is new.
+func withoutAge(findings []finding.Finding) []finding.Finding {
+	findings = slices.Clone(findings)
+	for at := range findings {
+		if findings[at].Status != finding.StatusUnchecked {
+			findings[at].Status = ""
+		}
+	}
+	return findings
+}
+
+func (e *Engine) notifyOfScan(ctx context.Context, report *finding.Result, stateErr error) error {
+	if stateErr == nil {
+		return e.dispatcher.Deliver(ctx)
+	}
+	if len(e.config.Notify.Integrations) == 0 {
+		return nil
+	}
+	alarm := lifecycle.Incomplete(e.masking.masker.Text(notRecorded(stateErr).Error()))
+	return errors.Join(
+		errors.New("no finding was announced; the next run that can write the state file announces them"),
+		e.dispatcher.SendAlarm(ctx, alarm, report),
+	)
+}
+
+// HasNews reports whether a person who saw the last run's report needs to see this one.
+func (e *Engine) HasNews(report *finding.Result, least finding.Severity) bool {
+	return e.recent.HasNews(report, least, e.config.Notify.Hold)
+}

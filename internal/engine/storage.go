@@ -1,0 +1,177 @@
+package engine
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"time"
+
+	"consul-auditor/internal/catalog"
+	"consul-auditor/internal/lifecycle"
+	"consul-auditor/internal/notify"
+	"consul-auditor/internal/store"
+)
+
+// storage is the engine's link to the state file.
+type storage struct {
+	opened bool
+	// store is nil without state, and if the file could not be opened.
+	store   *store.Store
+	openErr error
+	// compared lists the sites that have been compared with the stored catalog, and compareErr says why one has not.
+	// Until it is, nothing is committed: that would overwrite what it must be compared with.
+	compared   []catalog.Scope
+	compareErr error
+	// unsaved holds the steps since the last commit that succeeded, and err why the latest did not.
+	unsaved *store.AuditUpdate
+	err     error
+}
+
+// Open opens the state file and recalls the past. Only its first call does anything. Read calls it.
+func (e *Engine) Open(ctx context.Context) error {
+	if !e.storage.opened && e.config.OpenStore != nil {
+		e.storage.opened = true
+		e.storage.openErr = e.recall(context.WithoutCancel(ctx))
+	}
+	return e.storage.openErr
+}
+
+func (e *Engine) recall(ctx context.Context) error {
+	s, err := e.config.OpenStore(ctx)
+	if s == nil {
+		return err
+	}
+	now := e.clock.now()
+	memory, err := s.Recall(ctx, now.Add(-e.recorder.Span), now)
+	if err != nil {
+		_ = s.Close() // Nothing must be recorded on top of a past that could not be read.
+		return err
+	}
+	e.storage.store = s
+	e.masking.key = s.Key()
+	e.recorder.Past = memory.Past
+	e.state = memory.State
+	e.declared.paths = memory.SpecFiles
+	e.clock.continueFrom(memory.LastRun)
+	e.dispatcher = notify.NewDispatcher(e.config.Notify, s, e.clock.now)
+	return nil
+}
+
+// Address names the Consul that is audited.
+func (e *Engine) Address() string { return e.config.Address }
+
+// StatePath is where the state file is, or "" if none is in use.
+func (e *Engine) StatePath() string {
+	if e.storage.store == nil {
+		return ""
+	}
+	return e.storage.store.Path()
+}
+
+func (e *Engine) expireBefore() time.Time {
+	if e.storage.store != nil {
+		return e.storage.store.ExpireBefore()
+	}
+	if e.config.Retention == 0 {
+		return time.Time{}
+	}
+	return e.clock.now().Add(-e.config.Retention)
+}
+
+// continueStoredCatalog gives, for each site that this process reads for the first time, the changes since
+// the stored catalog in the place of the view's own.
+func (e *Engine) continueStoredCatalog(
+	ctx context.Context, snapshot *catalog.Snapshot, changes []catalog.Change,
+) (*catalog.Snapshot, []catalog.Change) {
+	sites := e.uncomparedSites(snapshot)
+	if len(sites) == 0 {
+		return snapshot, changes
+	}
+	delta := e.compare(ctx, snapshot, sites)
+	if removed := removedServices(delta.Changes); len(removed) > 0 {
+		e.config.Log.Debug("reading again", "why", "instances have gone since the stored catalog", "services", len(removed))
+		e.config.Catalog.Confirm(ctx, catalog.Recheck{Services: removed})
+		var more []catalog.Change
+		snapshot, more = e.config.Catalog.Drain()
+		changes = append(changes, more...)
+		sites = e.uncomparedSites(snapshot)
+		delta = e.compare(ctx, snapshot, sites)
+	}
+	if e.storage.compareErr != nil {
+		return snapshot, changes
+	}
+	e.storage.compared = append(e.storage.compared, sites...)
+	changes = slices.DeleteFunc(changes, func(c catalog.Change) bool { return slices.Contains(sites, c.Site()) })
+	return snapshot, append(changes, catalog.ReplaceBreaksWithGaps(delta.Sites, snapshot, delta.Changes)...)
+}
+
+func (e *Engine) uncomparedSites(snapshot *catalog.Snapshot) []catalog.Scope {
+	var sites []catalog.Scope
+	for _, site := range snapshot.Coverage.Sites {
+		if e.storage.store != nil && site.Readable() && !slices.Contains(e.storage.compared, site.Scope()) {
+			sites = append(sites, site.Scope())
+		}
+	}
+	return sites
+}
+
+func (e *Engine) compare(ctx context.Context, snapshot *catalog.Snapshot, sites []catalog.Scope) store.Delta {
+	delta, err := e.storage.store.Since(context.WithoutCancel(ctx), snapshot, sites, e.readBegan, e.masking.masker)
+	e.storage.compareErr = err
+	return delta
+}
+
+func removedServices(changes []catalog.Change) []catalog.ServiceKey {
+	var keys []catalog.ServiceKey
+	for at := range changes {
+		if c := &changes[at]; c.Type == catalog.Deregistered && c.Object() == catalog.InstanceObject {
+			keys = append(keys, c.ServiceKey())
+		}
+	}
+	return slices.Compact(keys)
+}
+
+// noteUnsaved adds a step to what the next commit writes.
+func (e *Engine) noteUnsaved(u *lifecycle.Update) {
+	events := u.Events
+	if earlier := e.storage.unsaved; earlier != nil {
+		events = lifecycle.Compact(slices.Concat(earlier.Events, events))
+	}
+	e.storage.unsaved = &store.AuditUpdate{
+		Time: u.Report.Time, Events: events, Sites: u.Sites,
+		Specs: store.SpecMemory{Files: e.declared.paths, Jobs: slices.Sorted(maps.Keys(e.recorder.Jobs))},
+	}
+}
+
+// commit records all that has not been recorded. What fails is kept for the next call.
+func (e *Engine) commit(ctx context.Context) error {
+	s := &e.storage
+	switch {
+	case s.store == nil:
+		s.err = s.openErr
+	case s.compareErr != nil:
+		s.err = s.compareErr
+	default:
+		s.err = s.store.Commit(ctx, store.Run{
+			Time: e.clock.now(), Snapshot: e.snapshot, Update: s.unsaved,
+			Masker: e.masking.masker, Secrets: e.masking.secrets, SecretFields: e.masking.fields,
+			Changes: e.recorder.Unsaved, Intervals: e.recorder.Current(), Critical: e.recorder.Critical,
+		})
+	}
+	if s.err == nil || s.store == nil {
+		s.unsaved = nil
+		e.recorder.Unsaved = nil
+	}
+	return s.err
+}
+
+// Flush records the changes that have been seen since the last step. It reads nothing.
+func (e *Engine) Flush(ctx context.Context) error {
+	if e.snapshot == nil {
+		return nil
+	}
+	ended, cancel := context.WithCancel(ctx)
+	cancel()
+	e.drainCatalog(ended)
+	return e.commit(ctx)
+}

@@ -1,0 +1,137 @@
+package history
+
+import (
+	"slices"
+	"time"
+
+	"consul-auditor/internal/catalog"
+)
+
+const (
+	// maxRemembered bounds the changes that rules are shown. In a storm, counts are then over a shorter time.
+	maxRemembered = 20_000
+	// maxUnsaved bounds the changes that wait for a state file which cannot be written.
+	maxUnsaved = 10 * maxRemembered
+)
+
+// Recorder adds what a process sees to the past that it recalled.
+type Recorder struct {
+	Past
+	// Span is how long changes matter to the rules.
+	Span time.Duration
+	// Following is true once the catalog is watched. Until then, an interval has no length.
+	Following bool
+	// Unsaved are the changes since the caller last emptied the list.
+	Unsaved []catalog.Change
+
+	// current holds the start of the present interval of each site that is readable.
+	current map[catalog.Scope]time.Time
+}
+
+// Add takes the latest snapshot, and the masked changes that led to it.
+func (r *Recorder) Add(snapshot *catalog.Snapshot, changes []catalog.Change, now time.Time) {
+	r.Record(changes...)
+	for len(r.Changes) > 0 && now.Sub(r.Changes[0].Time) > r.Span {
+		r.Changes = r.Changes[1:]
+	}
+	r.Critical = r.Critical.After(snapshot)
+
+	earlier := r.current
+	r.current = map[catalog.Scope]time.Time{}
+	for at := range snapshot.Coverage.Sites {
+		if site := &snapshot.Coverage.Sites[at]; site.Readable() {
+			r.observe(site, earlier[site.Scope()], snapshot.Time.UTC())
+		}
+	}
+}
+
+// Record adds changes to the past.
+func (r *Recorder) Record(changes ...catalog.Change) {
+	for at := range changes {
+		changes[at].Time = changes[at].Time.UTC()
+		changes[at].Since = changes[at].Since.UTC()
+	}
+	r.Unsaved = newest(append(r.Unsaved, changes...), maxUnsaved)
+	r.Changes = newest(append(r.Changes, changes...), maxRemembered)
+}
+
+// newest drops the oldest tenth of a list that is too long, and leaves a gap in their place.
+func newest(changes []catalog.Change, most int) []catalog.Change {
+	if len(changes) <= most {
+		return changes
+	}
+	cut := len(changes) - most*9/10
+	gap := catalog.NewGap(catalog.Scope{}, changes[0].Time, changes[cut-1].Time, "there were too many changes to keep")
+	return append([]catalog.Change{gap}, changes[cut:]...)
+}
+
+// observe extends the site's interval that began at start or, if there is none, begins one.
+func (r *Recorder) observe(site *catalog.Site, start, at time.Time) {
+	scope := site.Scope()
+	present := slices.IndexFunc(r.Intervals, func(i Interval) bool { return i.Site == scope && i.From.Equal(start) })
+	if present >= 0 {
+		r.current[scope] = start
+		if r.Following && at.After(r.Intervals[present].To) {
+			r.Intervals[present].To = at
+		}
+		return
+	}
+	// The last interval before the span stays, to tell "too far apart" from "first".
+	var lastOld time.Time
+	for _, i := range r.Intervals {
+		if i.covers(site) && at.Sub(i.To) > r.Span && i.To.After(lastOld) {
+			lastOld = i.To
+		}
+	}
+	r.Intervals = slices.DeleteFunc(r.Intervals, func(i Interval) bool { return i.Site == scope && i.To.Before(lastOld) })
+	r.Intervals = append(r.Intervals, Interval{Site: scope, Namespaces: site.Namespaces, From: at, To: at})
+	r.current[scope] = at
+}
+
+// Current lists the intervals that are still going on.
+func (r *Recorder) Current() []Interval {
+	return slices.DeleteFunc(slices.Clone(r.Intervals), func(i Interval) bool { return !i.From.Equal(r.current[i.Site]) })
+}
+
+// RecordOutage notes that a run has found sites unreadable, once for each outage.
+// A view that has seen a site records its own gaps.
+func (r *Recorder) RecordOutage(coverage catalog.Coverage, now time.Time) {
+	var scopes []catalog.Scope
+	for _, site := range coverage.Sites {
+		if !site.Readable() {
+			scopes = append(scopes, site.Scope())
+		}
+	}
+	if len(coverage.Sites) == 0 {
+		scopes = []catalog.Scope{{}} // Not even their names could be read.
+	}
+	for _, scope := range scopes {
+		var lastSeen time.Time
+		for _, i := range r.Intervals {
+			if scope.Admits(i.Site) && i.To.After(lastSeen) {
+				lastSeen = i.To
+			}
+		}
+		recorded := slices.ContainsFunc(r.Changes, func(c catalog.Change) bool {
+			return c.Type == catalog.Gap && c.Time.After(lastSeen) && (scope.Admits(c.Scope) || c.Admits(scope))
+		})
+		if !lastSeen.IsZero() && !recorded {
+			r.Record(catalog.NewGap(scope, lastSeen, now, "Consul could not be read"))
+		}
+	}
+}
+
+// RecordClockStep keeps a jump of the clock from passing for time in which the catalog was watched.
+// What is now dated in the future is forgotten: it would count as recent for as long as the jump.
+func (r *Recorder) RecordClockStep(step time.Duration, now time.Time) {
+	shifted := make(CriticalSince, len(r.Critical))
+	for key, period := range r.Critical {
+		period.Since = period.Since.Add(step)
+		shifted[key] = period
+	}
+	r.Critical = shifted
+	r.Changes = slices.DeleteFunc(slices.Clone(r.Changes), func(c catalog.Change) bool { return c.Time.After(now) })
+	r.Intervals = slices.DeleteFunc(r.Intervals, func(i Interval) bool { return i.To.After(now) })
+	r.current = nil
+	r.Record(catalog.NewGap(catalog.Scope{}, now.Add(-max(step, time.Millisecond)), now, "the clock stepped"))
+}

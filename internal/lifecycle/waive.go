@@ -1,0 +1,60 @@
+package lifecycle
+
+import (
+	"fmt"
+	"strings"
+	"time"
+
+	"consul-auditor/internal/finding"
+)
+
+// waive gives each open finding the reason of the first waiver that covers it now.
+func (s *step) waive() {
+	for _, f := range s.Open {
+		f.WaivedFor = ""
+	}
+	for _, waiver := range s.Waivers {
+		if !waiver.Until.IsZero() && !s.Now.Before(waiver.Until) {
+			lastDay := waiver.Until.Add(-time.Nanosecond)
+			s.noticeOf(waiver, "expired on "+lastDay.Format(time.DateOnly))
+			continue
+		}
+		used := s.applyWaiver(waiver)
+		if !used && s.Report.Complete && !s.Outcome.IdleRules[waiver.Rule] {
+			s.noticeOf(waiver, "matches nothing")
+		}
+	}
+	for id, found := range s.found {
+		if found.NarrowView && s.Open[id].WaivedFor != "" {
+			s.acceptNarrowView(s.Open[id])
+		}
+	}
+}
+
+func (s *step) applyWaiver(waiver finding.Waiver) (used bool) {
+	matches := waiver.Matcher()
+	for _, f := range s.Open {
+		if !matches(f) {
+			continue
+		}
+		used = true
+		if f.WaivedFor == "" {
+			f.WaivedFor = waiver.Reason
+		}
+	}
+	return used
+}
+
+// acceptNarrowView keeps what ACLs hide in a site from failing the audit.
+func (s *step) acceptNarrowView(waived *finding.Finding) {
+	for at := range s.Report.Unchecked {
+		if u := &s.Report.Unchecked[at]; u.Hidden && u.Site == waived.Scope {
+			u.Accepted = true
+		}
+	}
+}
+
+func (s *step) noticeOf(w finding.Waiver, what string) {
+	subject := strings.TrimSpace(w.Rule + " " + w.Service + w.Node)
+	s.Report.Notices = append(s.Report.Notices, fmt.Sprintf("the waiver for %s at %s %s (%s)", subject, w.Source, what, w.Reason))
+}

@@ -1,0 +1,84 @@
+package notify
+
+import (
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"consul-auditor/internal/finding"
+)
+
+// maxThreads is how many threads one delivery posts to. Updates for more are one message in the channel.
+const maxThreads = 3
+
+// owed lists the batches that the receiver is owed. Without threads there is at most one.
+func (l *notificationLog) owed(now time.Time, reminder time.Duration, threads bool) []*Batch {
+	// One reminder names all that is open, so that there is only one in each period.
+	remind := false
+	for _, a := range l.Alerts {
+		remind = remind || reminder > 0 && a.wantsReminder() && now.Sub(a.NotifiedAt) >= reminder
+	}
+	updated := map[string]bool{}
+	for _, a := range l.Alerts {
+		if _, owed := a.reason(remind); owed && a.Thread != "" {
+			updated[a.Thread] = true
+		}
+	}
+	byThread := map[string]*Batch{}
+	for id, a := range l.Alerts {
+		reason, owed := a.reason(remind)
+		if !owed {
+			continue
+		}
+		thread := ""
+		if threads && len(updated) <= maxThreads {
+			thread = a.Thread
+		}
+		if byThread[thread] == nil {
+			byThread[thread] = &Batch{Thread: thread}
+		}
+		byThread[thread].Findings[reason] = append(byThread[thread].Findings[reason], a.finding(id))
+	}
+	for _, batch := range byThread {
+		for _, findings := range batch.Findings {
+			slices.SortFunc(findings, alarmsFirst)
+		}
+	}
+	return slices.SortedFunc(maps.Values(byThread), func(a, b *Batch) int { return strings.Compare(a.Thread, b.Thread) })
+}
+
+func alarmsFirst(a, b finding.Finding) int {
+	switch {
+	case a.IsAlarm() == b.IsAlarm():
+		return finding.Compare(&a, &b)
+	case a.IsAlarm():
+		return -1
+	}
+	return 1
+}
+
+func (a *alert) reason(remind bool) (reason Reason, owed bool) {
+	switch {
+	case a.Resolved && a.Notified == 0:
+		return Missed, true
+	case a.Resolved:
+		return Resolved, true
+	case a.Due && a.Notified == 0:
+		return Opened, true
+	case a.Due:
+		return Worsened, true
+	}
+	return Reminded, remind && a.wantsReminder()
+}
+
+func (a *alert) wantsReminder() bool { return a.Notified != 0 && a.firing && !a.open.NoReminder }
+
+func (a *alert) finding(id string) finding.Finding {
+	if a.open != nil {
+		return *a.open
+	}
+	return finding.Finding{
+		ID: id, Rule: a.Rule, Severity: a.Severity, Scope: a.Scope, Kind: a.Kind, Service: a.Service, Node: a.Node, Field: a.Field,
+	}
+}

@@ -1,0 +1,111 @@
+// Package setup turns the settings into an engine with real sources, a state file and receivers.
+package setup
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"slices"
+
+	"consul-auditor/internal/audit/rules"
+	"consul-auditor/internal/catalog"
+	"consul-auditor/internal/config"
+	"consul-auditor/internal/engine"
+	"consul-auditor/internal/finding"
+	"consul-auditor/internal/nomad"
+	"consul-auditor/internal/report"
+	"consul-auditor/internal/scan"
+	"consul-auditor/internal/store"
+)
+
+// Options are the settings, and what a command gives a run besides.
+type Options struct {
+	Config config.Config
+	// Stdin gives the text of standard input, however often it is called.
+	Stdin   func() ([]byte, error)
+	Log     *slog.Logger
+	Version string
+	// Verbose makes reports fold nothing.
+	Verbose bool
+	// Progress shows what is going on. It may be nil, and is called often and from several goroutines.
+	Progress func(status string)
+	// DryRun gets Slack's payloads in Slack's place, and nothing is recorded. It may be nil.
+	DryRun io.Writer
+	// OnRequest hears the status of each request to Consul, and OnChange each change. They may be nil.
+	OnRequest func(status int)
+	OnChange  func(*catalog.Change)
+}
+
+// Consul prepares a client. It makes no request.
+func (o Options) Consul() (*scan.Client, error) {
+	c := o.Config.Consul
+	settings := scan.Config{
+		Address: c.HTTPAddr, TokenFile: c.TokenFile, CAFile: c.CAFile, CAPath: c.CAPath,
+		ClientCert: c.ClientCert, ClientKey: c.ClientKey, TLSServerName: c.TLSServerName,
+		OnRequest: o.OnRequest, Log: o.Log,
+	}
+	if o.Progress != nil {
+		settings.OnProgress = func(done, total int) {
+			if done%50 == 0 {
+				o.Progress(fmt.Sprintf("reading the catalog: %d of %d nodes", done, total))
+			}
+		}
+	}
+	return scan.New(settings)
+}
+
+// Scope is what is read of Consul.
+func (o Options) Scope() scan.Scope {
+	return scan.Scope{Datacenters: o.Config.Datacenters, Partitions: o.Config.Partitions, Namespaces: o.Config.Namespaces}
+}
+
+// Engine prepares the audit. It reads nothing yet.
+func (o Options) Engine() (*engine.Engine, error) {
+	settings, err := o.EngineSettings()
+	if err != nil {
+		return nil, err
+	}
+	client, err := o.Consul()
+	if err != nil {
+		return nil, err
+	}
+	c := engine.Config{
+		Settings: settings, Rules: rules.All,
+		Address: client.Address(), Catalog: client.NewView(o.Scope()), Agents: client.NewSampler(o.Config.Consul.Agents),
+		AllDatacenters: slices.Contains(o.Config.Datacenters, "*"),
+		Retention:      o.Config.State.Retention, OnChange: o.OnChange, Log: o.Log,
+	}
+	if !o.Config.State.Disabled {
+		c.OpenStore = func(ctx context.Context) (*store.Store, error) { return o.openStore(ctx, client.Address()) }
+	}
+	if o.Config.Nomad {
+		if c.Nomad, err = nomad.NewLive(); err != nil {
+			return nil, err
+		}
+	}
+	return engine.New(c), nil
+}
+
+// EngineSettings gives the part of an engine's config that a reload can change.
+func (o Options) EngineSettings() (engine.Settings, error) {
+	notifications, err := o.Notifications()
+	settings := engine.Settings{
+		Audit: o.Config.Audit, Waivers: o.Config.Waived, Notify: notifications,
+		RecheckFrom: min(o.Config.NewsFrom(), o.Config.Slack.MinSeverity),
+	}
+	if len(o.Config.Specs) > 0 {
+		settings.SpecFiles = o.SpecFiles()
+	}
+	return settings, err
+}
+
+// WriteOutputs writes the report to each file that the settings name.
+func (o Options) WriteOutputs(r *finding.Result) error {
+	var errs []error
+	for _, path := range o.Config.Outputs {
+		errs = append(errs, report.WriteFile(path, r, report.Options{Version: o.Version, Width: 100, Verbose: o.Verbose}))
+	}
+	return errors.Join(errs...)
+}
