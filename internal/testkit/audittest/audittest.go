@@ -60,7 +60,9 @@ func (in *Input) Step(auditor *audit.Auditor, set *evidence.Set) (*finding.Resul
 }
 
 // Auditor has every rule, and the input's settings.
-func (in *Input) Auditor() *audit.Auditor { return &audit.Auditor{Rules: rules.All, Settings: in.Settings} }
+func (in *Input) Auditor() *audit.Auditor {
+	return &audit.Auditor{Rules: rules.All, Settings: in.Settings}
+}
 
 // Advance audits, and keeps the state for the next audit.
 func (in *Input) Advance() *finding.Result {
