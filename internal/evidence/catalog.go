@@ -87,9 +87,10 @@ func stillVisible(snapshot *catalog.Snapshot, site *catalog.Site, f *finding.Fin
 			return false
 		}
 	}
-	return !slices.ContainsFunc(f.Instances, func(i finding.Instance) bool {
-		return i.Node != "" && f.Datacenter != "" && snapshot.Nodes[site.Scope().Node(i.Node)] == nil
-	})
+	isGone := func(node string) bool {
+		return node != "" && f.Datacenter != "" && snapshot.Nodes[site.Scope().Node(node)] == nil
+	}
+	return !slices.ContainsFunc(f.Nodes, isGone) && !slices.ContainsFunc(f.Instances, func(i finding.Instance) bool { return isGone(i.Node) })
 }
 
 // inSite gives the key under which a site would hold the service.

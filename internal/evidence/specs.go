@@ -65,20 +65,23 @@ func RestsOn(f *finding.Finding, kind Kind) bool { return slices.Contains(f.Evid
 // OfNomad covers a finding unless the token may be kept from the jobs behind it. The set is nil with an error.
 func OfNomad(set *spec.Set, snapshot *catalog.Snapshot, readAt time.Time, err error) Evidence[*spec.Set] {
 	const why = "the Nomad token cannot read its job"
-	listedJobs := sync.OnceValue(func() map[string]bool {
+	// readable holds each job of which an allocation is listed.
+	readable := sync.OnceValue(func() map[string]bool {
 		jobs := map[string]bool{}
 		for _, a := range set.Allocations.ByID {
-			if a.Job != nil && !a.Unreadable {
-				jobs[a.Job.Key()] = true
+			if a.Job != nil {
+				soFar, listed := jobs[a.Job.Key()]
+				jobs[a.Job.Key()] = (soFar || !listed) && !a.Unreadable
 			}
 		}
 		return jobs
 	})
+	isHidden := func(job string) bool {
+		canRead, listed := readable()[job]
+		return !canRead && (listed || !set.Allocations.All)
+	}
 	omits := func(f *finding.Finding) string {
-		if HasUnreadableJob(set.Allocations, snapshot.Services[f.ServiceKey()]) {
-			return why
-		}
-		if !set.Allocations.All && slices.ContainsFunc(f.Jobs, func(job string) bool { return !listedJobs()[job] }) {
+		if HasUnreadableJob(set.Allocations, snapshot.Services[f.ServiceKey()]) || slices.ContainsFunc(f.Jobs, isHidden) {
 			return why
 		}
 		return ""

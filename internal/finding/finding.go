@@ -102,6 +102,8 @@ type Tracking struct {
 	Jobs      []string `json:"jobs,omitempty"`
 	// Services are those, beside its subject, whose instances it rests on.
 	Services []catalog.ServiceKey `json:"services,omitempty"`
+	// Nodes are those, beside the nodes of its instances, that it rests on.
+	Nodes []string `json:"nodes,omitempty"`
 
 	// ExplainedBy is the ID of the finding that accounts for this one.
 	ExplainedBy string `json:"explained_by,omitempty"`
@@ -150,7 +152,7 @@ type Instance struct {
 }
 
 // Source is the place in a spec that an expectation comes from. Live Nomad jobs have a File such as
-// "nomad:NAMESPACE/JOB@VERSION", and no line.
+// "Nomad job NAMESPACE/NAME, version 3", and no line.
 type Source struct {
 	File string `json:"file"`
 	Line int    `json:"line"`

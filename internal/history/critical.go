@@ -18,7 +18,7 @@ type CriticalPeriod struct {
 
 // After gives the periods that go on in a snapshot, and those that start with it.
 // What the snapshot may have missed is kept as it was.
-func (c CriticalSince) After(snapshot *catalog.Snapshot) CriticalSince {
+func (c CriticalSince) After(snapshot *catalog.Snapshot, now time.Time) CriticalSince {
 	next := CriticalSince{}
 	for key, period := range c {
 		if site := snapshot.Coverage.Site(key.Scope); site == nil || site.Visibility >= catalog.Partial {
@@ -38,7 +38,7 @@ func (c CriticalSince) After(snapshot *catalog.Snapshot) CriticalSince {
 		}
 		for _, i := range instances {
 			if (criticalNodes[i.Node] || i.Health() == catalog.Critical) && snapshot.Health(i) == catalog.Critical {
-				next[i.Key()] = c.periodOf(i, snapshot.Time)
+				next[i.Key()] = c.periodOf(i, now)
 			}
 		}
 	}

@@ -34,7 +34,7 @@ func (r *Recorder) Add(snapshot *catalog.Snapshot, changes []catalog.Change, now
 	for len(r.Changes) > 0 && now.Sub(r.Changes[0].Time) > r.Span {
 		r.Changes = r.Changes[1:]
 	}
-	r.Critical = r.Critical.After(snapshot)
+	r.Critical = r.Critical.After(snapshot, now)
 
 	earlier := r.current
 	r.current = map[catalog.Scope]time.Time{}

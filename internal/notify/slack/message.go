@@ -224,7 +224,7 @@ func (c composer) footer() slack.Block {
 func sample(publicURL string) message {
 	const text = "Consul audit: this is a test, and nothing is wrong"
 	example := finding.Finding{
-		Rule: "tag-order", Severity: finding.Warning, Service: "example", Field: "tags",
+		Rule: "example-rule", Severity: finding.Warning, Service: "example", Field: "tags",
 		Expected: catalog.List([]string{"http", "v2"}), Actual: catalog.List([]string{"v2", "http"}),
 		Message: "A real finding looks like this.",
 	}

@@ -46,7 +46,7 @@ INSERT INTO specs SELECT audit, json_object(
   'jobs', json((SELECT json_group_array(job) FROM jobs WHERE jobs.audit = audits.audit)),
   'files', json((
     SELECT json_group_array(DISTINCT body ->> '$.source.file') FROM findings
-    WHERE findings.audit = audits.audit AND resolved_at = 0 AND body ->> '$.source.file' NOT LIKE 'nomad:%'
+    WHERE findings.audit = audits.audit AND resolved_at = 0 AND body ->> '$.source.file' NOT LIKE 'Nomad job %'
   ))
 ) FROM audits;
 DROP TABLE jobs;
@@ -77,5 +77,5 @@ UPDATE findings SET
   status = CASE WHEN closed_at > 0 THEN 'resolved' WHEN last_seen > 0 THEN 'unchecked' ELSE 'ongoing' END,
   tracking = json_patch('{"listed": true}', json_object(
     'active_since', CASE WHEN body ->> 'waived_for' IS NULL THEN strftime('%Y-%m-%dT%H:%M:%fZ', first_seen / 1e9, 'unixepoch') END,
-    'evidence', json(CASE WHEN body ->> '$.source.file' LIKE 'nomad:%' THEN '["nomad"]' WHEN body ->> '$.source.file' != '' THEN '["specs"]' END)
+    'evidence', json(CASE WHEN body ->> '$.source.file' LIKE 'Nomad job %' THEN '["nomad"]' WHEN body ->> '$.source.file' != '' THEN '["specs"]' END)
   ));

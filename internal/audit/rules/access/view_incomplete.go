@@ -19,16 +19,31 @@ What is hidden is never reported as missing, and the audit exits with 2. Give th
 	Recheck: func(*finding.Finding) catalog.Recheck { return catalog.Recheck{} },
 }
 
+var (
+	narrowed     = catalog.Text("a view that ACLs narrow")
+	unverifiable = catalog.Text("a view that ACLs may narrow")
+)
+
 func findHiddenSites(in *audit.Input) audit.Result {
 	var result audit.Result
 	for _, u := range in.Unchecked {
 		if u.Hidden {
+			view := narrowed
+			if in.Snapshot.Coverage.Site(u.Site).Visibility == catalog.Unverifiable {
+				view = unverifiable
+			}
 			result.Add(audit.Draft{Finding: finding.Finding{
 				Scope: u.Site, Count: 1, Writer: catalog.WriterConsul,
-				Expected: catalog.Text("the whole catalog"), Actual: catalog.Text("a view that ACLs narrow"),
+				Expected: catalog.Text("the whole catalog"), Actual: view,
 				Message: u.Why,
 				Advice:  `Give the auditor a token that may read node_prefix "", service_prefix "" and mesh.`,
 			}})
+		}
+	}
+	for _, open := range in.Open {
+		site := in.Snapshot.Coverage.Site(open.Scope)
+		if site != nil && site.Visibility == catalog.Unverifiable && open.Actual.Equal(narrowed) {
+			result.NotChecked(open, "Consul no longer says whether it hides anything")
 		}
 	}
 	return result

@@ -57,14 +57,14 @@ func compareSiblings(facts *audit.Facts, s *audit.Service) []audit.Draft {
 		}
 	}
 	var odd []*catalog.Instance
-	var expected []string
+	var sibling *catalog.Instance
 	for at, o := range orders {
 		leader := usual[o.set]
 		if o == orders[leader] {
 			continue
 		}
 		if len(odd) == 0 {
-			expected = s.Instances[leader].Tags
+			sibling = s.Instances[leader]
 		}
 		odd = append(odd, s.Instances[at])
 	}
@@ -74,7 +74,8 @@ func compareSiblings(facts *audit.Facts, s *audit.Service) []audit.Draft {
 	f := facts.About(odd...)
 	f.Severity = finding.Info
 	f.Field = "tags"
-	f.Expected = catalog.List(expected)
+	f.Expected = catalog.List(sibling.Tags)
+	f.Nodes = []string{sibling.Node}
 	f.Actual = catalog.List(odd[0].Tags)
 	f.Message = fmt.Sprintf("the tags are in another order than their siblings' on %d of %s",
 		len(odd), phrase.Count(len(s.Instances), "instance"))

@@ -1,0 +1,252 @@
+package rules_test
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"testing"
+	"time"
+
+	"consul-auditor/internal/audit/rules"
+	"consul-auditor/internal/catalog"
+	"consul-auditor/internal/evidence"
+	"consul-auditor/internal/finding"
+	"consul-auditor/internal/history"
+	"consul-auditor/internal/spec"
+	"consul-auditor/internal/testkit/catalogtest"
+)
+
+// opening is a way to make a rule fire.
+type opening func(*testing.T, *simCluster)
+
+func declaring(entries string, instances ...catalog.Instance) opening {
+	return func(t *testing.T, c *simCluster) {
+		c.Specs = specFile(t, "services: ["+entries+"]")
+		c.put(instances...)
+	}
+}
+
+func playing(play func(*simCluster)) opening { return func(_ *testing.T, c *simCluster) { play(c) } }
+
+func holding(instances ...catalog.Instance) opening { return playing(simHolding(instances...)) }
+
+func declaringEntry(declared string, live ...string) opening {
+	return func(t *testing.T, c *simCluster) {
+		c.Specs = entrySpecs(t, webDefaults(declared))
+		for _, fields := range live {
+			catalogtest.PutEntry(t, c.Snapshot, webDefaults(fields))
+		}
+	}
+}
+
+// openings holds, for each rule, a case for each kind of evidence that its findings can rest on.
+func openings() map[string][]opening {
+	const s = time.Second
+	web := simInstance("a1", "web", "web", "b", "a")
+	task := func(n int) catalog.Instance { return simNomadTask("a1", "web", n) }
+	inNamespace := func(name string) spec.Allocation {
+		return spec.Allocation{Job: &spec.Job{Namespace: name, Name: "web"}}
+	}
+	liveJob := func(e spec.Service, instances ...catalog.Instance) opening {
+		return playing(func(c *simCluster) {
+			allocation := inNamespace("default")
+			simAllocations(true, map[int]spec.Allocation{1: allocation}, instances...)(c)
+			e.Origin = spec.NomadLive
+			e.Name = spec.Literal("web")
+			e.Count = spec.AtLeastOne
+			e.Job = allocation.Job
+			e.Source = finding.Source{File: "Nomad job default/web"}
+			e.Job.Source = e.Source
+			c.Specs.Services = []*spec.Service{&e}
+		})
+	}
+	return map[string][]opening{
+		"missing-service":    {declaring("{name: web}"), liveJob(spec.Service{})},
+		"unexpected-service": {declaring("", web)},
+		"instance-count":     {declaring("{name: web, count: 2}", web), declaring("{name: web, count: 1}", task(1), task(2))},
+		"tag-drift":          {declaring("{name: web, tags: []}", web), liveJob(spec.Service{Tags: &spec.Tags{Items: spec.Literals([]string{"a"})}}, task(1))},
+		"tag-order":          {declaring("{name: web, tags: [a, b]}", web), holding(web, simInstance("n2", "web", "web", "a", "b"))},
+		"meta-drift":         {declaring("{name: web, meta: {team: shop}}", web)},
+		"field-drift":        {declaring("{name: web, port: 80}", web)},
+		"check-drift":        {declaring("{name: web, checks: [alive]}", web)},
+		"namespace-drift":    {declaring("{name: web, namespace: shop}", web), declaringEntry(`"Namespace": "shop",`, "")},
+		"duplicate-owner": {func(t *testing.T, c *simCluster) {
+			c.Specs = entrySpecs(t, webDefaults(`"Protocol": "http",`), webDefaults(`"Protocol": "grpc",`))
+			catalogtest.PutEntry(t, c.Snapshot, webDefaults(`"Protocol": "http",`))
+		}},
+		"node-drift": {playing(func(c *simCluster) {
+			node := &spec.Node{Name: "a1", Address: new(spec.Literal("b")), Source: finding.Source{File: "state", Line: 1}}
+			c.Specs = &spec.Set{Files: []string{"state"}, Nodes: []*spec.Node{node}}
+		})},
+		"config-entry-missing": {declaringEntry("")},
+		"config-entry-drift":   {declaringEntry(`"Protocol": "http",`, "")},
+		"flapping":             {playing(func(c *simCluster) { c.flap(6, s, s, web) })},
+		"rewrite-churn": {playing(func(c *simCluster) {
+			for n := range 9 {
+				c.put(simInstance("a1", "web", "web", fmt.Sprint(n%2)))
+			}
+		})},
+		"instance-churn": {playing(func(c *simCluster) {
+			for n := range 8 {
+				c.put(task(n))
+				c.wait(20 * s)
+				c.remove(task(n))
+			}
+		})},
+		"mass-removal":        {playing(func(c *simCluster) { c.put(simFleet(10, 4, "i")...); c.remove(simFleet(10, 4, "i")[:30]...) })},
+		"silent-rewrites":     {playing(func(c *simCluster) { sampleAgent(c, 2*time.Minute, 30*s, 4, func(int) {}) })},
+		"node-failed":         {playing(func(c *simCluster) { c.agent("a1", catalog.Critical); c.put(web) })},
+		"unexpanded-variable": {holding(simInstance("a1", "web", "web", "${x}"))},
+		"mixed-namespaces": {
+			holding(simMeta(task(1), "k8s-namespace", "a"), simMeta(task(2), "k8s-namespace", "b")),
+			playing(simAllocations(true, map[int]spec.Allocation{1: inNamespace("a"), 2: inNamespace("b")}, task(1), task(2))),
+		},
+		"orphan-sidecar": {holding(simSidecar(web))},
+		"zombie-instance": {
+			playing(simAllocations(true, map[int]spec.Allocation{1: {Ended: true}}, task(1))),
+			playing(func(c *simCluster) {
+				c.put(simCritical(task(1)), task(2))
+				c.criticalSince(c.Now.Add(-3*time.Hour), task(1))
+			}),
+		},
+		"endpoint-conflict":   {holding(simAt(web, "10.0.0.1", 80), simAt(simInstance("n2", "api", "api"), "10.0.0.1", 80))},
+		"case-collision":      {holding(web, simInstance("n2", "Web", "Web"))},
+		"shared-nomad-agent":  {holding(simNomadClient("a1", 1), simNomadClient("a1", 2))},
+		"doomed-registration": {holding(simMeta(web, "external-source", "terraform"))},
+		"routing-conflict": {holding(
+			simInstance("a1", "web", "web", "traefik.http.routers.a.rule=x"), simInstance("a1", "api", "api", "traefik.http.routers.a.rule=y"))},
+		"role-count": {
+			declaring("{name: web, roles: {primary: 1}}", web),
+			holding(simInstance("a1", "vault", "vault:a:8200", "active"), simInstance("n2", "vault", "vault:b:8200", "active")),
+		},
+		"view-incomplete": {playing(func(c *simCluster) { c.Snapshot.Coverage.Sites[0].Visibility = catalog.Filtered })},
+	}
+}
+
+// narrowings gives every way to take some of the evidence away. Each changes a copy of the cluster's input.
+func narrowings(c *simCluster) map[string]func(*simCluster) *evidence.Set {
+	ways := map[string]func(*simCluster) *evidence.Set{
+		"no sites": func(c *simCluster) *evidence.Set {
+			c.Snapshot = catalog.NewSnapshot(c.Now)
+			return c.Evidence()
+		},
+		"no config entries": func(c *simCluster) *evidence.Set {
+			clear(c.Snapshot.Entries)
+			c.Snapshot.Coverage.Sites[0].EntryKinds = nil
+			return c.Evidence()
+		},
+		"no history": func(c *simCluster) *evidence.Set {
+			c.Past = history.Past{}
+			return c.Evidence()
+		},
+		"a gap as long as any window": func(c *simCluster) *evidence.Set {
+			began := c.Now
+			c.Now = c.Now.Add(5 * time.Hour)
+			c.Past.Changes = []catalog.Change{catalog.NewGap(catalog.Scope{}, began, c.Now.Add(-time.Minute), "away")}
+			c.Past.Intervals = append(slices.Clip(c.Past.Intervals), history.Interval{Site: catalogtest.Scope.Site(), From: c.Now.Add(-time.Minute), To: c.Now})
+			return c.Evidence()
+		},
+		"no agents": func(c *simCluster) *evidence.Set {
+			c.Agents = nil
+			return c.Evidence()
+		},
+		"agents refuse": func(c *simCluster) *evidence.Set {
+			c.Agents = []catalog.AgentActivity{{Node: catalogtest.Scope.Node("a1"), Unavailable: "the token lacks agent:read"}}
+			return c.Evidence()
+		},
+	}
+	addCatalogNarrowings(c, ways)
+	addSpecNarrowings(c, ways)
+	return ways
+}
+
+func addCatalogNarrowings(c *simCluster, ways map[string]func(*simCluster) *evidence.Set) {
+	hiding := map[string]func(*catalog.Snapshot){"everything": func(s *catalog.Snapshot) { clear(s.Services); clear(s.Nodes); clear(s.Entries) }}
+	for key := range c.Snapshot.Services {
+		hiding["the service "+key.Name] = func(s *catalog.Snapshot) { delete(s.Services, key) }
+	}
+	for key := range c.Snapshot.Nodes {
+		hiding["the node "+key.Name] = func(s *catalog.Snapshot) {
+			delete(s.Nodes, key)
+			for service, instances := range s.Services {
+				s.Services[service] = slices.DeleteFunc(slices.Clone(instances), func(i *catalog.Instance) bool { return i.Node == key.Name })
+				if len(s.Services[service]) == 0 {
+					delete(s.Services, service)
+				}
+			}
+		}
+	}
+	for what, hide := range hiding {
+		for _, visibility := range []catalog.Visibility{catalog.Unverifiable, catalog.Filtered, catalog.Partial, catalog.Unread} {
+			ways[fmt.Sprintf("visibility %d hides %s", visibility, what)] = func(c *simCluster) *evidence.Set {
+				hide(c.Snapshot)
+				c.Snapshot.Coverage.Sites[0].Visibility = visibility
+				return c.Evidence()
+			}
+		}
+	}
+}
+
+func addSpecNarrowings(c *simCluster, ways map[string]func(*simCluster) *evidence.Set) {
+	replace := func(set *spec.Set, err error) func(*simCluster) *evidence.Set {
+		return func(c *simCluster) *evidence.Set {
+			evidenceSet := c.Evidence()
+			if c.Specs.Allocations != nil {
+				evidenceSet.Nomad = evidence.OfNomad(set, c.Snapshot, c.Now, err)
+			} else {
+				evidenceSet.Specs = evidence.OfSpecs(set, c.Now, err)
+			}
+			return evidenceSet
+		}
+	}
+	switch {
+	case c.Specs == nil:
+	case c.Specs.Allocations == nil:
+		file := c.Specs.Files[0]
+		ways["the specs hang"] = replace(&spec.Set{}, errors.New("no answer"))
+		ways["the file is broken"] = replace(&spec.Set{Errors: []*spec.Error{{File: file, Message: "broken"}}}, nil)
+		ways["its folder cannot be read"] = replace(&spec.Set{Errors: []*spec.Error{{File: ".", Message: "permission denied"}}}, nil)
+		ways["the file leaves resources out"] = replace(&spec.Set{Files: []string{file}, Partial: []string{file}}, nil)
+	default:
+		unreadable := &spec.Allocations{All: true, ByID: map[string]spec.Allocation{}}
+		for id, a := range c.Specs.Allocations.ByID {
+			unreadable.ByID[id] = spec.Allocation{Job: a.Job, Ended: a.Ended, Unreadable: true}
+		}
+		ways["Nomad is down"] = replace(nil, errors.New("connection refused"))
+		ways["Nomad's token lists nothing"] = replace(&spec.Set{Allocations: &spec.Allocations{}}, nil)
+		ways["Nomad's token reads no job"] = replace(&spec.Set{Allocations: unreadable}, nil)
+	}
+}
+
+func TestNoRuleClosesAFindingOnLessEvidence(t *testing.T) {
+	for _, rule := range rules.All {
+		if len(openings()[rule.ID]) == 0 {
+			t.Errorf("no case opens %s", rule.ID)
+		}
+		for n, open := range openings()[rule.ID] {
+			t.Run(fmt.Sprint(rule.ID, " ", n), func(t *testing.T) {
+				c := newSimCluster()
+				c.agent("a1", catalog.Passing)
+				c.watch()
+				open(t, c)
+				if c.Agents == nil {
+					c.Now = c.Now.Add(time.Minute) // What was just seen to change is given time.
+				}
+				findings := c.remember().Findings
+				at := slices.IndexFunc(findings, func(f finding.Finding) bool { return f.Rule == rule.ID })
+				if at < 0 {
+					t.Fatalf("the case gives %+v", findings)
+				}
+				for name, narrow := range narrowings(c) {
+					narrowed := *c
+					narrowed.Snapshot = c.Snapshot.Clone()
+					narrowed.Snapshot.Coverage.Sites = slices.Clone(c.Snapshot.Coverage.Sites)
+					set := narrow(&narrowed)
+					if report, state := narrowed.Step(c.Auditor(), set); state.Open[findings[at].ID] == nil {
+						t.Errorf("%s: resolved %d, dropped %d", name, len(report.Resolved), len(report.Dropped))
+					}
+				}
+			})
+		}
+	}
+}
