@@ -13,7 +13,7 @@ linters:
     depguard:
       rules:
         consul:
-          files: ["!**/internal/scan/**", "!**/internal/testkit/**", "!**/tools/**", "!$test"]
+          files: ["!**/internal/scan/**", "!**/internal/configentry/keys.go", "!**/internal/testkit/**", "!**/tools/**", "!$test"]
           deny: [{pkg: github.com/hashicorp/consul, desc: only scan talks to Consul}]
         hcl:
           files: ["!**/internal/spec/**", "!**/internal/nomad/access.go", "!**/internal/testkit/**", "!$test"]

@@ -119,15 +119,25 @@ const (
 // Proxy is what a sidecar or gateway proxies.
 type Proxy struct {
 	DestinationService, DestinationID string
-	Upstreams                         []Upstream
+	// LocalAddress and LocalPort are where it reaches its own service.
+	LocalAddress string
+	LocalPort    int
+	// Mode is "direct", "transparent" or empty.
+	Mode      string
+	Upstreams []Upstream
 	// NomadJob and NomadNamespace come from the Envoy stats tags that Nomad sets.
 	NomadJob, NomadNamespace string
 }
 
+// UpstreamService is the type that an upstream has by default.
+const UpstreamService = "service"
+
 // Upstream is a service that a proxy dials.
 type Upstream struct {
-	Name, Datacenter string
-	LocalPort        int
+	Name      string
+	LocalPort int
+	// Type is empty for a service. The others are as they were registered.
+	Type, Datacenter, Peer, Namespace, Partition string
 }
 
 // Key names the instance.

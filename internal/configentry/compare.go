@@ -18,20 +18,20 @@ func Compare(before, after *catalog.Entry) []catalog.FieldChange {
 	if bytes.Equal(before.Body, after.Body) {
 		return nil
 	}
-	n := normaliser{kind: after.Kind, home: catalog.Scope{
-		Partition: cmp.Or(after.Partition, before.Partition, catalog.Default),
-		Namespace: cmp.Or(after.Namespace, before.Namespace, catalog.Default),
-	}}
+	n := normaliserFor(before, after)
 	var d entryDiff
 	d.fields(spot{}, n.body(before), n.body(after))
 	return d
 }
 
-func (n normaliser) body(e *catalog.Entry) *tree.Node {
-	// New wrote the body, so it parses. An entry without one reads as empty.
-	parsed, _ := tree.ParseJSON(e.Body)
-	return n.object(parsed, "")
+func normaliserFor(before, after *catalog.Entry) normaliser {
+	return normaliser{kind: after.Kind, home: catalog.Scope{
+		Partition: cmp.Or(after.Partition, before.Partition, catalog.Default),
+		Namespace: cmp.Or(after.Namespace, before.Namespace, catalog.Default),
+	}}
 }
+
+func (n normaliser) body(e *catalog.Entry) *tree.Node { return n.object(bodyOf(e), "") }
 
 // spot is a place in an entry.
 type spot struct {

@@ -19,6 +19,9 @@ type normaliser struct {
 	// home is where the entry lives, if that is known. Consul Enterprise writes it into references that name no
 	// namespace or partition, so a reference to it is dropped.
 	home catalog.Scope
+	// dropsNamespaces is true for Community Edition, which keeps no namespace of an exported service or a source.
+	dropsNamespaces bool
+	ignoredKeys     []string
 }
 
 // object normalises the fields of an object that is held by the field parent.
@@ -29,12 +32,16 @@ func (n normaliser) object(t *tree.Node, parent string) *tree.Node {
 		if alias, ok := aliases[place{n.kind, name}]; ok {
 			key = alias
 		}
-		if n.isHome(t, name, field.Text) {
+		if n.isHome(t, parent, name, field.Text) || slices.Contains(n.ignoredKeys, name) {
 			continue
 		}
 		if value := n.field(field, parent, name); value != nil {
 			out.Items = append(out.Items, value.Named(key))
 		}
+	}
+	// The server replaces a path that has no Match, whatever its Value.
+	if (place{n.kind, parent}) == (place{"http-route", "matches"}) && out.Get("Path", "Match") == nil {
+		out.Remove("Path")
 	}
 	if filled, ok := serverDefaults[place{n.kind, parent}]; ok && out.Get(filled.Key) == nil {
 		out.Items = append(out.Items, filled.Named(filled.Key))
@@ -43,13 +50,17 @@ func (n normaliser) object(t *tree.Node, parent string) *tree.Node {
 	return out
 }
 
-func (n normaliser) isHome(reference *tree.Node, name, value string) bool {
+func (n normaliser) isHome(reference *tree.Node, parent, name, value string) bool {
+	// An upstream override inherits its entry's namespace, even for a peer.
+	isElsewhere := func() bool { return parent != "overrides" && countKeys(reference, "Peer", "SamenessGroup") > 0 }
 	switch {
 	case name == "partition":
 		return value == n.home.Partition
 	case name != "namespace" || n.home.Namespace == "":
 		return false
-	case n.home.Namespace == "*" || reference.Get("Peer").String() != "":
+	case n.dropsNamespaces && (parent == "sources" || n.kind == "exported-services"):
+		return true
+	case n.home.Namespace == "*" || isElsewhere():
 		return value == catalog.Default
 	}
 	return value == n.home.Namespace

@@ -21,6 +21,15 @@ func (c *decoder) proxy(d *jx.Decoder, i *catalog.Instance) (uint64, error) {
 		case "DestinationServiceID":
 			p.DestinationID, err = d.Str()
 			sum = hashText([]byte(p.DestinationID))
+		case "LocalServiceAddress":
+			sum, err = c.digestText(d, &p.LocalAddress)
+		case "Mode":
+			sum, err = c.digestText(d, &p.Mode)
+		case "LocalServicePort":
+			sum, err = digestAnd(d, func(d *jx.Decoder) (err error) {
+				p.LocalPort, err = d.Int()
+				return err
+			})
 		case "Upstreams":
 			sum, err = digestAnd(d, func(d *jx.Decoder) error { return c.upstreams(d, &p) })
 		case "Config":
@@ -37,6 +46,13 @@ func (c *decoder) proxy(d *jx.Decoder, i *catalog.Instance) (uint64, error) {
 	return total, err
 }
 
+func (c *decoder) digestText(d *jx.Decoder, into *string) (uint64, error) {
+	return digestAnd(d, func(d *jx.Decoder) (err error) {
+		*into, err = c.text(d)
+		return err
+	})
+}
+
 func (c *decoder) upstreams(d *jx.Decoder, p *catalog.Proxy) error {
 	return array(d, func(d *jx.Decoder) error {
 		var u catalog.Upstream
@@ -47,6 +63,14 @@ func (c *decoder) upstreams(d *jx.Decoder, p *catalog.Proxy) error {
 				u.Name, err = c.text(d)
 			case "Datacenter":
 				u.Datacenter, err = c.text(d)
+			case "DestinationType":
+				u.Type, err = c.text(d)
+			case "DestinationPeer":
+				u.Peer, err = c.text(d)
+			case "DestinationNamespace":
+				u.Namespace, err = c.text(d)
+			case "DestinationPartition":
+				u.Partition, err = c.text(d)
 			case "CentrallyConfigured":
 				central, err = d.Bool()
 			case "LocalBindPort":
@@ -56,6 +80,9 @@ func (c *decoder) upstreams(d *jx.Decoder, p *catalog.Proxy) error {
 			}
 			return err
 		})
+		if u.Type == catalog.UpstreamService {
+			u.Type = ""
+		}
 		// The agent adds those of config entries to what was registered.
 		if !central {
 			p.Upstreams = append(p.Upstreams, u)

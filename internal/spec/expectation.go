@@ -6,6 +6,7 @@ import (
 	"math"
 
 	"consul-auditor/internal/catalog"
+	"consul-auditor/internal/configentry"
 	"consul-auditor/internal/finding"
 )
 
@@ -21,6 +22,8 @@ const (
 	Terraform  Origin = "terraform"
 	ConsulFile Origin = "consul"
 	Kubernetes Origin = "kubernetes"
+	// Payload is the body of a request to /v1/catalog/register.
+	Payload Origin = "payload"
 )
 
 // Service expects instances of a service. A nil field is not checked.
@@ -52,6 +55,8 @@ type Service struct {
 	TagOverride *bool
 	// Upstreams are NAME:PORT, in any order.
 	Upstreams *Tags
+	Native    *bool
+	Proxy     *Proxy
 	Checks    []Check
 	// Roles is the number of passing instances that must carry each tag. Role tags are left out when tags are compared.
 	Roles map[string]int
@@ -62,6 +67,23 @@ type Service struct {
 	Job *Job
 	// Group is the part of the job whose allocations each carry all its services.
 	Group string
+}
+
+// Proxy is where a proxy is expected to send traffic. A nil field is not checked.
+type Proxy struct {
+	DestinationService, DestinationID *Pattern
+	LocalAddress                      *Pattern
+	LocalPort                         *int
+	Mode                              *string
+	// Upstreams are in any order. OpenUpstreams allows further ones, where some are unknown.
+	Upstreams     []Upstream
+	OpenUpstreams bool
+}
+
+// Upstream is a service that a proxy is expected to dial. An empty part expects Consul's default.
+type Upstream struct {
+	Name, LocalPort                              Pattern
+	Type, Datacenter, Peer, Namespace, Partition Pattern
 }
 
 // Unbounded is the Max of a Range that has none.
@@ -128,8 +150,7 @@ type Entry struct {
 	Origin Origin
 	Source finding.Source
 	*catalog.Entry
-	// Ignore lists paths, with all below them, that are unknown or that the writer adds.
-	Ignore []string
+	configentry.Leeway
 }
 
 // Allocations is what live Nomad said of its allocations.
@@ -138,6 +159,8 @@ type Allocations struct {
 	ByID map[string]Allocation
 	// All is true when no allocation can have been hidden, so that one that is absent has ended.
 	All bool
+	// Nodes holds the Consul nodes of the region's clients. It is nil if the token cannot read nodes.
+	Nodes map[catalog.NodeKey]bool
 }
 
 // Allocation is one Nomad allocation.

@@ -25,6 +25,8 @@ type Set struct {
 	Partial []string
 	// Skipped are the files in folders that are no spec.
 	Skipped []Skipped
+	// Uncompared are the files and parts of files that look like specs and are not compared. Unchecked has one line for all.
+	Uncompared []Uncompared
 	// Errors are specs that could not be read. They make an audit incomplete.
 	Errors []*Error
 	// Unchecked are parts of specs that cannot be compared, such as a name that is only known at run time.
@@ -47,6 +49,7 @@ func (s *Set) Merge(o *Set) {
 	s.Files = append(s.Files, o.Files...)
 	s.Partial = append(s.Partial, o.Partial...)
 	s.Skipped = append(s.Skipped, o.Skipped...)
+	s.Uncompared = append(s.Uncompared, o.Uncompared...)
 	s.Errors = append(s.Errors, o.Errors...)
 	s.Unchecked = append(s.Unchecked, o.Unchecked...)
 	s.Secrets = append(s.Secrets, o.Secrets...)
@@ -66,8 +69,13 @@ type File struct {
 	Text []byte
 	// Named is true for a file that was named outright, and false for one found in a folder.
 	Named bool
+	// Patched are the Kubernetes resources that Kustomize changes, if they are in this file.
+	Patched []Resource
 	Options
 }
+
+// Resource selects Kubernetes resources. An empty part stands for any.
+type Resource struct{ Kind, Name string }
 
 // Options are the settings of the path under which a file was found.
 type Options struct {
@@ -76,6 +84,8 @@ type Options struct {
 	VarFiles   []string
 	EnvVars    map[string]string
 	Kubernetes KubernetesNamespaces
+	// Provider picks one of several Consul providers in Terraform state or a plan, as in "consul.east".
+	Provider string
 }
 
 // KubernetesNamespaces mirrors the Helm values by which consul-k8s picks a Consul namespace.
@@ -87,8 +97,8 @@ type KubernetesNamespaces struct {
 }
 
 // A Reader reads one kind of spec. It returns ErrOtherKind, cheaply, for a file that is not of its kind;
-// a *Skipped for one that is but cannot be audited as it stands; and an *Error for a broken one.
-// It is called concurrently.
+// a *Skipped for one that declares nothing; an *Uncompared for one that cannot be audited as it stands;
+// and an *Error for a broken one. It is called concurrently.
 type Reader func(*File) (*Set, error)
 
 // ErrOtherKind is a Reader's answer to a file that is not its own.
@@ -98,11 +108,26 @@ var ErrOtherKind = errors.New("not this kind of spec")
 type Skipped struct {
 	File string `json:"file"`
 	Why  string `json:"why"`
-	// Deliberate marks a file that the config excludes, or that was understood and declares nothing.
+	// Deliberate marks a file that the config excludes, that is named as a copy, or that was understood and declares nothing.
 	Deliberate bool `json:"-"`
 }
 
 func (s *Skipped) Error() string { return s.File + ": " + s.Why }
+
+// Uncompared is a file, or a part of one, that looks like a spec and is not compared. Its line is 0 for a whole file.
+type Uncompared struct {
+	Source finding.Source
+	// What is a few words, such as "encrypted state". Advice says how to have it compared.
+	What, Advice string
+}
+
+// Why gives both what it is and the advice.
+func (u *Uncompared) Why() string { return u.What + "; " + u.Advice }
+
+func (u *Uncompared) Error() string { return u.Source.String() + ": " + u.Why() }
+
+// Unwrap makes a file that is not compared a skipped one.
+func (u *Uncompared) Unwrap() error { return &Skipped{File: u.Source.File, Why: u.Why()} }
 
 // Error is a fault in a file. Line is 0 if the fault is with the whole file.
 type Error struct {
@@ -130,3 +155,13 @@ func (f *File) Errorf(line int, format string, args ...any) *Error {
 
 // At returns the source at a line of the file.
 func (f *File) At(line int) finding.Source { return finding.Source{File: f.Path, Line: line} }
+
+// Uncompared says that the whole file looks like a spec, and cannot be compared.
+func (f *File) Uncompared(what, advice string) *Uncompared {
+	return &Uncompared{Source: f.At(0), What: what, Advice: advice}
+}
+
+// DeclaresNothing says that the file was understood, and expects nothing of the catalog.
+func (f *File) DeclaresNothing(why string) *Skipped {
+	return &Skipped{File: f.Path, Why: why, Deliberate: true}
+}

@@ -5,14 +5,22 @@ import (
 	"errors"
 	"io"
 	"math"
+	"slices"
 	"strconv"
 
 	"github.com/go-json-experiment/json/jsontext"
 )
 
 // ParseJSON reads one JSON value. With a *Error it also returns what came before the fault.
-func ParseJSON(doc []byte) (*Node, error) {
-	p := jsonParser{doc: doc, line: 1}
+func ParseJSON(doc []byte) (*Node, error) { return ParseJSONKeeping(doc, nil) }
+
+// A Filter is asked about each object in a list, once it has been read. top is the key under which
+// the document holds it. What the filter turns down is dropped, and does not count towards MaxValues.
+type Filter func(top string, item *Node) bool
+
+// ParseJSONKeeping is ParseJSON for a document of which little is needed.
+func ParseJSONKeeping(doc []byte, keep Filter) (*Node, error) {
+	p := jsonParser{doc: doc, line: 1, keep: keep}
 	p.in = jsontext.NewDecoder(bytes.NewBuffer(doc), jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
 	root := &Node{}
 	if err := p.value(root); err != nil {
@@ -30,6 +38,9 @@ type jsonParser struct {
 	doc     []byte
 	line    int
 	counted int64
+	keep    Filter
+	top     string
+	values  int
 }
 
 func (p *jsonParser) lineAt(offset int64) int {
@@ -88,9 +99,21 @@ func (p *jsonParser) items(t *Node, end jsontext.Kind) error {
 			}
 			item.Key = key.String()
 		}
+		if p.in.StackDepth() == 1 {
+			p.top = item.Key
+		}
+		before := p.values
+		p.values++
+		if p.values > MaxValues {
+			return TooMany(p.line)
+		}
 		t.Items = append(t.Items, item)
 		if err := p.value(item); err != nil {
 			return err
+		}
+		if p.keep != nil && t.Kind == List && item.Kind == Object && !p.keep(p.top, item) {
+			t.Items = slices.Delete(t.Items, len(t.Items)-1, len(t.Items))
+			p.values = before
 		}
 	}
 	_, err := p.token()

@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+
+	"consul-auditor/internal/phrase"
 )
 
 // Kind tells the shapes of a Node apart.
@@ -20,8 +22,12 @@ const (
 	Object
 )
 
-// MaxDepth is how deep a document may nest.
-const MaxDepth = 200
+const (
+	// MaxDepth is how deep a document may nest.
+	MaxDepth = 200
+	// MaxValues is how many values of a document are held.
+	MaxValues = 500_000
+)
 
 // Node is a document whose fields are not known in advance, or a part of one. A nil Node reads as null.
 type Node struct {
@@ -46,6 +52,11 @@ func (e *Error) Error() string { return fmt.Sprintf("line %d: %s", e.Line, e.Mes
 // TooDeep is the fault of nesting past MaxDepth.
 func TooDeep(line int) *Error {
 	return &Error{line, fmt.Sprintf("nested more than %d levels deep", MaxDepth)}
+}
+
+// TooMany is the fault of holding more than MaxValues.
+func TooMany(line int) *Error {
+	return &Error{line, "is over the limit of " + phrase.Number(MaxValues) + " values; split it"}
 }
 
 // Is reports whether the value has the shape.

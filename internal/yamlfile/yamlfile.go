@@ -14,6 +14,8 @@ import (
 
 	"github.com/agext/levenshtein"
 	"go.yaml.in/yaml/v3"
+
+	"consul-auditor/internal/textfile"
 )
 
 // Error is a fault at a line.
@@ -31,16 +33,50 @@ func Errorf(at *yaml.Node, format string, args ...any) *Error {
 
 // Documents parses the text, and gives the root of each document that is not blank.
 func Documents(text []byte) ([]*yaml.Node, *Error) {
+	if err := textfile.CheckTokens(text, MaxTokens); err != nil {
+		return nil, &Error{1, err.Error()}
+	}
 	var roots []*yaml.Node
-	for decoder := yaml.NewDecoder(bytes.NewReader(text)); ; {
+	err := decode(text, func(root *yaml.Node) *Error {
+		roots = append(roots, root)
+		return nil
+	})
+	if err != nil {
+		return nil, err
+	}
+	return roots, nil
+}
+
+// EachDocument holds one document at a time, so that MaxTokens applies to each and not to their sum.
+func EachDocument(text []byte, visit func(root *yaml.Node) *Error) *Error {
+	if err := checkEachDocument(text); err != nil {
+		return err
+	}
+	return decode(text, visit)
+}
+
+func decode(text []byte, visit func(root *yaml.Node) *Error) *Error {
+	decoder := yaml.NewDecoder(bytes.NewReader(text))
+	aliases := aliasCounter{sizes: map[*yaml.Node]int{}}
+	for {
 		var document yaml.Node
-		if err := decoder.Decode(&document); errors.Is(err, io.EOF) {
-			return roots, nil
-		} else if err != nil {
-			return nil, explained(located(err, 1), text)
+		err := decoder.Decode(&document)
+		if errors.Is(err, io.EOF) {
+			return nil
 		}
-		if root := document.Content[0]; !isNull(root) {
-			roots = append(roots, root)
+		if err != nil {
+			return explained(located(err, 1), text)
+		}
+		root := document.Content[0]
+		aliases.size(root)
+		if aliases.fault != nil {
+			return aliases.fault
+		}
+		if isNull(root) {
+			continue
+		}
+		if err := visit(root); err != nil {
+			return err
 		}
 	}
 }

@@ -3,7 +3,6 @@ package consulfile
 
 import (
 	"bytes"
-	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
@@ -12,6 +11,7 @@ import (
 	"consul-auditor/internal/configentry"
 	"consul-auditor/internal/spec"
 	"consul-auditor/internal/spec/document"
+	"consul-auditor/internal/spec/filekind"
 	"consul-auditor/internal/tree"
 )
 
@@ -29,7 +29,7 @@ var commonKeys = []string{
 }
 
 // foreignKeys are top-level keys of other files that have a "service": Consul-Terraform-Sync's configuration,
-// a catalog registration, a Compose file, a manifest, a package.json.
+// a node's health, a Compose file, a manifest, a package.json.
 var foreignKeys = []string{"task", "driver", "node", "version", "apiVersion", "image", "provider"}
 
 // Read is a spec.Reader.
@@ -41,16 +41,17 @@ func Read(f *spec.File) (*spec.Set, error) {
 	if !ours {
 		return nil, spec.ErrOtherKind
 	}
-	if err := document.Leftover(f); err != nil {
-		return nil, err
-	}
 	parts := findParts(doc)
 	switch {
-	case document.NamedAsTemplate(f), err != nil && document.FailsAsTemplate(f),
-		err == nil && slices.ContainsFunc(slices.Concat(parts.services, parts.entries), document.Unrendered):
-		return nil, document.Skip(f, "a template of a Consul file; render it and pass the result")
+	case filekind.NamedAsTemplate(f), err != nil && filekind.FailsAsTemplate(f),
+		err == nil && slices.ContainsFunc(slices.Concat(parts.services, parts.entries, parts.payloads), filekind.Unrendered):
+		return nil, f.Uncompared("a template of a Consul file", filekind.RenderIt)
 	case err != nil:
 		return nil, document.Fault(f, err)
+	case len(parts.payloads) > 0:
+		return readPayloads(f, parts.payloads)
+	case isAgentPayload(doc):
+		return nil, f.Uncompared("a request to an agent's service API", `write it as a definition, under "service"`)
 	}
 
 	r := reader{document.NewBuilder(f, spec.ConsulFile)}
@@ -59,7 +60,9 @@ func Read(f *spec.File) (*spec.Set, error) {
 		r.service(def, doc)
 	}
 	for _, entry := range parts.entries {
-		r.entry(entry)
+		if kind := entry.Get("kind"); kind == nil || r.ReadsKind(kind, r.Text(kind)) {
+			r.AddValidEntry(entry)
+		}
 	}
 	return r.Result("a Consul agent configuration that defines no service")
 }
@@ -68,9 +71,9 @@ type reader struct{ *document.Builder }
 
 // mayBeOurs spares most files the parser.
 func mayBeOurs(text []byte) bool {
-	text = bytes.ToLower(text)
+	text = bytes.ToLower(filekind.Head(text))
 	holds := func(word string) bool { return bytes.Contains(text, []byte(word)) }
-	return holds("service") || holds("kind") || slices.ContainsFunc(agentKeys, holds)
+	return slices.ContainsFunc([]string{"service", "kind", `"node"`, `"name"`}, holds) || slices.ContainsFunc(agentKeys, holds)
 }
 
 // opening and jsonOpening find how one of Consul's files declares itself: in HCL, at the left margin.
@@ -79,12 +82,12 @@ var opening = sync.OnceValue(func() *regexp.Regexp {
 })
 
 var jsonOpening = sync.OnceValue(func() *regexp.Regexp {
-	return regexp.MustCompile(`(?i)["']services?["']\s*:[\s\[]*\{\s*["']?(?:name|id)\b|["']kind["']\s*:\s*["'](?:` + strings.Join(configentry.KindNames(), "|") + `)["']`)
+	return regexp.MustCompile(`(?i)["']services?["']\s*:[\s\[]*\{\s*["']?(?:name|id|service)\b|["']kind["']\s*:\s*["'](?:` + strings.Join(configentry.KindNames(), "|") + `)["']`)
 })
 
 // parse reports whether the file is one of Consul's, even if it is broken.
 func parse(f *spec.File) (doc *tree.Node, ours bool, err error) {
-	if document.LooksLikeJSON(f.Text) || document.Extension(f) == ".json" {
+	if document.LooksLikeJSON(f.Text) || filekind.Of(f.Path) == filekind.JSON {
 		doc, err = tree.ParseJSON(f.Text)
 	} else {
 		doc, err = parseHCL(f.Text)
@@ -93,23 +96,26 @@ func parse(f *spec.File) (doc *tree.Node, ours bool, err error) {
 		return doc, ours, err
 	}
 	// The fault came before anything that tells the file's kind. Scripts and manuals quote definitions, and are none.
-	name := strings.ToLower(filepath.Base(f.Path))
-	mayBeSpec := f.Named || strings.Contains(name, ".hcl") || strings.Contains(name, ".json") || document.NamedAsTemplate(f)
-	return doc, mayBeSpec && (opening().Match(f.Text) || !strings.Contains(name, ".hcl") && jsonOpening().Match(f.Text)), err
+	kind, head := filekind.Of(f.Path), filekind.Head(f.Text)
+	mayBeSpec := f.Named || kind == filekind.HCL || kind == filekind.JSON || kind == filekind.Template
+	return doc, mayBeSpec && (opening().Match(head) || kind != filekind.HCL && jsonOpening().Match(head)), err
 }
 
-type parts struct{ services, entries []*tree.Node }
+type parts struct{ services, entries, payloads []*tree.Node }
 
 func findParts(doc *tree.Node) parts {
-	if docs := blocks(doc); len(docs) > 0 && isEntry(docs[0]) {
+	if docs := document.Blocks(doc); len(docs) > 0 && isEntry(docs[0]) {
 		return parts{entries: docs}
 	}
+	if docs := document.Blocks(doc); len(docs) > 0 && isPayload(docs[0]) {
+		return parts{payloads: docs}
+	}
 	var bootstrap []*tree.Node
-	for _, section := range blocks(doc.Get("config_entries")) {
-		bootstrap = append(bootstrap, blocks(section.Get("bootstrap"))...)
+	for _, section := range document.Blocks(doc.Get("config_entries")) {
+		bootstrap = append(bootstrap, document.Blocks(section.Get("bootstrap"))...)
 	}
 	// In this order, as an agent loads them.
-	return parts{services: slices.Concat(blocks(doc.Get("services")), blocks(doc.Get("service"))), entries: bootstrap}
+	return parts{services: slices.Concat(document.Blocks(doc.Get("services")), document.Blocks(doc.Get("service"))), entries: bootstrap}
 }
 
 func isForeign(doc *tree.Node) bool {
@@ -120,7 +126,7 @@ func isOurs(doc *tree.Node) bool {
 	has := func(key string) bool { return doc.Get(key) != nil }
 	parts := findParts(doc)
 	switch {
-	case len(parts.entries) > 0 || slices.ContainsFunc(agentKeys, has):
+	case len(parts.entries) > 0 || len(parts.payloads) > 0 || isAgentPayload(doc) || slices.ContainsFunc(agentKeys, has):
 		return true
 	case isForeign(doc):
 		return false
@@ -133,7 +139,7 @@ func isOurs(doc *tree.Node) bool {
 func isDefinition(def *tree.Node) bool {
 	balance := 0
 	for _, field := range def.Children() {
-		if slices.Contains(foldedServiceKeys(), configentry.FoldKey(field.Key)) {
+		if indexOfKey(serviceKeys, field.Key) >= 0 {
 			balance++
 		} else {
 			balance--
@@ -145,15 +151,16 @@ func isDefinition(def *tree.Node) bool {
 	return balance > 0 && balance == len(def.Items) && def.Get("name") == nil
 }
 
-// isEntry also takes a misspelt kind, so that it is reported. A registration has a kind too, and a port.
+// isEntry also takes a kind that is misspelt or newer, so that it is reported. A registration has a kind too, and a port.
 func isEntry(doc *tree.Node) bool {
-	kind := strings.ToLower(doc.Get("kind").String())
-	return doc.Get("apiVersion") == nil && doc.Get("port") == nil &&
-		(configentry.KindNamed(kind).Name != "" || strings.HasPrefix(kind, "service-") || strings.HasPrefix(kind, "proxy-"))
-}
-
-func (r reader) entry(doc *tree.Node) {
-	if e := r.AddEntry(doc); e.Kind != "" && configentry.KindNamed(e.Kind).Name == "" {
-		r.Failf(doc.Get("kind"), "%q is no kind of config entry; the kinds are %s", e.Kind, strings.Join(configentry.KindNames(), ", "))
+	field := doc.Get("kind")
+	kind := strings.ToLower(field.String())
+	if kind == "" || doc.Get("apiVersion") != nil || doc.Get("port") != nil {
+		return false
 	}
+	_, isSlip := configentry.Nearest(kind, configentry.KindNames())
+	// Few other programs spell both the keys and the kind as Consul does.
+	spelledAlike := strings.Contains(kind, "-") && field.Key == "Kind" && doc.Get("name") != nil
+	return configentry.IsKindOfConsul(kind) || spelledAlike || isSlip && strings.Contains(kind, "-") ||
+		strings.HasPrefix(kind, "service-") || strings.HasPrefix(kind, "proxy-")
 }

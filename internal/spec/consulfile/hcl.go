@@ -4,6 +4,8 @@ import (
 	"errors"
 	"strings"
 
+	"consul-auditor/internal/spec/document"
+	"consul-auditor/internal/textfile"
 	"consul-auditor/internal/tree"
 
 	"github.com/hashicorp/hcl/hcl/ast"
@@ -12,8 +14,13 @@ import (
 	"github.com/hashicorp/hcl/hcl/token"
 )
 
+const maxTokens = 400_000
+
 // parseHCL reads HCL 1, which is what Consul reads. Blocks that share a name become a list.
 func parseHCL(text []byte) (doc *tree.Node, err error) {
+	if err := textfile.CheckTokens(text, maxTokens); err != nil {
+		return nil, &tree.Error{Line: 1, Message: err.Error()}
+	}
 	if err := checkDepth(text); err != nil {
 		return nil, err
 	}
@@ -109,9 +116,9 @@ func (c *hclConverter) object(list *ast.ObjectList) *tree.Node {
 		case earlier == nil || earlier.IsScalar() || field.IsScalar():
 			seen[field.Key], object.Items = field, append(object.Items, field)
 		case earlier.Is(tree.List):
-			earlier.Items = append(earlier.Items, blocks(field)...)
+			earlier.Items = append(earlier.Items, document.Blocks(field)...)
 		default:
-			earlier.Kind, earlier.Items = tree.List, append([]*tree.Node{earlier.Named("")}, blocks(field)...)
+			earlier.Kind, earlier.Items = tree.List, append([]*tree.Node{earlier.Named("")}, document.Blocks(field)...)
 		}
 	}
 	return object
@@ -140,15 +147,4 @@ func (c *hclConverter) value(node ast.Node) *tree.Node {
 	}
 	t.Line = node.Pos().Line
 	return t
-}
-
-// blocks gives the items of what may be written as a list or as one block.
-func blocks(t *tree.Node) []*tree.Node {
-	switch {
-	case t.Is(tree.Null):
-		return nil
-	case t.Is(tree.List):
-		return t.Items
-	}
-	return []*tree.Node{t}
 }

@@ -5,12 +5,12 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"sync"
 
 	"consul-auditor/internal/catalog"
 	"consul-auditor/internal/configentry"
 	"consul-auditor/internal/spec"
 	"consul-auditor/internal/spec/document"
+	"consul-auditor/internal/spec/filekind"
 	"consul-auditor/internal/tree"
 )
 
@@ -20,20 +20,25 @@ var serviceKeys = []string{
 	"token", "weights", "enable_tag_override", "proxy", "connect", "locality", "namespace", "partition",
 }
 
-var foldedServiceKeys = sync.OnceValue(func() []string {
-	folded := make([]string, len(serviceKeys))
-	for i, key := range serviceKeys {
-		folded[i] = configentry.FoldKey(key)
+// These are the keys of the blocks inside it that say where traffic goes.
+var (
+	connectKeys = []string{"native", "sidecar_service"}
+	proxyKeys   = []string{
+		"destination_service_name", "destination_service_id", "local_service_address", "local_service_port", "local_service_socket_path",
+		"local_service_ports", "mode", "transparent_proxy", "config", "upstreams", "mesh_gateway", "expose", "envoy_extensions", "access_logs",
 	}
-	return folded
-})
+	upstreamKeys = []string{
+		"destination_type", "destination_namespace", "destination_partition", "destination_peer", "destination_name", "destination_port",
+		"datacenter", "local_bind_address", "local_bind_port", "local_bind_socket_path", "local_bind_socket_mode", "config", "mesh_gateway",
+	}
+)
 
 // nodeNameLine is the key in spec.Service.Lines that marks a definition inside one node's own configuration.
 const nodeNameLine = "node_name"
 
 // block reads what may be given once, as a block or as a list of one.
 func (r reader) block(t *tree.Node) *tree.Node {
-	all := blocks(t)
+	all := document.Blocks(t)
 	switch {
 	case len(all) == 0:
 		return nil
@@ -47,17 +52,36 @@ func (r reader) block(t *tree.Node) *tree.Node {
 	return block
 }
 
-// checked returns a definition whose keys are all valid, with its blocks as objects.
+// checkKeys refuses a key that is a slip for a valid one, as an agent would. Any other may be newer than the auditor.
+func (r reader) checkKeys(object *tree.Node, what string, valid []string) {
+	for _, field := range r.Fields(object) {
+		if slices.Contains(valid, strings.ToLower(field.Key)) {
+			continue
+		}
+		nearest, isSlip := configentry.Nearest(field.Key, valid)
+		switch {
+		case indexOfKey(valid, field.Key) >= 0:
+			r.Failf(field, "Consul does not accept %q here; write %s", field.Key, nearest)
+		case isSlip:
+			r.Failf(field, "%s has no key %q; the nearest is %q", what, field.Key, nearest)
+		default:
+			r.NewerKey(configentry.NewerKey{Key: field.Key, Nearest: nearest, Line: field.Line})
+		}
+	}
+}
+
+// checked returns a definition whose keys have been checked, with its blocks as objects.
 func (r reader) checked(def *tree.Node) *tree.Node {
+	r.checkKeys(def, "a service definition", serviceKeys)
+	r.checkKeys(r.block(def.Get("connect")), "connect", connectKeys)
+	proxy := r.block(def.Get("proxy"))
+	r.checkKeys(proxy, "a proxy", proxyKeys)
+	for _, upstream := range document.Blocks(proxy.Get("upstreams")) {
+		r.checkKeys(upstream, "an upstream", upstreamKeys)
+	}
 	out := &tree.Node{Kind: tree.Object, Line: def.Line}
 	for _, field := range r.Fields(def) {
-		key := strings.ToLower(field.Key)
-		switch at := slices.Index(foldedServiceKeys(), configentry.FoldKey(key)); {
-		case at < 0:
-			r.Failf(field, "a service definition has no key %q", field.Key)
-		case serviceKeys[at] != key:
-			r.Failf(field, "Consul does not accept %q here; write %s", field.Key, serviceKeys[at])
-		case key == "meta" || key == "weights":
+		if key := strings.ToLower(field.Key); key == "meta" || key == "weights" {
 			field = r.block(field).Named(key)
 		}
 		out.Items = append(out.Items, field)
@@ -86,13 +110,14 @@ func (r reader) definition(def, config *tree.Node) *spec.Service {
 	s.Checks = r.checks(def, s)
 	if *s.Kind == catalog.KindSidecar {
 		s.Upstreams = r.upstreams(r.block(def.Get("proxy")))
+		r.AddProxy(s, def.Get("proxy"))
 	}
 	return s
 }
 
 // literal gives a setting's text, or "" if another tool must fill it in.
 func literal(t *tree.Node) string {
-	if document.Unrendered(t) {
+	if filekind.Unrendered(t) {
 		return ""
 	}
 	return t.String()
@@ -100,7 +125,7 @@ func literal(t *tree.Node) string {
 
 func (r reader) checks(def *tree.Node, s *spec.Service) []spec.Check {
 	var checks []spec.Check
-	all := slices.Concat(blocks(def.Get("checks")), blocks(r.block(def.Get("check"))))
+	all := slices.Concat(document.Blocks(def.Get("checks")), document.Blocks(r.block(def.Get("check"))))
 	for i, check := range all {
 		id := "service:" + s.ID.String()
 		if len(all) > 1 {
@@ -115,7 +140,7 @@ func (r reader) checks(def *tree.Node, s *spec.Service) []spec.Check {
 func (r reader) upstreams(proxy *tree.Node) *spec.Tags {
 	// The agent adds to a transparent proxy the upstreams that service-defaults names.
 	upstreams := &spec.Tags{Open: proxy.Get("mode").String() == "transparent"}
-	for _, upstream := range blocks(proxy.Get("upstreams")) {
+	for _, upstream := range document.Blocks(proxy.Get("upstreams")) {
 		name, port := r.Text(upstream.Get("destination_name")), r.Number(upstream.Get("local_bind_port"), 0)
 		if name == "" {
 			r.Failf(upstream, "the upstream has no destination_name")
@@ -149,10 +174,26 @@ func (r reader) sidecar(def *tree.Node, parent *spec.Service, config *tree.Node)
 	if s.Port != nil && *s.Port == 0 {
 		s.Port = nil
 	}
+	if s.Proxy != nil {
+		pointAt(s.Proxy, parent, def)
+	}
 	if len(s.Checks) == 0 {
 		s.Checks = []spec.Check{
 			{Name: new(spec.Literal("Connect Sidecar Listening"))},
 			{Name: new(spec.Literal("Connect Sidecar Aliasing " + parent.ID.String()))},
 		}
+	}
+}
+
+// pointAt fills in what a sidecar leaves out of its destination.
+func pointAt(proxy *spec.Proxy, parent *spec.Service, def *tree.Node) {
+	if proxy.DestinationService.String() == "" {
+		proxy.DestinationService = &parent.Name
+	}
+	if proxy.DestinationID.String() == "" {
+		proxy.DestinationID = parent.ID
+	}
+	if *proxy.LocalPort == 0 && document.Field(def, "proxy", "local_service_socket_path") == nil {
+		proxy.LocalPort = parent.Port
 	}
 }

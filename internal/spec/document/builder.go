@@ -2,6 +2,7 @@ package document
 
 import (
 	"cmp"
+	"fmt"
 	"strconv"
 
 	"consul-auditor/internal/catalog"
@@ -40,13 +41,26 @@ func (b *Builder) PassOver(at *tree.Node, what, why string) {
 	b.Unchecked = append(b.Unchecked, finding.Unchecked{What: what + " at " + b.file.At(at.Line).String(), Why: why})
 }
 
+// Uncompare notes a part of the file that looks like a spec and is not compared.
+func (b *Builder) Uncompare(at *tree.Node, what, advice string) {
+	b.Uncompared = append(b.Uncompared, spec.Uncompared{Source: b.file.At(at.Line), What: what, Advice: advice})
+}
+
+// Upgrade is the advice for what may be newer than the auditor.
+const Upgrade = "a later auditor may know it"
+
+// NewerKey notes a key that is like none that the auditor knows.
+func (b *Builder) NewerKey(key configentry.NewerKey) {
+	b.Uncompare(&tree.Node{Line: key.Line}, fmt.Sprintf("the unknown key %q", key.Key), fmt.Sprintf("the nearest is %q, or %s", key.Nearest, Upgrade))
+}
+
 // Result gives what was collected. A file that expects nothing is skipped for the given reason.
 func (b *Builder) Result(whyEmpty string) (*spec.Set, error) {
 	switch {
 	case b.fault != nil:
 		return nil, b.fault
-	case len(b.Services)+len(b.Nodes)+len(b.Entries)+len(b.Unchecked) == 0:
-		return nil, &spec.Skipped{File: b.file.Path, Why: whyEmpty, Deliberate: true}
+	case len(b.Services)+len(b.Nodes)+len(b.Entries)+len(b.Unchecked)+len(b.Uncompared) == 0:
+		return nil, b.file.DeclaresNothing(whyEmpty)
 	}
 	return &b.Set, nil
 }
@@ -156,6 +170,9 @@ func (b *Builder) AddService(def, id *tree.Node) *spec.Service {
 	if weights := def.Get("weights"); known("weights", weights) {
 		s.Weights = b.weights(weights)
 	}
+	native := Field(def, "connect", "native")
+	known("connect", native)
+	s.Native = new(b.flag(native))
 	return s
 }
 
@@ -186,18 +203,6 @@ func (b *Builder) AddNode(def *tree.Node, name string, meta *tree.Node) *spec.No
 	}
 	b.Nodes = append(b.Nodes, n)
 	return n
-}
-
-// AddEntry expects a config entry, given in full.
-func (b *Builder) AddEntry(doc *tree.Node) *spec.Entry {
-	entry, err := configentry.New(doc)
-	if err != nil {
-		b.Failf(doc, "%v", err)
-		entry = &catalog.Entry{}
-	}
-	e := &spec.Entry{Origin: b.origin, Source: b.file.At(doc.Line), Entry: entry}
-	b.Entries = append(b.Entries, e)
-	return e
 }
 
 // TextField makes a field for an object.

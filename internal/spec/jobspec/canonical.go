@@ -91,8 +91,15 @@ func (e *environment) applyDefaults(s rawService) rawService {
 	case gateway.Mesh != nil:
 		s.Kind = "mesh-gateway"
 	}
-	s.Weights = rawWeights{cmp.Or(s.Weights.Passing, 1), cmp.Or(s.Weights.Warning, 1)}
+	s.Weights = rawWeights{atLeastOne(s.Weights.Passing), atLeastOne(s.Weights.Warning)}
 	return s
+}
+
+func atLeastOne(weight int) int {
+	if weight == unknownNumber {
+		return weight
+	}
+	return max(weight, 1)
 }
 
 // register does what a Nomad client does to a service.
@@ -114,6 +121,9 @@ func (e *environment) register(raw *rawService) Registration {
 	s.Address, s.Port = asEndpoint(e.endpoint(label, raw.AddressMode, e.expand(raw.Address)))
 	if !hasHole(raw.Kind) {
 		s.Kind = new(raw.Kind)
+	}
+	if !raw.Connect.nativeUnknown {
+		s.Native = new(raw.Connect.Native)
 	}
 	if raw.Weights.Passing != unknownNumber && raw.Weights.Warning != unknownNumber {
 		s.Weights = new(catalog.Weights(raw.Weights))
@@ -165,6 +175,7 @@ func (e *environment) deriveSidecar(raw *rawService, parent Registration) Regist
 		}
 	}
 	s.Address, s.Port = asEndpoint(e.endpoint(e.expand(cmp.Or(sidecar.Port, "connect-proxy-"+raw.Name)), "host", ""))
+	s.Proxy = e.proxy(sidecar.Proxy, parent.Service)
 	for _, upstream := range sidecar.Proxy.Upstreams {
 		port := hole("port")
 		if upstream.LocalBindPort != unknownNumber {

@@ -225,6 +225,8 @@ func (b block) service() rawService {
 		}
 	}
 	connect, _ := b.child("connect")
+	native, nativeIsKnown := connect.flag("native")
+	s.Connect = rawConnect{Native: native, nativeUnknown: !nativeIsKnown || b.unsure(connect)}
 	if sidecar, ok := connect.child("sidecar_service"); ok {
 		s.Connect.SidecarService = sidecar.sidecar()
 	}
@@ -240,10 +242,29 @@ func (b block) service() rawService {
 func (b block) sidecar() *rawSidecar {
 	at := b.place("tags", "port")
 	sidecar := &rawSidecar{Port: b.text("port"), Tags: b.texts("tags"), Meta: b.mapping("meta", at.lines), maybe: b.maybe(), place: at}
-	proxy, _ := b.child("proxy")
+	proxy, hasProxy := b.child("proxy")
+	if hasProxy {
+		at.lines["proxy"] = proxy.line
+	}
+	if !b.unsure(proxy) {
+		sidecar.Proxy.LocalServiceAddress = proxy.text("local_service_address")
+		sidecar.Proxy.LocalServicePort = valueOr(proxy.number("local_service_port"), 0)
+	} else {
+		sidecar.Proxy.LocalServicePort = unknownNumber
+	}
+	if transparent, ok := proxy.child("transparent_proxy"); ok && !b.unsure(transparent) {
+		sidecar.Proxy.TransparentProxy = &struct{}{}
+	}
 	for _, upstream := range proxy.children("upstreams") {
 		sidecar.Proxy.Upstreams = append(sidecar.Proxy.Upstreams, rawUpstream{
-			DestinationName: upstream.text("destination_name"), LocalBindPort: valueOr(upstream.number("local_bind_port"), 0), maybe: b.unsure(upstream),
+			DestinationName:      upstream.text("destination_name"),
+			DestinationType:      upstream.text("destination_type"),
+			Datacenter:           upstream.text("datacenter"),
+			DestinationPeer:      upstream.text("destination_peer"),
+			DestinationNamespace: upstream.text("destination_namespace"),
+			DestinationPartition: upstream.text("destination_partition"),
+			LocalBindPort:        valueOr(upstream.number("local_bind_port"), 0),
+			maybe:                b.unsure(upstream),
 		})
 	}
 	return sidecar

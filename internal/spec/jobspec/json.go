@@ -1,7 +1,6 @@
 package jobspec
 
 import (
-	"bytes"
 	"cmp"
 	"encoding/json"
 	"errors"
@@ -10,26 +9,39 @@ import (
 
 	"consul-auditor/internal/spec"
 	"consul-auditor/internal/spec/document"
+	"consul-auditor/internal/textfile"
 	"consul-auditor/internal/tree"
 )
 
+// firstByte tells a JSON value's type without holding the value.
+type firstByte byte
+
+func (b *firstByte) UnmarshalJSON(data []byte) error {
+	*b = firstByte(data[0])
+	return nil
+}
+
 // readJSON reads a bare job, or one wrapped as by "nomad job run -output" and "nomad job inspect".
 func readJSON(file *spec.File, _ *spec.Set) ([]*RawJob, error) {
-	var outer struct{ Job, ID, TaskGroups json.RawMessage }
+	var outer struct{ Job, ID, TaskGroups firstByte }
 	if err := json.Unmarshal(file.Text, &outer); err != nil {
 		return nil, jsonFault(file, err)
 	}
 	job := &RawJob{}
 	var wrapper []string
-	var err error
+	var target any = job
 	switch {
 	// A deployment has TaskGroups too, as a map, and an allocation has a Job beside its own ID.
-	case bytes.HasPrefix(outer.TaskGroups, []byte("[")):
-		err = json.Unmarshal(file.Text, job)
-	case bytes.HasPrefix(outer.Job, []byte("{")) && outer.ID == nil:
-		wrapper = []string{"Job"}
-		err = json.Unmarshal(file.Text, &struct{ Job *RawJob }{job})
+	case outer.TaskGroups == '[':
+	case outer.Job == '{' && outer.ID == 0:
+		wrapper, target = []string{"Job"}, &struct{ Job *RawJob }{job}
+	default:
+		return nil, spec.ErrOtherKind
 	}
+	if err := textfile.CheckTokens(file.Text, maxTokens); err != nil {
+		return nil, file.Errorf(1, "%v", err)
+	}
+	err := json.Unmarshal(file.Text, target)
 	switch {
 	case job.TaskGroups == nil:
 		return nil, spec.ErrOtherKind

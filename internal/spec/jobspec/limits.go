@@ -4,6 +4,8 @@ import (
 	"bytes"
 	"fmt"
 
+	"consul-auditor/internal/textfile"
+
 	"github.com/hashicorp/hcl/v2"
 	"github.com/hashicorp/hcl/v2/hclsyntax"
 	"github.com/zclconf/go-cty/cty"
@@ -12,6 +14,7 @@ import (
 // Limits on one job file. docs/sources/nomad.md states them.
 const (
 	maxHCLSize   = 4 << 20
+	maxTokens    = 200_000
 	maxDepth     = 200
 	maxOperators = 10_000
 	// maxItems bounds one list or map, and all the blocks that dynamic blocks make.
@@ -38,6 +41,9 @@ func tooDeep(offset int) *fault {
 func checkNesting(text []byte) *fault {
 	if len(text) > maxHCLSize {
 		return &fault{0, fmt.Sprintf("larger than %d MiB", maxHCLSize>>20)}
+	}
+	if err := textfile.CheckTokens(text, maxTokens); err != nil {
+		return &fault{0, err.Error()}
 	}
 	count := func(characters string) (n int) {
 		for _, c := range []byte(characters) {

@@ -2,6 +2,9 @@ package jobspec
 
 import (
 	"bytes"
+	"cmp"
+	"math"
+	"slices"
 	"strings"
 
 	ast1 "github.com/hashicorp/hcl/hcl/ast"
@@ -36,6 +39,13 @@ func firstFault(diags hcl.Diagnostics, fallback hcl.Range) *fault {
 	return &fault{fallback.Start.Byte, diags[0].Summary}
 }
 
+func lineOfFault(d *hcl.Diagnostic) int {
+	if d.Subject == nil {
+		return math.MaxInt
+	}
+	return d.Subject.Start.Line
+}
+
 // parseJob parses HCL2 or, failing that, the HCL1 that Nomad took before 1.9.
 func parseJob(file *spec.File) (*hclsyntax.Body, error) {
 	if f := checkNesting(file.Text); f != nil {
@@ -45,6 +55,8 @@ func parseJob(file *spec.File) (*hclsyntax.Body, error) {
 	if !diags.HasErrors() {
 		return parsed.Body.(*hclsyntax.Body), nil
 	}
+	// The scanner's faults come first, though a mistake before them may be why their text was scanned as code.
+	slices.SortStableFunc(diags, func(a, b *hcl.Diagnostic) int { return cmp.Compare(lineOfFault(a), lineOfFault(b)) })
 	f := firstFault(diags, hcl.Range{})
 	if templateAt(file.Text, f.offset) == "" {
 		if body := parseHCL1(file.Text); body != nil {

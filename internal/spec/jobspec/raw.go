@@ -111,23 +111,34 @@ type rawWeights struct{ Passing, Warning int }
 type rawCheck struct{ Name string }
 
 type rawConnect struct {
+	Native         bool
 	SidecarService *rawSidecar
 	Gateway        struct{ Ingress, Terminating, Mesh *struct{} }
+
+	nativeUnknown bool
 }
 
 type rawSidecar struct {
 	Port  string
 	Tags  []string
 	Meta  map[string]string
-	Proxy struct{ Upstreams []rawUpstream }
+	Proxy rawProxy
 
 	maybe bool
 	place
 }
 
+type rawProxy struct {
+	LocalServiceAddress string
+	LocalServicePort    int
+	TransparentProxy    *struct{}
+	Upstreams           []rawUpstream
+}
+
 type rawUpstream struct {
-	DestinationName string
-	LocalBindPort   int
+	DestinationName, DestinationType, Datacenter                string
+	DestinationPeer, DestinationNamespace, DestinationPartition string
+	LocalBindPort                                               int
 
 	maybe bool
 }

@@ -9,6 +9,7 @@ import (
 	"consul-auditor/internal/secret"
 	"consul-auditor/internal/spec"
 	"consul-auditor/internal/spec/document"
+	"consul-auditor/internal/spec/filekind"
 )
 
 // Read is the spec.Reader for job files: HCL2, HCL1 and Nomad's JSON.
@@ -19,11 +20,10 @@ func Read(file *spec.File) (*spec.Set, error) {
 		read = readJSON
 	case looksLikeHCLJob(file):
 		read = readHCL
+	case document.LooksLikeJSON(file.Text) && jobInHCLsJSON().Match(filekind.Head(file.Text)):
+		return nil, file.Uncompared("a Nomad job in HCL's JSON syntax", "pass the output of nomad job run -output")
 	default:
 		return nil, spec.ErrOtherKind
-	}
-	if err := document.Leftover(file); err != nil {
-		return nil, err
 	}
 	if engine := templateByName(file); engine != "" {
 		return nil, skipTemplate(file, engine)

@@ -52,10 +52,11 @@ func TestKindsOfFile(t *testing.T) {
 		{skipped, "terraform.hcl", inGroup("", "count = ${count}")},
 		{skipped, "terraform.hcl", inGroup("", "%{ for s in services }\nservice {}\n%{ endfor }")},
 		{skipped, "levant.json", `{"Job": {"ID": "j", "TaskGroups": [{"Count": [[ .count ]]}]}}`},
-		{skipped, "web.nomad.bak", job},
 
 		{broken, "web.hcl", strings.TrimSuffix(job, "}\n")},
 		{broken, "web.hcl", job + "}"},
+		{broken, "web.hcl", inGroup("", "task \"t\" {\ntemplate {\ndata = << EOT\n{{ $x := 1 }}\nEOT\n}\n}")},
+		{broken, "web.hcl", inGroup("", "task \"t\" {\ntemplate {\ndata = <EOT\n{{ range $a := ls \"a\" }}{{ end }}\nEOT\n}\n}")},
 		{broken, "web.hcl", inService("", "port =")},
 		{broken, "web.hcl", inService("", `tags = ["${NOMAD_DC}" "b"]`)},
 		{broken, "web.hcl", inGroup("", "count = = 1\ntemplate {\ndata = <<E\n{{ key \"a\" }}\nE\n}")},
@@ -175,6 +176,7 @@ func TestServices(t *testing.T) {
 		{"meta { a = 1 }\ntask \"t\" {\nmeta = var.unset\nservice { tags = [\"${NOMAD_META_a}\"] }\n}", tags, "<NOMAD_META_a>"},
 		{"update { canary = 1 }\n" + sidecar(`canary_tags = ["c"]`, ""), func(s *spec.Service) string { return spectest.ShowTags(s.Canary.Tags) }, "c"},
 		{sidecar("", "proxy {\ndynamic \"upstreams\" {\nfor_each = var.unset\ncontent {}\n}\n}"), func(s *spec.Service) string { return spectest.ShowTags(s.Upstreams) }, "..."},
+		{"service {\nweights {\npassing = -3\nwarning = 0\n}\n}", func(s *spec.Service) string { return fmt.Sprint(*s.Weights) }, "{1 1}"},
 		{"service {\nname = \"${JOB}\"\ncheck {}\n}", func(s *spec.Service) string { return spectest.Show(*s.Checks[0].Name) }, `service: "j" check`},
 
 		{"dynamic \"service\" {\nfor_each = var.unset\ncontent { name = \"s\" }\n}", least, "0"},

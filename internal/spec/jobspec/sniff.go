@@ -3,14 +3,13 @@ package jobspec
 import (
 	"bytes"
 	"maps"
-	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
 	"sync"
 
 	"consul-auditor/internal/spec"
-	"consul-auditor/internal/spec/document"
+	"consul-auditor/internal/spec/filekind"
 )
 
 func lazyRegexp(pattern string) func() *regexp.Regexp {
@@ -21,6 +20,8 @@ var (
 	jobHeader   = lazyRegexp(`^job(\s*"|\s+(\[\[|\{\{|\$\{|<%|[\w-]+\s*\{))`)
 	jobPreamble = lazyRegexp(`^(variable[\s"]|variables\b|locals\b|\[\[|\{[{%#]|[%$]\{|<%)`)
 	jobWrapper  = lazyRegexp(`^\{\s*"(?i:job)"\s*:\s*\{\s*"[A-Z]`)
+	// HCL has a JSON syntax of its own, in which a label is a key.
+	jobInHCLsJSON = lazyRegexp(`"job"\s*:[\s\[]*\{\s*"[^"]+"\s*:[\s\[]*\{[^\x00]*"group"\s*:[^\x00]*"task"\s*:`)
 
 	goTemplate      = lazyRegexp(`\[\[-?\s*(\.|\$\w|/\*|(if|else|end|range|with|define)\b|[a-z]\w*\s+["(.$])`)
 	jinjaTemplate   = lazyRegexp(`\{\{.*\}\}|\{%.*%\}|\{#.*#\}|<%.*%>`)
@@ -45,7 +46,7 @@ func looksLikeJSONJob(text []byte) bool {
 
 // looksLikeHCLJob tells a job, whole or broken, from a README or a script that quotes one.
 func looksLikeHCLJob(file *spec.File) bool {
-	if slices.Contains([]string{".tf", ".tofu", ".md", ".mdx", ".yaml", ".yml"}, document.Extension(file)) {
+	if filekind.Is(file.Path, filekind.Terraform, filekind.Other, filekind.YAML) {
 		return false
 	}
 	text := skipComments(file.Text)
@@ -63,9 +64,7 @@ func looksLikeHCLJob(file *spec.File) bool {
 	return false
 }
 
-func hasJobExtension(path string) bool {
-	return strings.HasSuffix(strings.TrimSuffix(strings.ToLower(path), ".hcl"), ".nomad")
-}
+func hasJobExtension(path string) bool { return filekind.Of(path) == filekind.Job }
 
 func skipComments(text []byte) []byte {
 	for {
@@ -81,16 +80,13 @@ func skipComments(text []byte) []byte {
 }
 
 func skipTemplate(file *spec.File, engine string) error {
-	return document.Skip(file, "a Nomad job template that "+engine+" must render first")
+	return file.Uncompared("a Nomad job template for "+engine, filekind.RenderIt)
 }
 
 // templateByName names the engine of a file that is called a template and holds a template's marks.
 func templateByName(file *spec.File) string {
-	extensions := strings.Split(strings.ToLower(filepath.Base(file.Path)), ".")[1:]
 	switch {
-	case !slices.ContainsFunc(extensions, func(extension string) bool {
-		return slices.Contains([]string{"tpl", "tmpl", "tftpl", "template", "ctmpl", "j2", "jinja", "jinja2", "erb"}, extension)
-	}):
+	case filekind.Of(file.Path) != filekind.Template:
 		return ""
 	case !goTemplate().Match(file.Text) && terraformTemplate().Match(file.Text):
 		return terraform

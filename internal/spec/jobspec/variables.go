@@ -6,7 +6,6 @@ import (
 	"encoding/json"
 	"errors"
 	"io/fs"
-	"os"
 	"slices"
 	"strings"
 	"sync"
@@ -17,11 +16,10 @@ import (
 	hcljson "github.com/hashicorp/hcl/v2/json"
 	"github.com/zclconf/go-cty/cty"
 	"github.com/zclconf/go-cty/cty/convert"
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
 
 	"consul-auditor/internal/secret"
 	"consul-auditor/internal/spec"
+	"consul-auditor/internal/textfile"
 )
 
 // symbol is a variable or a local, worked out when it is first used.
@@ -212,23 +210,21 @@ type varFile struct {
 }
 
 func readVarFile(path string) (map[string]cty.Value, error) {
-	content, err := os.ReadFile(path)
+	text, err := textfile.ReadFile(path)
 	if err != nil {
 		if pathError, ok := errors.AsType[*fs.PathError](err); ok {
 			err = pathError.Err
 		}
 		return nil, &spec.Error{File: path, Message: "read variable file: " + err.Error()}
 	}
-	if last, ok := varFiles.Load(path); ok && bytes.Equal(last.(varFile).content, content) {
+	if last, ok := varFiles.Load(path); ok && bytes.Equal(last.(varFile).content, text) {
 		return last.(varFile).values, nil
 	}
-	text, _, _ := transform.Bytes(unicode.BOMOverride(transform.Nop), content)
-	text = bytes.ReplaceAll(text, []byte("\r\n"), []byte("\n"))
 	values, f := parseVarFile(text)
 	if f != nil {
 		return nil, &spec.Error{File: path, Line: lineAt(text, f.offset), Message: f.message}
 	}
-	varFiles.Store(path, varFile{content, values})
+	varFiles.Store(path, varFile{text, values})
 	return values, nil
 }
 

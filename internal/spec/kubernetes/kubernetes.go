@@ -10,13 +10,13 @@ import (
 
 	"consul-auditor/internal/spec"
 	"consul-auditor/internal/spec/document"
+	"consul-auditor/internal/spec/filekind"
 	"consul-auditor/internal/tree"
 )
 
 const (
-	apiGroup    = "consul.hashicorp.com/v1"
-	whyEmpty    = "a Kubernetes manifest without a consul-k8s config entry or Registration"
-	whyTemplate = "a template of a Kubernetes manifest; render it and pass the result, as in: helm template CHART | auditor scan --spec -"
+	apiGroup = "consul.hashicorp.com/v1"
+	whyEmpty = "a Kubernetes manifest without a consul-k8s config entry or Registration"
 )
 
 var apiVersionKey = sync.OnceValue(func() *regexp.Regexp {
@@ -29,33 +29,39 @@ func Read(f *spec.File) (*spec.Set, error) {
 		return nil, spec.ErrOtherKind
 	}
 	// Scripts and manuals quote manifests, and are none.
-	mayBeManifest := f.Named || slices.Contains([]string{".yaml", ".yml", ".json"}, document.Extension(f))
+	mayBeManifest := f.Named || filekind.Is(f.Path, filekind.YAML, filekind.JSON, filekind.Template)
 	if !bytes.Contains(f.Text, []byte(apiGroup)) {
 		if mayBeManifest {
-			return nil, document.Skip(f, whyEmpty)
+			return nil, f.DeclaresNothing(whyEmpty)
 		}
 		return nil, spec.ErrOtherKind
 	}
-	if err := document.Leftover(f); err != nil {
-		return nil, err
-	}
-	docs, err := parse(f.Text)
-	resources := consulResources(docs)
+	resources, err := parse(f.Text)
 	switch {
-	case document.NamedAsTemplate(f), slices.ContainsFunc(resources, unrendered):
-		return nil, document.Skip(f, whyTemplate)
+	case filekind.NamedAsTemplate(f), slices.ContainsFunc(resources, unrendered):
+		return nil, asTemplate(f)
 	case err != nil && !mayBeManifest:
 		return nil, spec.ErrOtherKind
-	case err != nil && document.FailsAsTemplate(f):
-		return nil, document.Skip(f, whyTemplate)
+	case err != nil && filekind.FailsAsTemplate(f):
+		return nil, asTemplate(f)
 	case err != nil:
 		return nil, document.Fault(f, err)
+	case len(resources) > 0 && slices.Contains(f.Patched, spec.Resource{}):
+		return nil, f.Uncompared(whatPatched, buildIt)
 	}
 	r := reader{document.NewBuilder(f, spec.Kubernetes), f.Kubernetes}
 	for _, resource := range resources {
-		r.resource(resource)
+		if isSelected(resource, f.Patched) {
+			r.Uncompare(resource, whatPatched, buildIt)
+		} else {
+			r.resource(resource)
+		}
 	}
 	return r.Result(whyEmpty)
+}
+
+func asTemplate(f *spec.File) error {
+	return f.Uncompared("a template of a Kubernetes manifest", filekind.RenderIt+", as in: helm template CHART | auditor scan --spec -")
 }
 
 // consulResources picks the resources of consul-k8s out of documents and lists.
@@ -78,5 +84,5 @@ func consulResources(docs []*tree.Node) []*tree.Node {
 func unrendered(resource *tree.Node) bool {
 	return slices.ContainsFunc([]*tree.Node{
 		resource.Get("kind"), resource.Get("metadata", "name"), resource.Get("metadata", "namespace"), resource.Get("spec"),
-	}, document.Unrendered)
+	}, filekind.Unrendered)
 }

@@ -98,7 +98,6 @@ func TestWhatAFileIs(t *testing.T) {
 	spectest.Outcomes(t, kubernetes.Read, []spectest.Outcome{
 		{Path: "web.txt", Text: whole, Want: "0 services, 0 nodes, 1 entries"},
 		{Path: "web.json", Text: `{"apiVersion": "consul.hashicorp.com/v1alpha1", "kind": "Mesh", "metadata": {"name": "mesh"}}`, Want: "0 services, 0 nodes, 1 entries"},
-		{Path: "typo.yaml", Text: strings.Replace(whole, "Defaults", "Default", 1), Want: "0 services, 0 nodes, 0 entries, 1 unchecked"},
 		{Path: "pod.yaml", Text: "apiVersion: v1\nkind: Pod\n", Want: "skipped: a Kubernetes manifest without"},
 		{Path: "bare.yaml", Text: head + "metadata:\n  name: {{ .Values.name }}\n", Want: template},
 		{Path: "quoted.yaml", Text: whole + "spec:\n  externalSNI: \"{{ .Values.sni }}\"\n", Want: template},
@@ -108,8 +107,8 @@ func TestWhatAFileIs(t *testing.T) {
 		{Path: "indent.yaml", Text: whole + "spec:\n  protocol: http\n    mode: direct\n", Want: "line 6: invalid YAML"},
 		{Path: "unnamed.yaml", Text: whole + "---\n" + head, Want: "line 5: the resource has no metadata.name"},
 		{Path: "list.yaml", Text: whole + "spec: [a]", Want: "line 4: spec must be an object"},
-		{Path: "bomb.yaml", Text: bomb, Want: "line 4: YAML aliases expand to more than 16 MiB"},
-		{Path: "loop.yaml", Text: whole + "spec: &a {b: *a}", Want: "line 4: nested more than 200"},
+		{Path: "bomb.yaml", Text: bomb, Want: "line 9: invalid YAML: aliases add more than"},
+		{Path: "loop.yaml", Text: whole + "spec: &a {b: *a}", Want: "line 4: invalid YAML: an alias is inside its own anchor"},
 		{Path: "values.yaml", Text: "global:\n  name: consul\n", Want: "other"},
 		{Path: "README.md", Text: "Apply this:\n\n```yaml\n" + whole + "```\n", Want: "other"},
 	})

@@ -16,8 +16,8 @@ import (
 // otherKinds, like the route filters, become neither a config entry of their own nor a registration.
 var otherKinds = []string{"peeringacceptor", "peeringdialer", "gatewayclassconfig", "gatewaypolicy", "meshservice"}
 
-// controllerMeta is what the controller adds to every entry.
-var controllerMeta = []string{"Meta.external-source", "Meta.consul.hashicorp.com/source-datacenter"}
+// controllerMeta is what the controller adds to an entry. The last notes when each of a gateway's secrets rotated.
+var controllerMeta = []string{"Meta.external-source", "Meta.consul.hashicorp.com/source-datacenter", "Meta.consul.hashicorp.com/secret/"}
 
 type reader struct {
 	*document.Builder
@@ -38,7 +38,7 @@ func (r reader) resource(resource *tree.Node) {
 	case kind == "":
 		r.Failf(resource, "the resource has no kind")
 	case !slices.Contains(otherKinds, kind) && !strings.HasSuffix(kind, "filter"):
-		r.PassOver(resource, "a consul-k8s resource", fmt.Sprintf("the auditor does not know the kind %q", resource.Get("kind")))
+		r.Uncompare(resource, fmt.Sprintf("a consul-k8s resource of the kind %q", resource.Get("kind")), document.Upgrade)
 	}
 }
 
@@ -73,7 +73,7 @@ func (r reader) entry(resource *tree.Node, kind configentry.Kind) {
 	}
 	doc.Items = append(doc.Items, document.TextField("Kind", kind.Name), document.TextField("Name", name),
 		document.TextField("Namespace", r.consulNamespace(ownNamespace, namespace)))
-	r.AddEntry(doc).Ignore = controllerMeta
+	r.AddValidEntry(doc).Ignore = controllerMeta
 }
 
 // textKeys hold text even where it reads as a number or a boolean.
@@ -117,32 +117,9 @@ func (r reader) consulNamespace(own, kubernetes string) string {
 
 func (r reader) registration(resource *tree.Node) {
 	def := resource.Get("spec")
-	name := r.Text(def.Get("node"))
-	if name == "" {
+	if r.Text(def.Get("node")) == "" {
 		r.Failf(resource, "the Registration has no spec.node")
 		return
 	}
-	node := r.AddNode(def, name, def.Get("nodeMeta"))
-	// Other registrations may share the node.
-	node.Meta.Closed = false
-	if def.Get("skipNodeUpdate").True() {
-		node.Address, node.Meta = nil, spec.Meta{}
-	}
-
-	service := def.Get("service")
-	if len(r.Fields(service)) == 0 {
-		return
-	}
-	s := r.AddService(service, service.Get("id"))
-	s.Node, s.Count = name, spec.Range{Min: 1, Max: 1}
-	s.Scope.Datacenter, s.Scope.Partition = node.Scope.Datacenter, cmp.Or(s.Scope.Partition, node.Scope.Partition)
-	// The controller sends 0 for a weight that is left out, and Consul replaces weights that pass nothing.
-	s.Weights = &catalog.Weights{Passing: r.Number(service.Get("weights", "passing"), 0), Warning: r.Number(service.Get("weights", "warning"), 0)}
-	if s.Weights.Passing < 1 {
-		s.Weights = &catalog.Weights{Passing: 1, Warning: 1}
-	}
-	check := def.Get("check")
-	if id := cmp.Or(r.Text(check.Get("checkId")), r.Text(check.Get("name"))); id != "" && s.ID != nil && r.Text(check.Get("serviceId")) == s.ID.String() {
-		s.Checks = []spec.Check{{ID: new(spec.Literal(id))}}
-	}
+	r.AddRegistration(def, def.Get("service"))
 }

@@ -1,7 +1,7 @@
 package kubernetes
 
 import (
-	"fmt"
+	"encoding/json"
 	"slices"
 	"strings"
 
@@ -12,59 +12,59 @@ import (
 	"consul-auditor/internal/yamlfile"
 )
 
-const (
-	// maxAliasedBytes bounds what a file's aliases may add to it.
-	maxAliasedBytes = 16 << 20
-	// valueBytes is what a value is charged beyond its text.
-	valueBytes = 64
-)
-
-// parse reads every document in a YAML stream, or one JSON document.
+// parse gives the resources of consul-k8s in a YAML stream or one JSON document. It holds nothing else for long.
 func parse(text []byte) ([]*tree.Node, error) {
 	if document.LooksLikeJSON(text) {
+		doc, err := tree.ParseJSONKeeping(text, isNotForeign)
+		if err == nil {
+			return consulResources([]*tree.Node{doc}), nil
+		}
 		// YAML in flow style starts the same way.
-		if doc, err := tree.ParseJSON(text); err == nil {
-			return []*tree.Node{doc}, nil
+		if json.Valid(text) {
+			return nil, err
 		}
 	}
-	roots, err := yamlfile.Documents(text)
+	var resources []*tree.Node
+	kept := 0
+	err := yamlfile.EachDocument(text, func(root *yaml.Node) *yamlfile.Error {
+		var c yamlConverter
+		for _, resource := range consulResources([]*tree.Node{c.value(root, 1)}) {
+			resources = append(resources, resource)
+			resource.Walk(func(*tree.Node) { kept++ })
+		}
+		if kept > tree.MaxValues {
+			c.fault = tree.TooMany(root.Line)
+		}
+		return (*yamlfile.Error)(c.fault)
+	})
 	if err != nil {
 		return nil, &tree.Error{Line: err.Line, Message: "invalid YAML: " + err.Message}
 	}
-	var c yamlConverter
-	docs := make([]*tree.Node, len(roots))
-	for i, root := range roots {
-		if docs[i] = c.value(root, 1, false); c.fault != nil {
-			return nil, c.fault
-		}
-	}
-	return docs, nil
+	return resources, nil
 }
 
-type yamlConverter struct {
-	aliased int
-	fault   *tree.Error
+// isNotForeign drops the other resources of a list.
+func isNotForeign(_ string, item *tree.Node) bool {
+	version := item.Get("apiVersion")
+	return version == nil || item.Get("metadata") == nil || item.Get("items") != nil || strings.HasPrefix(version.Text, apiGroup)
 }
 
-func (c *yamlConverter) value(node *yaml.Node, depth int, inAlias bool) *tree.Node {
+type yamlConverter struct{ fault *tree.Error }
+
+func (c *yamlConverter) value(node *yaml.Node, depth int) *tree.Node {
 	t := &tree.Node{Line: node.Line}
-	if inAlias {
-		c.aliased += valueBytes + len(node.Value)
-	}
 	switch {
 	case c.fault != nil:
 	case depth > tree.MaxDepth:
 		c.fault = tree.TooDeep(node.Line)
-	case c.aliased > maxAliasedBytes:
-		c.fault = &tree.Error{Line: node.Line, Message: fmt.Sprintf("YAML aliases expand to more than %d MiB", maxAliasedBytes>>20)}
 	case node.Kind == yaml.AliasNode:
-		return c.value(node.Alias, depth+1, true)
+		return c.value(node.Alias, depth+1)
 	case node.Kind == yaml.MappingNode:
-		t.Kind, t.Items = tree.Object, c.fields(node, depth+1, inAlias)
+		t.Kind, t.Items = tree.Object, c.fields(node, depth+1)
 	case node.Kind == yaml.SequenceNode:
 		t.Kind = tree.List
 		for _, item := range node.Content {
-			t.Items = append(t.Items, c.value(item, depth+1, inAlias))
+			t.Items = append(t.Items, c.value(item, depth+1))
 		}
 	case node.ShortTag() != "!!null":
 		t.Kind, t.Text = scalarKind(node), node.Value
@@ -73,10 +73,10 @@ func (c *yamlConverter) value(node *yaml.Node, depth int, inAlias bool) *tree.No
 }
 
 // fields puts merged fields first, since the last of two with one key wins.
-func (c *yamlConverter) fields(node *yaml.Node, depth int, inAlias bool) []*tree.Node {
+func (c *yamlConverter) fields(node *yaml.Node, depth int) []*tree.Node {
 	var merged, own []*tree.Node
 	for pair := range slices.Chunk(node.Content, 2) {
-		key, value := c.value(pair[0], depth, inAlias), c.value(pair[1], depth, inAlias)
+		key, value := c.value(pair[0], depth), c.value(pair[1], depth)
 		switch {
 		case pair[0].ShortTag() != "!!merge":
 			value.Key, value.Line = key.Text, pair[0].Line

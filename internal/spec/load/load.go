@@ -2,9 +2,8 @@
 package load
 
 import (
-	"bytes"
 	"cmp"
-	"errors"
+	"context"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -13,29 +12,27 @@ import (
 	"strings"
 
 	"golang.org/x/sync/errgroup"
+	"golang.org/x/sync/semaphore"
 
 	"consul-auditor/internal/catalog"
 	"consul-auditor/internal/configentry"
+	"consul-auditor/internal/finding"
+	"consul-auditor/internal/phrase"
 	"consul-auditor/internal/secret"
 	"consul-auditor/internal/spec"
 	"consul-auditor/internal/spec/consulfile"
-	"consul-auditor/internal/spec/jobspec"
+	"consul-auditor/internal/spec/filekind"
 	"consul-auditor/internal/spec/kubernetes"
-	"consul-auditor/internal/spec/native"
 	"consul-auditor/internal/spec/terraform"
-	"consul-auditor/internal/textfile"
 )
 
 const (
 	// Stdin is the path that means standard input.
 	Stdin     = "-"
 	stdinName = "<stdin>"
-	notASpec  = "not a spec"
-	allKinds  = "a spec file, Nomad job, Terraform state or plan, Consul definition or consul-k8s resource"
+	// parsedAtOnce bounds the bytes of the files that are read side by side. A larger file is read alone.
+	parsedAtOnce = 512 << 10
 )
-
-// readers are tried in this order.
-var readers = []spec.Reader{native.Read, jobspec.Read, terraform.Read, kubernetes.Read, consulfile.Read}
 
 // Path is a file, a folder or Stdin, with its settings.
 type Path struct {
@@ -52,7 +49,7 @@ func Load(paths []Path, stdin func() ([]byte, error)) *spec.Set {
 	// One file may be loaded several times with different settings, as for several datacenters.
 	entered := map[string]map[string]bool{}
 	for _, path := range paths {
-		settings := fmt.Sprint(path.Scope, path.Vars, path.VarFiles)
+		settings := fmt.Sprint(path.Scope, path.Vars, path.VarFiles, path.Provider)
 		if entered[settings] == nil {
 			entered[settings] = map[string]bool{}
 		}
@@ -75,6 +72,8 @@ func Load(paths []Path, stdin func() ([]byte, error)) *spec.Set {
 		return again
 	})
 	all.Services = consulfile.Override(all.Services)
+	refuseUndefinedSubsets(all)
+	foldUncompared(all)
 	return all
 }
 
@@ -101,23 +100,70 @@ func loadPath(path Path, entered map[string]bool, stdin func() ([]byte, error)) 
 	}
 	w := walker{root: path.Path, exclude: path.Exclude, entered: entered, found: &spec.Set{}}
 	w.walk(path.Path, resolved)
-	sets := make([]*spec.Set, len(w.files))
+	for _, set := range readAll(w.files, path) {
+		w.found.Merge(set)
+	}
+	if len(w.found.Files)+len(w.found.Errors) == 0 && !w.repeats {
+		message := "no spec was found in this folder" + firstReason(w.found.Skipped)
+		w.found.Errors = append(w.found.Errors, &spec.Error{File: path.Path, Message: message})
+	}
+	return w.found
+}
+
+// readAll reads the files of a folder, and gives a set for each.
+func readAll(files []string, folder Path) []*spec.Set {
+	patched := kubernetes.Patched(files, folder.Kubernetes)
+	sets := make([]*spec.Set, len(files))
+	room := semaphore.NewWeighted(parsedAtOnce)
 	var group errgroup.Group
 	group.SetLimit(runtime.GOMAXPROCS(0))
-	for at, file := range w.files {
+	for at, file := range files {
+		size := sizeOf(file)
+		weight := min(size, parsedAtOnce)
+		// Only a context that ends makes this fail.
+		_ = room.Acquire(context.Background(), weight)
 		group.Go(func() error {
-			sets[at] = readFile(&spec.File{Path: file, Root: path.Path, Options: path.Options})
+			defer room.Release(weight)
+			sets[at] = readFound(&spec.File{Path: file, Root: folder.Path, Patched: patched[file], Options: folder.Options}, size)
 			return nil
 		})
 	}
 	_ = group.Wait()
-	for _, set := range sets {
-		w.found.Merge(set)
+	return sets
+}
+
+// sizeOf leaves it to the reader to report a file that cannot be opened.
+func sizeOf(path string) int64 {
+	info, err := os.Stat(path)
+	if err != nil {
+		return 0
 	}
-	if len(w.found.Files)+len(w.found.Errors) == 0 && !w.repeats {
-		w.found.Errors = append(w.found.Errors, &spec.Error{File: path.Path, Message: "no spec was found in this folder" + firstReason(w.found.Skipped)})
+	return info.Size()
+}
+
+// foldUncompared names all that looks like a spec and is not compared, in one line.
+func foldUncompared(set *spec.Set) {
+	// Terraform configuration is compared through its state or plan, where there is one.
+	if terraform.HasExpectations(set) {
+		set.Uncompared = slices.DeleteFunc(set.Uncompared, func(u spec.Uncompared) bool {
+			return filekind.Of(u.Source.File) == filekind.Terraform
+		})
 	}
-	return w.found
+	if len(set.Uncompared) == 0 {
+		return
+	}
+	const shownReasons = 3
+	var files, reasons []string
+	for _, u := range set.Uncompared {
+		files = append(files, u.Source.File)
+		if len(reasons) < shownReasons && !slices.Contains(reasons, u.What) {
+			reasons = append(reasons, u.What)
+		}
+	}
+	set.Unchecked = append(set.Unchecked, finding.Unchecked{
+		What: "all or part of " + phrase.CountAndName(files, "spec file"),
+		Why:  strings.Join(reasons, "; ") + " (auditor validate says more)",
+	})
 }
 
 // firstReason quotes the first file that came close to being a spec.
@@ -126,67 +172,6 @@ func firstReason(skipped []spec.Skipped) string {
 		return " (" + skipped[at].Error() + ")"
 	}
 	return ""
-}
-
-func readFile(f *spec.File) *spec.Set {
-	var err error
-	f.Text, err = textfile.ReadFile(f.Path)
-	usual := []string{".json", ".tfstate", ".yaml", ".yml", ".hcl", ".nomad"}
-	if errors.Is(err, textfile.ErrTooLarge) && !f.Named && !slices.Contains(usual, strings.ToLower(filepath.Ext(f.Path))) {
-		return &spec.Set{Skipped: []spec.Skipped{{File: f.Path, Why: notASpec}}}
-	}
-	return read(f, err)
-}
-
-func read(f *spec.File, err error) *spec.Set {
-	var set *spec.Set
-	if err == nil {
-		set, err = parse(f)
-	}
-	if err == nil {
-		set.Files = append(set.Files, f.Path)
-		return set
-	}
-	fault, located := errors.AsType[*spec.Error](err)
-	skipped, passedOver := errors.AsType[*spec.Skipped](err)
-	switch {
-	case passedOver && !f.Named:
-		return &spec.Set{Skipped: []spec.Skipped{*skipped}}
-	case passedOver:
-		fault = f.Errorf(1, "%s", skipped.Why)
-	case !located:
-		fault = spec.FileError(f.Path, err)
-	}
-	return &spec.Set{Errors: []*spec.Error{fault}}
-}
-
-func parse(f *spec.File) (*spec.Set, error) {
-	badLine := textfile.NotUTF8(f.Text)
-	binary := badLine > 0 && bytes.IndexByte(f.Text, 0) >= 0
-	if badLine > 0 {
-		f.Text = bytes.ToValidUTF8(f.Text, []byte("?"))
-	}
-	var set *spec.Set
-	err := spec.ErrOtherKind
-	for at := 0; !binary && at < len(readers) && errors.Is(err, spec.ErrOtherKind); at++ {
-		set, err = readers[at](f)
-	}
-	_, passedOver := errors.AsType[*spec.Skipped](err)
-	unknown := errors.Is(err, spec.ErrOtherKind)
-	switch {
-	case unknown && !f.Named:
-		return nil, &spec.Skipped{File: f.Path, Why: notASpec}
-	case badLine > 0 && !passedOver:
-		return nil, f.Errorf(badLine, textfile.WhyNotUTF8)
-	case !unknown:
-		return set, err
-	case len(bytes.TrimSpace(f.Text)) == 0:
-		return nil, f.Errorf(1, "is empty")
-	}
-	if set, err = native.ReadAnyway(f); errors.Is(err, spec.ErrOtherKind) {
-		return nil, f.Errorf(1, "is not %s", allKinds)
-	}
-	return set, err
 }
 
 func place(set *spec.Set, scope catalog.Scope) {

@@ -10,18 +10,10 @@ import (
 	"github.com/bmatcuk/doublestar/v4"
 
 	"consul-auditor/internal/spec"
+	"consul-auditor/internal/spec/filekind"
 )
 
-var (
-	// An old copy of a spec would be held against the catalog beside the current one.
-	backupEndings = []string{".bak", ".backup", ".orig", ".old", ".swp", ".rej", "~"}
-	// Prose, logs and programs often quote a spec without being one.
-	otherExtensions = []string{
-		".md", ".mdx", ".markdown", ".rst", ".adoc", ".html", ".css", ".log", ".jsonl", ".ndjson", ".diff", ".patch",
-		".sh", ".bash", ".ps1", ".py", ".go", ".js", ".ts", ".rb", ".java", ".nix",
-		".png", ".jpg", ".jpeg", ".gif", ".svg", ".ico", ".pdf", ".zip", ".gz", ".tgz", ".xz", ".jar", ".db",
-	}
-)
+const whyCopy = "a backup or a sample, by its name; name it outright to audit it"
 
 // walker lists the files under one path, in order.
 type walker struct {
@@ -54,20 +46,21 @@ func (w *walker) walk(dir, resolved string) {
 			}
 			target, mode = realPath(path), info.Mode()
 		}
-		name := strings.ToLower(entry.Name())
+		kind := filekind.Of(path)
 		switch {
-		case mode.IsDir() && (name[0] == '.' || name == "node_modules"):
+		case mode.IsDir() && !filekind.IsEntered(entry.Name()):
 		case w.entered[target]:
 			w.repeats = w.repeats || entry.Type()&fs.ModeSymlink == 0
 		case mode.IsDir():
 			w.entered[target] = true
 			w.walk(path, target)
-		case slices.ContainsFunc(backupEndings, func(ending string) bool { return strings.HasSuffix(name, ending) }):
-			w.skip(path, "a backup copy")
-		case !mode.IsRegular() || slices.Contains(otherExtensions, filepath.Ext(name)):
+		case kind == filekind.Copy:
+			w.found.Skipped = append(w.found.Skipped, spec.Skipped{File: path, Why: whyCopy, Deliberate: true})
+		case !mode.IsRegular() || kind == filekind.Other:
 			w.skip(path, notASpec)
 		default:
-			w.entered[target], w.files = true, append(w.files, path)
+			w.entered[target] = true
+			w.files = append(w.files, path)
 		}
 	}
 }

@@ -11,6 +11,7 @@ import (
 
 	"consul-auditor/internal/catalog"
 	"consul-auditor/internal/spec"
+	"consul-auditor/internal/spec/filekind"
 	"consul-auditor/internal/yamlfile"
 )
 
@@ -25,24 +26,59 @@ var (
 	// The first pattern spares most files a parse; the second tells a broken spec from other broken YAML.
 	startsLikeSpec = regexp.MustCompile(`(?i)\A(?:\s|#.*|---|%.*)*(?:\{\s*)?["']?(?:se\w{4,7}|exh\w+)["']?\s*:`)
 	listsServices  = regexp.MustCompile(`(?m)^services:(?:\s|#.*)*(?:-\s|\[)`)
+
+	listsNamedServices = regexp.MustCompile(`(?m)^services:(?:\s|#.*|\{[{%].*)*-\s+name:`)
+	hasOwnKey          = regexp.MustCompile(`(?m)^ {2,6}(?:count|tag_order|sidecar|roles|tags):`)
+	hasOwnJSONKey      = regexp.MustCompile(`\A\s*\{\s*(?:"exhaustive"|"services"\s*:\s*\[[^\x00]*"(?:count|tag_order|sidecar|roles)"\s*:)`)
 )
 
 // Read is the spec.Reader for spec files. It leaves Compose files, CI pipelines and agent definitions,
 // which also hold "services", to others.
 func Read(f *spec.File) (*spec.Set, error) {
-	if !startsLikeSpec.Match(f.Text) {
-		return nil, spec.ErrOtherKind
+	head := filekind.Head(f.Text)
+	if !f.Named && filekind.NamedAsTemplate(f) && listsNamedServices.Match(head) {
+		return nil, asTemplate(f)
+	}
+	if !startsLikeSpec.Match(head) {
+		return nil, otherKind(f, head)
 	}
 	roots, err := yamlfile.Documents(f.Text)
 	switch {
 	case err == nil && slices.ContainsFunc(roots, isSpec):
+		if !f.Named && slices.ContainsFunc(roots, hasTemplateName) {
+			return nil, asTemplate(f)
+		}
 		return convert(f, roots)
-	case err == nil || !listsServices.Match(f.Text):
+	case err == nil:
+		return nil, otherKind(f, head)
+	case !listsServices.Match(head) && !hasOwnJSONKey.Match(head):
 		return nil, spec.ErrOtherKind
-	case bytes.Contains(f.Text, []byte("{{")) && !f.Named:
-		return nil, &spec.Skipped{File: f.Path, Why: "a template; render it first"}
+	case !f.Named && filekind.FailsByAction(f):
+		return nil, asTemplate(f)
 	}
 	return nil, f.Errorf(err.Line, "%s", err.Message)
+}
+
+func asTemplate(f *spec.File) error { return f.Uncompared("a template", filekind.RenderIt) }
+
+// otherKind turns a file down, but not in silence if it lists services with a spec's own keys.
+func otherKind(f *spec.File, head []byte) error {
+	if f.Named || !filekind.Is(f.Path, filekind.YAML) || !listsNamedServices.Match(head) || !hasOwnKey.Match(head) {
+		return spec.ErrOtherKind
+	}
+	if bytes.Contains(head, []byte("apiVersion")) {
+		return spec.ErrOtherKind
+	}
+	return f.Uncompared("a list of services among keys that a spec file does not have", "name it outright to see which, or exclude it")
+}
+
+// hasTemplateName finds a template that parses because its marks are quoted.
+func hasTemplateName(root *yaml.Node) bool {
+	list := yamlfile.Value(root, "services")
+	return list != nil && slices.ContainsFunc(list.Content, func(entry *yaml.Node) bool {
+		name := yamlfile.Value(entry, "name")
+		return name != nil && (strings.Contains(name.Value, "{{") || name.Kind == yaml.MappingNode)
+	})
 }
 
 // ReadAnyway reads a file that no reader knew as a spec file, for the sake of the error.

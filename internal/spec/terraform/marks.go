@@ -12,8 +12,10 @@ import (
 // resource is one instance of a resource, whichever format it came in.
 type resource struct {
 	kind, address string
-	values        *tree.Node
-	sensitive     map[*tree.Node]bool
+	// provider is as in "consul.east", or empty where the format does not say.
+	provider  string
+	values    *tree.Node
+	sensitive map[*tree.Node]bool
 	// planned is true for what should be, and false for what the provider last read.
 	planned bool
 }

@@ -12,7 +12,16 @@ import (
 	"consul-auditor/internal/tree"
 )
 
-const typedEntryPrefix = "consul_config_entry_"
+const (
+	genericEntry     = "consul_config_entry"
+	typedEntryPrefix = genericEntry + "_"
+)
+
+// isAboutCatalog is false for keys, ACLs and the provider's other resources, of which the catalog holds nothing.
+func isAboutCatalog(kind string) bool {
+	return strings.HasPrefix(kind, genericEntry) ||
+		slices.Contains([]string{"consul_service", "consul_agent_service", "consul_catalog_entry", "consul_node", "consul_intention"}, kind)
+}
 
 func (r reader) resource(res *resource) {
 	var read func(*resource)
@@ -26,11 +35,14 @@ func (r reader) resource(res *resource) {
 		read = r.catalogEntry
 	case res.kind == "consul_node":
 		read = r.node
-	case res.kind == "consul_config_entry":
+	case res.kind == "consul_intention":
+		read = r.intention
+	case res.kind == genericEntry:
 		read = r.genericEntry
 	case configentry.KindNamed(kind).Name != "":
 		read = func(res *resource) { r.typedEntry(res, kind) }
 	default:
+		r.Uncompare(res.values, "a resource of the type "+res.kind, document.Upgrade)
 		return
 	}
 	if !res.values.Is(tree.Object) {
@@ -101,19 +113,38 @@ func (r reader) node(res *resource) {
 	r.hide(res, r.AddNode(res.values, r.Text(res.values.Get("name")), res.values.Get("meta")).Name, res.values)
 }
 
-// entry completes a body with the resource's own fields, which beat any in it.
-func (r reader) entry(res *resource, kind string, body []*tree.Node) *spec.Entry {
+// intention expects one source of its destination's intentions.
+func (r reader) intention(res *resource) {
+	if !r.named(res, res.values, "source_name", "source_namespace", "destination_name", "destination_namespace", "action") {
+		return
+	}
+	field := func(key, attribute string) *tree.Node {
+		return document.TextField(key, r.Text(res.values.Get(attribute)))
+	}
+	source := &tree.Node{Kind: tree.Object, Key: "Sources", Items: []*tree.Node{
+		field("Name", "source_name"), field("Namespace", "source_namespace"), field("Action", "action"), field("Description", "description"),
+	}}
+	e := r.AddEntry(&tree.Node{Kind: tree.Object, Line: res.values.Line, Items: []*tree.Node{
+		document.TextField("Kind", "service-intentions"), field("Name", "destination_name"), field("Namespace", "destination_namespace"), source,
+	}})
+	e.OnlySource = source.Get("Namespace").Text + "/" + source.Get("Name").Text
+	if description := res.values.Get("description"); document.IsUnknown(description) || res.sensitive[description] {
+		e.IgnoreKeys = []string{"description"}
+	}
+}
+
+// entryDocument completes a body with the resource's own fields, which beat any in it.
+func (r reader) entryDocument(res *resource, kind string, body []*tree.Node) *tree.Node {
 	doc := &tree.Node{Kind: tree.Object, Line: res.values.Line, Items: append(slices.Clone(body), document.TextField("kind", kind))}
 	for _, key := range []string{"name", "namespace", "partition"} {
 		doc.Items = append(doc.Items, document.TextField(key, r.Text(res.values.Get(key))))
 	}
-	return r.AddEntry(doc)
+	return doc
 }
 
 func (r reader) genericEntry(res *resource) {
 	kind, config := r.Text(res.values.Get("kind")), res.values.Get("config_json")
-	if configentry.KindNamed(kind).Name == "" {
-		r.PassOver(res.values, res.kind, fmt.Sprintf("the auditor does not read config entries of the kind %q", kind))
+	if !r.ReadsKind(res.values, kind) {
 		return
 	}
 	body, err := tree.ParseJSON([]byte(cmp.Or(r.Text(config), "{}")))
@@ -121,7 +152,14 @@ func (r reader) genericEntry(res *resource) {
 		r.Failf(config, "config_json is not a JSON object")
 		return
 	}
-	e := r.entry(res, kind, body.Items)
+	// All of the text is on one line of the file.
+	body.Walk(func(t *tree.Node) { t.Line = cmp.Or(config, res.values).Line })
+	add := r.AddValidEntry
+	// State holds what Consul took, and a message must not quote what is sensitive.
+	if !res.planned || document.IsUnknown(config) || res.sensitive[config] {
+		add = r.AddEntry
+	}
+	e := add(r.entryDocument(res, kind, body.Items))
 	if document.IsUnknown(config) {
 		r.unknown(res, "config_json")
 		e.Ignore = []string{""}
@@ -157,7 +195,10 @@ func (r reader) typedEntry(res *resource, kind string) {
 			}
 		}
 	}
-	e := r.entry(res, kind, body.Items)
+	e := r.AddEntry(r.entryDocument(res, kind, body.Items))
+	if err := configentry.Validate(e.Entry); err != nil && res.planned && len(unknown)+len(res.sensitive) == 0 {
+		r.Failf(res.values, "%v", err)
+	}
 	e.Ignore = unknown
 	if len(unknown) > 0 {
 		r.unknown(res, strings.Join(unknown, " and "))

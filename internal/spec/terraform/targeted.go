@@ -62,3 +62,21 @@ func configurationHasOthers(module *tree.Node, prefix string, planned map[string
 	}
 	return false
 }
+
+// onlyDestroys tells a plan made with -destroy, which deletes resources that the configuration still declares.
+func onlyDestroys(plan *tree.Node) bool {
+	declared := providersInPlan(plan.Get("configuration"))
+	destroysDeclared := false
+	for _, change := range plan.Get("resource_changes").Children() {
+		if change.Get("mode").String() != "managed" {
+			continue
+		}
+		if !change.Get("change", "after").Is(tree.Null) {
+			return false
+		}
+		// A resource that left the configuration, or whose count fell, is deleted for a reason.
+		_, isDeclared := declared[instanceIndex().ReplaceAllString(change.Get("address").String(), "")]
+		destroysDeclared = destroysDeclared || isDeclared && change.Get("action_reason") == nil
+	}
+	return destroysDeclared
+}

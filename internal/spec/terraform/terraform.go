@@ -3,6 +3,7 @@ package terraform
 
 import (
 	"bytes"
+	"cmp"
 	"regexp"
 	"slices"
 	"strings"
@@ -10,67 +11,122 @@ import (
 
 	"consul-auditor/internal/spec"
 	"consul-auditor/internal/spec/document"
+	"consul-auditor/internal/spec/filekind"
 	"consul-auditor/internal/tree"
 )
 
 const (
-	stateVersion = "4"
-	passInstead  = "pass the output of `terraform show -json` or `tofu show -json`, for the state or for a saved plan"
+	stateVersion   = "4"
+	passNormalPlan = "pass a normal plan or the state"
+	passInstead    = "pass the output of `terraform show -json` or `tofu show -json`, for the state or for a saved plan"
 )
 
 var resourceBlock = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`(?m)^\s*resource\s+"consul_\w+"\s+"`) })
 
+// comparedType finds a resource of a type that is compared, in HCL or JSON.
+var comparedType = sync.OnceValue(func() *regexp.Regexp {
+	return regexp.MustCompile(`(?m)(?:^\s*resource\s+|^\s*|[{,]\s*)"consul_(?:service|agent_service|catalog_entry|node|intention|config_entry\w*)"`)
+})
+
 // Read is a spec.Reader.
 func Read(f *spec.File) (*spec.Set, error) {
-	if isConfiguration(f) {
-		return nil, document.Skip(f, "Terraform configuration, whose values only Terraform can work out; "+passInstead)
+	if filekind.Of(f.Path) == filekind.Terraform || f.Named && declaresResources(f.Text) {
+		return nil, asConfiguration(f)
 	}
 	holds := func(key string) bool { return bytes.Contains(f.Text, []byte(`"`+key+`"`)) }
 	if !document.LooksLikeJSON(f.Text) || !slices.ContainsFunc([]string{"terraform_version", "format_version", "lineage", "@module"}, holds) {
 		return nil, spec.ErrOtherKind
 	}
-	doc, err := tree.ParseJSON(f.Text)
+	doc, err := tree.ParseJSONKeeping(f.Text, isNeeded)
 	switch {
 	case slices.Contains([]string{"terraform.ui", "tofu.ui"}, doc.Get("@module").String()):
-		return nil, document.Skip(f, "Terraform's log of a run, which holds no values; "+passInstead)
+		return nil, f.Uncompared("Terraform's log of a run, which holds no values", passInstead)
 	case doc.Get("encrypted_data") != nil:
-		return nil, document.Skip(f, "encrypted OpenTofu state; "+passInstead)
+		return nil, f.Uncompared("encrypted OpenTofu state", passInstead)
 	case !isState(doc) && !isShown(doc):
 		return nil, spec.ErrOtherKind
-	}
-	if err := document.Leftover(f); err != nil {
-		return nil, err
-	}
-	if err != nil {
+	case err != nil:
 		return nil, document.Fault(f, err)
 	}
-
+	if err := whyUnreadable(f, doc); err != nil {
+		return nil, err
+	}
 	r := reader{document.NewBuilder(f, spec.Terraform)}
+	var resources []*resource
 	switch {
-	case isState(doc) && string(doc.Get("version").JSON()) != stateVersion:
-		return nil, document.Skip(f, "Terraform state in a format other than version "+stateVersion+"; "+passInstead)
 	case isState(doc):
-		r.state(doc)
-	case doc.Get("errored").True():
-		return nil, f.Errorf(doc.Get("errored").Line, "the plan failed, so it does not say all that should exist")
+		resources = r.state(doc)
 	case doc.Get("planned_values") == nil:
-		r.module(doc.Get("values", "root_module"))
-	case doc.Get("resource_changes") == nil && doc.Get("prior_state") != nil:
-		return nil, document.Skip(f, "a refresh-only plan, which holds what is there and not what should be; pass a normal plan or the state")
+		resources = r.module(doc.Get("values", "root_module"))
 	default:
-		r.plan(doc)
+		resources = r.plan(doc)
 		if isTargeted(doc) {
 			r.Partial = append(r.Partial, f.Path)
 			r.PassOver(doc, "what is left out of the plan", "it was made with -target or -exclude")
 		}
 	}
-	return r.Result("Terraform state or a plan without a Consul service, node or config entry")
+	for _, res := range r.ofOneProvider(doc, resources, f.Provider) {
+		r.resource(res)
+	}
+	return r.Result("Terraform state or a plan without a Consul service, node, intention or config entry")
 }
 
-func isConfiguration(f *spec.File) bool {
-	path := strings.TrimSuffix(strings.ToLower(f.Path), ".json")
-	return strings.HasSuffix(path, ".tf") || strings.HasSuffix(path, ".tofu") ||
-		f.Named && bytes.Contains(f.Text, []byte(`"consul_`)) && resourceBlock().Match(f.Text)
+// whyUnreadable turns down state and plans that do not say what should exist.
+func whyUnreadable(f *spec.File, doc *tree.Node) error {
+	major, _, _ := strings.Cut(doc.Get("format_version").String(), ".")
+	switch {
+	case isState(doc) && string(doc.Get("version").JSON()) != stateVersion:
+		return f.Uncompared("Terraform state in a format other than version "+stateVersion, passInstead)
+	case isState(doc):
+		return nil
+	case major != "0" && major != "1":
+		return f.Uncompared("Terraform's JSON in a format newer than version 1", document.Upgrade)
+	case doc.Get("errored").True():
+		return f.Errorf(doc.Get("errored").Line, "the plan failed, so it does not say all that should exist")
+	case doc.Get("planned_values") == nil:
+		return nil
+	case doc.Get("resource_changes") == nil && doc.Get("prior_state") != nil:
+		return f.Uncompared("a refresh-only plan, which holds what is there and not what should be", passNormalPlan)
+	case onlyDestroys(doc):
+		return f.Uncompared("a plan to destroy, which does not say what should exist", passNormalPlan)
+	}
+	return nil
+}
+
+// isNeeded drops other providers' resources, which are most of a large file, and a plan's further copies of Consul's.
+func isNeeded(top string, item *tree.Node) bool {
+	if item.Get("mode") == nil || item.Get("type") == nil || item.Get("address") == nil && item.Get("instances") == nil {
+		return true
+	}
+	if top == "prior_state" || top == "configuration" {
+		item.Remove("values", "sensitive_values", "expressions")
+	}
+	if change := item.Get("change"); change != nil {
+		change.Remove("before", "before_sensitive")
+	}
+	return top != "planned_values" && top != "resource_drift" && strings.HasPrefix(item.Get("type").String(), "consul_")
+}
+
+// SavedPlan is the answer to the archive that terraform plan -out writes.
+func SavedPlan(f *spec.File) error { return f.Uncompared("a saved Terraform plan", passInstead) }
+
+// HasExpectations reports whether any state or plan gave the set something to compare.
+func HasExpectations(set *spec.Set) bool {
+	return slices.ContainsFunc(set.Services, func(s *spec.Service) bool { return s.Origin == spec.Terraform }) ||
+		slices.ContainsFunc(set.Nodes, func(n *spec.Node) bool { return n.Origin == spec.Terraform }) ||
+		slices.ContainsFunc(set.Entries, func(e *spec.Entry) bool { return e.Origin == spec.Terraform })
+}
+
+func declaresResources(text []byte) bool {
+	return bytes.Contains(text, []byte(`"consul_`)) && resourceBlock().Match(text)
+}
+
+func asConfiguration(f *spec.File) error {
+	const what = "Terraform configuration, whose values only Terraform can work out"
+	if comparedType().Match(f.Text) {
+		return f.Uncompared(what, passInstead)
+	}
+	return &spec.Skipped{File: f.Path, Why: what + "; " + passInstead}
 }
 
 func isState(doc *tree.Node) bool {
@@ -96,7 +152,8 @@ func (r reader) isOurs(resource *tree.Node) bool {
 	return mode == "managed"
 }
 
-func (r reader) state(doc *tree.Node) {
+func (r reader) state(doc *tree.Node) []*resource {
+	var resources []*resource
 	for _, declared := range r.List(doc.Get("resources")) {
 		if !r.isOurs(declared) {
 			continue
@@ -106,37 +163,45 @@ func (r reader) state(doc *tree.Node) {
 				continue
 			}
 			res := newResource(declared, instance.Get("attributes"), instance)
+			res.provider = providerInState(cmp.Or(instance.Get("provider"), declared.Get("provider")).String())
 			for _, steps := range instance.Get("sensitive_attributes").Children() {
 				res.markPath(steps.Items)
 			}
-			r.resource(res)
+			resources = append(resources, res)
 		}
 	}
+	return resources
 }
 
-func (r reader) module(module *tree.Node) {
+func (r reader) module(module *tree.Node) []*resource {
+	var resources []*resource
 	for _, declared := range r.List(module.Get("resources")) {
 		if r.isOurs(declared) && declared.Get("deposed_key") == nil {
 			res := newResource(declared, declared.Get("values"), declared)
 			res.markAll(declared.Get("sensitive_values"))
-			r.resource(res)
+			resources = append(resources, res)
 		}
 	}
 	for _, child := range r.List(module.Get("child_modules")) {
-		r.module(child)
+		resources = append(resources, r.module(child)...)
 	}
+	return resources
 }
 
 // plan reads the changes, which list every resource and, unlike the planned values, say what is unknown.
-func (r reader) plan(doc *tree.Node) {
+func (r reader) plan(doc *tree.Node) []*resource {
+	providers := providersInPlan(doc.Get("configuration"))
+	var resources []*resource
 	for _, declared := range r.List(doc.Get("resource_changes")) {
 		change := declared.Get("change")
 		if r.isOurs(declared) && declared.Get("deposed") == nil && change.Get("after").Is(tree.Object) {
 			res := newResource(declared, change.Get("after"), declared)
 			res.planned = true
+			res.provider = providers[instanceIndex().ReplaceAllString(res.address, "")]
 			fillUnknown(res.values, change.Get("after_unknown"))
 			res.markAll(change.Get("after_sensitive"))
-			r.resource(res)
+			resources = append(resources, res)
 		}
 	}
+	return resources
 }

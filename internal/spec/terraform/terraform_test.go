@@ -137,7 +137,6 @@ func TestWhatAFileIs(t *testing.T) {
 	const nothing = "skipped: Terraform state or a plan without"
 	spectest.Outcomes(t, terraform.Read, []spectest.Outcome{
 		{Path: "state.txt", Text: node, Want: "0 services, 1 nodes"},
-		{Path: "terraform.tfstate.backup", Text: node, Want: "skipped: a backup"},
 		{Path: "MAIN.TF", Text: `resource "consul_node" "n" {}`, Want: "skipped: Terraform configuration, whose values only Terraform can work out; pass the output of `terraform show -json`"},
 		{Path: "refresh.json", Text: spectest.Text(t, "testdata/recorded/plan.refresh-only.json"), Want: "skipped: a refresh-only plan"},
 		{Path: "log.json", Text: `{"@module": "tofu.ui"}` + "\n{}", Want: "skipped: Terraform's log"},
@@ -146,7 +145,6 @@ func TestWhatAFileIs(t *testing.T) {
 		{Path: "empty.json", Text: `{"format_version": "1.0"}`, Want: nothing},
 		{Path: "data.tfstate", Text: strings.Replace(node, "managed", "data", 1), Want: nothing},
 		{Path: "mode.tfstate", Text: strings.Replace(node, "managed", "Managed", 1), Want: "line 1: the resource's mode"},
-		{Path: "newer.tfstate", Text: state("consul_config_entry", `{"kind": "newer", "name": "a"}`, ""), Want: "0 services, 0 nodes, 0 entries, 1 unchecked"},
 		{Path: "deposed.tfstate", Text: strings.Replace(node, `{"attributes"`, `{"deposed": "a1", "attributes"`, 1), Want: nothing},
 		{Path: "destroy.json", Text: plan("consul_node", "null", "{}"), Want: nothing},
 		{Path: "failed.json", Text: `{"format_version": "1.2", "terraform_version": "1.9.0", "errored": true}`, Want: "line 1: the plan failed"},

@@ -75,9 +75,12 @@ type row struct {
 
 type proxy struct {
 	DestinationServiceName, DestinationServiceID string
+	LocalServiceAddress, Mode                    string
+	LocalServicePort                             int
 	Upstreams                                    []struct {
-		DestinationName, Datacenter string
-		LocalBindPort               int
+		DestinationName, Datacenter           string
+		DestinationNamespace, DestinationPeer string
+		LocalBindPort                         int
 	}
 	Config struct {
 		StatsTags []string `json:"envoy_stats_tags"`
@@ -96,9 +99,15 @@ func (r *row) instance() *catalog.Instance {
 		return i
 	}
 	p := r.ServiceProxy
-	i.Proxy = &catalog.Proxy{DestinationService: p.DestinationServiceName, DestinationID: p.DestinationServiceID}
+	i.Proxy = &catalog.Proxy{
+		DestinationService: p.DestinationServiceName, DestinationID: p.DestinationServiceID,
+		LocalAddress: p.LocalServiceAddress, LocalPort: p.LocalServicePort, Mode: p.Mode,
+	}
 	for _, u := range p.Upstreams {
-		i.Proxy.Upstreams = append(i.Proxy.Upstreams, catalog.Upstream{Name: u.DestinationName, Datacenter: u.Datacenter, LocalPort: u.LocalBindPort})
+		i.Proxy.Upstreams = append(i.Proxy.Upstreams, catalog.Upstream{
+			Name: u.DestinationName, LocalPort: u.LocalBindPort,
+			Datacenter: u.Datacenter, Namespace: u.DestinationNamespace, Peer: u.DestinationPeer,
+		})
 	}
 	for _, tag := range p.Config.StatsTags {
 		switch key, value, _ := strings.Cut(tag, "="); key {

@@ -1,0 +1,71 @@
+package document
+
+import (
+	"strconv"
+
+	"consul-auditor/internal/configentry"
+	"consul-auditor/internal/spec"
+	"consul-auditor/internal/tree"
+)
+
+// Field follows keys down through objects, in snake_case or CamelCase, and through lists of one block.
+func Field(t *tree.Node, keys ...string) *tree.Node {
+	for _, key := range keys {
+		var fields []*tree.Node
+		if blocks := Blocks(t); len(blocks) > 0 {
+			fields = blocks[0].Items
+		}
+		t = nil
+		for _, field := range fields {
+			if configentry.FoldKey(field.Key) == configentry.FoldKey(key) {
+				t = field
+			}
+		}
+	}
+	return t
+}
+
+// Blocks gives the items of what may be written as a list or as one block.
+func Blocks(t *tree.Node) []*tree.Node {
+	switch {
+	case t.Is(tree.Null):
+		return nil
+	case t.Is(tree.List):
+		return t.Items
+	}
+	return []*tree.Node{t}
+}
+
+// AddProxy gives a service what its proxy block says. An absent field expects nothing to be set, except for
+// the mode and the local address, which an agent fills in from config entries and its own settings.
+func (b *Builder) AddProxy(s *spec.Service, proxy *tree.Node) {
+	text := func(object *tree.Node, key string) spec.Pattern { return spec.Literal(b.Text(Field(object, key))) }
+	s.Proxy = &spec.Proxy{
+		DestinationService: new(text(proxy, "destination_service_name")),
+		DestinationID:      new(text(proxy, "destination_service_id")),
+		LocalPort:          new(b.Number(Field(proxy, "local_service_port"), 0)),
+	}
+	if address := text(proxy, "local_service_address"); address.String() != "" {
+		s.Proxy.LocalAddress = &address
+	}
+	if mode := b.Text(Field(proxy, "mode")); mode != "" {
+		s.Proxy.Mode = &mode
+	}
+	if proxy != nil {
+		s.Lines["proxy"] = proxy.Line
+	}
+	for _, upstream := range Blocks(Field(proxy, "upstreams")) {
+		if b.Text(Field(upstream, "destination_name")) == "" {
+			b.Failf(upstream, "the upstream has no destination_name")
+		}
+		s.Proxy.Upstreams = append(s.Proxy.Upstreams, spec.Upstream{
+			Name:       text(upstream, "destination_name"),
+			LocalPort:  spec.Literal(strconv.Itoa(b.Number(Field(upstream, "local_bind_port"), 0))),
+			Type:       text(upstream, "destination_type"),
+			Datacenter: text(upstream, "datacenter"),
+			Peer:       text(upstream, "destination_peer"),
+			Namespace:  text(upstream, "destination_namespace"),
+			Partition:  text(upstream, "destination_partition"),
+		})
+	}
+}
