@@ -12,11 +12,12 @@ import (
 	"consul-auditor/internal/testkit/nomadtest"
 )
 
-// execClient adds the job's driver and volume. The task's root folder gets the auditor and nothing else.
+// execClient adds the job's driver and volume. The task's root folder gets the auditor, and the list of
+// users that Nomad 1.9 looks for there.
 const execClient = `
 client {
   options = { "driver.allowlist" = "raw_exec,exec" }
-  chroot_env { %q = %q }
+  chroot_env { %q = %q, "/etc/passwd" = "/etc/passwd" }
   host_volume "auditor" { path = %q }
 }`
 

@@ -24,8 +24,9 @@ func (r *reading) judgeView(ctx context.Context) error {
 	if len(regions) != 1 {
 		unchecked("other Nomad regions", "one audit reads one region; NOMAD_REGION picks it")
 	}
+	// The audit can do without this, so only a Nomad that does not answer at all fails it.
 	everywhere, err := readsEveryNamespace(ctx, r.client)
-	if err != nil && !isRefusal(err) {
+	if err != nil && statusOf(err) == 0 {
 		return err
 	}
 	if !everywhere {
@@ -98,8 +99,8 @@ func ownPolicies(ctx context.Context, nomad *client) (names []string, isUnlimite
 	switch {
 	case err != nil && strings.Contains(err.Error(), "ACL support disabled"), token.AccessorID == "acls-disabled", token.Type == "management":
 		return nil, true, nil
-	case isRefusal(err):
-		// A workload identity is no token, but has policies.
+	case statusOf(err) != 0 && nomad.hasWorkloadIdentity:
+		// It is no token, but has policies.
 		policies, err := get[[]named](ctx, nomad, "/v1/acl/policy/self", api.QueryOptions{})
 		for _, policy := range policies {
 			names = append(names, policy.Name)

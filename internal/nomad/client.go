@@ -31,6 +31,8 @@ type client struct {
 	clock    *serverClock
 	pageSize int32
 	secrets  []string
+	// hasWorkloadIdentity is true where the token is a JWT.
+	hasWorkloadIdentity bool
 }
 
 func newClient(config *api.Config) (*client, error) {
@@ -62,7 +64,7 @@ func newClient(config *api.Config) (*client, error) {
 	if err != nil {
 		return nil, err
 	}
-	c := &client{raw: nomad.Raw(), clock: clock, pageSize: 1000}
+	c := &client{raw: nomad.Raw(), clock: clock, pageSize: 1000, hasWorkloadIdentity: strings.Count(config.SecretID, ".") == 2}
 	if config.SecretID != "" {
 		c.secrets = []string{config.SecretID}
 	}

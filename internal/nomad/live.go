@@ -82,9 +82,10 @@ func (l *Live) load(ctx context.Context) (*spec.Set, error) {
 	if err := l.jobs.refresh(ctx, l.client, active); err != nil {
 		return nil, err
 	}
-	if err := l.nodes.refresh(ctx, l.client, active); err != nil {
+	if err := l.nodes.refresh(ctx, l.client); err != nil {
 		return nil, err
 	}
+	r.set.Allocations.Nodes = l.nodes.consulNodes()
 	for _, a := range all {
 		job := l.jobs.of(a)
 		r.set.Allocations.ByID[a.ID] = spec.Allocation{
@@ -148,7 +149,7 @@ func (r *reading) registrations(a *allocation, job *jobspec.RawJob) []jobspec.Re
 	}
 	placement := jobspec.Placement{ID: a.ID, Name: a.Name, NodeID: a.NodeID, NodeName: a.NodeName, Ports: a.AllocatedResources.Shared.Ports}
 	all, fits := job.Registrations(&job.TaskGroups[at], placement)
-	shared, home := r.specJob(a), r.nodes.homes[a.NodeID]
+	shared, home := r.specJob(a), r.nodes.byID[a.NodeID].consul
 	source := finding.Source{File: fmt.Sprintf("%s, version %d", shared.Source.File, job.Version)}
 	if !fits {
 		r.set.Unchecked = append(r.set.Unchecked, finding.Unchecked{What: source.File, Why: "its services come to too much text"})

@@ -179,7 +179,7 @@ type countingTransport struct {
 }
 
 func (c *countingTransport) RoundTrip(r *http.Request) (*http.Response, error) {
-	if strings.HasPrefix(r.URL.Path, "/v1/allocation/") || strings.HasPrefix(r.URL.Path, "/v1/node") {
+	if strings.HasPrefix(r.URL.Path, "/v1/allocation/") || strings.HasPrefix(r.URL.Path, "/v1/node/") {
 		c.jobReads.Add(1)
 	}
 	return c.next.RoundTrip(r)
@@ -204,7 +204,7 @@ func TestLiveFollowsAnAllocationsLife(t *testing.T) {
 		t.Errorf("a repeated load made %d requests for jobs and nodes", counter.jobReads.Load()-before)
 	}
 	s := set.Services[0]
-	if !set.Allocations.All || s.Scope.Datacenter != "dc1" || len(set.Unchecked) != 1 || strings.Contains(spectest.ShowTags(s.Tags), "<") {
+	if !set.Allocations.All || s.Scope.Datacenter != "dc1" || len(set.Allocations.Nodes) != 1 || len(set.Unchecked) != 1 || strings.Contains(spectest.ShowTags(s.Tags), "<") {
 		t.Errorf("all %t, unchecked %v, service %+v", set.Allocations.All, set.Unchecked, s)
 	}
 	allocationID := catalog.AllocationID(s.ID.String())

@@ -1,61 +1,92 @@
 package nomad
 
 import (
+	"cmp"
 	"context"
-	"fmt"
 	"net/http"
 	"net/url"
-	"time"
 
 	"github.com/hashicorp/nomad/api"
+	"golang.org/x/sync/errgroup"
 
 	"consul-auditor/internal/catalog"
 )
 
-const nodeCacheLife = 5 * time.Minute
-
-// nodeCache knows the Consul datacenter and partition of each Nomad node. A region may span several,
-// and an allocation in one that is not scanned is not missing.
+// nodeCache knows the Consul node of each Nomad node. A region may span several Consul datacenters,
+// and may share them with another Nomad cluster.
 type nodeCache struct {
-	homes map[string]catalog.Scope
-	since time.Time
+	byID map[string]cachedNode
 	// denied is true if the token may not read nodes.
 	denied bool
 }
 
-// refresh reads one node and then lists those like it, which is two requests for each datacenter, not one for each node.
-func (c *nodeCache) refresh(ctx context.Context, nomad *client, active []*allocation) error {
-	if time.Since(c.since) > nodeCacheLife {
-		*c = nodeCache{homes: map[string]catalog.Scope{}, since: time.Now()}
+// cachedNode holds for as long as its node is not modified. Its key is empty if the node has no Consul agent.
+type cachedNode struct {
+	consul      catalog.NodeKey
+	modifyIndex uint64
+}
+
+type listedNode struct {
+	ID          string
+	ModifyIndex uint64
+}
+
+// refresh reads each node that is new or modified, since Nomad's list leaves out their attributes.
+func (c *nodeCache) refresh(ctx context.Context, nomad *client) error {
+	listed, err := list[listedNode](ctx, nomad, "/v1/nodes", api.QueryOptions{})
+	if err != nil && !isRefusal(err) {
+		return err
 	}
-	for _, a := range active {
-		if _, ok := c.homes[a.NodeID]; ok || c.denied {
-			continue
+	denied := statusOf(err) == http.StatusForbidden
+	nodes := make([]cachedNode, len(listed))
+	group, ctx := errgroup.WithContext(ctx)
+	group.SetLimit(maxConnections)
+	for at, node := range listed {
+		nodes[at] = c.byID[node.ID]
+		if nodes[at].modifyIndex < node.ModifyIndex {
+			group.Go(func() (err error) {
+				nodes[at], err = fetchNode(ctx, nomad, node.ID)
+				return err
+			})
 		}
-		node, err := get[struct{ Attributes map[string]string }](ctx, nomad, "/v1/node/"+url.PathEscape(a.NodeID), api.QueryOptions{})
-		if err != nil && !isRefusal(err) {
-			return err
-		}
-		home := catalog.Scope{Datacenter: node.Attributes["consul.datacenter"], Partition: node.Attributes["consul.partition"]}
-		c.homes[a.NodeID], c.denied = home, statusOf(err) == http.StatusForbidden
-		if err != nil {
-			continue
-		}
-		filter := attributeIs("consul.datacenter", home.Datacenter) + " and " + attributeIs("consul.partition", home.Partition)
-		alike, err := list[struct{ ID string }](ctx, nomad, "/v1/nodes", api.QueryOptions{Filter: filter})
-		if err != nil && !isRefusal(err) {
-			return err
-		}
-		for _, node := range alike {
-			c.homes[node.ID] = home
-		}
+	}
+	if err := group.Wait(); err != nil {
+		return err
+	}
+	*c = nodeCache{byID: make(map[string]cachedNode, len(listed)), denied: denied}
+	for at, node := range listed {
+		c.byID[node.ID] = nodes[at]
 	}
 	return nil
 }
 
-func attributeIs(name, value string) string {
-	if value == "" {
-		return fmt.Sprintf("%q not in Attributes", name)
+// fetchNode lets any server answer. An answer that is behind has a lower index, and so is asked for again.
+func fetchNode(ctx context.Context, nomad *client, id string) (cachedNode, error) {
+	node, err := get[struct {
+		Attributes  map[string]string
+		ModifyIndex uint64
+	}](ctx, nomad, "/v1/node/"+url.PathEscape(id), api.QueryOptions{AllowStale: true})
+	if err != nil && !isRefusal(err) {
+		return cachedNode{}, err
 	}
-	return fmt.Sprintf("%q in Attributes and Attributes[%[1]q] == %q", name, value)
+	consul := catalog.NodeKey{
+		Datacenter: node.Attributes["consul.datacenter"], Partition: node.Attributes["consul.partition"],
+		Name: node.Attributes["unique.consul.name"],
+	}
+	return cachedNode{consul, node.ModifyIndex}, nil
+}
+
+// consulNodes gives the Consul nodes of the region's clients, or nil if the token cannot tell.
+func (c *nodeCache) consulNodes() map[catalog.NodeKey]bool {
+	if c.denied {
+		return nil
+	}
+	keys := make(map[catalog.NodeKey]bool, len(c.byID))
+	for _, node := range c.byID {
+		if key := node.consul; key.Name != "" {
+			key.Partition = cmp.Or(key.Partition, catalog.Default)
+			keys[key] = true
+		}
+	}
+	return keys
 }
