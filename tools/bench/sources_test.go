@@ -3,9 +3,11 @@ package bench
 import (
 	"fmt"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 
 	"consul-auditor/internal/testkit/testenv"
 )
@@ -74,4 +76,78 @@ func BenchmarkSources(b *testing.B) {
 			b.ReportMetric(0, "ns/op")
 		})
 	}
+}
+
+const megabyte = 1 << 20
+
+func fill(text string, size int) string { return strings.Repeat(text, size/len(text)) }
+
+func numbered(format string, n int) string {
+	var text strings.Builder
+	for at := range n {
+		fmt.Fprintf(&text, format, at)
+	}
+	return text.String()
+}
+
+// largeFiles make a file of so many tenths of its full size. Those named "limit" are then just under their limit.
+var largeFiles = map[string]func(tenths int) string{
+	"aliases.yaml": func(tenths int) string {
+		return "services:\n  - name: &a \"" + fill("${a}", tenths*10_000) + "\"\n" + fill("  - name: *a\n", tenths*2500)
+	},
+	"unrelated.json": func(tenths int) string {
+		return "[" + fill(`{"service": "web", "kind": "event"},`, tenths*32*megabyte/10) + "{}]"
+	},
+	"spec.yaml": func(tenths int) string { return "services:\n" + numbered(sources["spec-file"].item, tenths*17_500) },
+	"job.nomad": func(tenths int) string { return "job \"j\" {\n a = [" + fill("1,", tenths*3*megabyte/10) + "]\n}" },
+
+	"limit-spec.yaml":  func(tenths int) string { return "services:\n" + numbered(sources["spec-file"].item, tenths*2350) },
+	"limit-dense.yaml": func(tenths int) string { return "services: [" + strings.Repeat("name: a,", tenths*12_490) + "]" },
+	"limit-job.nomad":  func(tenths int) string { return "job \"j\" {\n a = [" + strings.Repeat("[1],", tenths*4990) + "]\n}" },
+	"limit-consul.hcl": func(tenths int) string { return numbered("services{name=\"s%d\"}", tenths*4990) },
+	"limit-consul.json": func(tenths int) string {
+		return `{"service": {"name": "a", "tags": [` + strings.Repeat(`"a",`, tenths*49_990) + `"a"]}}`
+	},
+	"limit-manifests.yaml": func(tenths int) string { return numbered("---\n"+sources["kubernetes"].item, tenths*7100) },
+	"limit.tfstate": func(tenths int) string {
+		other := `{"mode": "managed", "type": "aws_instance", "instances": [{"attributes": {"arn": "arn:aws:ec2:eu-west-1:1:instance/i-1"}}]},`
+		s := sources["terraform"]
+		return s.head + fill(other, tenths*57*megabyte/10) + numbered(s.item+",", tenths*4100) + "{}" + s.tail
+	},
+}
+
+// BenchmarkLargeFiles gives the time and peak memory of auditor validate on one large file, at its full size and a tenth.
+func BenchmarkLargeFiles(b *testing.B) {
+	for name, text := range largeFiles {
+		for size, tenths := range map[string]int{"full": 10, "tenth": 1} {
+			b.Run(name+"/"+size, func(b *testing.B) {
+				dir := b.TempDir()
+				testenv.Must(b, os.WriteFile(filepath.Join(dir, name), []byte(text(tenths)), 0o600))
+				testenv.Must(b, os.WriteFile(filepath.Join(dir, "other.yaml"), []byte("services: []"), 0o600))
+				measure(b, exec.Command(testenv.Auditor(b), "validate", "--spec", dir))
+			})
+		}
+	}
+}
+
+// measure runs a command once, and reports its time, peak memory and exit code.
+func measure(b *testing.B, command *exec.Cmd) {
+	started := time.Now()
+	testenv.Must(b, command.Start())
+	done := make(chan error)
+	go func() { done <- command.Wait() }()
+	peak := 0.0
+	for running := true; running; {
+		select {
+		case <-done:
+			running = false
+		case <-time.After(time.Millisecond):
+			peak = max(peak, megabytes(command.Process.Pid, "VmHWM"))
+		}
+	}
+	b.ReportMetric(time.Since(started).Seconds(), "s")
+	b.ReportMetric((command.ProcessState.UserTime() + command.ProcessState.SystemTime()).Seconds(), "cpu-s")
+	b.ReportMetric(peak, "MB")
+	b.ReportMetric(float64(command.ProcessState.ExitCode()), "exit")
+	b.ReportMetric(0, "ns/op")
 }
