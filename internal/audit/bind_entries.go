@@ -13,20 +13,25 @@ import (
 // EntryBinding is an expected config entry, with its entry in each datacenter that has one.
 type EntryBinding = Binding[*spec.Entry, *catalog.Entry]
 
+// allNamespaces is the namespace of the intentions that apply in every one.
+const allNamespaces = "*"
+
 type entryName struct{ kind, name string }
 
-// entryBinder holds the live entries by kind and name.
-type entryBinder map[entryName][]*catalog.Entry
+type entryBinder struct {
+	coverage catalog.Coverage
+	byName   map[entryName][]*catalog.Entry
+}
 
 func (facts *Facts) bindEntries() {
 	if len(facts.Specs.Entries) == 0 {
 		return
 	}
-	live := make(entryBinder, len(facts.Snapshot.Entries))
+	live := entryBinder{facts.Snapshot.Coverage, make(map[entryName][]*catalog.Entry, len(facts.Snapshot.Entries))}
 	for key, entry := range facts.Snapshot.Entries {
 		if facts.Snapshot.Coverage.Read(key.Scope) {
 			name := entryName{key.Kind, key.Name}
-			live[name] = append(live[name], entry)
+			live.byName[name] = append(live.byName[name], entry)
 		}
 	}
 	facts.ExpectedEntries, _ = bind(facts.Snapshot.Coverage, facts.Specs.Entries, binder[*spec.Entry, *catalog.Entry](live))
@@ -34,15 +39,17 @@ func (facts *Facts) bindEntries() {
 		if (len(b.Matches) == 0 || b.WrongNamespace) && mayBeUnscanned(b) {
 			*b = EntryBinding{Want: b.Want}
 		}
+		// On Community Edition, its one namespace is all of them.
+		if b.Want.Namespace == allNamespaces && !slices.ContainsFunc(b.Sites, func(site *catalog.Site) bool { return site.Enterprise }) {
+			b.WrongNamespace = false
+		}
 	}
 }
 
-// mayBeUnscanned reports an entry that names no namespace, where the default one was left out of the scan, and
-// intentions for all namespaces, which are listed in none.
+// mayBeUnscanned reports an entry that names no namespace, where the default one was left out of the scan.
 func mayBeUnscanned(b *EntryBinding) bool {
-	return slices.ContainsFunc(b.Sites, func(site *catalog.Site) bool {
-		lacksDefault := len(site.Namespaces) > 0 && !slices.Contains(site.Namespaces, catalog.Default)
-		return site.Enterprise && b.Want.Namespace == "*" || b.Want.Namespace == "" && lacksDefault
+	return b.Want.Namespace == "" && slices.ContainsFunc(b.Sites, func(site *catalog.Site) bool {
+		return len(site.Namespaces) > 0 && !slices.Contains(site.Namespaces, catalog.Default)
 	})
 }
 
@@ -50,17 +57,38 @@ func (entryBinder) wantedScope(want *spec.Entry) catalog.Scope { return want.Sco
 
 func (entryBinder) liveScope(entry *catalog.Entry) catalog.Scope { return entry.Scope }
 
+// named leaves out the intentions for all namespaces, unless those are what is wanted.
 func (live entryBinder) named(want *spec.Entry) []*catalog.Entry {
-	return live[entryName{want.Kind, want.Name}]
+	return slices.DeleteFunc(slices.Clone(live.byName[entryName{want.Kind, want.Name}]), func(entry *catalog.Entry) bool {
+		return entry.Namespace == allNamespaces && want.Namespace != allNamespaces
+	})
 }
 
-// choose takes one entry in each datacenter: that in the default place, or else the nearest match.
-func (entryBinder) choose(want *spec.Entry, matches []*catalog.Entry) []*catalog.Entry {
+// choose takes one entry in each datacenter: an exact match, or that in the default place, or else the nearest.
+// Where the default namespace of a partition has one, no other namespace there counts.
+func (live entryBinder) choose(want *spec.Entry, matches []*catalog.Entry) []*catalog.Entry {
+	if len(matches) < 2 {
+		return matches
+	}
+	inDefault := map[catalog.Scope]bool{}
+	for _, entry := range matches {
+		inDefault[entry.Site()] = inDefault[entry.Site()] || entry.Namespace == catalog.Default
+	}
+	matches = slices.DeleteFunc(matches, func(entry *catalog.Entry) bool {
+		return inDefault[entry.Site()] && entry.Namespace != catalog.Default
+	})
+	changes := make(map[*catalog.Entry]int, len(matches))
+	for _, entry := range matches {
+		changes[entry] = len(CompareEntry(want, entry, live.coverage.Site(entry.Scope)))
+	}
 	slices.SortFunc(matches, func(a, b *catalog.Entry) int {
-		if order := cmp.Or(strings.Compare(a.Datacenter, b.Datacenter), offDefault(a.Scope)-offDefault(b.Scope)); order != 0 {
-			return order
-		}
-		return cmp.Or(len(CompareEntry(want, a))-len(CompareEntry(want, b)), a.Compare(b.EntryKey))
+		return cmp.Or(
+			strings.Compare(a.Datacenter, b.Datacenter),
+			min(changes[a], 1)-min(changes[b], 1),
+			offDefault(a.Scope)-offDefault(b.Scope),
+			changes[a]-changes[b],
+			a.Compare(b.EntryKey),
+		)
 	})
 	return slices.CompactFunc(matches, func(a, b *catalog.Entry) bool { return a.Datacenter == b.Datacenter })
 }
@@ -90,19 +118,15 @@ func (entryBinder) sees(b *EntryBinding, site *catalog.Site) bool {
 }
 
 func (entryBinder) mayBeMisplaced(want *spec.Entry, namesake *catalog.Entry, owners []*spec.Entry) bool {
+	if want.Namespace == allNamespaces {
+		return false
+	}
 	// Each partition has its own proxy-defaults, and another's is not this one.
 	onePerPartition := configentry.KindNamed(want.Kind).FixedName != ""
 	return len(owners) == 0 && (!onePerPartition || cmp.Or(want.Partition, namesake.Partition) == namesake.Partition)
 }
 
-// CompareEntry compares an entry with what a spec expects of it.
-func CompareEntry(want *spec.Entry, have *catalog.Entry) []catalog.FieldChange {
-	return WithoutPaths(configentry.Compare(want.Entry, have), want.Ignore)
-}
-
-// WithoutPaths drops the changes at or below some paths.
-func WithoutPaths(changes []catalog.FieldChange, paths []string) []catalog.FieldChange {
-	return slices.DeleteFunc(changes, func(change catalog.FieldChange) bool {
-		return slices.ContainsFunc(paths, func(path string) bool { return configentry.Within(change.Field, path) })
-	})
+// CompareEntry compares an entry in a site with what a spec expects of it.
+func CompareEntry(want *spec.Entry, have *catalog.Entry, site *catalog.Site) []catalog.FieldChange {
+	return configentry.Drift(want.Entry, want.Leeway, have, site.Enterprise)
 }

@@ -44,7 +44,7 @@ func distance(differences []Difference) (total int) {
 	return total
 }
 
-// compareInstance allocates nothing for an instance that matches.
+// compareInstance allocates nothing for an instance that matches, unless it is a proxy.
 func compareInstance(e *spec.Service, i *catalog.Instance) []Difference {
 	differences := compareLabels(e, e.Tags, e.Meta, i)
 	if len(differences) > 0 && e.Canary != nil {
@@ -73,12 +73,10 @@ func compareInstance(e *spec.Service, i *catalog.Instance) []Difference {
 	if e.TagOverride != nil && *e.TagOverride != i.TagOverride {
 		field("enable_tag_override", catalog.Bool(*e.TagOverride), catalog.Bool(i.TagOverride))
 	}
-	if e.Upstreams != nil && Mismatches(e.Upstreams, i.UpstreamNames()) > 0 {
-		sorted := &spec.Tags{Items: slices.SortedFunc(slices.Values(e.Upstreams.Items), func(a, b spec.Pattern) int {
-			return strings.Compare(a.String(), b.String())
-		})}
-		differences = append(differences, listDifference(FieldDiffers, "upstreams", sorted, i.UpstreamNames()))
+	if e.Native != nil && *e.Native != i.Native {
+		field(catalog.FieldNative, catalog.Bool(*e.Native), catalog.Bool(i.Native))
 	}
+	differences = append(differences, compareProxy(e.Proxy, i)...)
 	if len(e.Checks) > 0 && !hasChecks(e.Checks, i.Checks) {
 		differences = append(differences, checksDifference(e.Checks, i.Checks))
 	}

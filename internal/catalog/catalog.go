@@ -101,6 +101,10 @@ type Instance struct {
 	Weights     Weights
 	TagOverride bool
 	Proxy       *Proxy
+	// Native is true for a service that speaks to the mesh without a proxy.
+	Native bool
+	// ProxyUnknown marks an instance that an earlier release stored, with no more of its proxy than its upstreams' names and ports.
+	ProxyUnknown bool
 	// Rest digests the fields that are not modelled, so that a write to them is not taken for an empty one.
 	Rest   uint64
 	Checks []Check

@@ -2,7 +2,6 @@ package catalog
 
 import (
 	"cmp"
-	"fmt"
 	"maps"
 	"slices"
 	"strconv"
@@ -91,24 +90,11 @@ func instanceFields(a, b *Instance) []FieldChange {
 	fields.add("weights.passing", Number(a.Weights.Passing), Number(b.Weights.Passing))
 	fields.add("weights.warning", Number(a.Weights.Warning), Number(b.Weights.Warning))
 	fields.add("enable_tag_override", Bool(a.TagOverride), Bool(b.TagOverride))
-	fields.add("upstreams", List(a.UpstreamNames()), List(b.UpstreamNames()))
+	fields.addProxy(a, b)
 	if len(fields) == 0 {
 		fields.add("other", Text(strconv.FormatUint(a.Rest, 16)), Text(strconv.FormatUint(b.Rest, 16)))
 	}
 	return fields
-}
-
-// UpstreamNames lists the instance's upstreams as NAME:PORT, sorted.
-func (i *Instance) UpstreamNames() []string {
-	if i.Proxy == nil {
-		return nil
-	}
-	var names []string
-	for _, u := range i.Proxy.Upstreams {
-		names = append(names, fmt.Sprintf("%s:%d", u.Name, u.LocalPort))
-	}
-	slices.Sort(names)
-	return names
 }
 
 // DiffNode gives the change, if any, between two sightings of a node; either may be nil.

@@ -69,6 +69,8 @@ type SpecPath struct {
 	Partition  string            `yaml:"partition"`
 	Namespace  string            `yaml:"namespace"`
 	Exclude    []string          `yaml:"exclude"`
+	// Provider picks one of several Consul providers in Terraform state or a plan, as in consul.east.
+	Provider string `yaml:"provider"`
 }
 
 // State says where history is kept, and how much.

@@ -23,8 +23,7 @@ type Leeway struct {
 // Skips reports whether a path is left open.
 func (l Leeway) Skips(field string) bool {
 	return slices.ContainsFunc(l.Ignore, func(path string) bool {
-		rest, below := strings.CutPrefix(field, path)
-		return path == "" || below && (rest == "" || rest[0] == '.' || rest[0] == '[' || strings.HasSuffix(path, "/"))
+		return Within(field, path) || strings.HasSuffix(path, "/") && strings.HasPrefix(field, path)
 	})
 }
 

@@ -78,7 +78,7 @@ func (c *keyChecker) field(field *tree.Node, valid *fields) {
 	case isSlip:
 		c.fault = &tree.Error{Line: field.Line, Message: fmt.Sprintf("%s has no key %q here; the nearest is %q", c.kind, field.Key, nearest)}
 	case len(c.newer) == maxNewerKeys:
-		c.fault = &tree.Error{Line: field.Line, Message: fmt.Sprintf("the entry has more than %d keys that %s does not", maxNewerKeys, c.kind)}
+		c.fault = &tree.Error{Line: field.Line, Message: fmt.Sprintf("the entry has more than %d unknown keys", maxNewerKeys)}
 	default:
 		c.newer = append(c.newer, NewerKey{field.Key, nearest, field.Line})
 	}

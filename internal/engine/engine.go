@@ -116,6 +116,8 @@ type Engine struct {
 	// rechecked holds when each transition that has not happened yet was read again, and verified when each service was.
 	rechecked map[transition]time.Time
 	verified  map[catalog.ServiceKey]time.Time
+	// paused holds when each transition that must first outlast a pause came up.
+	paused map[transition]time.Time
 	// unconfirmed is true if a step has left a transition to the next.
 	unconfirmed bool
 	storage     storage

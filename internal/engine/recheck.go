@@ -29,6 +29,8 @@ type transition struct {
 	id       string
 	event    lifecycle.EventType
 	severity finding.Severity
+	// instances is set where a pause must be outlasted, by the same instances.
+	instances string
 }
 
 // transitions lists those that an evaluation would make. Info is spared: it fails nothing and pages nobody,
@@ -40,7 +42,7 @@ func (e *Engine) transitions(next *evaluation) map[transition]*finding.Finding {
 		rises := event.Type == lifecycle.Opened || event.Type == lifecycle.Worsened || event.Type == lifecycle.Surfaced
 		matters := rises && f.IsActive() && f.Status == finding.StatusOngoing || event.Closes() && f.Listed
 		if matters && !f.IsAlarm() && f.Severity >= e.config.RecheckFrom {
-			transitions[transition{f.ID, event.Type, f.Severity}] = f
+			transitions[transition{f.ID, event.Type, f.Severity, pausingInstances(event)}] = f
 		}
 	}
 	return transitions
@@ -51,6 +53,7 @@ func (e *Engine) recheck(ctx context.Context, next *evaluation, patience time.Du
 	transitions := e.transitions(next)
 	maps.DeleteFunc(e.rechecked, func(t transition, _ time.Time) bool { return transitions[t] == nil })
 	maps.DeleteFunc(transitions, func(t transition, _ *finding.Finding) bool { return !e.rechecked[t].IsZero() })
+	e.outlastPauses(ctx, transitions, patience)
 
 	reads := catalog.Recheck{Services: e.servicesToVerify(next.outcome.Verify)}
 	if len(transitions) == 0 && reads.IsEmpty() {

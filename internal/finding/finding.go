@@ -105,6 +105,9 @@ type Tracking struct {
 	// Nodes are those, beside the nodes of its instances, that it rests on.
 	Nodes []string `json:"nodes,omitempty"`
 
+	// MayPause is how long it can hold while all is well, so that the read which confirms it must come later than that.
+	MayPause time.Duration `json:"-"`
+
 	// ExplainedBy is the ID of the finding that accounts for this one.
 	ExplainedBy string `json:"explained_by,omitempty"`
 	// Listed is true once a report has shown the finding by itself.

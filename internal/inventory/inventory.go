@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 	"text/tabwriter"
 
@@ -39,6 +40,18 @@ func Write(w io.Writer, format report.Format, set *spec.Set, verbose bool) error
 		[]declared{}, []declared{}, []declared{},
 		append([]spec.Skipped{}, set.Skipped...), append([]finding.Unchecked{}, set.Unchecked...), append([]*spec.Error{}, set.Errors...),
 	}
+	for _, u := range set.Uncompared {
+		// A whole file is among the skipped.
+		if u.Source.Line > 0 {
+			list.Unknown = append(list.Unknown, finding.Unchecked{What: u.Source.String(), Why: u.Why()})
+		}
+	}
+	// What looks like a spec comes first, so that the limit does not cut it off.
+	rank := map[string]int{}
+	for _, u := range set.Uncompared {
+		rank[u.Source.File] = -1
+	}
+	slices.SortStableFunc(list.Skipped, func(a, b spec.Skipped) int { return rank[a.File] - rank[b.File] })
 	for _, s := range set.Services {
 		list.Services = append(list.Services, declared{"", s.Name.String(), s.Source})
 	}

@@ -35,9 +35,6 @@ func (r *reading) judgeView(ctx context.Context) error {
 	if r.nodes.denied {
 		unchecked("the Consul datacenter of each allocation", "the Nomad token cannot read nodes, so every allocation is expected in a datacenter that is scanned")
 	}
-	if r.mayPause {
-		unchecked("absence of the services of Nomad groups that have a shutdown_delay", "a restart takes them away for that long, and Nomad shows no sign of it")
-	}
 	r.set.Allocations.All = everywhere && len(regions) == 1
 	return nil
 }

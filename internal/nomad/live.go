@@ -62,8 +62,6 @@ type reading struct {
 	shared map[jobID]*spec.Job
 	// deploying holds the jobs whose canaries may just have been promoted. It is nil until it is needed.
 	deploying map[jobID]bool
-	// mayPause is true if some service is not required only because of its group's shutdown delay.
-	mayPause bool
 }
 
 func (l *Live) load(ctx context.Context) (*spec.Set, error) {
@@ -181,13 +179,13 @@ func (r *reading) expect(ctx context.Context, a *allocation, job *jobspec.RawJob
 		}
 	} else if judged && !r.within(r.grace.start, a.ModifyTime) {
 		for _, s := range current {
-			switch {
-			case s.Optional || !a.mustHaveRegistered(s.RawGroup, s.RawTask):
-			case s.RawTask == nil && s.RawGroup.ShutdownDelay > 0:
-				// On a restart, Nomad takes these away for the whole delay and shows no sign of it.
-				r.mayPause = true
-			default:
-				s.Count.Min = 1
+			if s.Optional || !a.mustHaveRegistered(s.RawGroup, s.RawTask) {
+				continue
+			}
+			s.Count.Min = 1
+			// A restart takes a group's services away for the whole delay, and Nomad shows no sign of it.
+			if s.RawTask == nil {
+				s.MayPause = time.Duration(s.RawGroup.ShutdownDelay)
 			}
 		}
 	}

@@ -18,6 +18,7 @@ import (
 	"consul-auditor/internal/finding"
 	"consul-auditor/internal/scan"
 	"consul-auditor/internal/spec"
+	"consul-auditor/internal/testkit/catalogtest"
 	"consul-auditor/internal/testkit/consultest"
 	"consul-auditor/internal/testkit/nomadtest"
 	"consul-auditor/internal/testkit/spectest"
@@ -204,7 +205,8 @@ func TestLiveFollowsAnAllocationsLife(t *testing.T) {
 		t.Errorf("a repeated load made %d requests for jobs and nodes", counter.jobReads.Load()-before)
 	}
 	s := set.Services[0]
-	if !set.Allocations.All || s.Scope.Datacenter != "dc1" || len(set.Allocations.Nodes) != 1 || len(set.Unchecked) != 1 || strings.Contains(spectest.ShowTags(s.Tags), "<") {
+	if !set.Allocations.All || s.Scope.Datacenter != "dc1" || len(set.Allocations.Nodes) != 1 || len(set.Unchecked) != 0 ||
+		s.MayPause != 2*time.Second || strings.Contains(spectest.ShowTags(s.Tags), "<") {
 		t.Errorf("all %t, unchecked %v, service %+v", set.Allocations.All, set.Unchecked, s)
 	}
 	allocationID := catalog.AllocationID(s.ID.String())
@@ -222,8 +224,9 @@ func TestLiveFollowsAnAllocationsLife(t *testing.T) {
 	audits := 0
 	for ; len(restarted) == 0; audits++ {
 		// Nomad's servers hear of a restart a moment after Consul does, so a scan's second read counts here.
+		// That comes after the group's shutdown delay.
 		if len(c.audit()) > 0 {
-			time.Sleep(time.Second)
+			time.Sleep(s.MayPause + time.Second)
 			spectest.WantVerdicts(t, c.audit())
 		}
 		time.Sleep(100 * time.Millisecond)
@@ -233,6 +236,12 @@ func TestLiveFollowsAnAllocationsLife(t *testing.T) {
 	}
 	c.live.grace = defaultGrace
 	c.until(t, "web-g", "v1,0,n1", "v1,1,n1")
+
+	c.live.grace.start = none
+	set, snapshot := c.read()
+	delete(snapshot.Services, catalog.ServiceKey{Scope: catalogtest.Scope, Name: "web-g"})
+	spectest.WantVerdicts(t, spectest.Verdicts(set, snapshot, finding.Warning), "missing-service web-g")
+	c.live.grace = defaultGrace
 
 	// After a purge, versions count from 0 again.
 	if _, _, err := c.API.Jobs().Deregister("web", true, nil); err != nil {

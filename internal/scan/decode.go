@@ -172,7 +172,9 @@ func (c *decoder) instance(d *jx.Decoder) (*catalog.Instance, error) {
 			i.TagOverride, err = d.Bool()
 		case "Proxy":
 			sum, err = c.proxy(d, i)
-		case "TaggedAddresses", "Connect", "SocketPath", "Locality":
+		case "Connect":
+			sum, err = connect(d, i)
+		case "TaggedAddresses", "SocketPath", "Locality":
 			sum, err = digest(d)
 		case "CreateIndex":
 			i.Create, err = d.UInt64()

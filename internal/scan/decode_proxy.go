@@ -46,6 +46,19 @@ func (c *decoder) proxy(d *jx.Decoder, i *catalog.Instance) (uint64, error) {
 	return total, err
 }
 
+// connect fills i.Native, and returns the digest of what holds it.
+func connect(d *jx.Decoder, i *catalog.Instance) (uint64, error) {
+	return digestAnd(d, func(d *jx.Decoder) error {
+		return object(d, func(d *jx.Decoder, key []byte) (err error) {
+			if string(key) != "Native" {
+				return d.Skip()
+			}
+			i.Native, err = d.Bool()
+			return err
+		})
+	})
+}
+
 func (c *decoder) digestText(d *jx.Decoder, into *string) (uint64, error) {
 	return digestAnd(d, func(d *jx.Decoder) (err error) {
 		*into, err = c.text(d)

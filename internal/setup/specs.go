@@ -39,6 +39,7 @@ func (o Options) SpecFiles() *SpecFiles {
 			Scope: catalog.Scope{Datacenter: s.Datacenter, Partition: s.Partition, Namespace: s.Namespace},
 			Options: spec.Options{
 				Vars: vars, VarFiles: slices.Concat(c.VarFiles, s.VarFiles), EnvVars: fromEnvironment, Kubernetes: c.Kubernetes,
+				Provider: s.Provider,
 			},
 		})
 	}
@@ -57,6 +58,9 @@ func (f *SpecFiles) Load() *spec.Set {
 	}
 	for at := range set.Skipped {
 		set.Skipped[at].Why = masker.Text(set.Skipped[at].Why)
+	}
+	for at := range set.Uncompared {
+		set.Uncompared[at].What = masker.Text(set.Uncompared[at].What)
 	}
 	return set
 }

@@ -4,6 +4,7 @@ package spec
 
 import (
 	"math"
+	"time"
 
 	"consul-auditor/internal/catalog"
 	"consul-auditor/internal/configentry"
@@ -40,8 +41,12 @@ type Service struct {
 	// alternatives; with a known ID and a node they name one instance, which must have one owner.
 	ID   *Pattern
 	Node string
+	// Hosts are names of which one may be that of the node that the file is for. They choose between alternatives.
+	Hosts []string
 	// Count is the number of instances. With a Min of 0 the service is never missing.
 	Count Range
+	// MayPause is how long its instance may be absent while all is well.
+	MayPause time.Duration
 
 	Tags *Tags
 	Meta Meta
@@ -53,11 +58,9 @@ type Service struct {
 	Kind        *string
 	Weights     *catalog.Weights
 	TagOverride *bool
-	// Upstreams are NAME:PORT, in any order.
-	Upstreams *Tags
-	Native    *bool
-	Proxy     *Proxy
-	Checks    []Check
+	Native      *bool
+	Proxy       *Proxy
+	Checks      []Check
 	// Roles is the number of passing instances that must carry each tag. Role tags are left out when tags are compared.
 	Roles map[string]int
 

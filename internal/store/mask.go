@@ -112,14 +112,25 @@ func (m *objectMasker) instances(instances []*catalog.Instance) []*catalog.Insta
 			i.Tags[t] = m.text("tags", tag)
 		}
 		if i.Proxy != nil {
-			i.Proxy = &catalog.Proxy{Upstreams: slices.Clone(i.Proxy.Upstreams)}
-			for u, upstream := range i.Proxy.Upstreams {
-				i.Proxy.Upstreams[u].Name = m.text("upstreams", upstream.Name)
-			}
+			i.Proxy = m.proxy(*i.Proxy)
 		}
 		masked[at] = &i
 	}
 	return masked
+}
+
+func (m *objectMasker) proxy(p catalog.Proxy) *catalog.Proxy {
+	p.DestinationService = m.text(catalog.FieldDestinationService, p.DestinationService)
+	p.DestinationID = m.text(catalog.FieldDestinationID, p.DestinationID)
+	p.LocalAddress = m.text(catalog.FieldLocalAddress, p.LocalAddress)
+	p.Upstreams = slices.Clone(p.Upstreams)
+	for at := range p.Upstreams {
+		u := &p.Upstreams[at]
+		for _, text := range []*string{&u.Name, &u.Datacenter, &u.Peer, &u.Namespace, &u.Partition} {
+			*text = m.text(catalog.FieldUpstreams, *text)
+		}
+	}
+	return &p
 }
 
 func (m *objectMasker) entry(raw *catalog.Entry) *catalog.Entry {

@@ -1,6 +1,7 @@
 package store
 
 import (
+	"cmp"
 	"encoding/json"
 
 	"consul-auditor/internal/catalog"
@@ -28,13 +29,29 @@ type instanceRecord struct {
 	Weights     [2]int            `json:"w"`
 	TagOverride bool              `json:"o,omitempty"`
 	Upstreams   []upstreamRecord  `json:"u,omitempty"`
-	Rest        uint64            `json:"r,omitempty"`
+	// Proxy is nil in what an earlier release wrote.
+	Proxy *proxyRecord `json:"x,omitempty"`
+	Rest  uint64       `json:"r,omitempty"`
 	stateRecord
 }
 
 type upstreamRecord struct {
-	Name string `json:"n"`
-	Port int    `json:"p"`
+	Name       string `json:"n"`
+	Port       int    `json:"p"`
+	Type       string `json:"t,omitempty"`
+	Datacenter string `json:"dc,omitempty"`
+	Peer       string `json:"peer,omitempty"`
+	Namespace  string `json:"ns,omitempty"`
+	Partition  string `json:"ap,omitempty"`
+}
+
+type proxyRecord struct {
+	Native             bool   `json:"native,omitempty"`
+	DestinationService string `json:"s,omitempty"`
+	DestinationID      string `json:"id,omitempty"`
+	LocalAddress       string `json:"a,omitempty"`
+	LocalPort          int    `json:"p,omitempty"`
+	Mode               string `json:"m,omitempty"`
 }
 
 type entryRecord struct {
@@ -87,13 +104,38 @@ func recordInstances(instances []*catalog.Instance) []instanceRecord {
 			Weights: [2]int{i.Weights.Passing, i.Weights.Warning}, TagOverride: i.TagOverride, Rest: i.Rest,
 			stateRecord: recordState(i.Indexes, i.Health()),
 		}
-		if i.Proxy != nil {
-			for _, u := range i.Proxy.Upstreams {
-				records[at].Upstreams = append(records[at].Upstreams, upstreamRecord{u.Name, u.LocalPort})
-			}
-		}
+		records[at].setProxy(i)
 	}
 	return records
+}
+
+func (r *instanceRecord) setProxy(i *catalog.Instance) {
+	p := cmp.Or(i.Proxy, &catalog.Proxy{})
+	for _, u := range p.Upstreams {
+		r.Upstreams = append(r.Upstreams, upstreamRecord{u.Name, u.LocalPort, u.Type, u.Datacenter, u.Peer, u.Namespace, u.Partition})
+	}
+	if !i.ProxyUnknown {
+		r.Proxy = &proxyRecord{i.Native, p.DestinationService, p.DestinationID, p.LocalAddress, p.LocalPort, p.Mode}
+	}
+}
+
+func (r *instanceRecord) restoreProxy(i *catalog.Instance) {
+	p := cmp.Or(r.Proxy, &proxyRecord{})
+	i.ProxyUnknown = r.Proxy == nil
+	i.Native = p.Native
+	if *p == (proxyRecord{Native: p.Native}) && len(r.Upstreams) == 0 {
+		return
+	}
+	i.Proxy = &catalog.Proxy{
+		DestinationService: p.DestinationService, DestinationID: p.DestinationID,
+		LocalAddress: p.LocalAddress, LocalPort: p.LocalPort, Mode: p.Mode,
+	}
+	for _, u := range r.Upstreams {
+		i.Proxy.Upstreams = append(i.Proxy.Upstreams, catalog.Upstream{
+			Name: u.Name, LocalPort: u.Port, Type: u.Type,
+			Datacenter: u.Datacenter, Peer: u.Peer, Namespace: u.Namespace, Partition: u.Partition,
+		})
+	}
 }
 
 func instancesOf(key catalog.ServiceKey, records []instanceRecord) []*catalog.Instance {
@@ -104,12 +146,7 @@ func instancesOf(key catalog.ServiceKey, records []instanceRecord) []*catalog.In
 			Tags: r.Tags, Meta: r.Meta, Weights: catalog.Weights{Passing: r.Weights[0], Warning: r.Weights[1]},
 			TagOverride: r.TagOverride, Rest: r.Rest, Checks: r.checks(), Indexes: r.indexes(),
 		}
-		if len(r.Upstreams) > 0 {
-			i.Proxy = &catalog.Proxy{}
-		}
-		for _, u := range r.Upstreams {
-			i.Proxy.Upstreams = append(i.Proxy.Upstreams, catalog.Upstream{Name: u.Name, LocalPort: u.Port})
-		}
+		r.restoreProxy(i)
 		instances[at] = i
 	}
 	return instances

@@ -67,9 +67,17 @@ func evolve(t *rapid.T, before *catalog.Snapshot, index uint64) *catalog.Snapsho
 					Scope: service.Scope, Service: service.Name, Node: name, ID: id, Indexes: indexes, Address: pick(texts...),
 					Kind: pick("", catalog.KindSidecar), Port: number.Draw(t, "port"), Rest: uint64(number.Draw(t, "rest")) << 63,
 					Weights: catalog.Weights{Passing: number.Draw(t, "weight"), Warning: 2}, TagOverride: rapid.Bool().Draw(t, "override"),
-					Tags:  rapid.SliceOfN(rapid.SampledFrom(texts), 0, 3).Draw(t, "tags"),
-					Meta:  map[string]string{pick("password", "team"): pick(texts...), "external-source": pick("", "terraform")},
-					Proxy: &catalog.Proxy{Upstreams: []catalog.Upstream{{Name: pick("db", "cache"), LocalPort: 1}}[:number.Draw(t, "upstreams")]},
+					Tags:   rapid.SliceOfN(rapid.SampledFrom(texts), 0, 3).Draw(t, "tags"),
+					Meta:   map[string]string{pick("password", "team"): pick(texts...), "external-source": pick("", "terraform")},
+					Native: rapid.Bool().Draw(t, "native"),
+					Proxy: &catalog.Proxy{
+						DestinationService: pick("", "web"), DestinationID: pick(texts...), LocalAddress: pick("", "::1"),
+						LocalPort: number.Draw(t, "local port"), Mode: pick("", "direct"),
+						Upstreams: []catalog.Upstream{{
+							Name: pick("db", "cache"), LocalPort: 1, Type: pick("", "prepared_query"),
+							Datacenter: pick("", "west"), Peer: pick("", "p"), Namespace: pick("", "shop"), Partition: pick("", "eu"),
+						}}[:number.Draw(t, "upstreams")],
+					},
 				}
 			}
 			i.Checks = checks("http", "_service_maintenance:x")

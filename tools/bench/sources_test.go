@@ -9,6 +9,9 @@ import (
 	"testing"
 	"time"
 
+	"github.com/hashicorp/consul/api"
+
+	"consul-auditor/internal/testkit/consultest"
 	"consul-auditor/internal/testkit/testenv"
 )
 
@@ -150,4 +153,30 @@ func measure(b *testing.B, command *exec.Cmd) {
 	b.ReportMetric(peak, "MB")
 	b.ReportMetric(float64(command.ProcessState.ExitCode()), "exit")
 	b.ReportMetric(0, "ns/op")
+}
+
+// BenchmarkSharedNames gives the time and peak memory of a scan in which very many specs name one service.
+func BenchmarkSharedNames(b *testing.B) {
+	scan := func(b *testing.B, agent *consultest.Agent, specs string) {
+		c := &cluster{addr: agent.Addr, dir: b.TempDir()}
+		measure(b, c.command(b, "scan", "--spec", specs, "--no-state", "--fail-on", "never"))
+	}
+	for size, tenths := range map[string]int{"full": 10, "tenth": 1} {
+		b.Run("entries-that-fit-none/"+size, func(b *testing.B) {
+			agent := consultest.Start(b, consultest.Options{})
+			testenv.Must(b, agent.Seed(consultest.Shape{Instances: 2000 * tenths, Services: 1, Nodes: 100}))
+			scan(b, agent, source{head: "services:\n", item: "  - {name: service-0000, tags: [http, shard-%d]}\n"}.write(b, 200*tenths))
+		})
+		b.Run("jobs-with-one-drifted/"+size, func(b *testing.B) {
+			agent := consultest.Start(b, consultest.Options{})
+			for n := range 1000 * tenths {
+				testenv.Must(b, agent.Put(fmt.Sprint("n", n%100), &api.AgentService{
+					ID:      fmt.Sprintf("_nomad-task-%08d-0000-4000-8000-000000000000-group-g-web-", n),
+					Service: "web", Tags: []string{fmt.Sprint("t", (n+1)/10)},
+				}))
+			}
+			const job = "job \"j%[1]d\" {\n group \"g\" {\n count = 10\n service {\n name = \"web\"\n tags = [\"t%[1]d\"]\n }\n }\n}"
+			scan(b, agent, source{item: job}.write(b, 100*tenths))
+		})
+	}
 }

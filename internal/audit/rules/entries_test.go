@@ -13,6 +13,7 @@ import (
 	"consul-auditor/internal/spec"
 	"consul-auditor/internal/testkit/audittest"
 	"consul-auditor/internal/testkit/catalogtest"
+	"consul-auditor/internal/testkit/testenv"
 )
 
 func webDefaults(fields string) string {
@@ -48,6 +49,7 @@ func entryOutcome(specs *spec.Set, snapshot *catalog.Snapshot) (outcome []string
 
 func TestEntryRules(t *testing.T) {
 	const http, grpc, shop, other = `"Protocol": "http",`, `"Protocol": "grpc",`, `"Namespace": "shop",`, `"Namespace": "other",`
+	const all = `"Namespace": "*",`
 	enterprise := func(z *catalog.Site) { z.Enterprise = true }
 	only := func(namespace string) func(*catalog.Site) {
 		return func(z *catalog.Site) { z.Enterprise, z.Namespaces = true, []string{namespace} }
@@ -74,7 +76,13 @@ func TestEntryRules(t *testing.T) {
 		"unverifiable but there":   {specs: []string{http}, live: []string{http}, site: visibility(catalog.Unverifiable)},
 		"outside the scan":         {specs: []string{shop}, site: only("other"), want: []string{"unchecked"}},
 		"default not scanned":      {specs: []string{http}, site: only("other"), want: []string{"unchecked"}},
-		"all namespaces":           {specs: []string{`"Namespace": "*",`}, live: []string{other}, want: []string{"unchecked"}},
+		"all namespaces, absent":   {specs: []string{all}, live: []string{other}, want: []string{"config-entry-missing"}},
+		"all namespaces, flipped":  {specs: []string{all + http}, live: []string{http, all + grpc}, want: []string{"config-entry-drift Protocol"}},
+		"all namespaces, unread":   {specs: []string{all}, site: only("other"), want: []string{"unchecked"}},
+		"all is the only one":      {specs: []string{all + http}, live: []string{http}},
+		"all is not any":           {specs: []string{http}, live: []string{all + http}, want: []string{"config-entry-missing"}},
+		"an exact partition":       {specs: []string{http}, live: []string{grpc, `"Partition": "p",` + http}},
+		"no exact partition":       {specs: []string{http}, live: []string{grpc, `"Partition": "p",`}, want: []string{"config-entry-drift Protocol"}},
 		"namespace ignored":        {specs: []string{shop}, live: []string{""}, want: []string{"namespace-drift namespace"}},
 		"partition ignored":        {specs: []string{`"Partition": "p",`}, live: []string{""}, want: []string{"namespace-drift partition"}},
 		"strayed":                  {specs: []string{shop}, live: []string{other}, want: []string{"namespace-drift namespace"}},
@@ -132,4 +140,15 @@ func TestNodeDrift(t *testing.T) {
 			t.Errorf("%+v: got %q, want %q", c.node, got, c.want)
 		}
 	}
+}
+
+func TestNoWriteIsAdvisedThatConsulWouldRefuse(t *testing.T) {
+	specs := entrySpecs(t, `{"Kind": "service-router", "Name": "web", "Routes": [{"Destination": {"ServiceSubset": "v2"}}]}`)
+	snapshot := catalogtest.New()
+	advice := func() string {
+		return audittest.Run(audittest.Input{Specs: specs, Snapshot: snapshot}).Findings[0].Advice
+	}
+	testenv.Contains(t, advice(), `until a resolver defines the subset "v2" of "web"`)
+	catalogtest.PutEntry(t, snapshot, `{"Kind": "service-resolver", "Name": "web", "Subsets": {"v2": {}}}`)
+	testenv.Contains(t, advice(), "Write the entry again")
 }

@@ -6,15 +6,17 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/hashicorp/consul/api"
 
+	"consul-auditor/internal/spec"
 	"consul-auditor/internal/testkit/consultest"
 	"consul-auditor/internal/testkit/spectest"
+	"consul-auditor/internal/testkit/testenv"
 )
 
 func TestEntriesWrittenToConsul(t *testing.T) {
@@ -72,10 +74,9 @@ func TestDefinitionsLoadedByAnAgent(t *testing.T) {
 		t.Fatal(err)
 	}
 	specs := load(t, paths...)
-	for deadline := time.Now().Add(30 * time.Second); time.Now().Before(deadline); time.Sleep(100 * time.Millisecond) {
-		if names, _, _ := agent.API.Catalog().Services(nil); len(names) > len(specs.Services) {
-			break
-		}
-	}
+	testenv.Eventually(t, "the agent has registered them", func() bool {
+		names, _, _ := agent.API.Catalog().Services(nil)
+		return !slices.ContainsFunc(specs.Services, func(s *spec.Service) bool { return names[s.Name.String()] == nil })
+	})
 	spectest.Expect(t, specs, spectest.Scan(t, agent))
 }

@@ -82,7 +82,8 @@ var opening = sync.OnceValue(func() *regexp.Regexp {
 })
 
 var jsonOpening = sync.OnceValue(func() *regexp.Regexp {
-	return regexp.MustCompile(`(?i)["']services?["']\s*:[\s\[]*\{\s*["']?(?:name|id|service)\b|["']kind["']\s*:\s*["'](?:` + strings.Join(configentry.KindNames(), "|") + `)["']`)
+	return regexp.MustCompile(`(?i)["']services?["']\s*:[\s\[]*\{\s*["']?(?:name|id|service)\b` +
+		`|["']kind["']\s*:\s*["'](?:` + strings.Join(configentry.KindNames(), "|") + `)["']`)
 })
 
 // parse reports whether the file is one of Consul's, even if it is broken.

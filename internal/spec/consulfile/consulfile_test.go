@@ -54,7 +54,7 @@ func TestRecordedDefinitions(t *testing.T) {
 		{"list-v6", "field-drift list-v6 port", "12-services-list.hcl:3", func(i *catalog.Instance) { i.Port++ }},
 		{"sc-empty-sidecar-proxy", "tag-drift sc-empty-sidecar-proxy tags", "21-snake.json:4", func(i *catalog.Instance) { i.Tags = nil }},
 		{"sc-bare-sidecar-proxy", "check-drift sc-bare-sidecar-proxy checks", "21-snake.json:3", func(i *catalog.Instance) { i.Checks = i.Checks[:1] }},
-		{"sc-own-1-sidecar-proxy", "field-drift custom-proxy upstreams", "21-snake.json:6", func(i *catalog.Instance) { i.Proxy.Upstreams = nil }},
+		{"sc-own-1-sidecar-proxy", "field-drift custom-proxy upstreams", "21-snake.json:7", func(i *catalog.Instance) { i.Proxy.Upstreams = nil }},
 	} {
 		snapshot := recordedAgent(t)
 		spectest.Alter(t, snapshot, c.id, c.change)

@@ -11,8 +11,9 @@ import (
 // Override applies what an agent does with a folder of definitions. The services are in order of path, and those
 // of other origins pass through.
 //
-// Of two definitions with one ID in a folder, the later wins, unless each is in a configuration that names its
-// own node. An agent does not enter the subfolders of its conf.d or consul.d, so what they define may be absent.
+// Of two definitions with one ID in an agent's folder, such as consul.d, the later wins, unless each is in a configuration
+// that names its own node. Any other folder may hold a file for each host, so there both stand.
+// An agent does not enter its folder's subfolders, so what they define may be absent.
 func Override(services []*spec.Service) []*spec.Service {
 	type slot struct {
 		catalog.Scope
@@ -24,7 +25,7 @@ func Override(services []*spec.Service) []*spec.Service {
 		if s.Origin == spec.ConsulFile && s.ID != nil {
 			at := slot{s.Scope, filepath.Dir(s.Source.File), s.ID.String()}
 			folders[at.agent] = true
-			if s.Lines[nodeNameLine] > 0 {
+			if s.Lines[nodeNameLine] > 0 || !isAgentFolder(at.agent) {
 				at.agent = s.Source.File
 			}
 			if taken[at] {
@@ -36,11 +37,19 @@ func Override(services []*spec.Service) []*spec.Service {
 	}
 	slices.Reverse(kept)
 	for i, s := range kept {
-		if above := filepath.Dir(filepath.Dir(s.Source.File)); s.Origin == spec.ConsulFile && filepath.Ext(above) == ".d" && folders[above] {
+		above := filepath.Dir(filepath.Dir(s.Source.File))
+		if s.Origin == spec.ConsulFile && above != filepath.Dir(s.Source.File) && folders[above] && isAgentFolder(above) {
 			optional := *s
 			optional.Count.Min = 0
 			kept[i] = &optional
 		}
 	}
 	return kept
+}
+
+func isAgentFolder(path string) bool {
+	if path == "." {
+		path, _ = filepath.Abs(path)
+	}
+	return filepath.Ext(path) == ".d"
 }

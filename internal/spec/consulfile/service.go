@@ -3,6 +3,7 @@ package consulfile
 import (
 	"cmp"
 	"fmt"
+	"path/filepath"
 	"slices"
 	"strings"
 
@@ -25,7 +26,8 @@ var (
 	connectKeys = []string{"native", "sidecar_service"}
 	proxyKeys   = []string{
 		"destination_service_name", "destination_service_id", "local_service_address", "local_service_port", "local_service_socket_path",
-		"local_service_ports", "mode", "transparent_proxy", "config", "upstreams", "mesh_gateway", "expose", "envoy_extensions", "access_logs",
+		"local_service_ports", "mode", "transparent_proxy", "config", "upstreams", "mesh_gateway", "expose",
+		"envoy_extensions", "access_logs",
 	}
 	upstreamKeys = []string{
 		"destination_type", "destination_namespace", "destination_partition", "destination_peer", "destination_name", "destination_port",
@@ -104,15 +106,23 @@ func (r reader) definition(def, config *tree.Node) *spec.Service {
 	if node := config.Get("node_name"); node != nil {
 		s.Lines[nodeNameLine] = node.Line
 	}
+	s.Hosts = hostsOf(s.Source.File, literal(config.Get("node_name")))
 	if def.Get("ports") != nil {
 		s.Port = nil
 	}
 	s.Checks = r.checks(def, s)
 	if *s.Kind == catalog.KindSidecar {
-		s.Upstreams = r.upstreams(r.block(def.Get("proxy")))
 		r.AddProxy(s, def.Get("proxy"))
 	}
 	return s
+}
+
+// hostsOf gives the node's name if the file has one, and else the names in its path, as in hosts/web-a.hcl.
+func hostsOf(path, nodeName string) []string {
+	if nodeName != "" {
+		return []string{nodeName}
+	}
+	return strings.Split(filepath.ToSlash(strings.TrimSuffix(path, filepath.Ext(path))), "/")
 }
 
 // literal gives a setting's text, or "" if another tool must fill it in.
@@ -135,19 +145,6 @@ func (r reader) checks(def *tree.Node, s *spec.Service) []spec.Check {
 		checks = append(checks, spec.Check{ID: new(spec.Literal(cmp.Or(r.Text(check.Get("id")), id)))})
 	}
 	return checks
-}
-
-func (r reader) upstreams(proxy *tree.Node) *spec.Tags {
-	// The agent adds to a transparent proxy the upstreams that service-defaults names.
-	upstreams := &spec.Tags{Open: proxy.Get("mode").String() == "transparent"}
-	for _, upstream := range document.Blocks(proxy.Get("upstreams")) {
-		name, port := r.Text(upstream.Get("destination_name")), r.Number(upstream.Get("local_bind_port"), 0)
-		if name == "" {
-			r.Failf(upstream, "the upstream has no destination_name")
-		}
-		upstreams.Items = append(upstreams.Items, spec.Literal(fmt.Sprintf("%s:%d", name, port)))
-	}
-	return upstreams
 }
 
 // sidecar derives a proxy from a service that already has its defaults, as an agent does.

@@ -51,7 +51,8 @@ const Upgrade = "a later auditor may know it"
 
 // NewerKey notes a key that is like none that the auditor knows.
 func (b *Builder) NewerKey(key configentry.NewerKey) {
-	b.Uncompare(&tree.Node{Line: key.Line}, fmt.Sprintf("the unknown key %q", key.Key), fmt.Sprintf("the nearest is %q, or %s", key.Nearest, Upgrade))
+	advice := fmt.Sprintf("the nearest is %q, or %s", key.Nearest, Upgrade)
+	b.Uncompare(&tree.Node{Line: key.Line}, fmt.Sprintf("the unknown key %q", key.Key), advice)
 }
 
 // Result gives what was collected. A file that expects nothing is skipped for the given reason.

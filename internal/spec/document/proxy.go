@@ -54,6 +54,9 @@ func (b *Builder) AddProxy(s *spec.Service, proxy *tree.Node) {
 	if proxy != nil {
 		s.Lines["proxy"] = proxy.Line
 	}
+	if upstreams := Field(proxy, "upstreams"); upstreams != nil {
+		s.Lines["upstreams"] = upstreams.Line
+	}
 	for _, upstream := range Blocks(Field(proxy, "upstreams")) {
 		if b.Text(Field(upstream, "destination_name")) == "" {
 			b.Failf(upstream, "the upstream has no destination_name")

@@ -23,8 +23,8 @@ func Head(text []byte) []byte {
 	return head
 }
 
-// deepMarks tell the specs whose start may say nothing: manifests, sorted JSON, and jobs after long variables.
-var deepMarks = []string{"consul.hashicorp.com/v1", `"terraform_version"`, `"TaskGroups"`, "\njob \""}
+// deepMarks tell the specs whose start may say nothing: manifests, sorted JSON, and blocks far down in HCL.
+var deepMarks = []string{"consul.hashicorp.com/v1", `"terraform_version"`, `"TaskGroups"`, "\njob \"", `resource "consul_`}
 
 // HoldsDeepMark searches a text of any size in constant memory.
 func HoldsDeepMark(r io.Reader) (bool, error) {

@@ -3,7 +3,6 @@ package jobspec
 import (
 	"cmp"
 	"slices"
-	"strconv"
 	"strings"
 
 	"consul-auditor/internal/catalog"
@@ -156,7 +155,7 @@ func (e *environment) deriveSidecar(raw *rawService, parent Registration) Regist
 		Scope: parent.Scope, Group: parent.Group, Parent: new(parent.Name),
 		Name: spec.Concat(parent.Name, suffix), ID: new(spec.Concat(*parent.ID, suffix)),
 		Tags: parent.Tags, Meta: parent.Meta,
-		Kind: new(catalog.KindSidecar), Weights: &catalog.Weights{Passing: 1, Warning: 1}, Upstreams: &spec.Tags{},
+		Kind: new(catalog.KindSidecar), Weights: &catalog.Weights{Passing: 1, Warning: 1},
 	}
 	if parent.Canary != nil {
 		s.Canary = new(*parent.Canary)
@@ -176,17 +175,6 @@ func (e *environment) deriveSidecar(raw *rawService, parent Registration) Regist
 	}
 	s.Address, s.Port = asEndpoint(e.endpoint(e.expand(cmp.Or(sidecar.Port, "connect-proxy-"+raw.Name)), "host", ""))
 	s.Proxy = e.proxy(sidecar.Proxy, parent.Service)
-	for _, upstream := range sidecar.Proxy.Upstreams {
-		port := hole("port")
-		if upstream.LocalBindPort != unknownNumber {
-			port = strconv.Itoa(upstream.LocalBindPort)
-		}
-		if upstream.maybe {
-			s.Upstreams.Open = true
-		} else {
-			s.Upstreams.Items = append(s.Upstreams.Items, toPattern(e.expand(upstream.DestinationName)+":"+port))
-		}
-	}
 	return Registration{Service: s, RawGroup: e.group.RawGroup, RawTask: e.task, Optional: parent.Optional || sidecar.maybe, place: sidecar.place}
 }
 

@@ -175,7 +175,7 @@ func TestServices(t *testing.T) {
 		{"meta {\na = 1\nA = 2\n}\nservice { tags = [\"${NOMAD_META_a}\", \"${NOMAD_META_A}\"] }", tags, "1 | <NOMAD_META_A>"},
 		{"meta { a = 1 }\ntask \"t\" {\nmeta = var.unset\nservice { tags = [\"${NOMAD_META_a}\"] }\n}", tags, "<NOMAD_META_a>"},
 		{"update { canary = 1 }\n" + sidecar(`canary_tags = ["c"]`, ""), func(s *spec.Service) string { return spectest.ShowTags(s.Canary.Tags) }, "c"},
-		{sidecar("", "proxy {\ndynamic \"upstreams\" {\nfor_each = var.unset\ncontent {}\n}\n}"), func(s *spec.Service) string { return spectest.ShowTags(s.Upstreams) }, "..."},
+		{sidecar("", "proxy {\ndynamic \"upstreams\" {\nfor_each = var.unset\ncontent {}\n}\n}"), func(s *spec.Service) string { return fmt.Sprint(s.Proxy.OpenUpstreams) }, "true"},
 		{"service {\nweights {\npassing = -3\nwarning = 0\n}\n}", func(s *spec.Service) string { return fmt.Sprint(*s.Weights) }, "{1 1}"},
 		{"service {\nname = \"${JOB}\"\ncheck {}\n}", func(s *spec.Service) string { return spectest.Show(*s.Checks[0].Name) }, `service: "j" check`},
 

@@ -54,7 +54,8 @@ func TestEveryKind(t *testing.T) {
 		`"Kind": "sameness-group", "Name": "regions", "DefaultForFailover": true, "Members": [{"Partition": "default"}, {"Peer": "east"}]`,
 		`"Kind": "jwt-provider", "Name": "okta", "ClockSkewSeconds": 30, "JSONWebKeySet": {"Remote": {"URI": "https://idp.example.com/keys", "CacheDuration": "5m0s"}}`,
 	} {
-		catalogtest.PutEntry(t, snapshot, `{"Meta": {"external-source": "kubernetes", "consul.hashicorp.com/source-datacenter": "dc1"}, "Hash": 7, `+entry+`}`)
+		catalogtest.PutEntry(t, snapshot, `{"Meta": {"external-source": "kubernetes", "consul.hashicorp.com/source-datacenter": "dc1",
+			"consul.hashicorp.com/secret/tls/last-rotation": "2027-01-02T10:00:00Z"}, "Hash": 7, `+entry+`}`)
 	}
 	specs := spectest.Load(t, kubernetes.Read, "testdata/kinds.yaml")
 	if len(specs.Entries) != len(snapshot.Entries) {

@@ -86,7 +86,8 @@ func readKustomization(file string, namespaces spec.KubernetesNamespaces) *kusto
 		k.inputs = append(k.inputs, beside(input))
 	}
 	isSet := func(key string) bool { return doc.Get(key).String() != "" || len(doc.Get(key).Children()) > 0 }
-	if slices.ContainsFunc([]string{"namePrefix", "nameSuffix", "transformers", "vars"}, isSet) || namespaces.Mirroring && isSet("namespace") {
+	changesAll := slices.ContainsFunc([]string{"namePrefix", "nameSuffix", "transformers", "vars"}, isSet)
+	if changesAll || namespaces.Mirroring && isSet("namespace") {
 		k.changes = append(k.changes, spec.Resource{})
 	}
 	for _, replacement := range doc.Get("replacements").Children() {

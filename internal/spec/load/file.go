@@ -53,6 +53,10 @@ func screen(f spec.File) error {
 	if bytes.IndexByte(f.Text, 0) >= 0 {
 		return verdict
 	}
+	// A text that is cut short can look like a template.
+	if _, looksLikeSpec := errors.AsType[*spec.Uncompared](verdict); looksLikeSpec {
+		return nil
+	}
 	marked, err := filekind.HoldsDeepMark(textfile.Decode(io.NewSectionReader(file, 0, textfile.MaxSize)))
 	if marked || err != nil {
 		return err

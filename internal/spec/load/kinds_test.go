@@ -174,6 +174,7 @@ func TestALargeSpecIsFoundWhereverItsMarkIs(t *testing.T) {
 		"manifest.yaml": "apiVersion: v1\nkind: ConfigMap\ndata: {a: " + padding + "}\n---\n" + webDefaults,
 		"sorted.json":   `{"outputs": {"a": "` + padding + `"}, ` + state("consul_node", `{"name": "n"}`)[1:],
 		"web.hcl":       "variable \"a\" {\n default = \"" + padding + "\"\n}\n" + webJob,
+		"cut.hcl":       "service {\n name = \"web\"\n tags = [\"${A}" + padding + "\"]\n}",
 		"service.json":  `{"service": {"name": "web", "tags": ["` + padding + `"]}}`,
 	} {
 		if got := verdict(inFolder(t, map[string]string{name: text})); got != "1 read." {

@@ -72,7 +72,9 @@ func (r reader) ofOneProvider(doc *tree.Node, resources []*resource, chosen stri
 		return slices.DeleteFunc(resources, func(res *resource) bool { return res.provider != chosen })
 	}
 	all := len(resources)
-	resources = slices.DeleteFunc(resources, func(res *resource) bool { return res.datacenter() == "" || len(writers[res.datacenter()]) > 1 })
+	resources = slices.DeleteFunc(resources, func(res *resource) bool {
+		return res.datacenter() == "" || len(writers[res.datacenter()]) > 1
+	})
 	if len(resources) < all {
 		r.Uncompare(doc, what, advice)
 	}

@@ -7,8 +7,12 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/hashicorp/consul/api"
+
 	"consul-auditor/internal/spec"
+	"consul-auditor/internal/spec/consulfile"
 	"consul-auditor/internal/spec/terraform"
+	"consul-auditor/internal/testkit/catalogtest"
 	"consul-auditor/internal/testkit/consultest"
 	"consul-auditor/internal/testkit/spectest"
 	"consul-auditor/internal/testkit/testenv"
@@ -57,6 +61,7 @@ func TestProviderAliases(t *testing.T) {
 		}
 		open := spectest.Parse(t, terraform.Read, choose(""))
 		spectest.Expect(t, open, eastCatalog)
+		testenv.Same(t, open.Partial, []string{name})
 		testenv.Contains(t, open.Uncompared[0].What, "consul.east, consul.west")
 
 		spectest.Expect(t, spectest.Parse(t, terraform.Read, choose("consul.east")), eastCatalog)
@@ -112,4 +117,39 @@ func TestAPlanShowsTheProvidersOwnMistake(t *testing.T) {
 	w.run(t, "apply", "plan")
 	const drift = "config-entry-drift service-intentions/web Sources[cart].Permissions[0].HTTP."
 	spectest.Expect(t, planned, spectest.Scan(t, w.agent), drift+"PathPrefix", drift+"PathRegex")
+}
+
+func TestIntentionsOwnOneSourceEach(t *testing.T) {
+	w := workspaceOf(t, `resource "consul_intention" "to_db" {
+		for_each         = { web = "allow", batch = "deny" }
+		source_name      = each.key
+		destination_name = "db"
+		action           = each.value
+		description      = "from ${each.key}"
+		meta             = { team = "data" }
+	}
+	resource "consul_intention" "all" {
+		source_name      = "*"
+		destination_name = "*"
+		action           = "deny"
+	}
+	`)
+	planned := w.plan(t, "plan")
+	spectest.Expect(t, planned, spectest.Scan(t, w.agent), "config-entry-missing service-intentions/db", "config-entry-missing service-intentions/*")
+	w.run(t, "apply", "plan")
+	other := &api.Intention{SourceName: "other", DestinationName: "db", Action: "allow"}
+	_, _, err := w.agent.API.Connect().IntentionCreate(other, nil) //nolint:staticcheck // As the provider does.
+	testenv.Must(t, err)
+	snapshot := spectest.Scan(t, w.agent)
+	spectest.Expect(t, planned, snapshot)
+	spectest.Expect(t, w.state(t), snapshot)
+
+	const flipped = `{"Kind": "service-intentions", "Name": "db", "Sources": [{"Name": "batch", "Action": "allow", "Description": "from batch"}]}`
+	catalogtest.PutEntry(t, snapshot, flipped)
+	const drift = "config-entry-drift service-intentions/db "
+	specs := w.state(t)
+	spectest.Expect(t, specs, snapshot, drift+"Sources[batch].Action", drift+"Sources[web]")
+
+	specs.Merge(spectest.Parse(t, consulfile.Read, &spec.File{Path: "db.json", Text: []byte(flipped)}))
+	spectest.Expect(t, specs, snapshot, drift+"Sources[batch].Action", drift+"Sources[web]", "duplicate-owner service-intentions/db owner")
 }

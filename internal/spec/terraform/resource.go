@@ -125,7 +125,8 @@ func (r reader) intention(res *resource) {
 		field("Name", "source_name"), field("Namespace", "source_namespace"), field("Action", "action"), field("Description", "description"),
 	}}
 	e := r.AddEntry(&tree.Node{Kind: tree.Object, Line: res.values.Line, Items: []*tree.Node{
-		document.TextField("Kind", "service-intentions"), field("Name", "destination_name"), field("Namespace", "destination_namespace"), source,
+		document.TextField("Kind", "service-intentions"),
+		field("Name", "destination_name"), field("Namespace", "destination_namespace"), source,
 	}})
 	e.OnlySource = source.Get("Namespace").Text + "/" + source.Get("Name").Text
 	if description := res.values.Get("description"); document.IsUnknown(description) || res.sensitive[description] {

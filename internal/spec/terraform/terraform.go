@@ -25,7 +25,8 @@ var resourceBlock = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCom
 
 // comparedType finds a resource of a type that is compared, in HCL or JSON.
 var comparedType = sync.OnceValue(func() *regexp.Regexp {
-	return regexp.MustCompile(`(?m)(?:^\s*resource\s+|^\s*|[{,]\s*)"consul_(?:service|agent_service|catalog_entry|node|intention|config_entry\w*)"`)
+	return regexp.MustCompile(`(?m)(?:^\s*resource\s+|^\s*|[{,]\s*)` +
+		`"consul_(?:service|agent_service|catalog_entry|node|intention|config_entry\w*)"`)
 })
 
 // Read is a spec.Reader.
@@ -65,7 +66,12 @@ func Read(f *spec.File) (*spec.Set, error) {
 			r.PassOver(doc, "what is left out of the plan", "it was made with -target or -exclude")
 		}
 	}
-	for _, res := range r.ofOneProvider(doc, resources, f.Provider) {
+	resources = r.ofOneProvider(doc, resources, f.Provider)
+	// What was found of them earlier must then stay open, and not pass for retired.
+	if len(resources) == 0 && len(r.Uncompared) > 0 {
+		r.Partial = []string{f.Path}
+	}
+	for _, res := range resources {
 		r.resource(res)
 	}
 	return r.Result("Terraform state or a plan without a Consul service, node, intention or config entry")

@@ -1,13 +1,20 @@
 package drift
 
 import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	"consul-auditor/internal/audit"
 	"consul-auditor/internal/catalog"
+	"consul-auditor/internal/configentry"
 	"consul-auditor/internal/spec"
 )
 
 const (
-	orUpdate = ", or update the spec if the catalog is right."
-	orRetire = ", or take it out of the spec if it is retired."
+	orUpdate      = ", or update the spec if the catalog is right."
+	registerAgain = "Send the registration to /v1/catalog/register again"
+	orRetire      = ", or take it out of the spec if it is retired."
 )
 
 // writerOfOrigin tells who should have registered what is absent.
@@ -48,6 +55,8 @@ func startAdvice(origin spec.Origin) string {
 		return "See why it does not run or register (nomad job status)" + orRetire
 	case spec.Terraform:
 		return "Apply the Terraform configuration again" + orRetire
+	case spec.Payload:
+		return registerAgain + orRetire
 	case spec.ConsulFile:
 		return "Put the definition on its agents and run consul reload" + orRetire
 	default:
@@ -60,9 +69,32 @@ func rewriteAdvice(origin spec.Origin) string {
 	switch origin {
 	case spec.Terraform:
 		return "Apply the Terraform configuration again"
+	case spec.Payload:
+		return registerAgain
 	case spec.Kubernetes:
 		return "consul-k8s does not watch Consul. See why the resource is not synced (kubectl describe), or restart its controller"
 	default:
 		return "Write the entry again (consul config write)"
 	}
 }
+
+// entryAdvice does not advise a write that Consul would refuse for a subset that no resolver defines.
+func entryAdvice(facts *audit.Facts, want *spec.Entry, scope catalog.Scope) string {
+	site := facts.Snapshot.Coverage.Site(scope)
+	if site == nil || site.Visibility != catalog.Full || !slices.Contains(site.EntryKinds, resolverKind) {
+		return rewriteAdvice(want.Origin)
+	}
+	for _, target := range configentry.SubsetTargets(want.Entry) {
+		key := catalog.EntryKey{Scope: scope, Kind: resolverKind, Name: target.Service}
+		key.Namespace = cmp.Or(target.Namespace, scope.Namespace)
+		resolver := facts.Snapshot.Entries[key]
+		isOwn := want.Kind == resolverKind && target.Service == want.Name
+		if !isOwn && site.Holds(key.Scope) && (resolver == nil || !configentry.SubsetsOf(resolver).Has(target.Subset)) {
+			return fmt.Sprintf("Consul refuses the entry until a resolver defines the subset %q of %q. Write that first",
+				target.Subset, target.Service)
+		}
+	}
+	return rewriteAdvice(want.Origin)
+}
+
+const resolverKind = "service-resolver"

@@ -20,38 +20,43 @@ Where two specs declare one entry differently, it is held against the nearer one
 	Check: findEntryDrift,
 }
 
-// findEntryDrift holds each entry against the spec that it is nearest to.
+// findEntryDrift holds each entry, and each source that is declared by itself, against the spec that it is nearest to.
 func findEntryDrift(in *audit.Input) audit.Result {
+	type part struct {
+		entry  *catalog.Entry
+		source string
+	}
 	type match struct {
 		want    *spec.Entry
 		changes []catalog.FieldChange
 	}
-	var entries []*catalog.Entry
-	nearest := map[*catalog.Entry]match{}
+	var parts []part
+	nearest := map[part]match{}
 	for _, b := range in.ExpectedEntries {
 		for _, entry := range b.Matches {
-			changes := audit.CompareEntry(b.Want, entry)
-			best, seen := nearest[entry]
+			changes := audit.CompareEntry(b.Want, entry, in.Snapshot.Coverage.Site(entry.Scope))
+			p := part{entry, b.Want.OnlySource}
+			best, seen := nearest[p]
 			if !seen {
-				entries = append(entries, entry)
+				parts = append(parts, p)
 			}
 			if !seen || len(changes) < len(best.changes) {
-				nearest[entry] = match{b.Want, changes}
+				nearest[p] = match{b.Want, changes}
 			}
 		}
 	}
 	result := audit.Result{Unchecked: unseenEntries(in.Facts)}
 	differing := map[catalog.EntryKey][]catalog.FieldChange{}
-	for _, entry := range entries {
-		m := nearest[entry]
-		differing[entry.EntryKey] = m.changes
+	for _, p := range parts {
+		entry, m := p.entry, nearest[p]
+		differing[entry.EntryKey] = append(differing[entry.EntryKey], m.changes...)
 		for _, change := range m.changes {
 			f := aboutEntry(m.want, entry.Scope, entry.Writer)
 			f.Field = change.Field
 			f.Expected = change.Before
 			f.Actual = change.After
 			f.Message = describeEntryChange(change)
-			f.Advice = rewriteAdvice(m.want.Origin) + ", or update the spec if Consul is right."
+			f.Advice = entryAdvice(in.Facts, m.want, entry.Scope) + ", or update the spec if Consul is right."
 			result.Add(f)
 		}
 	}

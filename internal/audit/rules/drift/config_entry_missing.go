@@ -28,7 +28,7 @@ func findMissingEntries(in *audit.Input) audit.Result {
 		}
 		f.Expected = catalog.Text(f.Subject())
 		f.Message = "the config entry does not exist"
-		f.Advice = rewriteAdvice(b.Want.Origin) + orRetire
+		f.Advice = entryAdvice(in.Facts, b.Want, b.Scope) + orRetire
 		result.Add(f)
 	}
 	return result

@@ -2,10 +2,12 @@ package drift
 
 import (
 	"cmp"
+	"slices"
 	"strings"
 
 	"consul-auditor/internal/audit"
 	"consul-auditor/internal/catalog"
+	"consul-auditor/internal/configentry"
 	"consul-auditor/internal/finding"
 	"consul-auditor/internal/spec"
 )
@@ -13,13 +15,17 @@ import (
 // DuplicateOwner is the rule duplicate-owner.
 var DuplicateOwner = &audit.Rule{
 	ID: "duplicate-owner", Severity: finding.Warning, Requires: "specs", Needs: allSpecs,
-	Summary:     "Two specs declare one config entry or instance differently",
-	Explanation: `Whichever writer ran last wins, so the catalog goes back and forth between the two. Declarations that agree are no finding. An instance counts as one where both specs give its node and ID.`,
-	Check:       findDuplicateOwners,
+	Summary: "Two specs declare one config entry or instance differently",
+	Explanation: `Whichever writer ran last wins, so the catalog goes back and forth between the two. Declarations that agree are no finding. An instance counts as one where both specs give its node and ID.
+
+Agent definitions with one ID, or files of one Nomad job, may be meant for different hosts or environments. They are no finding. Where they differ and nothing says which is for a node, they are listed as not checked.`,
+	Check: findDuplicateOwners,
 }
 
 func findDuplicateOwners(in *audit.Input) audit.Result {
-	return audit.Result{Findings: append(instanceOwners(in), entryOwners(in)...), Unchecked: unseenEntries(in.Facts)}
+	result := audit.Result{Findings: append(instanceOwners(in), entryOwners(in)...), Unchecked: slices.Clip(unseenEntries(in.Facts))}
+	noteCompetingFiles(in, &result)
+	return result
 }
 
 func nameOwners(f *audit.Draft, first, second finding.Source) {
@@ -85,8 +91,16 @@ func disagreement(a, b *spec.Service) string {
 
 func entryOwners(in *audit.Input) []audit.Draft {
 	var found []audit.Draft
-	firstOwners := map[catalog.EntryKey]*spec.Entry{}
-	for _, b := range in.ExpectedEntries {
+	type part struct {
+		catalog.EntryKey
+		source string
+	}
+	firstOwners := map[part]*spec.Entry{}
+	// The specs of whole entries come first, as each owns the sources that others declare by themselves.
+	bindings := slices.SortedStableFunc(slices.Values(in.ExpectedEntries), func(a, b *audit.EntryBinding) int {
+		return strings.Compare(a.Want.OnlySource, b.Want.OnlySource)
+	})
+	for _, b := range bindings {
 		want := b.Want
 		for _, site := range b.Sites {
 			if site.Enterprise && site.Partition != cmp.Or(want.Partition, catalog.Default) && len(b.Sites) > 1 {
@@ -94,12 +108,16 @@ func entryOwners(in *audit.Input) []audit.Draft {
 			}
 			key := catalog.EntryKey{Scope: site.Scope(), Kind: want.Kind, Name: want.Name}
 			key.Namespace = audit.EntryNamespace(want, site)
-			first := firstOwners[key]
+			first := cmp.Or(firstOwners[part{EntryKey: key}], firstOwners[part{key, want.OnlySource}])
 			if first == nil {
-				firstOwners[key] = want
+				firstOwners[part{key, want.OnlySource}] = want
 				continue
 			}
-			changes := audit.WithoutPaths(audit.CompareEntry(first, want.Entry), want.Ignore)
+			leeway := configentry.Leeway{
+				Ignore: slices.Concat(first.Ignore, want.Ignore), IgnoreKeys: slices.Concat(first.IgnoreKeys, want.IgnoreKeys),
+				OnlySource: want.OnlySource,
+			}
+			changes := configentry.Drift(want.Entry, leeway, first.Entry, site.Enterprise)
 			if len(changes) == 0 {
 				continue
 			}

@@ -15,7 +15,7 @@ import (
 var InstanceCount = &audit.Rule{
 	ID: "instance-count", Severity: finding.Warning, Requires: "specs", Needs: allSpecs,
 	Summary:     "A service has too few or too many instances",
-	Explanation: `Counts registered instances, whatever their health, in each datacenter that has the service. For a Nomad job the range allows for canaries and scaling. Where the specs name every instance of a service, as Terraform does, any further instance is one too many.`,
+	Explanation: `Counts registered instances, whatever their health, in each datacenter that has the service. A Nomad job's count is the total of all datacenters, unless each runs the whole job, and its range allows for canaries and scaling. Where the specs name every instance of a service, as Terraform does, any further instance is one too many.`,
 	Check:       findMiscounts,
 }
 
@@ -30,6 +30,14 @@ func findMiscounts(in *audit.Input) audit.Result {
 	for _, s := range in.Services {
 		for _, slot := range s.Slots {
 			e := slot.Alternatives[0]
+			if total := jobTotals(in.Facts)[slot]; total != nil {
+				if total.counted != s {
+					why := "the job's total is wrong, and is reported in " + total.counted.Datacenter
+					result.NotChecked(total.ifWrong(in.Earlier(countOf(s))), why)
+					continue
+				}
+				slot = total.slot
+			}
 			n := len(slot.Instances)
 			if !slot.Selects || !slot.Short() && n <= slot.Count.Max {
 				continue
@@ -38,6 +46,10 @@ func findMiscounts(in *audit.Input) audit.Result {
 			miscounted[counted{s.ServiceKey, n}] = true
 			if e.Parent != nil && miscounted[counted{catalog.ServiceKey{Scope: s.Scope, Name: e.Parent.String()}, n}] {
 				result.NotChecked(in.Earlier(countOf(s)), "its service has the same wrong count")
+				continue
+			}
+			if slot.Short() && mayRunUnseen(in.Facts, e) {
+				result.NotChecked(in.Earlier(countOf(s)), "its job may run in a datacenter that could not be seen")
 				continue
 			}
 			if slot.Short() && !in.Snapshot.Coverage.SeesService(s.ServiceKey) {

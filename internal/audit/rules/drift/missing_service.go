@@ -17,7 +17,9 @@ var MissingService = &audit.Rule{
 	Summary: "An expected service, sidecar or named instance is absent",
 	Explanation: `Fires when a spec expects a service and a consistent read confirms that the catalog has no instance of it. What ACLs hide, what could not be read and what lies outside the scanned scope is listed as unchecked instead.
 
-A sidecar that is absent along with its service is not reported twice. A Nomad job of which nothing runs is one finding. If that job was found in a folder it is info, unless it was seen running before or the config sets exhaustive.`,
+A sidecar that is absent along with its service is not reported twice. A Nomad job of which nothing runs is one finding. If that job was found in a folder it is info, unless it was seen running before or the config sets exhaustive.
+
+With --nomad, the service of a group with a shutdown_delay must be absent on two reads that are further apart than the delay, and a scan waits for the second.`,
 	Check: findMissingServices, Recheck: recheckAnywhere, Outage: true,
 }
 
@@ -71,6 +73,7 @@ func (a *absences) add(b *audit.ServiceBinding) {
 		Expected: countValue(want.Count), Actual: catalog.Number(0),
 		Message: "no instance is registered", Advice: startAdvice(want.Origin),
 	}}
+	f.MayPause = want.MayPause
 	switch {
 	case want.Job != nil && !a.running[want.Job]:
 		a.addToJob(f, want.Job)
@@ -86,6 +89,7 @@ func (a *absences) add(b *audit.ServiceBinding) {
 
 func (a *absences) addToJob(f audit.Draft, job *spec.Job) {
 	if at, seen := a.byJob[job]; seen {
+		a.Findings[at].MayPause = min(a.Findings[at].MayPause, f.MayPause)
 		if names := &a.Findings[at].Expected.List; !slices.Contains(*names, f.Service) {
 			*names = append(*names, f.Service)
 		}
@@ -115,6 +119,7 @@ func (a *absences) addInstance(first audit.Draft, absent finding.Instance) {
 		a.Add(first)
 	}
 	f := &a.Findings[at]
+	f.MayPause = min(f.MayPause, first.MayPause)
 	if slices.Contains(f.Instances, absent) {
 		return
 	}

@@ -1,6 +1,8 @@
 package drift
 
 import (
+	"slices"
+
 	"consul-auditor/internal/audit"
 	"consul-auditor/internal/catalog"
 	"consul-auditor/internal/finding"
@@ -12,48 +14,79 @@ type allocationGroup struct {
 	name string
 }
 
-// matchingGroups holds the groups of job files of which at least one allocation matches in full.
-var matchingGroups = audit.Shared(func(facts *audit.Facts) map[allocationGroup]bool {
-	members := map[allocationGroup][]*audit.ServiceBinding{}
+// rollouts works out, for the groups that it is asked about, whether at least one allocation matches in full.
+type rollouts struct {
+	members  map[allocationGroup][]*audit.ServiceBinding
+	matching map[allocationGroup]bool
+	// allocations tells of each allocation in a slot whether it is free of drift there. Many jobs may share a slot.
+	allocations map[*audit.Slot]map[string]bool
+}
+
+var rolloutsOf = audit.Shared(func(facts *audit.Facts) *rollouts {
+	r := &rollouts{
+		members: map[allocationGroup][]*audit.ServiceBinding{}, matching: map[allocationGroup]bool{},
+		allocations: map[*audit.Slot]map[string]bool{},
+	}
 	for _, b := range facts.ExpectedServices {
 		if job := b.Want.Job; job != nil && job.MayRollOut {
 			group := allocationGroup{job, b.Want.Group}
-			members[group] = append(members[group], b)
+			r.members[group] = append(r.members[group], b)
 		}
 	}
-	matching := map[allocationGroup]bool{}
-	for group, bindings := range members {
-		matching[group] = hasFullMatch(bindings)
-	}
-	return matching
+	return r
 })
 
 func mayBeRollingOut(facts *audit.Facts, e *spec.Service) bool {
-	return e.Job != nil && matchingGroups(facts)[allocationGroup{e.Job, e.Group}]
+	if e.Job == nil {
+		return false
+	}
+	r, group := rolloutsOf(facts), allocationGroup{e.Job, e.Group}
+	matches, known := r.matching[group]
+	if !known {
+		matches = r.hasFullMatch(r.members[group])
+		r.matching[group] = matches
+	}
+	return matches
 }
 
-func hasFullMatch(bindings []*audit.ServiceBinding) bool {
-	required := 0
-	carried := map[string]int{}
-	drifted := map[string]bool{}
+func (r *rollouts) hasFullMatch(bindings []*audit.ServiceBinding) bool {
 	for _, b := range bindings {
-		weight := min(b.Want.Count.Min, 1)
-		required += weight
 		for _, slot := range b.Slots {
-			for _, i := range slot.Instances {
-				carried[catalog.AllocationID(i.ID)] += weight
-			}
-			for _, comparison := range slot.Drifted {
-				drifted[catalog.AllocationID(comparison.Instance.ID)] = true
+			for allocation, isClean := range r.allocationsIn(slot) {
+				if isClean && !slices.ContainsFunc(bindings, func(b *audit.ServiceBinding) bool { return !r.satisfies(allocation, b) }) {
+					return true
+				}
 			}
 		}
-	}
-	for allocation, services := range carried {
-		if services >= required && !drifted[allocation] {
-			return true
+		// An allocation that matches in full has each required service, so one of those is enough to look through.
+		if b.Want.Count.Min > 0 {
+			break
 		}
 	}
 	return false
+}
+
+func (r *rollouts) satisfies(allocation string, b *audit.ServiceBinding) bool {
+	for _, slot := range b.Slots {
+		if isClean, present := r.allocationsIn(slot)[allocation]; present {
+			return isClean
+		}
+	}
+	return b.Want.Count.Min == 0
+}
+
+func (r *rollouts) allocationsIn(slot *audit.Slot) map[string]bool {
+	if r.allocations[slot] == nil {
+		isClean := make(map[string]bool, len(slot.Instances))
+		for _, i := range slot.Instances {
+			isClean[catalog.AllocationID(i.ID)] = true
+		}
+		for _, comparison := range slot.Drifted {
+			isClean[catalog.AllocationID(comparison.Instance.ID)] = false
+		}
+		r.allocations[slot] = isClean
+	}
+	return r.allocations[slot]
 }
 
 // allowRollout makes a finding info until it has lasted longer than a deploy does.

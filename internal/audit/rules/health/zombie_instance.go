@@ -2,6 +2,7 @@ package health
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 	"time"
 
@@ -17,7 +18,7 @@ import (
 var ZombieInstance = &audit.Rule{
 	ID: "zombie-instance", Severity: finding.Warning, Window: 2 * time.Hour,
 	Summary: "An instance is still registered although what it stood for has ended",
-	Explanation: `With --nomad, it fires when an instance's allocation is complete, failed or lost, or when Nomad no longer knows it and the token can list every allocation. It stays silent about a node that belongs to another Nomad cluster.
+	Explanation: `With --nomad, it fires when an instance's allocation is complete, failed or lost, or when Nomad no longer knows it and the token can list every allocation. An allocation that Nomad does not know may be another Nomad cluster's, so it is judged only on the Consul nodes of this cluster's clients, and on nodes without a live agent.
 
 With history, it fires when an instance has been seen critical for the whole window while another instance of its service passes. It stays silent about maintenance, and about a service that is down altogether. Waive it for a standby whose check fails by design.
 
@@ -35,7 +36,12 @@ const (
 func findZombies(in *audit.Input) audit.Result {
 	var result audit.Result
 	isEnded := map[*catalog.Instance]bool{}
-	for _, same := range audit.GroupInOrder(endedInstances(in), (*catalog.Instance).ServiceKey) {
+	ended, foreign := endedInstances(in)
+	if len(foreign) > 0 {
+		result.Note("the allocations on "+phrase.CountAndName(foreign, "node"),
+			"no client of this Nomad is known to use their Consul agents")
+	}
+	for _, same := range audit.GroupInOrder(ended, (*catalog.Instance).ServiceKey) {
 		f := in.About(same...)
 		f.Field = zombieAllocation
 		f.Message = fmt.Sprintf("the Nomad allocation behind %s has ended", phrase.Count(len(same), "instance"))
@@ -82,14 +88,14 @@ func criticalTooLong(in *audit.Input, s *audit.Service, isEnded map[*catalog.Ins
 	return []audit.Draft{f}
 }
 
-// endedInstances lists the instances whose allocation is over.
-func endedInstances(in *audit.Input) []*catalog.Instance {
+// endedInstances lists the instances whose allocation is over, and the nodes that may be another Nomad cluster's.
+func endedInstances(in *audit.Input) (ended []*catalog.Instance, foreignNodes []string) {
 	live := in.Specs.Allocations
 	if live == nil {
-		return nil
+		return nil, nil
 	}
-	var ended []*catalog.Instance
 	ours := map[catalog.NodeKey]bool{}
+	maps.Copy(ours, live.Nodes)
 	for _, s := range in.Services {
 		for _, i := range s.Instances {
 			if !audit.IsNomadTask(i.ID) {
@@ -104,18 +110,24 @@ func endedInstances(in *audit.Input) []*catalog.Instance {
 			}
 		}
 	}
-	// What was once found to be a zombie stays one after Nomad has forgotten its allocation, and so its node.
+	// What was once found to be a zombie stays one after Nomad has forgotten its allocation, and its client too.
 	wasZombie := map[*catalog.Instance]bool{}
 	for _, open := range in.Open {
 		for _, i := range namedBy(in, open) {
 			wasZombie[i] = wasZombie[i] || open.Field == zombieAllocation
 		}
 	}
-	return slices.DeleteFunc(ended, func(i *catalog.Instance) bool {
-		// A running client clears away what is not its own, so these belong to a cluster that was not asked.
+	ended = slices.DeleteFunc(ended, func(i *catalog.Instance) bool {
+		// A Nomad client registers through an agent, so nothing runs where there is none.
+		node := in.Snapshot.Nodes[i.NodeKey()]
 		hasClient := len(audit.RunningClients(audit.NomadClients(in.Facts)[i.NodeKey()])) > 0
-		return len(ours) > 0 && !ours[i.NodeKey()] && hasClient && !wasZombie[i]
+		mayBeForeign := (hasClient || node.HasAgent() && !node.AgentFailed()) && !ours[i.NodeKey()] && !wasZombie[i]
+		if mayBeForeign {
+			foreignNodes = append(foreignNodes, i.Node)
+		}
+		return mayBeForeign
 	})
+	return ended, foreignNodes
 }
 
 // seenArriving reports whether the instance was registered during a watch, and so may be newer than what Nomad said.

@@ -1,0 +1,59 @@
+package drift
+
+import (
+	"slices"
+
+	"consul-auditor/internal/audit"
+	"consul-auditor/internal/catalog"
+	"consul-auditor/internal/finding"
+	"consul-auditor/internal/spec"
+)
+
+// jobTotal is one service of a job, in all the datacenters and partitions over which Nomad has spread it.
+type jobTotal struct {
+	// slot holds all the instances, and is counted under the first service.
+	slot    *audit.Slot
+	counted *audit.Service
+}
+
+// jobTotals holds the slots of job files that are counted together.
+var jobTotals = audit.Shared(func(facts *audit.Facts) map[*audit.Slot]*jobTotal {
+	totals := map[*audit.Slot]*jobTotal{}
+	if len(facts.Snapshot.Coverage.Sites) < 2 {
+		return totals
+	}
+	for _, b := range facts.ExpectedServices {
+		if b.Want.Origin != spec.NomadFile || !b.Want.Name.Known() || len(b.Slots) < 2 || b.Slots[0].Alternatives[0] != b.Want {
+			continue
+		}
+		sum := &audit.Slot{Alternatives: b.Slots[0].Alternatives, Count: b.Slots[0].Count, Selects: true}
+		for _, slot := range b.Slots {
+			sum.Instances = append(sum.Instances, slot.Instances...)
+		}
+		// One file may be run in several regions, each of which then has the whole count.
+		isWhole := func(slot *audit.Slot) bool { return !slot.Short() }
+		if len(sum.Instances) == 0 || len(sum.Instances) > sum.Count.Max && slices.ContainsFunc(b.Slots, isWhole) {
+			continue
+		}
+		at := slices.IndexFunc(b.Matches, func(s *audit.Service) bool { return s.ServiceKey == sum.Instances[0].ServiceKey() })
+		total := &jobTotal{slot: sum, counted: b.Matches[at]}
+		for _, slot := range b.Slots {
+			totals[slot] = total
+		}
+	}
+	return totals
+})
+
+// ifWrong gives the finding back unless the total is right.
+func (t *jobTotal) ifWrong(f *finding.Finding) *finding.Finding {
+	if t.slot.Short() || len(t.slot.Instances) > t.slot.Count.Max {
+		return f
+	}
+	return nil
+}
+
+// mayRunUnseen reports whether a job file's instances may be in a site that could not be read.
+func mayRunUnseen(facts *audit.Facts, e *spec.Service) bool {
+	return e.Origin == spec.NomadFile &&
+		slices.ContainsFunc(facts.Snapshot.Coverage.SitesFor(e.Scope), func(site *catalog.Site) bool { return !site.Readable() })
+}
