@@ -31,6 +31,7 @@ specs:
     partition: ""
     namespace: ""
     exclude: []        # globs, such as "staging/**"
+    provider: ""       # one of several Consul providers in Terraform state, such as consul.east
 vars: {}               # Nomad job variables for every path
 var_files: []
 nomad: false           # also take expectations from the live Nomad at NOMAD_ADDR
