@@ -15,9 +15,9 @@ import (
 )
 
 const (
-	maskPrefix = "<masked:"
-	// Shorter known secrets are masked only where they are a whole value, or "1" would vanish from all text.
-	minEmbeddedLength = 6
+	maskPrefix  = "<masked:"
+	digestBytes = 4
+	maskLength  = len(maskPrefix) + 2*digestBytes + len(">")
 )
 
 // Field names a value that a spec marks as sensitive, whatever it holds.
@@ -34,8 +34,7 @@ type Field struct {
 // Masking twice changes nothing. It is safe for concurrent use.
 type Masker struct {
 	cover    func(secret string) string
-	known    map[string]bool
-	embedded *strings.Replacer
+	known    knownValues
 	fields   map[string][]string
 	prefixes map[place][]string
 }
@@ -50,7 +49,7 @@ func New(key []byte, values []string, fields []Field) *Masker {
 	return newMasker(values, fields, func(secret string) string {
 		mac := hmac.New(sha256.New, key)
 		mac.Write([]byte(secret))
-		return maskPrefix + hex.EncodeToString(mac.Sum(nil)[:4]) + ">"
+		return maskPrefix + hex.EncodeToString(mac.Sum(nil)[:digestBytes]) + ">"
 	})
 }
 
@@ -60,25 +59,12 @@ func NewPlaceholder(text string) *Masker {
 }
 
 func newMasker(values []string, fields []Field, cover func(string) string) *Masker {
-	m := &Masker{known: map[string]bool{}, fields: map[string][]string{}, prefixes: map[place][]string{}}
+	m := &Masker{known: newKnownValues(values), fields: map[string][]string{}, prefixes: map[place][]string{}}
 	m.cover = func(secret string) string {
-		if secret == "" || isMask(secret) {
+		if secret == "" || IsMask(secret) {
 			return secret
 		}
 		return cover(secret)
-	}
-	for _, v := range values {
-		m.known[v] = true
-	}
-	var pairs []string
-	longestFirst := func(a, b string) int { return cmp.Or(len(b)-len(a), strings.Compare(a, b)) }
-	for _, v := range slices.SortedFunc(maps.Keys(m.known), longestFirst) {
-		if len(v) >= minEmbeddedLength {
-			pairs = append(pairs, v, m.cover(v))
-		}
-	}
-	if len(pairs) > 0 {
-		m.embedded = strings.NewReplacer(pairs...)
 	}
 	for _, f := range fields {
 		owner := strings.ToLower(f.Owner)
@@ -91,20 +77,15 @@ func newMasker(values []string, fields []Field, cover func(string) string) *Mask
 	return m
 }
 
-func isMask(s string) bool {
-	return strings.HasPrefix(s, maskPrefix) && strings.IndexByte(s, '>') == len(s)-1
+// IsMask reports whether the text is one mask and nothing else.
+func IsMask(s string) bool {
+	return len(s) == maskLength && strings.HasPrefix(s, maskPrefix) && s[span(s, len(maskPrefix), isAlnum):] == ">"
 }
 
-// Text masks the credentials inside free text: a tag, a message or a line of source.
-func (m *Masker) Text(s string) string {
-	if m.known[s] {
-		return m.cover(s)
-	}
-	if m.embedded != nil {
-		s = m.embedded.Replace(s)
-	}
-	return maskPatterns(s, m.cover)
-}
+func (m *Masker) judge(key string) certainty { return judgeKey(key) }
+
+// Text masks the credentials inside a message, an error or a line of source.
+func (m *Masker) Text(s string) string { return m.mask(s, asProse) }
 
 // Marked reports whether a spec marks the field, or something in it, as sensitive.
 func (m *Masker) Marked(owner, path string) bool {
@@ -121,19 +102,20 @@ func within(path, parent string) bool {
 	return ok && (rest == "" || rest[0] == '.' || rest[0] == '[')
 }
 
-// Field masks the text that an owner holds at a path: wholly if the path is a credential's, else as Text does.
+// Field masks the text that an owner holds at a path: wholly if the path is a credential's, else the credentials in it.
 func (m *Masker) Field(owner, path, s string) string {
-	if m.Marked(owner, path) || IsCredentialKey(path) && !isSwitch(s) {
+	key, isMeta := strings.CutPrefix(path, "meta.")
+	if m.Marked(owner, path) || isMeta && m.judge(key) != harmless && !isSetting(key, s) {
 		return m.cover(s)
 	}
 	if len(m.prefixes) > 0 {
 		for _, prefix := range m.prefixes[place{strings.ToLower(owner), path}] {
 			if rest, ok := strings.CutPrefix(s, prefix); ok {
-				return m.Text(prefix) + m.cover(rest)
+				return m.mask(prefix+m.cover(rest), asValue)
 			}
 		}
 	}
-	return m.Text(s)
+	return m.mask(s, asValue)
 }
 
 // Value is Field for a catalog value.

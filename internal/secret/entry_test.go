@@ -33,6 +33,10 @@ func TestCredentialsInEntries(t *testing.T) {
 		`"Config": {"envoy_listener_json": "{\"private_key\": {\"inline_string\": \"%s\"}}", "protocol": "http"}`,
 		`"EnvoyExtensions": [{"Name": "x", "Arguments": {"url": "https://user:%s@example.com"}}]`,
 		`"JSONWebKeySet": {"Local": {"JWKS": "%s"}}, "Issuer": "a"`,
+		`"Meta": {"api.key": "%s"}`,
+		`"Config": {"private_key": {"inline": "%s"}}`,
+		`"EnvoyExtensions": [{"Name": "builtin/lua", "Arguments": {"Script": "h:headers():add(\"Authorization\", \"Bearer %s\")"}}]`,
+		`"EnvoyExtensions": [{"Name": "builtin/lua", "Arguments": {"Script": "function f()\n  local t = 'Bearer %s'\nend"}}]`,
 		`"Marked": [{"Port": 1, "Hosts": ["%s"]}]`,
 	} {
 		before, after := entryWith(t, fmt.Sprintf(fields, "QZ1")), entryWith(t, fmt.Sprintf(fields, "QZ2"))
@@ -57,7 +61,9 @@ func TestCredentialsInEntries(t *testing.T) {
 
 func TestHarmlessEntryIsNotMasked(t *testing.T) {
 	e := entryWith(t, `"Config": {"envoy_tracing_json": "{ \"name\": \"zipkin\" }"}, "Services": [{"Name": "auth", "KeyFile": "/k.pem"}],
-		"Sources": [{"Name": "token", "Action": "allow"}], "Locations": [{"Cookie": {"Name": "session"}}], "HashPolicies": [{"Field": "cookie"}]`)
+		"Sources": [{"Name": "token", "Action": "allow"}], "Locations": [{"Cookie": {"Name": "session"}}],
+		"HashPolicies": [{"Field": "cookie", "CookieConfig": {"Path": "/"}}],
+		"Subsets": {"auth": {"Filter": "Service.Meta.v == 1"}}, "JSONWebKeySet": {"Remote": {"URI": "https://a/keys"}}`)
 	if masked := secret.New([]byte("key"), nil, nil).Entry(e); !bytes.Equal(masked.Body, e.Body) {
 		t.Errorf("got %s", masked.Body)
 	}

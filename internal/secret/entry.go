@@ -2,10 +2,8 @@ package secret
 
 import (
 	"bytes"
-	"regexp"
 	"slices"
 	"strings"
-	"sync"
 
 	"consul-auditor/internal/catalog"
 	"consul-auditor/internal/configentry"
@@ -28,28 +26,48 @@ func (m *Masker) EntryValue(owner, path string, v catalog.Value) catalog.Value {
 	if v.Kind != catalog.TextValue {
 		return m.Value(owner, path, v)
 	}
-	return catalog.Text(m.entryText(owner, path, v.Text, namesCredential(path)))
+	return catalog.Text(m.entryText(owner, path, v.Text, m.isHiddenPath(path)))
 }
 
 // valueKeys hold the value in an object that names a header, parameter or claim in another field.
-var valueKeys = []string{"value", "exact", "prefix", "suffix", "contains", "regex", "exactmatch", "stringmatch", "inlinestring", "inlinebytes"}
+var valueKeys = strings.Fields("value exact prefix suffix contains regex exactmatch stringmatch inlinestring inlinebytes")
 
 func isValueKey(key string) bool { return slices.Contains(valueKeys, configentry.FoldKey(key)) }
 
-// namedValue splits a path such as Header[Authorization].Exact.
-var namedValue = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`\[([^\[\]]+)\]\.(\w+)$`) })
-
-func namesCredential(path string) bool {
-	if !strings.Contains(path, "].") {
-		return false
+// isHiddenPath reports a path that leads through a credential's key, or one such as Header[Authorization].Exact.
+func (m *Masker) isHiddenPath(path string) bool {
+	// A key of meta may hold dots.
+	if key, isMeta := strings.CutPrefix(path, "Meta."); isMeta {
+		return m.judge(key) != harmless
 	}
-	match := namedValue().FindStringSubmatch(path)
-	return match != nil && isCredentialName(match[1]) && isValueKey(match[2])
+	parent := ""
+	named := false
+	for rest := path; rest != ""; {
+		end := span(rest, 0, func(c byte) bool { return c != '.' && c != '[' })
+		key := rest[:end]
+		if m.hidesField(parent, key) || key == "key" && m.hidesField("", parent+".key") || named && isValueKey(key) {
+			return true
+		}
+		named = false
+		if isOneOf(rest, end, "[") {
+			closing := indexFrom(rest, end, "]")
+			named = m.judge(rest[end+1:closing]) != harmless
+			end = closing + 1
+		}
+		parent = path[:len(path)-len(rest)+min(end, len(rest))]
+		rest = strings.TrimPrefix(rest[min(end, len(rest)):], ".")
+	}
+	return false
 }
 
-func isCredentialName(name string) bool {
-	name = strings.ToLower(name)
-	return IsCredentialKey(name) || name == "cookie" || name == "set-cookie" || strings.HasSuffix(name, "-auth")
+// hidesField reports whether all that lies under the key is a credential.
+func (m *Masker) hidesField(parent, key string) bool {
+	// A JWT provider's Locations say where a token is. A resolver's Subsets and Failover are keyed by subset.
+	if strings.HasPrefix(parent, "Locations") || parent == "Subsets" || parent == "Failover" {
+		return false
+	}
+	// A local key set may hold symmetric keys.
+	return key == "JWKS" || key != "JSONWebKeySet" && m.judge(key) != harmless
 }
 
 // maskTree masks in place. Where hidden is true, everything is a credential.
@@ -66,32 +84,29 @@ func (m *Masker) maskTree(owner, path string, t *tree.Node, hidden bool) {
 			m.maskTree(owner, path, item, hidden)
 		}
 	case tree.Object:
-		named := isCredentialName(t.Get("name").String()) || isCredentialName(t.Get("key").String())
+		named := m.judge(t.Get("name").String()) != harmless || m.judge(t.Get("key").String()) != harmless
 		for _, field := range t.Items {
 			m.maskTree(owner, configentry.JoinPath(path, field.Key), field,
-				hidden || isCredentialName(field.Key) && !isCookieLocation(path) || named && isValueKey(field.Key))
+				hidden || m.hidesField(path, field.Key) || named && isValueKey(field.Key))
+			field.Key = m.mask(field.Key, asValue)
 		}
 	case tree.Null:
 	}
 }
 
-// isCookieLocation spares a JWT provider's Locations, which say where a token is and hold none.
-func isCookieLocation(path string) bool { return strings.HasPrefix(path, "Locations") }
-
 func (m *Masker) entryText(owner, path, s string, hidden bool) string {
-	key := path[strings.LastIndexByte(path, '.')+1:]
-	// A local key set may hold symmetric keys.
-	if (hidden || key == "JWKS" || isCredentialName(key)) && !isSwitch(s) {
+	if hidden && !isSetting("", s) {
 		return m.cover(s)
 	}
 	// Envoy's configuration is JSON inside a string.
-	if start := strings.TrimSpace(s); !m.Marked(owner, path) && !m.known[s] && start != "" && (start[0] == '{' || start[0] == '[') {
+	if isOneOf(s, span(s, 0, isSpace), "{[") && !m.Marked(owner, path) && !m.known.has(s) {
 		if inner, err := tree.ParseJSON([]byte(s)); err == nil {
 			raw := inner.JSON()
 			m.maskTree(owner, path, inner, false)
 			if masked := inner.JSON(); !bytes.Equal(raw, masked) {
 				s = string(masked)
 			}
+			return m.coverAll(s, m.known.find(blankMasks(s)))
 		}
 	}
 	return m.Field(owner, path, s)
