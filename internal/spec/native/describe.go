@@ -8,8 +8,6 @@ import (
 	"strings"
 	"sync"
 
-	"go.yaml.in/yaml/v3"
-
 	"consul-auditor/internal/catalog"
 	"consul-auditor/internal/secret"
 	"consul-auditor/internal/spec"
@@ -22,11 +20,6 @@ const (
 	maxEntries = 3
 	// Schedulers and agents hand out ports from here up.
 	firstDynamicPort = 20000
-
-	header = `# What the Consul catalog should hold. Check it with: auditor scan --spec FILE
-# A field that is left out is not checked, and ${name} stands for any text.
-# Add "exhaustive: true" to be warned of services that are not listed here.
-`
 )
 
 // What differs from one deploy or instance to the next, by its key or by its looks.
@@ -61,7 +54,7 @@ func Describe(w io.Writer, snapshot *catalog.Snapshot) error {
 			covered[sidecar] = entries[0].Sidecar != nil
 		}
 		for _, entry := range entries {
-			entry.Name = checked(escaped(key.Name), key.Name)
+			entry.Name = d.pattern("", key.Name)
 			if site := snapshot.Coverage.Site(key.Scope); site != nil && site.Enterprise {
 				entry.Namespace = key.Namespace
 				if key.Partition != catalog.Default || several(func(z catalog.Site) string { return z.Partition }) {
@@ -74,15 +67,7 @@ func Describe(w io.Writer, snapshot *catalog.Snapshot) error {
 			file.Services = append(file.Services, entry)
 		}
 	}
-	if _, err := io.WriteString(w, header); err != nil {
-		return err
-	}
-	encoder := yaml.NewEncoder(w)
-	encoder.SetIndent(2)
-	if err := encoder.Encode(file); err != nil {
-		return err
-	}
-	return encoder.Close()
+	return write(w, file)
 }
 
 type describer struct {
@@ -137,7 +122,9 @@ func (d *describer) shapes(instances []*catalog.Instance) [][]string {
 		lists[at] = make([]string, len(tags))
 		for n, tag := range tags {
 			lists[at][n] = d.pattern("", tag)
-			if key, value, paired := strings.Cut(tag, "="); paired && (varies[key] || fleeting(key, value)) && d.pattern("", key) == key {
+			key, value, paired := strings.Cut(tag, "=")
+			// What comes before the = may be part of a credential, as in https://user:pass=word@host.
+			if paired && (varies[key] || fleeting(key, value)) && strings.HasPrefix(lists[at][n], key+"=") {
 				lists[at][n] = checked(key+"="+anyText, tag)
 			} else if !paired && fleeting("", tag) {
 				lists[at][n] = anyText
@@ -180,7 +167,7 @@ func (d *describer) meta(instances []*catalog.Instance) map[string]string {
 		differs := func(i *catalog.Instance) bool { other, has := i.Meta[key]; return !has || other != value }
 		pattern := d.pattern("meta."+key, value)
 		byWriter := strings.HasPrefix(key, "external-") || key == "managed-by" || key == "synthetic-node"
-		if !byWriter && !slices.ContainsFunc(instances, differs) && (pattern == secretText || !fleeting(key, value)) {
+		if !byWriter && d.masker.Field("", "", key) == key && !slices.ContainsFunc(instances, differs) && (pattern == secretText || !fleeting(key, value)) {
 			meta[key] = pattern
 		}
 	}
