@@ -47,6 +47,7 @@ linters:
             - consul-auditor/internal/configentry
             - consul-auditor/internal/phrase
             - consul-auditor/internal/readonly
+            - consul-auditor/internal/textfile
             - consul-auditor/internal/tree
             - consul-auditor/internal/wait
           deny: [{pkg: consul-auditor/, desc: these know only the catalog}]

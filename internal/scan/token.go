@@ -3,12 +3,12 @@ package scan
 import (
 	"cmp"
 	"fmt"
-	"os"
-	"strings"
 	"sync"
 	"time"
 
 	"github.com/hashicorp/consul/api"
+
+	"consul-auditor/internal/textfile"
 )
 
 // tokenSource follows a token file as it rotates.
@@ -35,8 +35,8 @@ func (t *tokenSource) read() error {
 		return nil
 	}
 	t.readAt = time.Now()
-	data, err := os.ReadFile(t.path)
-	t.value = cmp.Or(strings.Trim(string(data), "\ufeff \t\r\n"), t.value)
+	token, err := textfile.ReadCredential(t.path)
+	t.value = cmp.Or(token, t.value)
 	return err
 }
 
