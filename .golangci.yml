@@ -40,7 +40,7 @@ linters:
           files: ["**/internal/catalog/**", "!$test"]
           deny: [{pkg: consul-auditor/, desc: catalog imports nothing of ours}]
         values:
-          files: ["**/internal/finding/**", "**/internal/secret/**", "**/internal/scan/**", "!$test"]
+          files: ["**/internal/finding/**", "**/internal/scan/**", "!$test"]
           list-mode: lax
           allow:
             - consul-auditor/internal/catalog
@@ -51,6 +51,11 @@ linters:
             - consul-auditor/internal/tree
             - consul-auditor/internal/wait
           deny: [{pkg: consul-auditor/, desc: these know only the catalog}]
+        secret:
+          files: ["**/internal/secret/**", "!$test"]
+          list-mode: lax
+          allow: [consul-auditor/internal/catalog, consul-auditor/internal/configentry, consul-auditor/internal/finding, consul-auditor/internal/tree]
+          deny: [{pkg: consul-auditor/, desc: secret knows only plain values}]
         pure:
           files: ["**/internal/audit/**", "**/internal/evidence/**", "**/internal/history/**", "**/internal/lifecycle/**", "!$test"]
           list-mode: lax

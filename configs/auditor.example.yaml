@@ -72,6 +72,11 @@ fail_on: warning       # exit with 1 from this severity: error, warning, info or
 watch: 0s              # follow the catalog this long first, to measure churn
 quiet: false           # print nothing unless a finding opened or resolved, or the audit failed
 
+# Credentials that neither their key nor their shape gives away.
+secrets:
+  keys: []             # of meta, tags, headers and config entries, such as dsn or "license_*"
+  nomad_variables: []  # variables of job files
+
 state:
   file: ""             # default: one for each Consul address in $XDG_STATE_HOME/auditor
   disabled: false

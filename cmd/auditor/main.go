@@ -38,7 +38,7 @@ func main() {
 		os.Exit(int(code))
 	}
 	if err != nil {
-		for line := range strings.SplitSeq(strings.TrimSpace(err.Error()), "\n") {
+		for line := range strings.SplitSeq(strings.TrimSpace(secrets.Masker().Text(err.Error())), "\n") {
 			fmt.Fprintln(os.Stderr, "auditor:", report.Printable(strings.TrimSpace(line)))
 		}
 		os.Exit(exitIncomplete)

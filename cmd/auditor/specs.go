@@ -25,7 +25,7 @@ deploy, such as counts, versions and dynamic ports, and masks credentials.`,
 		Example: "  auditor init > services.yaml\n  auditor scan --spec services.yaml",
 		Args:    cobra.NoArgs,
 	}
-	load := withSettings(cmd, consulFlags, logFlag)
+	load := withSettings(cmd, consulFlags, stateFlag, logFlag)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		s, err := load()
 		if err != nil {
@@ -48,7 +48,7 @@ func describeCatalog(ctx context.Context, o setup.Options, w io.Writer) error {
 	if err != nil || len(snapshot.Services) == 0 && missing != nil {
 		return errors.Join(err, missing)
 	}
-	if err := native.Describe(w, snapshot); err != nil {
+	if err := native.Describe(w, snapshot, o.MaskerWithoutEngine(ctx, client.Address())); err != nil {
 		return err
 	}
 	if missing != nil {

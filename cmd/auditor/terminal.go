@@ -12,6 +12,7 @@ import (
 	"golang.org/x/term"
 
 	"consul-auditor/internal/report"
+	"consul-auditor/internal/secret"
 	"consul-auditor/internal/setup"
 	"consul-auditor/internal/textfile"
 )
@@ -28,15 +29,18 @@ var logLevels = map[string]slog.Level{"debug": slog.LevelDebug, "info": slog.Lev
 // stdin is read once, as serve loads its specs again and again.
 var stdin = sync.OnceValues(func() ([]byte, error) { return textfile.Read(os.Stdin) })
 
+// secrets holds the masker for all that the process prints, sends or stores.
+var secrets = secret.NewKeeper()
+
 func (s *settings) options() setup.Options {
-	o := setup.Options{Config: s.Config, Stdin: stdin, Version: buildVersion(), Verbose: s.verbose}
-	level := &slog.HandlerOptions{Level: s.logLevel()}
+	o := setup.Options{Config: s.Config, Stdin: stdin, Secrets: secrets, Version: buildVersion(), Verbose: s.verbose}
+	logging := &slog.HandlerOptions{Level: s.logLevel(), ReplaceAttr: secrets.LogAttr}
 	if !s.Quiet {
 		o.Progress = (&progress{next: time.Now().Add(progressDelay), redraws: isTerminal(os.Stderr)}).show
 	}
-	o.Log = slog.New(slog.NewTextHandler(os.Stderr, level))
+	o.Log = slog.New(slog.NewTextHandler(os.Stderr, logging))
 	if s.logFormat == "json" {
-		o.Log = slog.New(slog.NewJSONHandler(os.Stderr, level))
+		o.Log = slog.New(slog.NewJSONHandler(os.Stderr, logging))
 	}
 	if s.dryRun {
 		o.DryRun = os.Stdout

@@ -11,7 +11,6 @@ import (
 
 	"consul-auditor/internal/catalog"
 	"consul-auditor/internal/report"
-	"consul-auditor/internal/secret"
 	"consul-auditor/internal/setup"
 	"consul-auditor/internal/wait"
 )
@@ -37,11 +36,11 @@ func newWatch() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:     "watch [SERVICE]",
 		Short:   "Print changes to the catalog as they happen",
-		Long:    "Print changes to the catalog, or to one service, until Ctrl-C. It keeps no state.",
+		Long:    "Print changes to the catalog, or to one service, until Ctrl-C. It records nothing.",
 		Example: "  auditor watch\n  auditor watch web --format json",
 		Args:    cobra.MaximumNArgs(1),
 	}
-	load := withSettings(cmd, consulFlags, specFlags, logFlag, formatFlag(textOrJSON))
+	load := withSettings(cmd, consulFlags, specFlags, stateFlag, logFlag, formatFlag(textOrJSON))
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		s, err := loadText(cmd, load)
 		if err != nil {
@@ -61,8 +60,7 @@ func watch(ctx context.Context, o setup.Options, service string, show func(catal
 	if err != nil {
 		return err
 	}
-	specs := o.SpecFiles().Load() // For what they mark as secret.
-	masker := secret.New(secret.NewKey(), specs.Secrets, specs.SecretFields)
+	masker := o.MaskerWithoutEngine(ctx, client.Address())
 	view := client.NewView(o.Scope())
 	if err := view.Refresh(ctx); err != nil {
 		return err

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"net/url"
+	"path"
 	"slices"
 
 	"consul-auditor/internal/audit"
@@ -38,6 +39,11 @@ func (c *Config) Check() *Fault {
 	for key, names := range map[string][]string{"datacenters": c.Datacenters, "partitions": c.Partitions, "namespaces": c.Namespaces} {
 		if slices.Contains(names, "") {
 			return &Fault{key, errors.New(`a name is empty; "*" means all`)}
+		}
+	}
+	for _, key := range c.Secrets.Keys {
+		if _, err := path.Match(key, ""); err != nil || key == "" {
+			return &Fault{"secrets.keys", fmt.Errorf("%q is not a key, or a key with *", key)}
 		}
 	}
 	if u, err := url.Parse(c.Serve.PublicURL); c.Serve.PublicURL != "" && (err != nil || u.Host == "" || u.User != nil || u.Scheme != "http" && u.Scheme != "https") {

@@ -42,6 +42,8 @@ type Config struct {
 	Watch   time.Duration `yaml:"watch"`
 	Quiet   bool          `yaml:"quiet"`
 
+	Secrets Secrets `yaml:"secrets"`
+
 	State State `yaml:"state"`
 	Slack Slack `yaml:"slack"`
 	Serve Serve `yaml:"serve"`

@@ -9,6 +9,14 @@ import (
 	"consul-auditor/internal/textfile"
 )
 
+// Secrets names the credentials that the auditor would not know by their keys or their shape.
+type Secrets struct {
+	// Keys are of meta, tags, headers and config entries, in any case. A * stands for any text.
+	Keys []string `yaml:"keys"`
+	// NomadVariables are variables of job files.
+	NomadVariables []string `yaml:"nomad_variables"`
+}
+
 // Secret gives the variable's value or else the content of a file: the one that its _FILE twin names, or the fallback.
 func Secret(variable, fallbackFile string) (string, error) {
 	if value := strings.TrimSpace(os.Getenv(variable)); value != "" {
@@ -18,11 +26,10 @@ func Secret(variable, fallbackFile string) (string, error) {
 	if path == "" {
 		return "", nil
 	}
-	text, err := textfile.ReadFile(path)
+	value, err := textfile.ReadCredential(path)
 	if err != nil {
 		return "", fmt.Errorf("read %s_FILE: %w", variable, err)
 	}
-	value := strings.TrimSpace(string(text))
 	if value == "" {
 		return "", fmt.Errorf("read %s_FILE: %s is empty", variable, path)
 	}

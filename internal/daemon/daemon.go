@@ -3,6 +3,7 @@
 package daemon
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"net/url"
@@ -18,6 +19,7 @@ import (
 	"consul-auditor/internal/config"
 	"consul-auditor/internal/engine"
 	"consul-auditor/internal/finding"
+	"consul-auditor/internal/secret"
 	"consul-auditor/internal/setup"
 	"consul-auditor/internal/wait"
 	"consul-auditor/internal/web"
@@ -51,6 +53,7 @@ type daemon struct {
 // Run follows the catalog, alerts and serves reports until ctx ends.
 func Run(ctx context.Context, o setup.Options, reloads Reloads) error {
 	d := &daemon{Options: o, reloads: reloads, metrics: newMetrics()}
+	d.Secrets = cmp.Or(d.Secrets, secret.NewKeeper())
 	d.OnRequest = d.metrics.request
 	d.OnChange = d.metrics.change
 	var err error
@@ -85,6 +88,7 @@ func (d *daemon) listen() (*web.Server, error) {
 	if err != nil {
 		return nil, err
 	}
+	d.Secrets.AddOwn(token)
 	if state := d.engine.StatePath(); settings.ReportDir == "" && state != "" && d.DryRun == nil {
 		settings.ReportDir = defaultReportDir(state, d.Config.Name)
 	}
@@ -157,7 +161,7 @@ func (d *daemon) show(step *engine.Step) {
 	d.logEvents(step)
 
 	report := *step.Report
-	report.Notices = slices.Concat(report.Notices, d.notices(step))
+	report.Notices = slices.Concat(report.Notices, d.Secrets.Masker().Texts(d.notices(step)))
 	d.metrics.report(&report)
 	d.latest.Store(&report)
 	if step.ReadAny {

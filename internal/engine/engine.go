@@ -80,6 +80,9 @@ type Config struct {
 	// Retention bounds what is remembered without a store.
 	Retention time.Duration
 
+	// Secrets holds the masker for all that leaves the engine. It may be nil.
+	Secrets *secret.Keeper
+
 	// Now reads the wall clock. OnChange hears of each change, masked. These and Log may be nil.
 	Now      func() time.Time
 	OnChange func(*catalog.Change)
@@ -102,7 +105,8 @@ type Engine struct {
 	stopPolling context.CancelFunc
 	polling     context.Context
 	declared    declaredFiles
-	masking     masking
+	// masker is that of the keeper, as of the last step.
+	masker *secret.Masker
 
 	snapshot *catalog.Snapshot
 	// readBegan is when the last full read of the catalog started.
@@ -126,10 +130,10 @@ type Engine struct {
 // New prepares an engine. It reads nothing. The caller must call Close.
 func New(config Config) *Engine {
 	config.Log = cmp.Or(config.Log, slog.New(slog.DiscardHandler))
+	config.Secrets = cmp.Or(config.Secrets, secret.NewKeeper())
 	e := &Engine{config: config, clock: newClock(config.Now), sourceMoved: make(chan struct{}, 1)}
 	e.polling, e.stopPolling = context.WithCancel(context.Background())
 	e.verified = map[catalog.ServiceKey]time.Time{}
-	e.masking.key = secret.NewKey()
 	e.dispatcher = notify.NewDispatcher(config.Notify, nil, e.clock.now)
 	if config.Nomad != nil {
 		e.nomad = e.newPoller(config.Nomad.Load, nomadPeriod)

@@ -38,12 +38,13 @@ func (e *Engine) read(ctx context.Context, reloadSpecs bool) {
 	e.readBegan = e.clock.now()
 	_ = e.config.Catalog.Refresh(ctx) // The coverage says what failed.
 	work.Wait()
+	e.recallSensitiveFields(ctx)
 	e.rechecked = nil
 	clear(e.verified)
 }
 
 // gather collects what each source has said last.
-func (e *Engine) gather(ctx context.Context) (*evidence.Set, time.Time) {
+func (e *Engine) gather(ctx context.Context) (*evidence.Set, rawIDs, time.Time) {
 	var files, live answer
 	if e.specs != nil {
 		files = e.specs.answer()
@@ -52,13 +53,11 @@ func (e *Engine) gather(ctx context.Context) (*evidence.Set, time.Time) {
 	if e.nomad != nil {
 		live = e.nomad.answer()
 	}
-	if e.masking.update(files.set, live.set) {
-		// The specs under which these were recorded may have marked less as sensitive.
-		e.recorder.Changes = e.masking.masker.Changes(e.recorder.Changes)
-	}
+	e.updateMasker(files.set, live.set)
 	now := e.drainCatalog(ctx)
+	ids := e.findRawIDs(e.snapshot, files.set, live.set)
 
-	set := &evidence.Set{Catalog: evidence.OfCatalog(e.snapshot), History: evidence.OfHistory(&e.recorder.Past, e.snapshot)}
+	set := &evidence.Set{Catalog: evidence.OfCatalog(e.snapshot), History: evidence.OfHistory(ids.inPast(&e.recorder.Past), e.snapshot)}
 	if e.specs != nil {
 		set.Specs = evidence.OfSpecs(orEmpty(files.set), files.began, files.err)
 	}
@@ -70,7 +69,7 @@ func (e *Engine) gather(ctx context.Context) (*evidence.Set, time.Time) {
 		agents = e.config.Agents.Agents()
 	}
 	set.Agents = evidence.OfAgents(agents, now)
-	return set, now
+	return set, ids, now
 }
 
 func orEmpty(set *spec.Set) *spec.Set {
@@ -83,8 +82,9 @@ func orEmpty(set *spec.Set) *spec.Set {
 // drainCatalog takes the latest view, adds the changes that led to it to the history, and gives the time.
 func (e *Engine) drainCatalog(ctx context.Context) time.Time {
 	snapshot, changes := e.config.Catalog.Drain()
+	sitesBefore := len(e.storage.compared)
 	snapshot, changes = e.continueStoredCatalog(ctx, snapshot, changes)
-	changes = e.masking.masker.Changes(changes)
+	changes = e.masker.Changes(changes)
 	for at := range changes {
 		e.noteChange(&changes[at])
 	}
@@ -97,6 +97,10 @@ func (e *Engine) drainCatalog(ctx context.Context) time.Time {
 	snapshot = e.withUnlistedDatacenters(snapshot)
 	if e.snapshot == nil {
 		e.recorder.RecordOutage(snapshot.Coverage, now)
+	}
+	if e.snapshot == nil || len(e.storage.compared) > sitesBefore {
+		// What was recalled of critical instances is masked. From here on it is kept under their own IDs.
+		e.recorder.Critical = e.findRawIDs(snapshot).inCritical(e.recorder.Critical)
 	}
 	e.recorder.Add(snapshot, changes, now)
 	e.snapshot = snapshot

@@ -99,7 +99,7 @@ func (e *Engine) logNotDelivered(err error) {
 func (e *Engine) reportOfScan(last *Step) *finding.Result {
 	report := *last.Report
 	if last.StateErr != nil {
-		report.Notices = append(slices.Clip(report.Notices), "this run was not recorded: "+last.StateErr.Error())
+		report.Notices = append(slices.Clip(report.Notices), e.masker.Text("this run was not recorded: "+last.StateErr.Error()))
 	}
 	if e.storage.store == nil {
 		report.Findings = withoutAge(report.Findings)
@@ -126,7 +126,7 @@ func (e *Engine) notifyOfScan(ctx context.Context, report *finding.Result, state
 	if len(e.config.Notify.Integrations) == 0 {
 		return nil
 	}
-	alarm := lifecycle.Incomplete(e.masking.masker.Text(notRecorded(stateErr).Error()))
+	alarm := lifecycle.Incomplete(e.masker.Text(notRecorded(stateErr).Error()))
 	return errors.Join(
 		errors.New("no finding was announced; the next run that can write the state file announces them"),
 		e.dispatcher.SendAlarm(ctx, alarm, report),

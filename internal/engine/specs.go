@@ -6,7 +6,6 @@ import (
 	"path/filepath"
 	"slices"
 
-	"consul-auditor/internal/secret"
 	"consul-auditor/internal/spec"
 )
 
@@ -91,31 +90,4 @@ func declaringFiles(set *spec.Set) map[string]bool {
 		files[node.Source.File] = true
 	}
 	return files
-}
-
-// masking holds the masker, and what it was made with.
-type masking struct {
-	key     []byte
-	secrets []string
-	fields  []secret.Field
-	masker  *secret.Masker
-}
-
-// update takes what the sets mark as sensitive, and reports whether that has changed.
-func (m *masking) update(sets ...*spec.Set) (changed bool) {
-	var secrets []string
-	var fields []secret.Field
-	for _, set := range sets {
-		if set != nil {
-			secrets = append(secrets, set.Secrets...)
-			fields = append(fields, set.SecretFields...)
-		}
-	}
-	changed = !slices.Equal(secrets, m.secrets) || !slices.Equal(fields, m.fields)
-	if changed || m.masker == nil {
-		m.secrets = secrets
-		m.fields = fields
-		m.masker = secret.New(m.key, secrets, fields)
-	}
-	return changed
 }

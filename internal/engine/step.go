@@ -3,6 +3,7 @@ package engine
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"math"
 	"time"
@@ -62,8 +63,11 @@ func (e *Engine) evaluate(ctx context.Context, patience time.Duration) *evaluati
 }
 
 func (e *Engine) audit(ctx context.Context) *evaluation {
-	set, now := e.gather(ctx)
-	outcome := e.auditor.Run(set, e.state.Open, e.masking.masker, now)
+	set, ids, now := e.gather(ctx)
+	outcome := e.auditor.Run(set, ids.inFindings(e.state.Open), e.masker, now)
+	if len(ids) > 0 {
+		outcome.Report.Changes = e.masker.Changes(outcome.Report.Changes)
+	}
 	outcome.Report.Consul = e.config.Address
 	return &evaluation{outcome: outcome, update: e.stepLifecycle(outcome)}
 }
@@ -74,7 +78,7 @@ func (e *Engine) stepLifecycle(outcome *audit.Outcome) lifecycle.Update {
 		Now: outcome.Report.Time, ClockStep: e.clock.step, ExpireBefore: e.expireBefore(),
 	}
 	if e.storage.err != nil && !e.oneShot {
-		in.Trouble = notRecorded(e.storage.err)
+		in.Trouble = errors.New(e.masker.Text(notRecorded(e.storage.err).Error()))
 	}
 	return lifecycle.Step(e.state, in)
 }
@@ -91,7 +95,8 @@ func (e *Engine) take(ctx context.Context, next *evaluation) *Step {
 	e.logVerdicts(next)
 	e.noteUnsaved(u)
 
-	step := &Step{Events: u.Events, Report: e.recent.Report(u), ReadAny: e.snapshot.Coverage.ReadAny(), StateErr: e.commit(ctx)}
+	report := e.maskReport(e.recent.Report(u))
+	step := &Step{Events: u.Events, Report: report, ReadAny: e.snapshot.Coverage.ReadAny(), StateErr: e.commit(ctx)}
 	// A scan that cannot record what it has announced would announce it again at each run.
 	if step.StateErr == nil || !e.oneShot {
 		e.dispatcher.Observe(ctx, u, step.Report, e.clock.step)

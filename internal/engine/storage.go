@@ -48,7 +48,7 @@ func (e *Engine) recall(ctx context.Context) error {
 		return err
 	}
 	e.storage.store = s
-	e.masking.key = s.Key()
+	e.config.Secrets.UseKey(s.Key())
 	e.recorder.Past = memory.Past
 	e.state = memory.State
 	e.declared.paths = memory.SpecFiles
@@ -116,7 +116,7 @@ func (e *Engine) uncomparedSites(snapshot *catalog.Snapshot) []catalog.Scope {
 }
 
 func (e *Engine) compare(ctx context.Context, snapshot *catalog.Snapshot, sites []catalog.Scope) store.Delta {
-	delta, err := e.storage.store.Since(context.WithoutCancel(ctx), snapshot, sites, e.readBegan, e.masking.masker)
+	delta, err := e.storage.store.Since(context.WithoutCancel(ctx), snapshot, sites, e.readBegan, e.masker)
 	e.storage.compareErr = err
 	return delta
 }
@@ -153,8 +153,7 @@ func (e *Engine) commit(ctx context.Context) error {
 		s.err = s.compareErr
 	default:
 		s.err = s.store.Commit(ctx, store.Run{
-			Time: e.clock.now(), Snapshot: e.snapshot, Update: s.unsaved,
-			Masker: e.masking.masker, Secrets: e.masking.secrets, SecretFields: e.masking.fields,
+			Time: e.clock.now(), Snapshot: e.snapshot, Update: s.unsaved, Masker: e.masker,
 			Changes: e.recorder.Unsaved, Intervals: e.recorder.Current(), Critical: e.recorder.Critical,
 		})
 	}

@@ -52,3 +52,13 @@ func (c CriticalSince) periodOf(i *catalog.Instance, now time.Time) CriticalPeri
 	}
 	return CriticalPeriod{CreateIndex: i.Create, Since: now.UTC()}
 }
+
+// WithIDs gives the same periods under other instance IDs.
+func (c CriticalSince) WithIDs(rename func(id string) string) CriticalSince {
+	renamed := make(CriticalSince, len(c))
+	for key, period := range c {
+		key.ID = rename(key.ID)
+		renamed[key] = period
+	}
+	return renamed
+}

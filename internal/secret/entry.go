@@ -88,7 +88,6 @@ func (m *Masker) maskTree(owner, path string, t *tree.Node, hidden bool) {
 		for _, field := range t.Items {
 			m.maskTree(owner, configentry.JoinPath(path, field.Key), field,
 				hidden || m.hidesField(path, field.Key) || named && isValueKey(field.Key))
-			field.Key = m.mask(field.Key, asValue)
 		}
 	case tree.Null:
 	}

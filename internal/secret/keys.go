@@ -30,7 +30,7 @@ var (
 	attributes = strings.Fields(`file filename path dir directory url uri endpoint address addr host hostname domain port
 		ttl timeout expiry expires expiration lifetime age interval period rotation rotated at length len size count limit rate
 		name type kind mode method scheme format algorithm alg version policy provider source backend engine store manager mount
-		service server issuer audience scope realm role ref arn accessor namespace region owner team
+		service server issuer audience scope realm role ref arn accessor namespace region owner team image replica cpu memory datacenter
 		enabled disabled required header field param config request response prefix rule reset samesite location injection`)
 	// plainKeys come before "key" where it is an index or is public.
 	plainKeys = strings.Fields(`public pub routing partition shard sharding cache sort hash primary foreign unique index lookup group

@@ -15,10 +15,12 @@ type knownValues struct {
 	whole map[string]bool
 	// byStart holds each secret, as it is and as messages and URLs write it, under its first minEmbeddedLength bytes.
 	byStart map[string][]string
+	// firstBytes spares most places in a text the look-up.
+	firstBytes *[256]bool
 }
 
 func newKnownValues(values []string) knownValues {
-	k := knownValues{whole: map[string]bool{}, byStart: map[string][]string{}}
+	k := knownValues{whole: map[string]bool{}, byStart: map[string][]string{}, firstBytes: new([256]bool)}
 	for _, value := range values {
 		if k.whole[value] {
 			continue
@@ -30,6 +32,7 @@ func newKnownValues(values []string) knownValues {
 		quoted := strconv.Quote(value)
 		for _, form := range slices.Compact([]string{value, quoted[1 : len(quoted)-1], url.QueryEscape(value), url.PathEscape(value)}) {
 			start := form[:minEmbeddedLength]
+			k.firstBytes[start[0]] = true
 			k.byStart[start] = append(k.byStart[start], form)
 		}
 	}
@@ -45,6 +48,9 @@ func (k knownValues) find(text string) []stretch {
 	}
 	var found []stretch
 	for at := 0; at+minEmbeddedLength <= len(text); at++ {
+		if !k.firstBytes[text[at]] {
+			continue
+		}
 		for _, form := range k.byStart[text[at:at+minEmbeddedLength]] {
 			if strings.HasPrefix(text[at:], form) {
 				found = append(found, stretch{at, at + len(form)})
@@ -58,6 +64,7 @@ func (k knownValues) find(text string) []stretch {
 // of the text, as in "key=", by which the text is known again when the secret has another value.
 func Locator(secrets []string) func(text string) (prefix string, found bool) {
 	known := newKnownValues(secrets)
+	placeholders := newMasker(Marks{}, nil, func(string) string { return "${secret}" })
 	return func(text string) (string, bool) {
 		key, value, _ := strings.Cut(text, "=")
 		var start int
@@ -70,7 +77,8 @@ func Locator(secrets []string) func(text string) (prefix string, found bool) {
 		default:
 			return "", false
 		}
-		prefix, _, _ := strings.Cut(text[:min(start, len(key)+1, len(text))], "${")
+		// The prefix is stored, so it ends before any other credential too.
+		prefix, _, _ := strings.Cut(placeholders.Field("", "", text[:min(start, len(key)+1, len(text))]), "${")
 		return prefix, true
 	}
 }

@@ -43,6 +43,9 @@ func (s *search) add(start, end int) {
 
 // mask covers the credentials in a text, until a further search finds none: so masking twice changes nothing.
 func (m *Masker) mask(text string, style style) string {
+	if text == "" {
+		return text
+	}
 	if m.known.has(text) {
 		return m.cover(text)
 	}

@@ -69,6 +69,7 @@ func TestMessagesKeepAllButTheirCredentials(t *testing.T) {
 		`Get "http://h/?token=a": refused`:                    `Get "http://h/?token=*": refused`,
 		`it lacks "password=a \"b" and "v1"`:                  `it lacks "password=*" and "v1"`,
 		`it lacks "password=<masked:0123abcd> b" and "v1"`:    `it lacks "password=*" and "v1"`,
+		"502: no way to http://u:half-a-passw":                "502: no way to http://u:*",
 		"password=<masked:0123abcd> is missing":               "password=* is missing",
 		"502: <p>no way to http://u:pw@consul:8500</p>":       "502: <p>no way to http://u:*@consul:8500</p>",
 		"refused X-Consul-Token: 6f1e2d3c-aaaa\nsecond line":  "refused X-Consul-Token: *\nsecond line",

@@ -2,12 +2,12 @@
 package secret
 
 import (
-	"cmp"
 	"crypto/hmac"
 	"crypto/rand"
 	"crypto/sha256"
 	"encoding/hex"
 	"maps"
+	"path"
 	"slices"
 	"strings"
 
@@ -33,6 +33,10 @@ type Field struct {
 // Masker replaces credentials with a keyed digest, so that two of them can still be told apart.
 // Masking twice changes nothing. It is safe for concurrent use.
 type Masker struct {
+	marks Marks
+	own   []string
+	// keys are those of the marks, in lower case.
+	keys     []string
 	cover    func(secret string) string
 	known    knownValues
 	fields   map[string][]string
@@ -44,29 +48,42 @@ type place struct{ owner, path string }
 // NewKey returns a random key for digests.
 func NewKey() []byte { return []byte(rand.Text()) }
 
-// New returns a masker that also hides the given values and fields.
+// New returns a masker that also hides the given values and fields. A run takes its own from a Keeper.
 func New(key []byte, values []string, fields []Field) *Masker {
-	return newMasker(values, fields, func(secret string) string {
+	return newMasker(Marks{Values: values, Fields: fields}, nil, digestWith(key))
+}
+
+func digestWith(key []byte) func(string) string {
+	return func(secret string) string {
 		mac := hmac.New(sha256.New, key)
 		mac.Write([]byte(secret))
 		return maskPrefix + hex.EncodeToString(mac.Sum(nil)[:digestBytes]) + ">"
-	})
+	}
 }
 
-// NewPlaceholder returns a masker that writes one fixed text for every credential.
-func NewPlaceholder(text string) *Masker {
-	return newMasker(nil, nil, func(string) string { return text })
+// WithPlaceholder returns a masker that hides the same, and writes one fixed text for every credential.
+func (m *Masker) WithPlaceholder(text string) *Masker {
+	return newMasker(m.marks, m.own, func(string) string { return text })
 }
 
-func newMasker(values []string, fields []Field, cover func(string) string) *Masker {
-	m := &Masker{known: newKnownValues(values), fields: map[string][]string{}, prefixes: map[place][]string{}}
+// Marks gives what the masker was told to hide.
+func (m *Masker) Marks() Marks { return m.marks }
+
+func newMasker(marks Marks, own []string, cover func(string) string) *Masker {
+	m := &Masker{
+		marks: marks, own: own, known: newKnownValues(slices.Concat(marks.Values, own)),
+		fields: map[string][]string{}, prefixes: map[place][]string{},
+	}
+	for _, key := range marks.Keys {
+		m.keys = append(m.keys, strings.ToLower(key))
+	}
 	m.cover = func(secret string) string {
 		if secret == "" || IsMask(secret) {
 			return secret
 		}
 		return cover(secret)
 	}
-	for _, f := range fields {
+	for _, f := range marks.Fields {
 		owner := strings.ToLower(f.Owner)
 		if at := (place{owner, f.Path}); f.Prefix != "" {
 			m.prefixes[at] = append(m.prefixes[at], f.Prefix)
@@ -82,7 +99,21 @@ func IsMask(s string) bool {
 	return len(s) == maskLength && strings.HasPrefix(s, maskPrefix) && s[span(s, len(maskPrefix), isAlnum):] == ">"
 }
 
-func (m *Masker) judge(key string) certainty { return judgeKey(key) }
+// HoldsMask reports whether part of the text has been masked.
+func HoldsMask(s string) bool { return strings.Contains(s, maskPrefix) }
+
+// judge holds the keys that the config names against the whole key, and against the last part of a dotted one.
+func (m *Masker) judge(key string) certainty {
+	for _, pattern := range m.keys {
+		name := strings.ToLower(strings.TrimLeft(key, "-"))
+		for _, name := range []string{name, name[strings.LastIndexByte(name, '.')+1:]} {
+			if matches, _ := path.Match(pattern, name); matches && name != "" { // The config refuses a bad pattern.
+				return certain
+			}
+		}
+	}
+	return judgeKey(key)
+}
 
 // Text masks the credentials inside a message, an error or a line of source.
 func (m *Masker) Text(s string) string { return m.mask(s, asProse) }
@@ -148,23 +179,6 @@ func (m *Masker) Meta(owner string, meta map[string]string) map[string]string {
 	masked := maps.Clone(meta)
 	for key, value := range meta {
 		masked[key] = m.Field(owner, "meta."+key, value)
-	}
-	return masked
-}
-
-// Changes masks the values in a list of changes, in a copy.
-func (m *Masker) Changes(changes []catalog.Change) []catalog.Change {
-	masked := slices.Clone(changes)
-	for i := range masked {
-		c := &masked[i]
-		owner, value := cmp.Or(c.Service, c.Node), m.Value
-		if c.Kind != "" {
-			value = m.EntryValue
-		}
-		c.Fields = slices.Clone(c.Fields)
-		for j, f := range c.Fields {
-			c.Fields[j].Before, c.Fields[j].After = value(owner, f.Field, f.Before), value(owner, f.Field, f.After)
-		}
 	}
 	return masked
 }

@@ -15,6 +15,7 @@ func (s *search) findPasswordsInURLs() {
 	for from := 0; ; {
 		sign := indexFrom(text, from, "@")
 		if sign == len(text) {
+			s.findCutPassword(from)
 			return
 		}
 		lineStart := from + strings.LastIndexByte(text[from:sign], '\n') + 1
@@ -43,6 +44,19 @@ func (s *search) findPasswordBefore(from, sign int) int {
 	}
 	s.findPasswordWithoutScheme(sign)
 	return sign
+}
+
+// findCutPassword is for a message that was cut short in the middle of scheme://user:password@host.
+func (s *search) findCutPassword(from int) {
+	schemeEnd := strings.LastIndex(s.text[from:], "://")
+	if s.style != asProse || schemeEnd < 0 {
+		return
+	}
+	colon := span(s.text, from+schemeEnd+len("://"), isKeyChar)
+	startsPassword := isOneOf(s.text, colon, ":") && !isOneOf(s.text, colon+1, "0123456789$")
+	if startsPassword && span(s.text, colon, isNotSpace) == len(s.text) {
+		s.add(colon+1, len(s.text))
+	}
 }
 
 // isTokenAsUser reports a name with no password, or with one that only fills the place.

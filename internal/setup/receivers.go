@@ -22,6 +22,7 @@ func (o Options) Notifications() (notify.Config, error) {
 	if err := errors.Join(webhookErr, tokenErr, channelErr); err != nil {
 		return notify.Config{}, err
 	}
+	o.secrets().AddOwn(webhook, token)
 	integrations, err := slack.Integrations(slack.Config{
 		WebhookURL: webhook, Token: token, Channel: cmp.Or(channel, s.Channel),
 		APIURL: cmp.Or(os.Getenv("AUDITOR_SLACK_API_URL"), s.APIURL), PublicURL: o.Config.Serve.PublicURL,

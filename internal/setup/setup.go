@@ -17,6 +17,7 @@ import (
 	"consul-auditor/internal/nomad"
 	"consul-auditor/internal/report"
 	"consul-auditor/internal/scan"
+	"consul-auditor/internal/secret"
 	"consul-auditor/internal/store"
 )
 
@@ -24,8 +25,10 @@ import (
 type Options struct {
 	Config config.Config
 	// Stdin gives the text of standard input, however often it is called.
-	Stdin   func() ([]byte, error)
-	Log     *slog.Logger
+	Stdin func() ([]byte, error)
+	Log   *slog.Logger
+	// Secrets holds the masker of the run, which the log and the last error share. It may be nil.
+	Secrets *secret.Keeper
 	Version string
 	// Verbose makes reports fold nothing.
 	Verbose bool
@@ -40,6 +43,7 @@ type Options struct {
 
 // Consul prepares a client. It makes no request.
 func (o Options) Consul() (*scan.Client, error) {
+	o.hideOwnTokens()
 	c := o.Config.Consul
 	settings := scan.Config{
 		Address: c.HTTPAddr, TokenFile: c.TokenFile, CAFile: c.CAFile, CAPath: c.CAPath,
@@ -63,6 +67,7 @@ func (o Options) Scope() scan.Scope {
 
 // Engine prepares the audit. It reads nothing yet.
 func (o Options) Engine() (*engine.Engine, error) {
+	o.Secrets = o.secrets()
 	settings, err := o.EngineSettings()
 	if err != nil {
 		return nil, err
@@ -75,7 +80,7 @@ func (o Options) Engine() (*engine.Engine, error) {
 		Settings: settings, Rules: rules.All,
 		Address: client.Address(), Catalog: client.NewView(o.Scope()), Agents: client.NewSampler(o.Config.Consul.Agents),
 		AllDatacenters: slices.Contains(o.Config.Datacenters, "*"),
-		Retention:      o.Config.State.Retention, OnChange: o.OnChange, Log: o.Log,
+		Retention:      o.Config.State.Retention, Secrets: o.Secrets, OnChange: o.OnChange, Log: o.Log,
 	}
 	if !o.Config.State.Disabled {
 		c.OpenStore = func(ctx context.Context) (*store.Store, error) { return o.openStore(ctx, client.Address()) }

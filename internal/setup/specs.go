@@ -14,8 +14,9 @@ import (
 
 // SpecFiles are the spec paths of the settings, each with its variables.
 type SpecFiles struct {
-	paths []load.Path
-	stdin func() ([]byte, error)
+	paths   []load.Path
+	stdin   func() ([]byte, error)
+	secrets *secret.Keeper
 }
 
 // SpecFiles opens no file.
@@ -28,7 +29,7 @@ func (o Options) SpecFiles() *SpecFiles {
 			fromEnvironment[name] = value
 		}
 	}
-	files := &SpecFiles{stdin: o.Stdin}
+	files := &SpecFiles{stdin: o.Stdin, secrets: o.secrets()}
 	for _, s := range c.Specs {
 		vars := map[string]string{}
 		for _, layer := range []map[string]string{c.Vars, s.Vars, c.FlagVars} {
@@ -40,6 +41,7 @@ func (o Options) SpecFiles() *SpecFiles {
 			Options: spec.Options{
 				Vars: vars, VarFiles: slices.Concat(c.VarFiles, s.VarFiles), EnvVars: fromEnvironment, Kubernetes: c.Kubernetes,
 				Provider: s.Provider,
+				SensitiveVars: c.Secrets.NomadVariables,
 			},
 		})
 	}
@@ -49,10 +51,12 @@ func (o Options) SpecFiles() *SpecFiles {
 // Fingerprint changes when a file does.
 func (f *SpecFiles) Fingerprint() uint64 { return load.Fingerprint(f.paths) }
 
-// Load reads every path. What it says of files is masked.
+// Load reads every path. What the files mark as sensitive is masked from then on, and so is what it says of them.
 func (f *SpecFiles) Load() *spec.Set {
 	set := load.Load(f.paths, f.stdin)
-	masker := secret.New(secret.NewKey(), set.Secrets, nil)
+	f.secrets.Add(secret.Marks{Values: set.Secrets, Fields: set.SecretFields})
+	masker := f.secrets.Masker()
+	set.Unchecked = masker.Unchecked(set.Unchecked)
 	for _, err := range set.Errors {
 		err.Message = masker.Text(err.Message)
 	}

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"slices"
 
 	"consul-auditor/internal/finding"
 	"consul-auditor/internal/secret"
@@ -80,12 +81,19 @@ type Resource struct{ Kind, Name string }
 // Options are the settings of the path under which a file was found.
 type Options struct {
 	// Vars are Nomad job variables. They beat VarFiles, which beat EnvVars (NOMAD_VAR_*, without the prefix).
-	Vars       map[string]string
-	VarFiles   []string
-	EnvVars    map[string]string
-	Kubernetes KubernetesNamespaces
+	Vars     map[string]string
+	VarFiles []string
+	EnvVars  map[string]string
+	// SensitiveVars name the variables that hold credentials, beside those whose names say so.
+	SensitiveVars []string
+	Kubernetes    KubernetesNamespaces
 	// Provider picks one of several Consul providers in Terraform state or a plan, as in "consul.east".
 	Provider string
+}
+
+// IsSensitiveVar reports whether a Nomad variable holds a credential.
+func (o Options) IsSensitiveVar(name string) bool {
+	return secret.IsCredentialKey(name) || slices.Contains(o.SensitiveVars, name)
 }
 
 // KubernetesNamespaces mirrors the Helm values by which consul-k8s picks a Consul namespace.

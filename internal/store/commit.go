@@ -16,10 +16,8 @@ type Run struct {
 	Time time.Time
 	// Snapshot may be nil if Consul could not be read. Masker is needed with it.
 	Snapshot *catalog.Snapshot
-	Masker   *secret.Masker
-	// Secrets and SecretFields are what Masker was made with. New ones are masked in the stored past too.
-	Secrets      []string
-	SecretFields []secret.Field
+	// Masker's marks are applied to the stored past too, if any is new to the file.
+	Masker *secret.Masker
 	// Changes are masked.
 	Changes []catalog.Change
 	// Intervals extend the stored ones with the same site and start.
@@ -40,14 +38,23 @@ type AuditUpdate struct {
 
 // Commit records the run wholly or not at all, and drops history that is too old or too large.
 func (s *Store) Commit(ctx context.Context, run Run) error {
-	return s.write(ctx, func(t *tx) {
-		s.remask(t, &run)
+	remasked := false
+	err := s.write(ctx, func(t *tx) {
+		remasked = run.Masker != nil && s.noteSensitive(t, run.Masker.Marks(), instantOf(run.Time))
+		if remasked {
+			s.cache = cache{}
+			remask(t, s.key, run.Masker)
+		}
 		s.saveCatalog(t, &run)
 		saveChanges(t, run.Changes)
 		saveIntervals(t, run.Intervals)
 		s.saveAudit(t, &run)
 		s.trim(t, instantOf(run.Time))
 	})
+	if remasked && err == nil {
+		s.purge(ctx)
+	}
+	return err
 }
 
 func (s *Store) saveCatalog(t *tx, run *Run) {
@@ -66,7 +73,7 @@ func (s *Store) saveCatalog(t *tx, run *Run) {
 			t.exec(`DELETE FROM objects`+whereObject, object.columns()...)
 		}
 	}
-	s.saveCritical(t, snapshot.Coverage, run.Critical)
+	s.saveCritical(t, snapshot.Coverage, run.Critical.WithIDs(run.Masker.ID))
 }
 
 func (s *Store) saveObject(t *tx, run *Run, object difference) {
@@ -77,9 +84,9 @@ func (s *Store) saveObject(t *tx, run *Run, object difference) {
 	var body driver.Valuer
 	switch object.kind {
 	case kindNode:
-		body = asJSON(new(recordNode(m.node(run.Snapshot.Nodes[object.node()]))))
+		body = asJSON(m.node(new(recordNode(run.Snapshot.Nodes[object.node()]))))
 	case kindService:
-		body = asJSON(new(recordInstances(m.instances(run.Snapshot.Services[object.service()]))))
+		body = asJSON(new(m.instances(recordInstances(run.Snapshot.Services[object.service()]))))
 	default:
 		entry := m.entry(run.Snapshot.Entries[object.entry()])
 		body = asJSON(&entryRecord{entry.Body, entry.Writer, recordState(entry.Indexes, "")})

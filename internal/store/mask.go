@@ -7,6 +7,7 @@ import (
 	"encoding/binary"
 	"slices"
 	"strconv"
+	"strings"
 
 	"consul-auditor/internal/catalog"
 	"consul-auditor/internal/configentry"
@@ -27,56 +28,45 @@ type objectMasker struct {
 	// earlier are the digests in the file, and made those of this masker's outcome.
 	earlier, made digests
 	// done holds the values met so far, as a service's instances repeat them.
-	done map[[2]string]string
+	done map[textAt]string
 }
+
+type textAt struct{ path, text string }
+
+// idPath stands for an instance's ID, which no spec can mark as a field.
+const idPath = "instance"
 
 func newObjectMasker(key []byte, owner string, masker *secret.Masker) *objectMasker {
-	return &objectMasker{key: key, owner: owner, masker: masker, made: digests{}, done: map[[2]string]string{}}
+	return &objectMasker{key: key, owner: owner, masker: masker, made: digests{}, done: map[textAt]string{}}
 }
 
-// digest is negative, so that it can stand in for a port.
-func (m *objectMasker) digest(path, raw string) int {
-	mac := hmac.New(sha256.New, m.key)
+// digestOf is negative, as in the files of every release.
+func digestOf(key []byte, path, raw string) int {
+	mac := hmac.New(sha256.New, key)
 	mac.Write([]byte(path + "\x00" + raw))
 	return -1 - int(binary.BigEndian.Uint32(mac.Sum(nil))>>1)
 }
 
 func (m *objectMasker) text(path, raw string) string {
-	if masked, ok := m.done[[2]string{path, raw}]; ok {
+	if masked, ok := m.done[textAt{path, raw}]; ok {
 		return masked
 	}
 	masked := raw
 	if len(m.earlier) > 0 {
-		masked = cmp.Or(m.earlier[m.digest(path, raw)], raw)
+		masked = cmp.Or(m.earlier[digestOf(m.key, path, raw)], raw)
 	}
-	if m.masker != nil {
+	switch {
+	case m.masker == nil:
+	case path == idPath:
+		masked = m.masker.ID(masked)
+	default:
 		masked = m.masker.Field(m.owner, path, masked)
 	}
 	if masked != raw {
-		m.made[m.digest(path, raw)] = masked
+		m.made[digestOf(m.key, path, raw)] = masked
 	}
-	m.done[[2]string{path, raw}] = masked
+	m.done[textAt{path, raw}] = masked
 	return masked
-}
-
-func (m *objectMasker) port(port int) int {
-	if raw := strconv.Itoa(port); m.text("port", raw) != raw {
-		return m.digest("port", raw)
-	}
-	return port
-}
-
-// showPorts puts the masked text in the place of each digest that stood in for a port.
-func (m *objectMasker) showPorts(changes []catalog.Change) {
-	for _, c := range changes {
-		for at := range c.Fields {
-			for _, value := range []*catalog.Value{&c.Fields[at].Before, &c.Fields[at].After} {
-				if digest, err := strconv.Atoi(value.Text); err == nil && c.Fields[at].Field == "port" && m.earlier[digest] != "" {
-					*value = catalog.Text(m.earlier[digest])
-				}
-			}
-		}
-	}
 }
 
 func (m *objectMasker) meta(meta map[string]string) map[string]string {
@@ -87,50 +77,51 @@ func (m *objectMasker) meta(meta map[string]string) map[string]string {
 	return masked
 }
 
-func (m *objectMasker) node(n *catalog.Node) *catalog.Node {
-	if n == nil {
-		return nil
-	}
-	masked := *n
-	masked.Address = m.text("address", n.Address)
-	masked.Meta = m.meta(n.Meta)
-	return &masked
+// node masks a record in place. It leaves alone the meta, which the record shares with the catalog.
+func (m *objectMasker) node(r *nodeRecord) *nodeRecord {
+	r.Address = m.text("address", r.Address)
+	r.Meta = m.meta(r.Meta)
+	return r
 }
 
-func (m *objectMasker) instances(instances []*catalog.Instance) []*catalog.Instance {
-	if m.masker == nil && len(m.earlier) == 0 {
-		return instances
-	}
-	masked := make([]*catalog.Instance, len(instances))
-	for at, raw := range instances {
-		i := *raw
-		i.Address = m.text("address", i.Address)
-		i.Port = m.port(i.Port)
-		i.Meta = m.meta(i.Meta)
-		i.Tags = slices.Clone(i.Tags)
-		for t, tag := range i.Tags {
-			i.Tags[t] = m.text("tags", tag)
+// instances is node for a service's records, which it sorts by their masked IDs.
+func (m *objectMasker) instances(records []instanceRecord) []instanceRecord {
+	for at := range records {
+		r := &records[at]
+		r.ID = m.text(idPath, r.ID)
+		r.Address = m.text("address", r.Address)
+		if port := strconv.Itoa(r.Port); r.MaskedPort == "" && m.text("port", port) != port {
+			r.MaskedPort = m.text("port", port)
+			r.Port = 0
 		}
-		if i.Proxy != nil {
-			i.Proxy = m.proxy(*i.Proxy)
+		r.Meta = m.meta(r.Meta)
+		r.Tags = slices.Clone(r.Tags)
+		for n, tag := range r.Tags {
+			r.Tags[n] = m.text("tags", tag)
 		}
-		masked[at] = &i
+		m.proxy(r)
 	}
-	return masked
+	slices.SortFunc(records, compareRecords)
+	return records
 }
 
-func (m *objectMasker) proxy(p catalog.Proxy) *catalog.Proxy {
-	p.DestinationService = m.text(catalog.FieldDestinationService, p.DestinationService)
-	p.DestinationID = m.text(catalog.FieldDestinationID, p.DestinationID)
-	p.LocalAddress = m.text(catalog.FieldLocalAddress, p.LocalAddress)
-	p.Upstreams = slices.Clone(p.Upstreams)
-	for at := range p.Upstreams {
-		u := &p.Upstreams[at]
+func compareRecords(a, b instanceRecord) int {
+	return cmp.Or(strings.Compare(a.Node, b.Node), strings.Compare(a.ID, b.ID))
+}
+
+
+func (m *objectMasker) proxy(r *instanceRecord) {
+	for at := range r.Upstreams {
+		u := &r.Upstreams[at]
 		for _, text := range []*string{&u.Name, &u.Datacenter, &u.Peer, &u.Namespace, &u.Partition} {
 			*text = m.text(catalog.FieldUpstreams, *text)
 		}
 	}
-	return &p
+	if p := r.Proxy; p != nil {
+		p.DestinationService = m.text(catalog.FieldDestinationService, p.DestinationService)
+		p.DestinationID = m.text(catalog.FieldDestinationID, p.DestinationID)
+		p.LocalAddress = m.text(catalog.FieldLocalAddress, p.LocalAddress)
+	}
 }
 
 func (m *objectMasker) entry(raw *catalog.Entry) *catalog.Entry {
@@ -146,7 +137,7 @@ func (m *objectMasker) entry(raw *catalog.Entry) *catalog.Entry {
 		}
 		hidden := configentry.Compare(masked, raw)
 		for _, f := range configentry.Compare(secret.New(m.key, nil, paths).Entry(raw), raw) {
-			if m.earlier[m.digestOf(f.Field, f.After)] != "" &&
+			if m.earlier[m.digestOfValue(f.Field, f.After)] != "" &&
 				!slices.ContainsFunc(hidden, func(h catalog.FieldChange) bool { return h.Field == f.Field }) {
 				kept = append(kept, secret.Field{Owner: m.owner, Path: f.Field})
 			}
@@ -154,19 +145,19 @@ func (m *objectMasker) entry(raw *catalog.Entry) *catalog.Entry {
 		masked = secret.New(m.key, nil, kept).Entry(masked)
 	}
 	for _, f := range configentry.Compare(masked, raw) {
-		m.made[m.digestOf(f.Field, f.After)] = f.Field
+		m.made[m.digestOfValue(f.Field, f.After)] = f.Field
 	}
 	return masked
 }
 
-func (m *objectMasker) digestOf(path string, raw catalog.Value) int {
-	return m.digest(path, raw.String())
+func (m *objectMasker) digestOfValue(path string, raw catalog.Value) int {
+	return digestOf(m.key, path, raw.String())
 }
 
 // onlyMasked reports whether the stored entry and the one just masked differ in how a value is masked, and not in it.
 func (m *objectMasker) onlyMasked(f catalog.FieldChange) bool {
 	for digest, path := range m.made {
-		if path == f.Field && (m.earlier[digest] != "" || digest == m.digestOf(path, f.Before)) {
+		if path == f.Field && (m.earlier[digest] != "" || digest == m.digestOfValue(path, f.Before)) {
 			return true
 		}
 	}

@@ -18,6 +18,9 @@ import (
 //go:embed migrations/*.sql
 var migrations embed.FS
 
+// firstWithSensitiveFields is the first schema that records which fields specs have marked.
+const firstWithSensitiveFields = 3
+
 func schemaVersion() int {
 	steps, _ := migrations.ReadDir("migrations")
 	return len(steps)
@@ -36,6 +39,16 @@ func migrate(db *sql.DB) error {
 			t.exec(fmt.Sprintf("%s PRAGMA application_id = %d; PRAGMA user_version = %d", script, applicationID, next))
 		}
 		t.exec(`INSERT INTO file (digest_key) SELECT ? WHERE NOT EXISTS (SELECT * FROM file)`, secret.NewKey())
+		if version == 0 || version == schemaVersion() {
+			return
+		}
+		// An earlier release may have known fewer credentials.
+		var key []byte
+		t.get(`SELECT digest_key FROM file`, nil, &key)
+		if version < firstWithSensitiveFields {
+			inferSensitiveFields(t, key)
+		}
+		remask(t, key, secret.New(key, nil, nil))
 	})
 }
 

@@ -39,6 +39,7 @@ func Open(ctx context.Context, path string, options Options) (*Store, error) {
 		_ = s.Close()
 		return nil, err
 	}
+	s.purge(ctx)
 	return s, nil
 }
 
@@ -82,7 +83,9 @@ func (s *Store) openWriter(ctx context.Context) error {
 	if err := s.lockAudit(path); err != nil {
 		return err
 	}
-	_ = os.Chmod(path, 0o600) // Only its owner can, and a volume may hand the file to a group.
+	for _, file := range []string{path, path + "-wal", path + "-shm"} {
+		_ = os.Chmod(file, 0o600) // Only its owner can, and a volume may hand the file to a group.
+	}
 	s.db, err = connect(path, "mode=rw&_txlock=immediate&_pragma=synchronous(NORMAL)&_pragma=secure_delete(ON)"+
 		"&_pragma=journal_size_limit(8388608)")
 	if err != nil {

@@ -24,6 +24,7 @@ type instanceRecord struct {
 	Kind        string            `json:"k,omitempty"`
 	Address     string            `json:"a,omitempty"`
 	Port        int               `json:"p,omitempty"`
+	MaskedPort  string            `json:"mp,omitempty"`
 	Tags        []string          `json:"t,omitempty"`
 	Meta        map[string]string `json:"m,omitempty"`
 	Weights     [2]int            `json:"w"`
@@ -150,6 +151,13 @@ func instancesOf(key catalog.ServiceKey, records []instanceRecord) []*catalog.In
 		instances[at] = i
 	}
 	return instances
+}
+
+func (r *instanceRecord) port() catalog.Value {
+	if r.MaskedPort != "" {
+		return catalog.Text(r.MaskedPort)
+	}
+	return catalog.Number(r.Port)
 }
 
 func (r *entryRecord) entry(key catalog.EntryKey) *catalog.Entry {

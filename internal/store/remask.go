@@ -1,77 +1,152 @@
 package store
 
 import (
-	"cmp"
+	"context"
+	"database/sql/driver"
+	"maps"
 	"reflect"
-	"time"
 
 	"consul-auditor/internal/catalog"
+	"consul-auditor/internal/configentry"
 	"consul-auditor/internal/finding"
 	"consul-auditor/internal/secret"
 )
 
-// remarkAfter spares most commits from writing that a value is still marked as sensitive.
-const remarkAfter = instant(time.Hour)
+// remask covers up what the file holds in the clear, and the masker knows to be a credential. It reads the whole file.
+func remask(t *tx, key []byte, m *secret.Masker) {
+	var before, after int
+	t.get(`SELECT total_changes()`, nil, &before)
 
-// remask covers up what earlier runs stored in the clear because no spec had yet marked it as sensitive.
-// It reads the whole file, but only once for each value or field.
-func (s *Store) remask(t *tx, run *Run) {
-	if !s.noteSensitive(t, run) {
-		return
-	}
-	s.cache = cache{}
-	// Each object is then written again as soon as it is read, which for most is in this commit.
-	t.exec(`UPDATE objects SET fingerprint = 0`)
-	rewrite(t, "changes", "body", `instr(body, '"field"')`, func(c catalog.Change) catalog.Change {
-		return run.Masker.Changes([]catalog.Change{c})[0]
-	})
-	for _, column := range []string{"body", "first_body"} {
-		rewrite(t, "findings", column, column+` IS NOT NULL`, func(f finding.Finding) finding.Finding { return maskFinding(run.Masker, f) })
-	}
-}
+	remaskObjects(t, key, m)
+	rewrite(t, "changes", "body", func(c catalog.Change) catalog.Change { return m.Changes([]catalog.Change{c})[0] })
+	rewrite(t, "findings", "body", m.Finding)
+	rewrite(t, "findings", "first_body", m.Finding)
+	rewriteTexts(t, "findings", "reason", m.Text)
+	rewriteTexts(t, "critical", "id", m.ID)
 
-// noteSensitive records what the run's specs mark as sensitive, and reports whether any of it is new.
-func (s *Store) noteSensitive(t *tx, run *Run) (anyNew bool) {
-	m := objectMasker{key: s.key}
-	var digests []int
-	for _, value := range run.Secrets {
-		digests = append(digests, m.digest("", value))
+	t.get(`SELECT total_changes()`, nil, &after)
+	if after > before {
+		t.exec(`UPDATE file SET purge_due = true`)
 	}
-	for _, field := range run.SecretFields {
-		digests = append(digests, m.digest(field.Owner, field.Path+field.Prefix))
-	}
-	now := instantOf(run.Time)
-	for _, digest := range digests {
-		markedAt := instant(-1)
-		t.get(`SELECT marked_at FROM sensitive WHERE digest = ?`, list(digest), &markedAt)
-		anyNew = anyNew || markedAt < 0
-		if markedAt < 0 || now-markedAt > remarkAfter {
-			t.exec(`INSERT OR REPLACE INTO sensitive VALUES (?, ?)`, digest, now)
-		}
-	}
-	return anyNew
-}
-
-func maskFinding(m *secret.Masker, f finding.Finding) finding.Finding {
-	owner := cmp.Or(f.Service, f.Node)
-	f.Expected = m.Value(owner, f.Field, f.Expected)
-	f.Actual = m.Value(owner, f.Field, f.Actual)
-	f.Message = m.Text(f.Message)
-	f.Advice = m.Text(f.Advice)
-	return f
 }
 
 // rewrite saves each of a column's documents that edit changes.
-func rewrite[T any](t *tx, table, column, condition string, edit func(T) T) {
-	edited := map[int64]T{}
+func rewrite[T catalog.Change | finding.Finding](t *tx, table, column string, edit func(T) T) {
 	var row int64
 	var body T
-	t.each(`SELECT rowid, `+column+` FROM `+table+` WHERE `+condition, nil, list(&row, asJSON(&body)), func() {
+	t.each(`SELECT rowid, `+column+` FROM `+table+` WHERE `+column+` IS NOT NULL`, nil, list(&row, asJSON(&body)), func() {
 		if next := edit(body); !reflect.DeepEqual(next, body) {
-			edited[row] = next
+			t.exec(`UPDATE `+table+` SET `+column+` = ? WHERE rowid = ?`, asJSON(&next), row)
 		}
 	})
-	for row, body := range edited {
-		t.exec(`UPDATE `+table+` SET `+column+` = ? WHERE rowid = ?`, asJSON(&body), row)
+}
+
+func rewriteTexts(t *tx, table, column string, edit func(string) string) {
+	edited := map[string]string{}
+	var text string
+	t.each(`SELECT DISTINCT `+column+` FROM `+table, nil, list(&text), func() {
+		if next := edit(text); next != text {
+			edited[text] = next
+		}
+	})
+	for text, next := range edited {
+		t.exec(`UPDATE OR REPLACE `+table+` SET `+column+` = ? WHERE `+column+` = ?`, next, text)
+	}
+}
+
+// storedRow is a row of the stored catalog. Of node, instances and entry it has one.
+type storedRow struct {
+	objectKey
+	digests   digests
+	node      *nodeRecord
+	instances []instanceRecord
+	entry     *entryRecord
+}
+
+func eachObject(t *tx, condition string, visit func(*storedRow)) {
+	var o storedRow
+	var body string
+	columns := list(&o.Datacenter, &o.Partition, &o.Namespace, &o.kind, &o.name, asJSON(&o.digests), &body)
+	t.each(`SELECT datacenter, partition, namespace, kind, name, digests, body FROM objects WHERE `+condition, nil, columns, func() {
+		row := storedRow{objectKey: o.objectKey, digests: o.digests}
+		switch row.kind {
+		case kindNode:
+			t.fail(asJSON(&row.node).Scan(body))
+		case kindService:
+			t.fail(asJSON(&row.instances).Scan(body))
+		default:
+			t.fail(asJSON(&row.entry).Scan(body))
+		}
+		if t.err == nil {
+			visit(&row)
+		}
+	})
+}
+
+// remaskObjects adds a digest for each value that it masks, so that the next run finds that value unchanged.
+func remaskObjects(t *tx, key []byte, masker *secret.Masker) {
+	const update = `UPDATE objects SET digests = ?, body = ?` + whereObject
+	eachObject(t, `true`, func(o *storedRow) {
+		m := newObjectMasker(key, o.name, masker)
+		body := m.remask(o)
+		if len(m.made) == 0 {
+			return
+		}
+		maps.Copy(m.made, o.digests)
+		t.exec(update, append(list(asJSON(&m.made), body), o.columns()...)...)
+	})
+}
+
+func (m *objectMasker) remask(o *storedRow) driver.Valuer {
+	if o.entry != nil {
+		stored := o.entry.entry(o.objectKey.entry())
+		masked := m.masker.Entry(stored)
+		for _, f := range configentry.Compare(masked, stored) {
+			m.made[m.digestOfValue(f.Field, f.After)] = f.Field
+		}
+		o.entry.Body = masked.Body
+		return asJSON(o.entry)
+	}
+	var body driver.Valuer = asJSON(&o.instances)
+	if o.node != nil {
+		m.node(o.node)
+		body = asJSON(o.node)
+	}
+	m.instances(o.instances)
+
+	// What was masked in part has a digest already, which must lead to its new form.
+	renamed := map[string]string{}
+	for at, masked := range m.done {
+		if masked != at.text {
+			renamed[at.text] = masked
+		}
+	}
+	for digest, text := range o.digests {
+		if masked, ok := renamed[text]; ok {
+			o.digests[digest] = masked
+		}
+	}
+	return body
+}
+
+// purge leaves nothing of what remask has replaced in the file's free space or its WAL.
+// What another process or a full disk prevents is tried again by the next run.
+func (s *Store) purge(ctx context.Context) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	var due bool
+	if s.lock == nil || s.db.QueryRowContext(ctx, `SELECT purge_due FROM file`).Scan(&due) != nil || !due {
+		return
+	}
+	// The copy that VACUUM works on is as large as the file, so it is in memory only where no folder can take it.
+	_, err := s.db.ExecContext(ctx, `PRAGMA temp_store = FILE; VACUUM`)
+	_, _ = s.db.Exec(`PRAGMA temp_store = MEMORY`)
+	if err != nil {
+		_, err = s.db.ExecContext(ctx, `VACUUM`)
+	}
+	var busy, frames, moved int
+	checkpointErr := s.db.QueryRowContext(ctx, `PRAGMA wal_checkpoint(TRUNCATE)`).Scan(&busy, &frames, &moved)
+	if err == nil && checkpointErr == nil && busy == 0 {
+		_, _ = s.db.ExecContext(ctx, `UPDATE file SET purge_due = false`)
 	}
 }

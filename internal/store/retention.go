@@ -64,7 +64,7 @@ func (s *Store) trim(t *tx, now instant) {
 	end := s.noteExpiry(c, now)
 	dropChanges(t, end, 0)
 	s.dropRecords(t, end, end)
-	t.exec(`DELETE FROM sensitive WHERE marked_at < ?`, end-remarkAfter)
+	dropSensitive(t, end)
 	s.shrink(t, now-inUse)
 }
 

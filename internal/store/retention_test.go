@@ -12,6 +12,7 @@ import (
 	"consul-auditor/internal/catalog"
 	"consul-auditor/internal/finding"
 	"consul-auditor/internal/lifecycle"
+	"consul-auditor/internal/secret"
 	"consul-auditor/internal/testkit/testenv"
 )
 
@@ -68,8 +69,7 @@ func TestEveryTableFallsUnderRetention(t *testing.T) {
 		i.Checks = []catalog.Check{{Status: catalog.Critical}}
 		scan(t, s, snapshot(after, i), masker(s))
 		_, run := step(lifecycle.State{}, after, finding.FoundRight, problem(name))
-		run.Masker = masker(s)
-		run.Secrets = []string{name}
+		run.Masker = secret.New(s.Key(), []string{name + "-password"}, []secret.Field{{Owner: name, Path: "meta.dsn"}})
 		testenv.Must(t, errors.Join(s.Commit(ctx, run), s.SaveNotificationLog(ctx, "webhook", []byte("{}")), s.Close()))
 	}
 	s = open(t, path, Options{})

@@ -72,7 +72,7 @@ func TestWhatASpecMarksLaterIsMaskedInThePastToo(t *testing.T) {
 	audit(t, s, time.Minute, leaky)
 	s = reopen(t, s)
 	testenv.Must(t, s.Commit(ctx, Run{
-		Time: start, Snapshot: secretive(t, 2, "two"), Masker: knowing(s), Secrets: markedValues, SecretFields: markedFields,
+		Time: start, Snapshot: secretive(t, 2, "two"), Masker: knowing(s),
 	}))
 	holdsNoSecret(t, reopen(t, s), "it has")
 }

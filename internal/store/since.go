@@ -107,14 +107,11 @@ func (d *differ) diff(object difference) []catalog.Change {
 			d.before.Nodes = map[catalog.NodeKey]*catalog.Node{}
 		}
 		d.before.Nodes[object.node()] = old
-		return catalog.DiffNode(old, m.node(d.after.Nodes[object.node()]), d.after)
+		return catalog.DiffNode(old, maskedNode(m, d.after.Nodes[object.node()]), d.after)
 	case kindService:
 		var records []instanceRecord
 		load(asJSON(&records))
-		key := object.service()
-		changes := catalog.DiffService(instancesOf(key, records), m.instances(d.after.Services[key]), d.before, d.after)
-		m.showPorts(changes)
-		return changes
+		return d.diffService(object.service(), records, m)
 	}
 	var record *entryRecord
 	load(asJSON(&record))
@@ -129,4 +126,40 @@ func (d *differ) diff(object difference) []catalog.Change {
 		changes[at].Fields = slices.DeleteFunc(changes[at].Fields, m.onlyMasked)
 	}
 	return changes
+}
+
+func maskedNode(m *objectMasker, n *catalog.Node) *catalog.Node {
+	if n == nil {
+		return nil
+	}
+	masked := *n
+	record := m.node(new(recordNode(n)))
+	masked.Address = record.Address
+	masked.Meta = record.Meta
+	return &masked
+}
+
+func (d *differ) diffService(key catalog.ServiceKey, stored []instanceRecord, m *objectMasker) []catalog.Change {
+	if len(m.earlier) == 0 {
+		return catalog.DiffService(instancesOf(key, stored), d.after.Services[key], d.before, d.after)
+	}
+	live := m.instances(recordInstances(d.after.Services[key]))
+	changes := catalog.DiffService(instancesOf(key, stored), instancesOf(key, live), d.before, d.after)
+	for at := range changes {
+		comparePorts(&changes[at], stored, live)
+	}
+	return changes
+}
+
+// comparePorts corrects a change for the masked ports, which are 0 in the instances that were compared.
+func comparePorts(c *catalog.Change, stored, live []instanceRecord) {
+	before, wasStored := slices.BinarySearchFunc(stored, instanceRecord{Node: c.Node, ID: c.ID}, compareRecords)
+	after, isLive := slices.BinarySearchFunc(live, instanceRecord{Node: c.Node, ID: c.ID}, compareRecords)
+	if !wasStored || !isLive || stored[before].MaskedPort == "" && live[after].MaskedPort == "" {
+		return
+	}
+	c.Fields = slices.DeleteFunc(c.Fields, func(f catalog.FieldChange) bool { return f.Field == "port" })
+	if before, after := stored[before].port(), live[after].port(); !before.Equal(after) {
+		c.Fields = append(c.Fields, catalog.FieldChange{Field: "port", Before: before, After: after})
+	}
 }

@@ -58,9 +58,12 @@ func (t *tx) get(query string, args []any, into ...any) { t.each(query, args, in
 // each scans every row into the same variables, and then calls visit.
 func (t *tx) each(query string, args, into []any, visit func()) {
 	if statement := t.prepare(query); statement != nil {
-		t.err = scanRows(statement, args, into, visit)
+		t.fail(scanRows(statement, args, into, visit))
 	}
 }
+
+// fail ends the transaction if there is an error.
+func (t *tx) fail(err error) { t.err = cmp.Or(t.err, err) }
 
 func scanRows(statement *sql.Stmt, args, into []any, visit func()) error {
 	rows, err := statement.Query(args...)

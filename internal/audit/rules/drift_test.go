@@ -15,6 +15,7 @@ import (
 	"consul-auditor/internal/catalog"
 	"consul-auditor/internal/finding"
 	"consul-auditor/internal/lifecycle"
+	"consul-auditor/internal/secret"
 	"consul-auditor/internal/spec"
 	"consul-auditor/internal/spec/native"
 	"consul-auditor/internal/testkit/audittest"
@@ -246,7 +247,7 @@ func anyCatalog(t *rapid.T) []*catalog.Instance {
 
 func describedSpec(t *rapid.T, snapshot *catalog.Snapshot) *spec.Set {
 	var text bytes.Buffer
-	if err := native.Describe(&text, snapshot); err != nil || strings.Contains(text.String(), "hunter2") {
+	if err := native.Describe(&text, snapshot, secret.NewKeeper().Masker()); err != nil || strings.Contains(text.String(), "hunter2") {
 		t.Fatalf("%v\n%s", err, &text)
 	}
 	t.Log(text.String())

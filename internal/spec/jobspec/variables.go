@@ -68,7 +68,7 @@ func (e *evaluator) declare(body *hclsyntax.Body) error {
 	var secrets []string
 	for name, s := range e.symbols {
 		_, short, _ := strings.Cut(name, ".")
-		if s.sensitive = s.sensitive || secret.IsCredentialKey(short); s.sensitive && !s.isLocal {
+		if s.sensitive = s.sensitive || e.file.IsSensitiveVar(short); s.sensitive && !s.isLocal {
 			secrets = append(secrets, name)
 		}
 	}

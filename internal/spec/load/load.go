@@ -18,7 +18,6 @@ import (
 	"consul-auditor/internal/configentry"
 	"consul-auditor/internal/finding"
 	"consul-auditor/internal/phrase"
-	"consul-auditor/internal/secret"
 	"consul-auditor/internal/spec"
 	"consul-auditor/internal/spec/consulfile"
 	"consul-auditor/internal/spec/filekind"
@@ -57,7 +56,7 @@ func Load(paths []Path, stdin func() ([]byte, error)) *spec.Set {
 		place(set, path.Scope)
 		for _, vars := range []map[string]string{path.Vars, path.EnvVars} {
 			for name, value := range vars {
-				if secret.IsCredentialKey(name) && value != "" {
+				if path.IsSensitiveVar(name) && value != "" {
 					set.Secrets = append(set.Secrets, value)
 				}
 			}

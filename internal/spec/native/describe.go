@@ -34,8 +34,8 @@ var (
 )
 
 // Describe writes a spec file that the catalog matches, without what changes at each deploy.
-func Describe(w io.Writer, snapshot *catalog.Snapshot) error {
-	d := describer{masker: secret.NewPlaceholder(secretText), patterns: map[[2]string]string{}}
+func Describe(w io.Writer, snapshot *catalog.Snapshot, masker *secret.Masker) error {
+	d := describer{masker: masker.WithPlaceholder(secretText)}
 	several := func(part func(catalog.Site) string) bool {
 		return slices.ContainsFunc(snapshot.Coverage.Sites, func(z catalog.Site) bool { return part(z) != part(snapshot.Coverage.Sites[0]) })
 	}
@@ -47,6 +47,8 @@ func Describe(w io.Writer, snapshot *catalog.Snapshot) error {
 		if covered[key] || !slices.ContainsFunc(instances, func(i *catalog.Instance) bool { return !i.IsPlatform() }) {
 			continue
 		}
+		d.owner = key.Name
+		d.patterns = map[[2]string]string{}
 		entries := d.entries(instances)
 		sidecar := catalog.ServiceKey{Scope: key.Scope, Name: key.Name + catalog.SidecarSuffix}
 		if proxies := snapshot.Services[sidecar]; len(entries) == 1 && len(proxies) > 0 {
@@ -54,7 +56,7 @@ func Describe(w io.Writer, snapshot *catalog.Snapshot) error {
 			covered[sidecar] = entries[0].Sidecar != nil
 		}
 		for _, entry := range entries {
-			entry.Name = d.pattern("", key.Name)
+			entry.Name = checked(escaped(key.Name), key.Name)
 			if site := snapshot.Coverage.Site(key.Scope); site != nil && site.Enterprise {
 				entry.Namespace = key.Namespace
 				if key.Partition != catalog.Default || several(func(z catalog.Site) string { return z.Partition }) {
@@ -71,14 +73,17 @@ func Describe(w io.Writer, snapshot *catalog.Snapshot) error {
 }
 
 type describer struct {
-	masker   *secret.Masker
+	masker *secret.Masker
+	// owner is the service in hand, and patterns holds those of its values so far.
+	owner    string
 	patterns map[[2]string]string
 }
 
 func (d *describer) entries(instances []*catalog.Instance) []Service {
 	entry := Service{Meta: d.meta(instances)}
 	port := instances[0].Port
-	if port > 0 && port < firstDynamicPort && !slices.ContainsFunc(instances, func(i *catalog.Instance) bool { return i.Port != port }) {
+	isFixed := !slices.ContainsFunc(instances, func(i *catalog.Instance) bool { return i.Port != port })
+	if port > 0 && port < firstDynamicPort && isFixed && !d.masker.Marked(d.owner, "port") {
 		entry.Port = &port
 	}
 	shapes := d.shapes(instances)
@@ -121,7 +126,7 @@ func (d *describer) shapes(instances []*catalog.Instance) [][]string {
 	for at, tags := range lists {
 		lists[at] = make([]string, len(tags))
 		for n, tag := range tags {
-			lists[at][n] = d.pattern("", tag)
+			lists[at][n] = d.pattern("tags", tag)
 			key, value, paired := strings.Cut(tag, "=")
 			// What comes before the = may be part of a credential, as in https://user:pass=word@host.
 			if paired && (varies[key] || fleeting(key, value)) && strings.HasPrefix(lists[at][n], key+"=") {
@@ -167,7 +172,7 @@ func (d *describer) meta(instances []*catalog.Instance) map[string]string {
 		differs := func(i *catalog.Instance) bool { other, has := i.Meta[key]; return !has || other != value }
 		pattern := d.pattern("meta."+key, value)
 		byWriter := strings.HasPrefix(key, "external-") || key == "managed-by" || key == "synthetic-node"
-		if !byWriter && d.masker.Field("", "", key) == key && !slices.ContainsFunc(instances, differs) && (pattern == secretText || !fleeting(key, value)) {
+		if !byWriter && !slices.ContainsFunc(instances, differs) && (pattern == secretText || !fleeting(key, value)) {
 			meta[key] = pattern
 		}
 	}
@@ -196,7 +201,7 @@ func (d *describer) sidecar(parent Service, proxies []*catalog.Instance) *Sideca
 func (d *describer) pattern(path, value string) string {
 	key := [2]string{path, value}
 	if _, done := d.patterns[key]; !done {
-		d.patterns[key] = checked(d.masker.Field("", path, escaped(value)), value)
+		d.patterns[key] = checked(d.masker.Field(d.owner, path, escaped(value)), value)
 	}
 	return d.patterns[key]
 }

@@ -9,6 +9,7 @@ import (
 	"pgregory.net/rapid"
 
 	"consul-auditor/internal/catalog"
+	"consul-auditor/internal/secret"
 	"consul-auditor/internal/spec"
 	"consul-auditor/internal/spec/native"
 	"consul-auditor/internal/testkit/secrettest"
@@ -24,7 +25,7 @@ func describe(t testenv.Fataler, tags ...string) (string, native.Service) {
 		snapshot.Services[key] = append(snapshot.Services[key], instance)
 	}
 	var text strings.Builder
-	testenv.Must(t, native.Describe(&text, snapshot))
+	testenv.Must(t, native.Describe(&text, snapshot, secret.NewKeeper().Masker()))
 	var file native.File
 	testenv.Must(t, yaml.Unmarshal([]byte(text.String()), &file))
 	return text.String(), file.Services[0]
