@@ -6,7 +6,10 @@ import (
 	"io/fs"
 	"net/http"
 	"os"
+	"os/exec"
 	"path/filepath"
+	"regexp"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -238,14 +241,26 @@ func TestProxysErrorPageIsMaskedEverywhere(t *testing.T) {
 func TestCredentialInPlaceOfItsFileIsNotRepeated(t *testing.T) {
 	t.Parallel()
 	s := newWorkdir(t, "127.0.0.1:1", "services: []")
-	base := append(s.env, "AUDITOR_SLACK_WEBHOOK_URL=")
+	base := slices.Concat(s.env, []string{"AUDITOR_SLACK_WEBHOOK_URL="})
 	for _, variable := range []string{
 		"AUDITOR_SLACK_WEBHOOK_URL_FILE=https://chat.example/hooks/QZXJ", "AUDITOR_SLACK_TOKEN_FILE=QZXJ",
 		"CONSUL_HTTP_TOKEN_FILE=QZXJ", "AUDITOR_TOKEN_FILE=QZXJ",
 	} {
-		s.env = append(base[:len(base):len(base)], variable)
+		s.env = slices.Concat(base, []string{variable})
 		scan := s.start("scan").exits(2)
 		testenv.Contains(t, scan.stderr.String(), "the name is not shown")
 		s.showsNoCredential(scan)
 	}
+}
+
+func TestTheManualsBackupIsPrivate(t *testing.T) {
+	testenv.Tool(t, "sqlite3")
+	s := newWorkdir(t, startConsul(t).Addr, "services: []")
+	s.start("scan").exits(0)
+	manual, err := os.ReadFile(filepath.Join(testenv.Root(), "docs", "history.md"))
+	testenv.Must(t, err)
+	s.launch(exec.Command("sh", "-c", "umask 022; "+string(regexp.MustCompile(`(?m)^.*\.backup.*$`).Find(manual)))).exits(0)
+	info, err := os.Stat(filepath.Join(s.dir, "copy.db"))
+	testenv.Must(t, err)
+	testenv.Same(t, info.Mode().Perm(), 0o600)
 }

@@ -48,6 +48,7 @@ func describeCatalog(ctx context.Context, o setup.Options, w io.Writer) error {
 	if err != nil || len(snapshot.Services) == 0 && missing != nil {
 		return errors.Join(err, missing)
 	}
+	o.Stdin = func() ([]byte, error) { return nil, nil } // A config that is shared with scan must not make init wait for a spec.
 	if err := native.Describe(w, snapshot, o.MaskerWithoutEngine(ctx, client.Address())); err != nil {
 		return err
 	}

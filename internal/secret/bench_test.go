@@ -17,7 +17,9 @@ func BenchmarkInstance(b *testing.B) {
 		b.Run(name, func(b *testing.B) {
 			for b.Loop() {
 				m.List("web", "tags", tags)
-				m.Meta("web", meta)
+				for key, value := range meta {
+					m.Field("web", "meta."+key, value)
+				}
 			}
 		})
 	}

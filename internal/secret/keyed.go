@@ -163,7 +163,7 @@ func (s *search) valueOf(a assignment) stretch {
 		} else if s.style == asValue && a.operator == "=" && !a.spaced && !a.quotedKey {
 			end = s.bareValueEnd(a, after)
 		}
-		if end == after {
+		if end == after && inner.end < len(text) {
 			return inner
 		}
 		return stretch{a.value, end}

@@ -28,6 +28,7 @@ func TestTagsKeepAllButTheirCredentials(t *testing.T) {
 	for text, want := range map[string]string{
 		"db_password=p&SECRET":                       "db_password=*",
 		"db_password=[SECRET":                        "db_password=*",
+		`password="unclosed`:                         "password=*",
 		"password=two words":                         "password=*",
 		`password="two" words`:                       "password=*",
 		`token = "a b"`:                              `token = "*"`,

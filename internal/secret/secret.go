@@ -6,7 +6,6 @@ import (
 	"crypto/rand"
 	"crypto/sha256"
 	"encoding/hex"
-	"maps"
 	"path"
 	"slices"
 	"strings"
@@ -170,15 +169,6 @@ func (m *Masker) List(owner, path string, items []string) []string {
 	masked := slices.Clone(items)
 	for i, item := range items {
 		masked[i] = m.Field(owner, path, item)
-	}
-	return masked
-}
-
-// Meta masks each value of service or node meta, in a copy.
-func (m *Masker) Meta(owner string, meta map[string]string) map[string]string {
-	masked := maps.Clone(meta)
-	for key, value := range meta {
-		masked[key] = m.Field(owner, "meta."+key, value)
 	}
 	return masked
 }

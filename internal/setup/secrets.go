@@ -25,6 +25,10 @@ func (o Options) secrets() *secret.Keeper {
 func (o Options) hideOwnTokens() {
 	o.secrets().AddOwn(os.Getenv("CONSUL_HTTP_TOKEN"), os.Getenv("NOMAD_TOKEN"))
 	for _, path := range []string{o.Config.Consul.TokenFile, os.Getenv("CONSUL_HTTP_TOKEN_FILE")} {
+		// A pipe can be read only once, and that is for the client.
+		if info, err := os.Stat(path); err != nil || !info.Mode().IsRegular() {
+			continue
+		}
 		if token, err := textfile.ReadCredential(path); err == nil { // The client reports a file that cannot be read.
 			o.secrets().AddOwn(token)
 		}

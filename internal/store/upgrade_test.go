@@ -31,7 +31,8 @@ func leakyFile(t *testing.T) string {
 	testenv.Must(t, err)
 	path := tempPath(t)
 	// Without secure_delete, what is dropped stays in the file's free pages.
-	execSQL(t, path, string(script)+`CREATE TABLE old AS SELECT body FROM changes; DROP TABLE old`)
+	execSQL(t, path, string(script)+
+		`CREATE TABLE old AS SELECT body FROM changes; DROP TABLE old`)
 	return path
 }
 
