@@ -101,12 +101,14 @@ func TestGeneratedCredentialsAppearNowhere(t *testing.T) {
 	s := newWorkdir(t, consul.Addr, "")
 	s.write("auditor.yaml", "secrets: {keys: [DSN]}")
 	s.env = append(s.env, "AUDITOR_SPEC=specs", "AUDITOR_CONFIG=auditor.yaml", "AUDITOR_LOG_LEVEL=debug")
-	_, err := consul.API.Raw().Write("/v1/config", object{"Kind": "proxy-defaults", "Name": "global", "Config": object{"protocol": "http"}}, nil, nil)
+	defaults := object{"Kind": "proxy-defaults", "Name": "global", "Config": object{"protocol": "http"}}
+	_, err := consul.API.Raw().Write("/v1/config", defaults, nil, nil)
 	testenv.Must(t, err)
 
 	plant(s, consul, 1)
 	first := s.start("scan", "--format", "json", "--output", "report.html", "--output", "report.md").exits(1)
-	testenv.Contains(t, first.stdout.String(), "tag-drift", "meta-drift", "field-drift", "check-drift", "config-entry-drift", "missing-service")
+	testenv.Contains(t, first.stdout.String(),
+		"tag-drift", "meta-drift", "field-drift", "check-drift", "config-entry-drift", "missing-service")
 
 	watch := s.start("watch", "--verbose")
 	watch.awaitLog("watching")

@@ -23,7 +23,8 @@ func TestKeeperForgetsNothing(t *testing.T) {
 
 	keeper.Add(secret.Marks{Keys: []string{"DSN", "licence_*"}})
 	for text, want := range map[string]string{
-		"a correct-horse": "a *", "dsn=a b": "dsn=*", "app.dsn=a": "app.dsn=*", "run --Licence_A b": "run --Licence_A *", "dsn_kind=a": "dsn_kind=a",
+		"a correct-horse": "a *", "dsn=a b": "dsn=*", "app.dsn=a": "app.dsn=*",
+		"run --Licence_A b": "run --Licence_A *", "dsn_kind=a": "dsn_kind=a",
 	} {
 		testenv.Same(t, starred(keeper.Masker().Field("web", "tags", text)), want)
 	}

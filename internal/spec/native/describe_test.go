@@ -32,7 +32,9 @@ func describe(t testenv.Fataler, tags ...string) (string, native.Service) {
 }
 
 func TestInitEscapesInvisibleCharacters(t *testing.T) {
-	piece := rapid.SampledFrom([]string{"\u202e", "\u2066", "\u200b", "\u2028", "\U000e0041", "\x1b", "\u009b", "\n", `\`, `"`, "'", " ", "é"})
+	piece := rapid.SampledFrom([]string{
+		"\u202e", "\u2066", "\u200b", "\u2028", "\U000e0041", "\x1b", "\u009b", "\n", `\`, `"`, "'", " ", "é",
+	})
 	testenv.Property(t, func(t *rapid.T) {
 		tag := strings.Join(rapid.SliceOfN(piece, 1, 5).Draw(t, "pieces"), "a")
 		text, service := describe(t, tag)
