@@ -83,6 +83,8 @@ type Indexes struct{ Create, Modify uint64 }
 type Node struct {
 	NodeKey
 	ID, Address string
+	// Translated marks an Address that is the WAN address, from an agent with translate_wan_addrs.
+	Translated bool
 	Meta        map[string]string
 	Checks      []Check
 	Indexes
@@ -100,6 +102,8 @@ type Instance struct {
 	Meta        map[string]string
 	Weights     Weights
 	TagOverride bool
+	// Translated marks an Address and Port that are those for the WAN. What was registered is then not known.
+	Translated bool
 	Proxy       *Proxy
 	// Native is true for a service that speaks to the mesh without a proxy.
 	Native bool

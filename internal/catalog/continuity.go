@@ -38,6 +38,9 @@ func ReplaceBreaksWithGaps(before []Site, after *Snapshot, changes []Change) []C
 	return kept
 }
 
+// IsRestore reports whether the change is the gap that a snapshot restore leaves.
+func (c *Change) IsRestore() bool { return c.Type == Gap && c.Why == whyRestored }
+
 // comparableChanges picks the site's changes, less those to config entries of a kind that one of the reads lacks.
 func comparableChanges(earlier, site *Site, changes []Change) []Change {
 	var own []Change
@@ -45,7 +48,8 @@ func comparableChanges(earlier, site *Site, changes []Change) []Change {
 		if c.Site() != site.Scope() {
 			continue
 		}
-		if c.Object() != EntryObject || earlier != nil && slices.Contains(earlier.EntryKinds, c.Kind) && slices.Contains(site.EntryKinds, c.Kind) {
+		bothRead := earlier != nil && slices.Contains(earlier.EntryKinds, c.Kind) && slices.Contains(site.EntryKinds, c.Kind)
+		if c.Object() != EntryObject || bothRead {
 			own = append(own, c)
 		}
 	}

@@ -8,7 +8,10 @@ import (
 
 // Snapshot is the catalog as one reader saw it. It is not atomic.
 type Snapshot struct {
-	Time  time.Time
+	Time time.Time
+	// AsOf is a moment before which every change is in the snapshot. Some later ones may be too.
+	// It is zero in a snapshot that was not read from Consul.
+	AsOf time.Time
 	Nodes map[NodeKey]*Node
 	// Services holds no empty list, and each list is in CompareInstances order. A list is replaced, never edited.
 	Services map[ServiceKey][]*Instance
@@ -30,7 +33,9 @@ func NewSnapshot(at time.Time) *Snapshot {
 // Clone returns a snapshot whose maps and coverage can be changed without touching s.
 func (s *Snapshot) Clone() *Snapshot {
 	c := *s
-	c.Nodes, c.Services, c.Entries = maps.Clone(s.Nodes), maps.Clone(s.Services), maps.Clone(s.Entries)
+	c.Nodes = maps.Clone(s.Nodes)
+	c.Services = maps.Clone(s.Services)
+	c.Entries = maps.Clone(s.Entries)
 	c.Coverage.Sites = slices.Clone(s.Coverage.Sites)
 	c.Coverage.Verified = maps.Clone(s.Coverage.Verified)
 	c.Coverage.RemovalIndex = maps.Clone(s.Coverage.RemovalIndex)

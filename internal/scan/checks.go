@@ -15,6 +15,8 @@ import (
 // ownedCheck is a check and whose it is. Without an instance ID it is its node's.
 type ownedCheck struct {
 	namespace, instance string
+	// service is known only for a check that is not passing.
+	service string
 	catalog.Check
 }
 
@@ -37,6 +39,11 @@ func (c *decoder) check(d *jx.Decoder) (node string, check ownedCheck, err error
 			check.Status = catalog.Health(status)
 		case "ServiceID":
 			check.instance, err = d.Str()
+		case "ServiceName":
+			if check.Status == catalog.Passing {
+				return d.Skip()
+			}
+			check.service, err = c.text(d)
 		case "Namespace":
 			check.namespace, err = c.namespace(d)
 		default:
@@ -47,17 +54,53 @@ func (c *decoder) check(d *jx.Decoder) (node string, check ownedCheck, err error
 	return node, check, err
 }
 
-// readChecks reads a list of checks, such as health/state/any, in every namespace of the site.
-func (z *site) readChecks(ctx context.Context, c *decoder, path, filter string, mode consistency) (checksByNode, answer, error) {
-	all := checksByNode{}
-	var total answer
-	for _, namespace := range z.wildcardNamespaces() {
-		var part checksByNode
-		r := z.request(path, namespace, mode)
+// checksQuery asks for a list of checks, such as health/state/any, in every namespace of the site.
+type checksQuery struct {
+	path string
+	// nodesOnly leaves out the checks of instances.
+	nodesOnly bool
+	mode      consistency
+	atLeast   uint64
+}
+
+// checksRead is the answer. Its index is that of the last write to any check.
+type checksRead struct {
+	byNode checksByNode
+	index  uint64
+	bytes  int
+}
+
+// requests always has one that covers the default namespace, which holds the nodes' own checks.
+func (q checksQuery) requests(z *site) []request {
+	build := func(namespace string, nodesOnly bool) request {
+		r := z.request(q.path, namespace, q.mode)
 		r.large = true
-		if filter != "" {
-			r.query.Set("filter", filter)
+		if namespace == z.wildcardNamespaces()[0] {
+			r.atLeast = q.atLeast
 		}
+		if nodesOnly {
+			r.query.Set("filter", `ServiceID == ""`)
+		}
+		return r
+	}
+	var requests []request
+	for _, namespace := range z.wildcardNamespaces() {
+		requests = append(requests, build(namespace, q.nodesOnly))
+	}
+	if !z.readsDefaultNamespace() {
+		requests = append(requests, build(catalog.Default, true))
+	}
+	return requests
+}
+
+func (z *site) readsDefaultNamespace() bool {
+	return len(z.asked) == 0 || slices.Contains(z.asked, catalog.Default)
+}
+
+func (z *site) readChecks(ctx context.Context, c *decoder, q checksQuery) (checksRead, error) {
+	read := checksRead{byNode: checksByNode{}}
+	for _, r := range q.requests(z) {
+		var part checksByNode
 		a, err := z.client.get(ctx, r, func(body io.Reader) error {
 			part = checksByNode{}
 			// This is the largest answer by far, so it is never held whole.
@@ -69,22 +112,37 @@ func (z *site) readChecks(ctx context.Context, c *decoder, path, filter string, 
 			})
 		})
 		if err != nil {
-			return nil, a, err
+			return checksRead{}, err
 		}
-		total.bytes, total.index = total.bytes+a.bytes, max(total.index, a.index)
-		for node, checks := range part {
-			if all[node] != nil {
-				checks = append(all[node], checks...)
-			}
-			all[node] = checks
-		}
+		read.bytes += a.bytes
+		read.index = max(read.index, a.index)
+		read.byNode.add(part)
 	}
-	for node, checks := range all {
-		slices.SortFunc(checks, compareChecks)
-		// Each namespace's answer repeats the node's own checks.
-		all[node] = slices.Compact(checks)
+	return read, nil
+}
+
+// add takes in a later answer, which wins where both hold a check. It leaves each node's checks sorted.
+func (m checksByNode) add(later checksByNode) {
+	for node, checks := range later {
+		checks = append(checks, m[node]...)
+		slices.SortStableFunc(checks, compareChecks)
+		m[node] = slices.CompactFunc(checks, func(a, b ownedCheck) bool { return compareChecks(a, b) == 0 })
 	}
-	return all, total, nil
+}
+
+func (m checksByNode) count() (checks int) {
+	for _, list := range m {
+		checks += len(list)
+	}
+	return checks
+}
+
+// of picks the checks of an instance, or of the node if the ID is empty.
+func (m checksByNode) of(node, namespace, id string) []catalog.Check {
+	if len(m) == 0 {
+		return nil
+	}
+	return checksOf(m[strings.ToLower(node)], namespace, id)
 }
 
 func compareChecks(a, b ownedCheck) int {
@@ -107,18 +165,21 @@ func checksOf(sorted []ownedCheck, namespace, id string) []catalog.Check {
 }
 
 // withFailing brings checks up to date, given those of them that are not passing now.
-func withFailing(checks, failing []catalog.Check) (updated []catalog.Check, changed bool) {
+// A check that has left the failing ones is assumed to pass, although it may have been removed.
+func withFailing(checks, failing []catalog.Check) (updated []catalog.Check, assumed bool) {
 	if len(failing) == 0 && !slices.ContainsFunc(checks, func(c catalog.Check) bool { return c.Status != catalog.Passing }) {
 		return checks, false
 	}
 	updated = slices.Clone(failing)
 	for _, c := range checks {
 		// Maintenance ends with its check being removed.
-		if !c.IsMaintenance() && !slices.ContainsFunc(failing, func(f catalog.Check) bool { return f.ID == c.ID }) {
-			c.Status = catalog.Passing
-			updated = append(updated, c)
+		if c.IsMaintenance() || slices.ContainsFunc(failing, func(f catalog.Check) bool { return f.ID == c.ID }) {
+			continue
 		}
+		assumed = assumed || c.Status != catalog.Passing
+		c.Status = catalog.Passing
+		updated = append(updated, c)
 	}
 	slices.SortFunc(updated, func(a, b catalog.Check) int { return strings.Compare(a.ID, b.ID) })
-	return updated, !slices.Equal(checks, updated)
+	return updated, assumed
 }

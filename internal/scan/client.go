@@ -18,23 +18,30 @@ import (
 	"consul-auditor/internal/readonly"
 )
 
-// Two of the 32 connections that are promised stay spare, for those that Consul has not yet seen closed.
 const (
-	maxReaders   = 10
-	maxLongPolls = 20
-	dialTimeout  = 3 * time.Second
+	// Two of the 32 connections that are promised stay spare, for those that Consul has not yet seen closed.
+	maxConnections     = 30
+	maxBlockingQueries = maxConnections - minReaders
+	dialTimeout        = 3 * time.Second
 )
 
 // Config says how to reach Consul. What is empty comes from the CONSUL_* variables, as in the Consul CLI.
 type Config struct {
 	Address, Token, TokenFile                            string
 	CAFile, CAPath, ClientCert, ClientKey, TLSServerName string
+	// MaxRate caps requests a second, after a burst that a full read fits in. 0 is no cap.
+	MaxRate int
 	// OnRequest hears of each request: its HTTP status, or 0 if there was no answer.
 	OnRequest func(status int)
 	// OnProgress hears how far a full read has come.
 	OnProgress func(done, total int)
+	// OnFullRead hears why a site is read in full.
+	OnFullRead func(Reason)
 	// Log may be nil.
 	Log *slog.Logger
+
+	// budget is set in a client's own copy, so that clients made from that copy share it.
+	budget *budget
 }
 
 // Client reads one Consul agent.
@@ -47,7 +54,11 @@ type Client struct {
 	baseURL string
 	address string
 	token   *tokenSource
-	readers chan struct{}
+	budget  *budget
+	// connections holds a value for each request in flight.
+	connections chan struct{}
+	// otherAgent is true unless the catalog is read through this client. Its refusals then slow nobody else.
+	otherAgent bool
 	// namespace and partition are the default scope, from CONSUL_NAMESPACE and CONSUL_PARTITION.
 	namespace, partition string
 }
@@ -56,8 +67,10 @@ type Client struct {
 func New(config Config) (*Client, error) {
 	settings := api.DefaultConfig()
 	tls := &settings.TLSConfig
-	tls.CAFile, tls.CAPath = cmp.Or(config.CAFile, tls.CAFile), cmp.Or(config.CAPath, tls.CAPath)
-	tls.CertFile, tls.KeyFile = cmp.Or(config.ClientCert, tls.CertFile), cmp.Or(config.ClientKey, tls.KeyFile)
+	tls.CAFile = cmp.Or(config.CAFile, tls.CAFile)
+	tls.CAPath = cmp.Or(config.CAPath, tls.CAPath)
+	tls.CertFile = cmp.Or(config.ClientCert, tls.CertFile)
+	tls.KeyFile = cmp.Or(config.ClientKey, tls.KeyFile)
 	tls.Address = cmp.Or(config.TLSServerName, tls.Address)
 	tlsConfig, err := api.SetupTLSConfig(tls)
 	if err != nil {
@@ -80,15 +93,20 @@ func New(config Config) (*Client, error) {
 	transport := &http.Transport{
 		Proxy: http.ProxyFromEnvironment, DialContext: dialer.DialContext,
 		TLSClientConfig: tlsConfig, TLSHandshakeTimeout: dialTimeout,
-		MaxConnsPerHost: maxReaders + maxLongPolls, MaxIdleConnsPerHost: maxReaders + maxLongPolls,
+		MaxConnsPerHost: maxConnections, MaxIdleConnsPerHost: maxConnections,
 		IdleConnTimeout: time.Minute, ReadBufferSize: 32 << 10,
 		// On one machine, compressing costs more than it saves.
 		DisableCompression: base.Hostname() == "localhost" || net.ParseIP(base.Hostname()).IsLoopback(),
 	}
+	otherAgent := config.budget != nil
+	if !otherAgent {
+		config.budget = newBudget(config.MaxRate)
+	}
 	c := &Client{
 		config: config, baseURL: base.String(), address: base.String(), token: token,
-		log:     cmp.Or(config.Log, slog.New(slog.DiscardHandler)),
-		readers: make(chan struct{}, maxReaders), namespace: settings.Namespace, partition: settings.Partition,
+		log:    cmp.Or(config.Log, slog.New(slog.DiscardHandler)),
+		budget: config.budget, otherAgent: otherAgent, connections: make(chan struct{}, maxConnections),
+		namespace: settings.Namespace, partition: settings.Partition,
 	}
 	if socket != "" {
 		c.address = "unix://" + socket

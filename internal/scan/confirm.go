@@ -19,10 +19,9 @@ func (v *View) Confirm(ctx context.Context, recheck catalog.Recheck) {
 			continue
 		}
 		err := v.confirm(ctx, z, recheck)
-		switch {
-		case isDiscontinuity(err):
-			v.resync(ctx, z, consistentRead, err.Error())
-		case err != nil:
+		if cause, needed := needsFullRead(err); needed {
+			v.resync(ctx, z, consistentRead, cause)
+		} else if err != nil {
 			v.mu.Lock()
 			if c := v.coverageOf(z); c.Visibility < catalog.Partial {
 				c.Visibility, c.Why = catalog.Partial, err.Error()
@@ -36,16 +35,17 @@ func (v *View) confirm(ctx context.Context, z *site, recheck catalog.Recheck) er
 	keys, absent, size := v.resolve(z, recheck.Services)
 	// Past this many, reading everything again is the lighter way.
 	if len(keys) > 100 && len(keys) > size/4 && v.visibility(z) <= catalog.Unverifiable {
-		v.resync(ctx, z, consistentRead, "too many services are to be read again one by one")
-		keys, recheck = keys[:removalSample], catalog.Recheck{}
+		v.resync(ctx, z, consistentRead, fullReadCause{ForConfirmation, "too many services are to be read again one by one"})
+		keys = keys[:removalSample]
+		recheck = catalog.Recheck{}
 	}
 	if absent || recheck.Nodes || recheck.Entries {
 		if err := v.learnACLFiltering(ctx, z); err != nil {
 			return err
 		}
 	}
-	err := each(ctx, keys, func(ctx context.Context, key catalog.ServiceKey) error {
-		_, _, err := v.reread(ctx, z, key, consistentRead)
+	err := each(ctx, z.readers(), keys, func(ctx context.Context, key catalog.ServiceKey) error {
+		_, err := v.reread(ctx, z, lookup{key: key, mode: consistentRead})
 		if unaddressable(err) {
 			return nil
 		}
@@ -54,11 +54,11 @@ func (v *View) confirm(ctx context.Context, z *site, recheck catalog.Recheck) er
 	if err == nil && recheck.Nodes {
 		_, err = v.rereadNodes(ctx, z, z.request("catalog/nodes", "", consistentRead))
 		if err == nil {
-			_, err = v.rereadFailing(ctx, z, 0, consistentRead)
+			_, _, err = v.rereadFailing(ctx, z, checksQuery{mode: consistentRead})
 		}
 	}
 	if recheck.Entries {
-		v.rereadEntries(ctx, z, consistentRead)
+		v.rereadEntries(ctx, z, consistentRead, 0)
 	}
 	return err
 }
@@ -102,58 +102,4 @@ func (v *View) learnACLFiltering(ctx context.Context, z *site) error {
 		c.Visibility, c.Why = catalog.Unverifiable, z.whyUnverifiable()
 	}
 	return err
-}
-
-// rereadNodes brings the list of nodes up to date, with a request that may block.
-func (v *View) rereadNodes(ctx context.Context, z *site, r request) (answer, error) {
-	c := &decoder{site: z.scope}
-	v.mu.Lock()
-	indexBefore := z.nodesIndex
-	v.mu.Unlock()
-	nodes, a, err := z.readNodes(ctx, c, r)
-	if err != nil {
-		return a, describe("list nodes", err)
-	}
-	v.mu.Lock()
-	visibility, known := v.coverageOf(z).Visibility, 0
-	var unknown []*catalog.Node
-	for _, node := range nodes {
-		if v.state.Nodes[node.NodeKey] == nil {
-			unknown = append(unknown, node)
-		}
-	}
-	for key := range v.state.Nodes {
-		if z.holds(key.Scope()) {
-			known++
-		}
-	}
-	listIndex := z.nodesIndex
-	v.mu.Unlock()
-	shrunk := len(nodes)-len(unknown) < known
-	switch {
-	case a.index < r.after, r.after == 0 && a.index < indexBefore:
-		return a, errIndexFell
-	case a.filtered && visibility < catalog.Filtered,
-		// Without a write, only ACLs can change the list.
-		a.index == listIndex && len(unknown) > 0, shrunk && visibility == catalog.Filtered:
-		return a, errACLsChanged
-	case a.index <= listIndex:
-		return a, nil
-	case shrunk && r.mode != consistentRead:
-		return v.rereadNodes(ctx, z, z.request("catalog/nodes", "", consistentRead))
-	}
-	err = each(ctx, unknown, func(ctx context.Context, node *catalog.Node) error {
-		checks, _, err := z.readChecks(ctx, c, "health/node/"+escape(node.Name), "", defaultRead)
-		for _, list := range checks {
-			node.Checks = checksOf(list, "", "")
-		}
-		if unaddressable(err) {
-			return nil
-		}
-		return err
-	})
-	if err == nil {
-		v.applyNodes(z, nodes, a.index)
-	}
-	return a, describe("read a new node's checks", err)
 }

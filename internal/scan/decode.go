@@ -2,6 +2,7 @@ package scan
 
 import (
 	"bytes"
+	"cmp"
 	"io"
 	"sync"
 
@@ -16,10 +17,12 @@ const maxShared = 50_000
 // decoder turns Consul's JSON into catalog values. Instances of a service mostly repeat each other,
 // so equal names, tags and meta are decoded once and shared. It is safe for concurrent use.
 type decoder struct {
-	site  catalog.Scope
-	texts shared[string]
-	tags  shared[[]string]
-	meta  shared[map[string]string]
+	site catalog.Scope
+	// translated is true if the agent puts WAN addresses in place of those that were registered.
+	translated bool
+	texts      shared[string]
+	tags       shared[[]string]
+	meta       shared[map[string]string]
 }
 
 type shared[T any] struct {
@@ -116,8 +119,14 @@ func (c *decoder) metaMap(d *jx.Decoder) (map[string]string, error) {
 
 func (c *decoder) node(d *jx.Decoder) (*catalog.Node, error) {
 	n := &catalog.Node{NodeKey: catalog.NodeKey{Datacenter: c.site.Datacenter, Partition: c.site.Partition}}
-	return n, object(d, func(d *jx.Decoder, key []byte) (err error) {
+	var tagged map[string]string
+	err := object(d, func(d *jx.Decoder, key []byte) (err error) {
 		switch string(key) {
+		case "TaggedAddresses":
+			if !c.translated {
+				return d.Skip()
+			}
+			tagged, err = c.metaMap(d)
 		case "Node":
 			n.Name, err = c.text(d)
 		case "ID":
@@ -135,6 +144,12 @@ func (c *decoder) node(d *jx.Decoder) (*catalog.Node, error) {
 		}
 		return err
 	})
+	if tagged["wan"] != "" {
+		// An agent tags its node's own address as lan.
+		n.Address = cmp.Or(tagged["lan"], n.Address)
+		n.Translated = tagged["lan"] == ""
+	}
+	return n, err
 }
 
 // instance leaves Node for the caller.
@@ -142,6 +157,7 @@ func (c *decoder) instance(d *jx.Decoder) (*catalog.Instance, error) {
 	i := &catalog.Instance{Scope: c.site}
 	i.Namespace = catalog.Default
 	var rest uint64
+	var namedPort int
 	err := object(d, func(d *jx.Decoder, key []byte) (err error) {
 		var sum uint64
 		switch string(key) {
@@ -156,12 +172,12 @@ func (c *decoder) instance(d *jx.Decoder) (*catalog.Instance, error) {
 		case "Address":
 			i.Address, err = c.text(d)
 		case "Port":
-			var port int
-			if port, err = d.Int(); port != 0 {
-				i.Port = port
-			}
+			i.Port, err = d.Int()
 		case "Ports":
-			err = defaultPort(d, i)
+			sum, err = digestAnd(d, func(d *jx.Decoder) (err error) {
+				namedPort, err = defaultPort(d)
+				return err
+			})
 		case "Tags":
 			i.Tags, err = c.tagList(d)
 		case "Meta":
@@ -174,21 +190,41 @@ func (c *decoder) instance(d *jx.Decoder) (*catalog.Instance, error) {
 			sum, err = c.proxy(d, i)
 		case "Connect":
 			sum, err = connect(d, i)
-		case "TaggedAddresses", "SocketPath", "Locality":
+		case "TaggedAddresses":
+			sum, err = c.taggedAddresses(d, i)
+		case "SocketPath", "Locality":
 			sum, err = digest(d)
 		case "CreateIndex":
 			i.Create, err = d.UInt64()
 		case "ModifyIndex":
 			i.Modify, err = d.UInt64()
-		default:
+		case "Partition", "Datacenter":
 			err = d.Skip()
+		default:
+			// A newer server's field: a write to it must not pass for one that changed nothing.
+			sum, err = digest(d)
+			sum = hashField(key, sum)
 		}
 		rest += sum
 		return err
 	})
+	i.Port = cmp.Or(i.Port, namedPort)
 	// So few bits tell a write from none, and are useless for guessing a credential in a proxy's config.
 	i.Rest = rest >> 48
 	return i, err
+}
+
+// taggedAddresses gives their digest, and notes whether one of them has taken the place of the instance's own.
+func (c *decoder) taggedAddresses(d *jx.Decoder, i *catalog.Instance) (uint64, error) {
+	if !c.translated {
+		return digest(d)
+	}
+	return digestAnd(d, func(d *jx.Decoder) error {
+		return object(d, func(d *jx.Decoder, key []byte) error {
+			i.Translated = i.Translated || string(key) == "wan"
+			return d.Skip()
+		})
+	})
 }
 
 func (c *decoder) namespace(d *jx.Decoder) (string, error) {
@@ -214,10 +250,11 @@ func weights(d *jx.Decoder) (w catalog.Weights, err error) {
 	return w, err
 }
 
-// defaultPort reads the named ports that newer servers give in place of Port.
-func defaultPort(d *jx.Decoder, i *catalog.Instance) error {
-	return array(d, func(d *jx.Decoder) error {
-		port, isDefault := 0, false
+// defaultPort reads the named ports that newer servers may give in place of Port.
+func defaultPort(d *jx.Decoder) (chosen int, err error) {
+	err = array(d, func(d *jx.Decoder) error {
+		var port int
+		var isDefault bool
 		err := object(d, func(d *jx.Decoder, key []byte) (err error) {
 			switch string(key) {
 			case "Port":
@@ -229,9 +266,10 @@ func defaultPort(d *jx.Decoder, i *catalog.Instance) error {
 			}
 			return err
 		})
-		if isDefault || i.Port == 0 {
-			i.Port = port
+		if isDefault || chosen == 0 {
+			chosen = port
 		}
 		return err
 	})
+	return chosen, err
 }

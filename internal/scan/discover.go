@@ -26,20 +26,17 @@ type Scope struct{ Datacenters, Partitions, Namespaces []string }
 
 // discover turns a scope into sites. It fails only if the agent itself cannot be reached.
 func (c *Client) discover(ctx context.Context, scope Scope) ([]*site, error) {
-	contact, cancel := context.WithTimeout(ctx, contactTimeout)
-	defer cancel()
-	known, err := ask(contact, c, api.QueryOptions{}, raw[[]string](c, "/v1/catalog/datacenters"))
-	if err == nil && len(known) == 0 {
-		err = errors.New("it knows no datacenter")
-	}
+	known, err := c.listDatacenters(ctx)
 	if err != nil {
 		return nil, fmt.Errorf("cannot reach Consul at %s: %w", c.address, err)
 	}
-	datacenters := distinct(scope.Datacenters, known[0]) // The list is by distance, so the agent's own is first.
+	own := known[0] // The list is by distance.
+	datacenters := distinct(scope.Datacenters, own)
 	if slices.Contains(datacenters, all) {
 		datacenters = distinct(known, "")
 	}
-	partitions, namespaces := distinct(scope.Partitions, c.partition), distinct(scope.Namespaces, c.namespace)
+	partitions := distinct(scope.Partitions, c.partition)
+	namespaces := distinct(scope.Namespaces, c.namespace)
 	if slices.Contains(namespaces, all) {
 		namespaces = nil
 	}
@@ -47,7 +44,24 @@ func (c *Client) discover(ctx context.Context, scope Scope) ([]*site, error) {
 	for _, datacenter := range datacenters {
 		sites = append(sites, c.sitesOf(ctx, datacenter, partitions, namespaces)...)
 	}
+	for _, z := range sites {
+		z.remote = z.scope.Datacenter != own
+	}
 	return sites, nil
+}
+
+func (c *Client) listDatacenters(ctx context.Context) ([]string, error) {
+	list := raw[[]string](c, "/v1/catalog/datacenters")
+	contact, cancel := context.WithTimeout(ctx, contactTimeout)
+	defer cancel()
+	known, err := ask(contact, c, api.QueryOptions{}, list)
+	if rateLimited(err) {
+		known, err = ask(ctx, c, api.QueryOptions{}, list) // Consul is there, so it is worth a longer wait.
+	}
+	if err == nil && len(known) == 0 {
+		err = errors.New("it knows no datacenter")
+	}
+	return known, err
 }
 
 // distinct sorts the names and drops repeats. With none, it gives the fallback, if there is one.
@@ -90,7 +104,8 @@ func (z *site) readEdition(ctx context.Context) error {
 	if z.undiscovered != nil {
 		return z.undiscovered
 	}
-	names, partition, err := z.readNamespaces(ctx)
+	names, partition, err := z.readNamespaces(ctx, consistentRead)
+	z.community = status(err) == http.StatusNotFound
 	if lacksFeature(err) {
 		z.learn(false, z.scope.Partition, []string{catalog.Default})
 		for _, name := range append([]string{z.scope.Partition}, z.asked...) {
@@ -113,15 +128,20 @@ func (z *site) readEdition(ctx context.Context) error {
 }
 
 func (z *site) learn(enterprise bool, partition string, namespaces []string) {
-	// Long polls read these two without z.reading. They change only before a site is first followed.
+	// Blocking queries read these two without z.reading. They change only before a site is first followed.
 	if z.enterprise != enterprise || z.scope.Partition != partition {
-		z.enterprise, z.scope.Partition = enterprise, partition
+		z.enterprise = enterprise
+		z.scope.Partition = partition
 	}
 	z.namespaces = namespaces
 }
 
-func (z *site) readNamespaces(ctx context.Context) (names []string, partition string, err error) {
-	found, err := ask(ctx, z.client, api.QueryOptions{Datacenter: z.scope.Datacenter, Partition: z.partition}, z.client.typed.Namespaces().List)
+func (z *site) readNamespaces(ctx context.Context, mode consistency) (names []string, partition string, err error) {
+	options := api.QueryOptions{
+		Datacenter: z.scope.Datacenter, Partition: z.partition,
+		AllowStale: mode == staleRead, RequireConsistent: mode == consistentRead,
+	}
+	found, err := ask(ctx, z.client, options, z.client.typed.Namespaces().List)
 	partition = z.scope.Partition
 	for _, namespace := range found {
 		partition = cmp.Or(z.partition, namespace.Partition, partition)

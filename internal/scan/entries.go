@@ -1,11 +1,14 @@
 package scan
 
 import (
+	"cmp"
 	"context"
 	"fmt"
+	"maps"
 	"net/http"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/go-faster/jx"
 
@@ -13,7 +16,11 @@ import (
 	"consul-auditor/internal/configentry"
 )
 
-const unknownKind = "invalid config entry kind"
+const (
+	unknownKind = "invalid config entry kind"
+	// enterpriseKind is one that Community Edition refuses, and logs an error for.
+	enterpriseKind = "control-plane-request-limit"
+)
 
 // entriesRead is a site's config entries, and which kinds they are complete for.
 type entriesRead struct {
@@ -21,30 +28,39 @@ type entriesRead struct {
 	kinds   []string
 	why     string
 	hidden  bool
+	// newest is the highest index of any answer.
+	newest uint64
 	// cost is in requests and bytes, for pacing.
 	requests, bytes int
 }
 
 // readEntries never fails: a kind that could not be read is left out of kinds, and matters only if a spec needs it.
-func (z *site) readEntries(ctx context.Context, mode consistency) entriesRead {
+func (z *site) readEntries(ctx context.Context, mode consistency, atLeast uint64) entriesRead {
 	read := entriesRead{entries: map[catalog.EntryKey]*catalog.Entry{}, kinds: configentry.KindNames()}
 	type list struct{ kind, namespace string }
 	var lists []list
 	for _, kind := range configentry.Kinds {
-		// An older server would log the request as an error.
-		if z.version.before(version(kind.Since)) {
+		// A server that lacks the kind would log the request as an error.
+		if z.version.before(version(kind.Since)) || z.community && kind.Name == enterpriseKind {
 			continue
 		}
-		for _, namespace := range z.namespaces {
+		for _, namespace := range z.wildcardNamespaces() {
+			if kind.Global && namespace == all {
+				namespace = catalog.Default
+			}
 			lists = append(lists, list{kind.Name, namespace})
 		}
 	}
 	var mu sync.Mutex
-	_ = each(ctx, lists, func(ctx context.Context, l list) error {
-		entries, a, err := z.readKind(ctx, l.kind, l.namespace, mode)
+	_ = each(ctx, z.readers(), lists, func(ctx context.Context, l list) error {
+		r := z.request("config/"+l.kind, l.namespace, mode)
+		r.atLeast = atLeast
+		entries, a, err := z.readKind(ctx, r, l.namespace)
 		mu.Lock()
 		defer mu.Unlock()
-		read.requests, read.bytes = read.requests+1, read.bytes+a.bytes
+		read.newest = max(read.newest, a.index)
+		read.requests++
+		read.bytes += a.bytes
 		if says(err, unknownKind) || status(err) == http.StatusNotFound {
 			return nil
 		}
@@ -68,13 +84,14 @@ func (z *site) readEntries(ctx context.Context, mode consistency) entriesRead {
 		return nil
 	})
 	if ctx.Err() != nil {
-		read.kinds, read.why = nil, "interrupted"
+		read.kinds = nil
+		read.why = "interrupted"
 	}
 	return read
 }
 
-func (z *site) readKind(ctx context.Context, kind, namespace string, mode consistency) (entries []*catalog.Entry, a answer, err error) {
-	a, err = z.client.get(ctx, z.request("config/"+kind, namespace, mode), buffered(func(d *jx.Decoder) error {
+func (z *site) readKind(ctx context.Context, r request, namespace string) (entries []*catalog.Entry, a answer, err error) {
+	a, err = z.client.get(ctx, r, buffered(func(d *jx.Decoder) error {
 		entries = nil
 		return array(d, func(d *jx.Decoder) error {
 			doc, err := d.Raw()
@@ -85,7 +102,11 @@ func (z *site) readKind(ctx context.Context, kind, namespace string, mode consis
 			if err != nil {
 				return err
 			}
-			entry.Scope = z.key(namespace, "").Scope
+			home := namespace
+			if namespace == all {
+				home = cmp.Or(entry.Namespace, catalog.Default)
+			}
+			entry.Scope = z.key(home, "").Scope
 			entries = append(entries, entry)
 			return nil
 		})
@@ -93,15 +114,43 @@ func (z *site) readKind(ctx context.Context, kind, namespace string, mode consis
 	return entries, a, err
 }
 
-// entriesIndex gives the index of the last write to a config entry of any kind: they share one table.
-func (z *site) entriesIndex(ctx context.Context, namespace string) (uint64, error) {
-	a, err := z.client.get(ctx, z.request("config/proxy-defaults", namespace, defaultRead), ignoreBody)
-	return a.index, err
-}
-
 // describe notes in a site's coverage what was read.
 func (r *entriesRead) describe(coverage *catalog.Site) {
 	coverage.EntryKinds = r.kinds
 	coverage.EntriesWhy = r.why
 	coverage.EntriesHidden = r.hidden
+}
+
+// rereadEntries brings a site's config entries up to date. The index is that of their table, or 0 if it is not known.
+func (v *View) rereadEntries(ctx context.Context, z *site, mode consistency, index uint64) entriesRead {
+	z.reading.RLock()
+	defer z.reading.RUnlock()
+	z.entriesMu.Lock()
+	defer z.entriesMu.Unlock()
+	v.mu.Lock()
+	atLeast := max(index, z.newestEntries)
+	v.mu.Unlock()
+	read := z.readEntries(ctx, mode, atLeast)
+	if ctx.Err() != nil {
+		return read
+	}
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	z.entriesIndex = cmp.Or(index, z.entriesIndex)
+	z.newestEntries = read.newest
+	z.entriesFailed = read.kinds == nil
+	coverage := v.coverageOf(z)
+	if coverage.Visibility == catalog.Filtered && z.aclFiltering != filteringReported {
+		return read
+	}
+	before := catalog.NewSnapshot(time.Time{})
+	move(v.state.Entries, before.Entries, func(k catalog.EntryKey) bool { return z.holds(k.Scope) })
+	maps.Copy(v.state.Entries, read.entries)
+	earlier := *coverage
+	read.describe(coverage)
+	after := catalog.NewSnapshot(time.Now())
+	after.Entries = read.entries
+	after.Coverage.Sites = []catalog.Site{*coverage}
+	v.record(catalog.ReplaceBreaksWithGaps([]catalog.Site{earlier}, after, catalog.Diff(before, after, configentry.Compare))...)
+	return read
 }

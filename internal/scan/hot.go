@@ -17,7 +17,7 @@ const (
 	evictionMargin = 1.5
 )
 
-// change rate counts a service's changes, older ones for less.
+// changeRate counts a service's changes, older ones for less.
 type changeRate struct {
 	value float64
 	since time.Time
@@ -30,9 +30,9 @@ func (h changeRate) at(now time.Time) float64 {
 	return h.value * math.Exp2(-now.Sub(h.since).Seconds()/rateHalfLife.Seconds())
 }
 
-// hotSet holds the services that have a long poll of their own. Churn repeats, so this counts it write by write.
+// hotSet holds the services that have a blocking query of their own. Churn repeats, so this counts it write by write.
 type hotSet struct {
-	// connections is held while a long poll is open, so that one that is being ended still counts.
+	// connections is held while a blocking query is open, so that one that is being ended still counts.
 	connections chan struct{}
 	mu          sync.Mutex
 	members     map[catalog.ServiceKey]*hotMember
@@ -60,7 +60,8 @@ func (s *hotSet) admit(ctx context.Context, key catalog.ServiceKey, h changeRate
 		lowest := math.Inf(1)
 		for other, member := range s.members {
 			if value := member.changeRate.at(h.since); value < lowest {
-				coolest, lowest = other, value
+				coolest = other
+				lowest = value
 			}
 		}
 		if h.value < lowest*evictionMargin {
@@ -86,7 +87,8 @@ func (s *hotSet) leave(key catalog.ServiceKey, member *hotMember) {
 // countChange counts a change to a service, which may bring it into the hot set.
 func (f *follower) countChange(key catalog.ServiceKey) {
 	f.mu.Lock()
-	state, now := f.site.service(key), time.Now()
+	state := f.site.service(key)
+	now := time.Now()
 	state.changeRate = changeRate{state.changeRate.at(now) + 1, now}
 	h := state.changeRate
 	f.mu.Unlock()
@@ -109,28 +111,28 @@ func (f *follower) followHot(ctx context.Context, key catalog.ServiceKey) {
 	for {
 		f.mu.Lock()
 		state := f.site.service(key)
-		known, cooled := state.index, state.changeRate.at(time.Now()) < minHotRate
+		known := state.index
+		cooled := state.changeRate.at(time.Now()) < minHotRate
 		f.mu.Unlock()
 		if cooled {
 			return
 		}
-		r := f.site.probe(key)
-		r.after, r.wait = known, longPollWait
-		a, err := f.client.get(ctx, r, ignoreBody)
+		r := f.site.serviceProbe(key, staleRead)
+		r.after = known
+		r.wait = blockingWait
+		index, err := f.site.readIndex(ctx, r)
 		if err != nil {
 			return
 		}
-		bytes, changed := 0, false
-		if a.index > known {
-			if bytes, changed, err = f.reread(ctx, f.site, key, defaultRead); err != nil {
+		var result outcome
+		if index > known {
+			if result, err = f.reread(ctx, f.site, lookup{key: key, atLeast: index}); err != nil {
 				return
 			}
+			f.noteChanges(result)
 		}
-		if changed {
-			f.countChange(key)
-		}
-		// A long poll is worked out twice: when it is sent, and when it is woken.
-		if f.hotReads.spend(ctx, costOf(3, bytes)) != nil {
+		// A blocking query is worked out twice: when it is sent, and when it is woken.
+		if f.cpu.hot.spend(ctx, costOf(2, 0)+result.cost) != nil || pace(ctx, f.hotReads, 2) != nil {
 			return
 		}
 	}

@@ -11,11 +11,13 @@ import (
 
 const (
 	// sampleNodes are read first, to learn whether nodes are so thinly used that reading by service may be cheaper.
-	sampleNodes = 2 * maxReaders
+	sampleNodes = 2 * minReaders
 	// A request costs Consul as much as about this many instances do when they are read by service.
 	instancesPerRequest = 6
 	// maxFailedNodes may fail before the whole site counts as unread.
 	maxFailedNodes = 3
+	// firstWrite is above the index that a server gives while it holds nothing.
+	firstWrite = 2
 )
 
 // readInstances reads by node or by service, whichever costs Consul less.
@@ -46,10 +48,15 @@ func (r *fullRead) readInstances(ctx context.Context, startChecks func()) error 
 }
 
 func (r *fullRead) byNode(ctx context.Context, nodes []*catalog.Node) error {
-	return each(ctx, nodes, func(ctx context.Context, node *catalog.Node) error {
+	return each(ctx, r.readers(), nodes, func(ctx context.Context, node *catalog.Node) error {
 		for _, namespace := range r.wildcardNamespaces() {
-			instances, a, err := r.readNode(ctx, r.decoder, node.Name, namespace, r.mode)
-			if err := r.collect(instances, a, describe(fmt.Sprintf("read node %q", node.Name), err)); err != nil {
+			request := r.nodeRequest(node.Name, namespace, r.mode)
+			request.atLeast = node.Modify
+			read, err := r.readNode(ctx, r.decoder, node.Name, request)
+			if err != nil {
+				err = fmt.Errorf("read node %q: %w", node.Name, err)
+			}
+			if err := r.collect(read.instances, read.answer, err); err != nil {
 				return err
 			}
 		}
@@ -62,13 +69,16 @@ func (r *fullRead) collect(instances []*catalog.Instance, a answer, err error) e
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if err != nil {
-		if r.failures = append(r.failures, err); len(r.failures) > maxFailedNodes {
+		r.failures = append(r.failures, err)
+		if len(r.failures) > maxFailedNodes {
 			return r.failures[0]
 		}
 		return nil
 	}
-	r.instances, r.filtered = append(r.instances, instances...), r.filtered || a.filtered
-	if r.done++; r.client.config.OnProgress != nil {
+	r.instances = append(r.instances, instances...)
+	r.filtered = r.filtered || a.filtered
+	r.done++
+	if r.client.config.OnProgress != nil {
 		r.client.config.OnProgress(min(r.done, len(r.nodes)), len(r.nodes))
 	}
 	return nil
@@ -88,18 +98,21 @@ func (r *fullRead) byServiceIfCheaper(ctx context.Context, instances int) (done 
 			return false, describe("list services", err)
 		}
 		r.filtered = r.filtered || a.filtered
-		for _, name := range names {
+		for name := range names {
 			keys = append(keys, folded(r.key(namespace, name)))
 		}
 	}
-	if len(keys)+instances/instancesPerRequest >= len(r.nodes) {
+	if len(keys)+instances/instancesPerRequest >= len(r.nodes)*len(r.wildcardNamespaces()) {
 		return false, nil
 	}
 	slices.SortFunc(keys, catalog.ServiceKey.Compare)
 	sampled := r.instances
-	r.instances, r.nodeChecks = nil, make(map[string][]catalog.Check, len(r.nodes))
-	err = each(ctx, slices.Compact(keys), func(ctx context.Context, key catalog.ServiceKey) error {
-		read, err := r.readService(ctx, r.decoder, r.serviceRequest(key, r.mode))
+	r.instances = nil
+	r.nodeChecks = make(map[string][]catalog.Check, len(r.nodes))
+	err = each(ctx, r.readers(), slices.Compact(keys), func(ctx context.Context, key catalog.ServiceKey) error {
+		request := r.serviceRequest(key, r.mode)
+		request.atLeast = firstWrite
+		read, err := r.readService(ctx, r.decoder, request)
 		if unaddressable(err) {
 			return errUnaddressable
 		}
@@ -111,12 +124,26 @@ func (r *fullRead) byServiceIfCheaper(ctx context.Context, instances int) (done 
 		return r.collect(read.instances, read.answer, describe(fmt.Sprintf("read service %q", key.Name), err))
 	})
 	if errors.Is(err, errUnaddressable) {
-		r.instances, r.nodeChecks = sampled, nil
+		r.instances = sampled
+		r.nodeChecks = nil
 		return false, nil
 	}
-	if err == nil && slices.ContainsFunc(r.nodes, func(n *catalog.Node) bool { _, known := r.nodeChecks[n.Name]; return !known }) {
-		r.checks, _, err = r.readChecks(ctx, r.decoder, "health/state/any", `ServiceID == ""`, r.mode)
-		err = describe("read the nodes' checks", err)
+	unread := func(n *catalog.Node) bool {
+		_, known := r.nodeChecks[n.Name]
+		return !known
+	}
+	if err == nil && slices.ContainsFunc(r.nodes, unread) {
+		err = r.readAllChecks(ctx, true)
 	}
 	return true, err
+}
+
+func (r *fullRead) readAllChecks(ctx context.Context, nodesOnly bool) error {
+	query := checksQuery{path: "health/state/any", nodesOnly: nodesOnly, mode: r.mode, atLeast: r.leader.checks}
+	read, err := r.readChecks(ctx, r.decoder, query)
+	r.checks = read.byNode
+	if !nodesOnly {
+		r.checksIndex = read.index
+	}
+	return describe("read checks", err)
 }

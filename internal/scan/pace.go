@@ -4,42 +4,57 @@ import (
 	"context"
 	"time"
 
-	"consul-auditor/internal/wait"
-
 	"golang.org/x/time/rate"
+
+	"consul-auditor/internal/wait"
 )
 
 // What reads cost Consul, in CPU time, as measured by the benchmarks.
 const (
 	requestCost = 80 * time.Microsecond
+	// nodeProbeCost includes the parsing of its filter.
+	nodeProbeCost = 120 * time.Microsecond
 	// byteCost is per byte of an answer, and listCost per instance behind a list of service names.
 	byteCost = 12 * time.Nanosecond
 	listCost = time.Microsecond
+	// filterCost is per check that a filter is tried on.
+	filterCost = 2 * time.Microsecond
+	// minimumCharge, in requests, keeps a blocking query that returns at once from becoming a busy loop.
+	minimumCharge = 25
 )
 
 // shortestRest makes paced reads come in runs. One at a time, waking up costs Consul more than answering.
 const shortestRest = 250 * time.Millisecond
 
-// budget paces reads to a share of one of Consul's cores.
-type budget struct{ limiter *rate.Limiter }
+// cpuShare paces one kind of read to a share of one of Consul's cores. The budget counts requests, whatever they cost.
+type cpuShare struct{ limiter *rate.Limiter }
 
-// newBudget allows that share in the long run, and a burst of CPU time at once.
-func newBudget(share float64, burst time.Duration) budget {
-	return budget{rate.NewLimiter(rate.Limit(share*float64(time.Second/time.Microsecond)), int(burst.Microseconds()))}
+// newCPUShare allows that share in the long run, and a burst of CPU time at once.
+func newCPUShare(share float64, burst time.Duration) cpuShare {
+	return cpuShare{rate.NewLimiter(rate.Limit(share*float64(time.Second/time.Microsecond)), int(burst.Microseconds()))}
 }
 
-// spend pays for a read that was made, by waiting if it must.
-func (b budget) spend(ctx context.Context, cost time.Duration) error {
-	var debt time.Duration
-	for left := int(cost.Microseconds()); left > 0; left -= b.limiter.Burst() {
-		debt = b.limiter.ReserveN(time.Now(), min(left, b.limiter.Burst())).Delay()
+// charge pays for a read that was made, and says how long to rest for it.
+func (s cpuShare) charge(cost time.Duration) (rest time.Duration) {
+	for left := int(cost.Microseconds()); left > 0; left -= s.limiter.Burst() {
+		rest = s.limiter.ReserveN(time.Now(), min(left, s.limiter.Burst())).Delay()
 	}
-	if debt < shortestRest {
-		debt = 0
+	if rest < shortestRest {
+		return 0
 	}
-	return wait.Sleep(ctx, debt)
+	return rest
+}
+
+// spend is charge with its rest.
+func (s cpuShare) spend(ctx context.Context, cost time.Duration) error {
+	return wait.Sleep(ctx, s.charge(cost))
 }
 
 func costOf(requests, bytes int) time.Duration {
 	return time.Duration(requests)*requestCost + time.Duration(bytes)*byteCost
+}
+
+// pace waits for tokens. Unlike the limiter's own Wait, it does not fail early because ctx has a deadline.
+func pace(ctx context.Context, limiter *rate.Limiter, tokens int) error {
+	return wait.Sleep(ctx, limiter.ReserveN(time.Now(), tokens).Delay())
 }

@@ -3,11 +3,9 @@ package scan
 import (
 	"context"
 	"errors"
-	"fmt"
 	"slices"
 	"strings"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -15,33 +13,27 @@ import (
 	"consul-auditor/internal/catalog"
 )
 
-// each works through the items on all the readers' connections, and stops at the first error.
-func each[T any](ctx context.Context, items []T, do func(context.Context, T) error) error {
-	group, ctx := errgroup.WithContext(ctx)
-	var next atomic.Int64
-	for range min(maxReaders, len(items)) {
-		group.Go(func() error {
-			for at := int(next.Add(1)); at <= len(items); at = int(next.Add(1)) {
-				if err := do(ctx, items[at-1]); err != nil {
-					return err
-				}
-			}
-			return nil
-		})
-	}
-	return group.Wait()
-}
+const (
+	// fixedRequests is at least what a full read takes besides its requests for each node or service.
+	fixedRequests = 100
+	// Since this release, a write to an instance raises the index of its node and that of all nodes.
+	nodeIndexesSince = version(113)
+)
 
-// fullRead is one read of a whole site.
+// fullRead is one read of a whole site. It holds every write that the leader had applied when it began.
 type fullRead struct {
 	*site
-	decoder  *decoder
-	mode     consistency
+	decoder *decoder
+	mode    consistency
+	// leader is where the leader's tables stood at the start.
+	leader   struct{ catalog, checks, entries uint64 }
 	nodes    []*catalog.Node
 	nodeList answer
 	servers  []*catalog.Instance
 	checks   checksByNode
-	entries  entriesRead
+	// checksIndex is that of the list of all checks, if that was read.
+	checksIndex uint64
+	entries     entriesRead
 
 	mu        sync.Mutex
 	instances []*catalog.Instance
@@ -52,84 +44,95 @@ type fullRead struct {
 	done       int
 }
 
-// read gives a snapshot of this site alone. The caller holds z.reading.
-func (z *site) read(ctx context.Context, mode consistency) (*catalog.Snapshot, siteFacts, error) {
-	if err := z.readEdition(ctx); err != nil {
-		return nil, siteFacts{}, err
-	}
-	r := &fullRead{site: z, decoder: &decoder{site: z.scope}, mode: mode}
+// read gives a snapshot of this site alone, and what later reads build on. The caller holds z.reading.
+func (z *site) read(ctx context.Context, mode consistency) (*catalog.Snapshot, siteState, error) {
 	started := time.Now()
-	index, err := r.readIndexes(ctx)
+	z.client.budget.fit(z.scope, fixedRequests)
+	if err := z.readEdition(ctx); err != nil {
+		return nil, siteState{}, err
+	}
+	r := &fullRead{site: z, mode: mode}
+	err := r.readAll(ctx)
+	if errors.Is(err, errLagging) {
+		r = &fullRead{site: z, mode: consistentRead}
+		err = r.readAll(ctx)
+	}
 	if err != nil {
-		return nil, siteFacts{}, err
+		return nil, siteState{}, err
 	}
-	group, groupCtx := errgroup.WithContext(ctx)
-	// The dearest read starts as soon as it is known to be needed.
-	startChecks := sync.OnceFunc(func() {
-		group.Go(func() (err error) {
-			r.checks, _, err = z.readChecks(groupCtx, r.decoder, "health/state/any", "", mode)
-			return describe("read checks", err)
-		})
-	})
-	group.Go(func() error {
-		r.entries = z.readEntries(groupCtx, mode)
-		return nil
-	})
-	group.Go(func() (err error) {
-		if r.nodes, r.nodeList, err = z.readNodes(groupCtx, r.decoder, z.request("catalog/nodes", "", mode)); err != nil {
-			return describe("list nodes", err)
-		}
-		return r.readInstances(groupCtx, startChecks)
-	})
-	if err := group.Wait(); err != nil {
-		return nil, siteFacts{}, err
-	}
-	if r.lacksConsulItself() && mode != consistentRead {
-		return z.read(ctx, consistentRead) // A server that has just started may answer with nothing.
-	}
-	facts := siteFacts{nodesIndex: r.nodeList.index}
-	// Servers before 1.9 name no default policy.
-	mayDeny := r.nodeList.defaultPolicy == "deny" || r.nodeList.defaultPolicy == "" && z.client.token.get() != ""
-	if mayDeny || r.filtered || r.lacksConsulItself() {
-		if facts.aclFiltering, err = z.askACLFiltering(ctx); err != nil {
-			return nil, facts, err
-		}
-	}
-	aclsOff := facts.aclFiltering == filteringReported && z.client.token.get() == ""
-	if r.lacksConsulItself() && !r.filtered && (aclsOff || r.nodeList.defaultPolicy == "allow" && facts.aclFiltering == filteringReported) {
-		return nil, facts, errors.New("the answer lacks Consul's own servers, so it is not the catalog")
+	aclFiltering, err := r.judgeACLs(ctx)
+	if err != nil {
+		return nil, siteState{}, err
 	}
 	snapshot := r.assemble(started)
-	snapshot.Coverage.Sites = []catalog.Site{r.coverage(index, facts.aclFiltering)}
-	return snapshot, facts, nil
+	snapshot.Coverage.Sites = []catalog.Site{r.coverage(aclFiltering)}
+	state := newSiteState(snapshot, max(r.leader.catalog, r.leader.checks))
+	state.aclFiltering = aclFiltering
+	state.readMode = r.mode
+	state.nodesIndex = r.nodeList.index
+	state.entriesIndex = r.leader.entries
+	state.newestEntries = r.entries.newest
+	state.entriesFailed = r.entries.kinds == nil
+	state.checksIndex = max(r.leader.checks, r.checksIndex)
+	return snapshot, state, nil
 }
 
-// siteFacts is what a full read learns that later reads build on.
-type siteFacts struct {
-	aclFiltering aclFiltering
-	nodesIndex   uint64
-}
-
-func describe(doing string, err error) error {
-	if err == nil {
+// readAll gives errLagging if a stale read turns out not to be trustworthy.
+func (r *fullRead) readAll(ctx context.Context) (err error) {
+	if err := r.askLeader(ctx); err != nil {
+		return err
+	}
+	r.decoder = r.newDecoder()
+	// Such servers have no one index that covers all namespaces.
+	if len(r.namespaces) > 1 && r.version.before(nodeIndexesSince) {
+		r.mode = consistentRead
+	}
+	if r.mode == staleRead {
+		if r.mode, err = r.awaitServers(ctx, r.lastWriteProbe(), len(r.servers)); err != nil {
+			return err
+		}
+	}
+	if err := r.readTables(ctx); err != nil || r.mode == consistentRead {
+		return err
+	}
+	if len(r.servers) == 1 {
 		return nil
 	}
-	return fmt.Errorf("%s: %w", doing, err)
+	// A server may have restarted meanwhile, or the agent may have turned to another.
+	return describe("read the catalog", r.checkServers(ctx, r.lastWriteProbe(), len(r.servers)))
 }
 
-// readIndexes notes where the catalog stands before it is read, and who its servers are.
-func (r *fullRead) readIndexes(ctx context.Context) (index uint64, err error) {
+// lastWriteProbe is for the table that was written last. A server that has that write has all before it.
+func (r *fullRead) lastWriteProbe() request {
+	probe := r.catalogProbe(r.namespaces[0], staleRead)
+	if r.leader.checks > r.leader.catalog {
+		probe = r.checksProbe(staleRead)
+	}
+	probe.atLeast = max(r.leader.catalog, r.leader.checks)
+	return probe
+}
+
+// askLeader notes where the catalog stands before it is read, and who its servers are.
+func (r *fullRead) askLeader(ctx context.Context) error {
 	group, ctx := errgroup.WithContext(ctx)
-	group.Go(func() (err error) {
-		index, err = r.catalogIndex(ctx, r.namespaces[0], r.mode)
+	group.Go(func() error {
+		a, err := r.client.get(ctx, r.catalogProbe(r.namespaces[0], consistentRead), ignoreBody)
+		r.leader.catalog = a.index
+		r.translated.Store(a.translates && r.remote)
+		r.roundTrip.Store(int64(a.took))
 		return err
 	})
 	group.Go(func() (err error) {
-		r.floor, err = r.checksIndex(ctx, r.mode)
+		r.leader.checks, err = r.readIndex(ctx, r.checksProbe(consistentRead))
 		return err
 	})
 	group.Go(func() error {
-		read, err := r.readService(ctx, r.decoder, r.serviceRequest(r.key(catalog.Default, "consul"), r.mode))
+		// If config entries cannot be read, readEntries says why.
+		r.leader.entries, _ = r.readIndex(ctx, r.entriesProbe(r.namespaces[0], consistentRead))
+		return nil
+	})
+	group.Go(func() error {
+		read, err := r.readService(ctx, r.newDecoder(), r.serviceRequest(r.key(catalog.Default, "consul"), consistentRead))
 		for at, i := range read.instances {
 			if i.IsConsulServer() {
 				server := *i
@@ -140,14 +143,54 @@ func (r *fullRead) readIndexes(ctx context.Context) (index uint64, err error) {
 		r.version = oldestVersion(r.servers)
 		return err
 	})
-	err = group.Wait()
-	r.floor = max(r.floor, index)
-	return index, describe("read the catalog", err)
+	return describe("read the catalog", group.Wait())
+}
+
+func (r *fullRead) readTables(ctx context.Context) error {
+	group, ctx := errgroup.WithContext(ctx)
+	// The dearest read starts as soon as it is known to be needed.
+	startChecks := sync.OnceFunc(func() {
+		group.Go(func() error { return r.readAllChecks(ctx, false) })
+	})
+	group.Go(func() error {
+		r.entries = r.readEntries(ctx, r.mode, r.leader.entries)
+		return nil
+	})
+	group.Go(func() (err error) {
+		request := r.request("catalog/nodes", "", r.mode)
+		request.atLeast = firstWrite
+		if r.nodes, r.nodeList, err = r.readNodes(ctx, r.decoder, request); err != nil {
+			return describe("list nodes", err)
+		}
+		r.client.budget.fit(r.scope, fixedRequests+len(r.nodes)*len(r.wildcardNamespaces()))
+		return r.readInstances(ctx, startChecks)
+	})
+	return group.Wait()
+}
+
+// judgeACLs finds out, where it matters, whether Consul would own up to hiding something.
+func (r *fullRead) judgeACLs(ctx context.Context) (aclFiltering, error) {
+	hasToken := r.client.token.get() != ""
+	policy := r.nodeList.defaultPolicy
+	// Servers before 1.9 name no default policy.
+	mayDeny := policy == "deny" || policy == "" && hasToken
+	if !mayDeny && !r.filtered && !r.lacksConsulItself() {
+		return filteringUnknown, nil
+	}
+	filtering, err := r.askACLFiltering(ctx)
+	if err != nil {
+		return filtering, err
+	}
+	nothingHidden := filtering == filteringReported && !r.filtered && (!hasToken || policy == "allow")
+	if nothingHidden && r.lacksConsulItself() {
+		return filtering, errors.New("the answer lacks Consul's own servers, so it is not the catalog")
+	}
+	return filtering, nil
 }
 
 // lacksConsulItself reports a view that lacks what every catalog holds.
 func (r *fullRead) lacksConsulItself() bool {
-	holdsServers := r.scope.Partition == catalog.Default && (len(r.asked) == 0 || slices.Contains(r.asked, catalog.Default))
+	holdsServers := r.scope.Partition == catalog.Default && r.readsDefaultNamespace()
 	if holdsServers {
 		return len(r.servers) == 0 || len(r.nodes) == 0
 	}
@@ -158,8 +201,9 @@ func (r *fullRead) assemble(at time.Time) *catalog.Snapshot {
 	snapshot := catalog.NewSnapshot(at)
 	snapshot.Entries = r.entries.entries
 	for _, node := range r.nodes {
-		if node.Checks = r.nodeChecks[node.Name]; node.Checks == nil {
-			node.Checks = checksOf(r.checks[strings.ToLower(node.Name)], "", "")
+		node.Checks = r.nodeChecks[node.Name]
+		if node.Checks == nil {
+			node.Checks = r.checks.of(node.Name, "", "")
 		}
 		snapshot.Nodes[node.NodeKey] = node
 	}
@@ -167,7 +211,8 @@ func (r *fullRead) assemble(at time.Time) *catalog.Snapshot {
 	var checks []ownedCheck
 	for _, i := range r.instances {
 		if i.Node != node {
-			node, checks = i.Node, r.checks[strings.ToLower(i.Node)]
+			node = i.Node
+			checks = r.checks[strings.ToLower(node)]
 		}
 		if i.Checks == nil {
 			i.Checks = checksOf(checks, i.Namespace, i.ID)
@@ -177,9 +222,9 @@ func (r *fullRead) assemble(at time.Time) *catalog.Snapshot {
 	return snapshot
 }
 
-func (r *fullRead) coverage(index uint64, aclFiltering aclFiltering) catalog.Site {
+func (r *fullRead) coverage(aclFiltering aclFiltering) catalog.Site {
 	z := r.site.coverage()
-	z.Index = index
+	z.Index = r.leader.catalog
 	r.entries.describe(&z)
 	for _, server := range r.servers {
 		z.Servers = append(z.Servers, server.ID)
@@ -198,7 +243,8 @@ func (r *fullRead) coverage(index uint64, aclFiltering aclFiltering) catalog.Sit
 		z.Visibility, z.Why = catalog.Unverifiable, r.whyUnverifiable()
 	}
 	if r.lacksConsulItself() && aclFiltering != filteringReported {
-		z.EntryKinds, z.EntriesWhy = nil, z.Why
+		z.EntryKinds = nil
+		z.EntriesWhy = z.Why
 	}
 	return z
 }

@@ -2,7 +2,6 @@ package scan
 
 import (
 	"context"
-	"crypto/tls"
 	"errors"
 	"fmt"
 	"io"
@@ -12,19 +11,16 @@ import (
 	"strings"
 	"time"
 
-	"github.com/cenkalti/backoff/v5"
 	"github.com/hashicorp/consul/api"
 )
 
 const (
-	// longPollWait stays under the 30 s at which some servers and load balancers cut a request.
-	longPollWait = 20 * time.Second
-	// A long poll, and the list of all checks, get longTimeout. Others are small, and a hang should show sooner.
-	longTimeout     = 25 * time.Second
-	shortTimeout    = 10 * time.Second
-	maxTries        = 5
-	maxRetryTime    = 8 * time.Second
-	maxStaleness    = 5 * time.Second
+	// blockingWait stays under the 30 s at which some servers and load balancers cut a request.
+	blockingWait = 20 * time.Second
+	// maxStaleness is how long a server may have been out of touch with the leader for its answer to count.
+	maxStaleness = 5 * time.Second
+	// staleTries are made before the leader is asked. Behind a load balancer, each may reach another server.
+	staleTries      = 2
 	maxErrorMessage = 300
 )
 
@@ -32,9 +28,17 @@ const (
 type consistency int
 
 const (
-	defaultRead consistency = iota
+	// staleRead is answered by any server, and consistentRead by the leader, once it has made sure that it still is.
+	staleRead consistency = iota
 	consistentRead
 )
+
+func (c consistency) String() string {
+	if c == consistentRead {
+		return "consistent"
+	}
+	return "stale"
+}
 
 // request is one GET of the catalog.
 type request struct {
@@ -45,8 +49,23 @@ type request struct {
 	after uint64
 	wait  time.Duration
 	mode  consistency
+	// atLeast is an index that the answer is known to have reached. Only a consistent answer may be lower.
+	atLeast uint64
 	// large marks an answer that grows with the whole catalog.
 	large bool
+	// prepaid is true if the caller has taken the first try's token from the budget.
+	prepaid bool
+}
+
+func (r request) url(base string) string {
+	target := base + "/v1/" + r.path + "?" + r.mode.String()
+	if len(r.query) > 0 {
+		target += "&" + r.query.Encode()
+	}
+	if r.after > 0 {
+		target += fmt.Sprintf("&index=%d&wait=%s", r.after, r.wait)
+	}
+	return target
 }
 
 // answer is what the headers of a response say.
@@ -55,34 +74,42 @@ type answer struct {
 	// filtered is true if ACLs hid something, and Consul said so.
 	filtered      bool
 	defaultPolicy string
-	bytes         int
+	// translates is true if the agent gives WAN addresses for other datacenters.
+	translates bool
+	// tooOld marks a stale answer that does not count. Its body is not decoded.
+	tooOld bool
+	// mode is that of the request that was answered in the end, and took is the time until its headers came.
+	mode  consistency
+	took  time.Duration
+	bytes int
 }
 
 // escape makes any name one path segment.
 func escape(name string) string { return strings.ReplaceAll(url.PathEscape(name), ".", "%2E") }
 
-// get sends the request until decode has had a whole, fresh answer. It may call decode several times.
+// get sends the request until decode has had a whole answer that is not too old. It may call decode several times.
 func (c *Client) get(ctx context.Context, r request, decode func(io.Reader) error) (answer, error) {
-	query := r.query.Encode()
-	if r.after > 0 {
-		query += fmt.Sprintf("&index=%d&wait=%s", r.after, r.wait)
+	for tries := 1; ; tries++ {
+		var a answer
+		err := c.retry(ctx, r, func(ctx context.Context) (err error) {
+			a, err = c.fetch(ctx, r, decode)
+			return err
+		})
+		if err != nil || !a.tooOld {
+			return a, err
+		}
+		r.after = 0
+		r.prepaid = false
+		if tries == staleTries {
+			r.mode = consistentRead
+		}
 	}
-	if r.mode == consistentRead {
-		query += "&consistent"
-	}
-	target := c.baseURL + "/v1/" + r.path + "?" + strings.TrimPrefix(query, "&")
-	var a answer
-	err := c.retry(ctx, r, func(ctx context.Context) (err error) {
-		a, err = c.fetch(ctx, target, decode)
-		return err
-	})
-	return a, err
 }
 
 // typedRead is a read by the typed client.
 type typedRead[T any] func(*api.QueryOptions) (T, *api.QueryMeta, error)
 
-// ask gives a typed read the deadlines and retries of all others.
+// ask gives a typed read the budget, deadlines and retries of all others.
 func ask[T any](ctx context.Context, c *Client, options api.QueryOptions, read typedRead[T]) (value T, err error) {
 	err = c.retry(ctx, request{}, func(ctx context.Context) (err error) {
 		value, _, err = read(options.WithContext(ctx))
@@ -99,54 +126,12 @@ func raw[T any](c *Client, path string) typedRead[T] {
 	}
 }
 
-// retry gives each try a deadline and, unless it is a long poll, one of the readers' connections.
-func (c *Client) retry(ctx context.Context, r request, try func(context.Context) error) error {
-	timeout := shortTimeout
-	if r.after > 0 || r.large {
-		timeout = longTimeout
-	}
-	if r.after == 0 {
-		select {
-		case c.readers <- struct{}{}:
-			defer func() { <-c.readers }()
-		case <-ctx.Done():
-			return ctx.Err()
-		}
-	}
-	var last error
-	_, err := backoff.Retry(ctx, func() (struct{}, error) {
-		tryCtx, cancel := context.WithTimeout(ctx, timeout)
-		defer cancel()
-		token := c.token.get()
-		err := try(tryCtx)
-		if err == nil {
-			return struct{}{}, nil
-		}
-		if last == nil || ctx.Err() == nil {
-			last = explain(err, token)
-		}
-		if !transient(err) && (status(err) != http.StatusForbidden || !c.token.rotated(token)) {
-			err = backoff.Permanent(err)
-		}
-		return struct{}{}, err
-	}, backoff.WithMaxTries(maxTries), backoff.WithMaxElapsedTime(maxRetryTime), backoff.WithBackOff(newBackOff(100*time.Millisecond)))
-	if err != nil {
-		return last
-	}
-	return nil
-}
-
-func newBackOff(first time.Duration) *backoff.ExponentialBackOff {
-	return &backoff.ExponentialBackOff{InitialInterval: first, RandomizationFactor: 0.3, Multiplier: 2, MaxInterval: 3 * time.Second}
-}
-
-var errStale = errors.New("a server without a current leader answered")
-
-func (c *Client) fetch(ctx context.Context, target string, decode func(io.Reader) error) (answer, error) {
-	req, err := http.NewRequestWithContext(ctx, http.MethodGet, target, nil)
+func (c *Client) fetch(ctx context.Context, r request, decode func(io.Reader) error) (answer, error) {
+	req, err := http.NewRequestWithContext(ctx, http.MethodGet, r.url(c.baseURL), nil)
 	if err != nil {
 		return answer{}, err
 	}
+	sent := time.Now()
 	response, err := c.http.Do(req)
 	if err != nil {
 		return answer{}, err
@@ -156,25 +141,34 @@ func (c *Client) fetch(ctx context.Context, target string, decode func(io.Reader
 		text, _ := io.ReadAll(io.LimitReader(response.Body, maxErrorMessage))
 		return answer{}, api.StatusError{Code: response.StatusCode, Body: string(text)}
 	}
-	header := response.Header
-	a := answer{
-		filtered:      header.Get("X-Consul-Results-Filtered-By-Acls") == "true",
-		defaultPolicy: header.Get("X-Consul-Default-Acl-Policy"),
-	}
-	if a.index, _ = strconv.ParseUint(header.Get("X-Consul-Index"), 10, 64); a.index == 0 {
+	a := readHeaders(r, response.Header)
+	a.took = time.Since(sent)
+	if a.index == 0 {
 		return a, errors.New("the answer has no Raft index")
 	}
-	lastContact, _ := strconv.Atoi(header.Get("X-Consul-Lastcontact"))
-	if header.Get("X-Consul-Knownleader") == "false" || time.Duration(lastContact)*time.Millisecond > maxStaleness {
-		return a, errStale
-	}
 	body := &countingReader{Reader: response.Body}
-	if err := decode(body); err != nil {
-		return a, fmt.Errorf("the answer is cut short or damaged: %w", err)
+	if !a.tooOld {
+		if err := decode(body); err != nil {
+			return a, fmt.Errorf("the answer is cut short or damaged: %w", err)
+		}
 	}
 	_, err = io.Copy(io.Discard, body)
 	a.bytes = body.n
 	return a, err
+}
+
+func readHeaders(r request, header http.Header) answer {
+	index, _ := strconv.ParseUint(header.Get("X-Consul-Index"), 10, 64)
+	lastContact, _ := strconv.Atoi(header.Get("X-Consul-Lastcontact"))
+	outOfTouch := header.Get("X-Consul-Knownleader") == "false" || time.Duration(lastContact)*time.Millisecond > maxStaleness
+	return answer{
+		index:         index,
+		filtered:      header.Get("X-Consul-Results-Filtered-By-Acls") == "true",
+		defaultPolicy: header.Get("X-Consul-Default-Acl-Policy"),
+		translates:    header.Get("X-Consul-Translate-Addresses") == "true",
+		tooOld:        r.mode == staleRead && (outOfTouch || index < r.atLeast),
+		mode:          r.mode,
+	}
 }
 
 type countingReader struct {
@@ -189,53 +183,3 @@ func (r *countingReader) Read(p []byte) (int, error) {
 }
 
 func ignoreBody(io.Reader) error { return nil }
-
-// status gives the HTTP status behind an error, or 0.
-func status(err error) int {
-	refusal, _ := errors.AsType[api.StatusError](err)
-	return refusal.Code
-}
-
-// says reports whether Consul refused with one of these words.
-func says(err error, words ...string) bool {
-	refusal, _ := errors.AsType[api.StatusError](err)
-	for _, word := range words {
-		if strings.Contains(strings.ToLower(refusal.Body), word) {
-			return true
-		}
-	}
-	return false
-}
-
-func transient(err error) bool {
-	if _, badCertificate := errors.AsType[*tls.CertificateVerificationError](err); badCertificate {
-		return false
-	}
-	code := status(err)
-	return code == 0 || code == http.StatusTooManyRequests ||
-		code >= http.StatusInternalServerError && !says(err, unknownKind, unlicensed, notANumber, "no path to datacenter")
-}
-
-// failure is an error in words for the report, which keeps its cause for status and says.
-type failure struct {
-	text  string
-	cause error
-}
-
-func (f *failure) Error() string { return f.text }
-func (f *failure) Unwrap() error { return f.cause }
-
-func explain(err error, token string) error {
-	text := err.Error()
-	if refusal, ok := errors.AsType[api.StatusError](err); ok {
-		text = fmt.Sprintf("Consul answered %d: %s", refusal.Code, strings.Join(strings.Fields(refusal.Body), " "))
-	} else if errors.Is(err, context.DeadlineExceeded) {
-		text = "no answer in time"
-	} else if wrapped, ok := errors.AsType[*url.Error](err); ok {
-		text = wrapped.Err.Error()
-	}
-	if token != "" {
-		text = strings.ReplaceAll(text, token, "<token>")
-	}
-	return &failure{text, err}
-}

@@ -1,145 +1,269 @@
 package scan
 
 import (
-	"cmp"
 	"context"
-	"fmt"
+	"maps"
 	"slices"
-	"strings"
 	"time"
 
+	"golang.org/x/sync/errgroup"
+	"golang.org/x/time/rate"
+
 	"consul-auditor/internal/catalog"
+	"consul-auditor/internal/wait"
 )
 
-// serviceList follows the services of one namespace. Its indexes are guarded by View.mu.
-type serviceList struct {
-	namespace string
-	// floor is an index up to which every write is in the view. swept is the list's own index at the last sweep,
-	// and pulsed is the last that the index poll saw.
-	floor, swept, polled uint64
-	moved                chan struct{}
+const (
+	// A sweep that need not hurry takes sweepTime, at no less than slowestSweep requests a second and no more than half the cap.
+	sweepTime    = time.Minute
+	slowestSweep = 8
+	// sweepBurst lets a small catalog be swept at once.
+	sweepBurst = 100
+	// maxYield is the longest that a slow sweep holds back a visit to let the burst fill up again.
+	maxYield = time.Second
+	// Once directAbove of the indexes have moved, reading at once is cheaper than asking first.
+	directAbove = 0.4
+	// movedWeight is that of one visit in the running share of indexes that had moved.
+	movedWeight = 0.05
+)
+
+// sweeper goes round all nodes or all services of a site, whichever are fewer. A sweep that has ended proves
+// that the view holds every write from before its start.
+type sweeper struct {
+	*follower
+	slow *rate.Limiter
+	// movedShare is guarded by View.mu.
+	movedShare float64
 }
 
-func (f *follower) followServices(ctx context.Context, list *serviceList, blocking bool) error {
-	var last answer
+// keepSweeping sweeps whenever there has been a write since the last sweep began.
+func (f *follower) keepSweeping(ctx context.Context) error {
+	s := &sweeper{follower: f, slow: rate.NewLimiter(slowestSweep, sweepBurst)}
 	for {
-		r, err := f.await(ctx, f.site.request("catalog/services", list.namespace, defaultRead), last.index, blocking, list.moved)
-		if err != nil {
-			return err
+		f.mu.Lock()
+		behind := f.site.search.latest > f.site.floor
+		f.mu.Unlock()
+		if behind {
+			if err := s.sweep(ctx); err != nil {
+				return err
+			}
+			continue
 		}
-		sent := time.Now()
-		names, a, err := f.site.readServiceNames(ctx, r)
-		if err != nil {
-			return describe("list services", err)
-		}
-		// A restore ends every long poll at once, with the answer from before it.
-		cutShort := a.index == r.after && time.Since(sent) < r.wait
-		switch {
-		case cutShort:
-			return discontinuity("a blocking query ended early with no change, as after a snapshot restore")
-		case a.index < last.index:
-			return errIndexFell
-		case last.filtered && !a.filtered, a.filtered && f.visibility(f.site) < catalog.Filtered:
-			return errACLsChanged
-		}
-		last = a
-		if err := f.sweep(ctx, list, names, a.index); err != nil {
-			return err
+		select {
+		case <-f.wakeSweep:
+		case <-ctx.Done():
+			return ctx.Err()
 		}
 	}
 }
 
-// visit is one service in a sweep.
-type visit struct {
-	key catalog.ServiceKey
-	// known is the index up to which it is in the view, or 0 if it must be read whatever its index.
-	known uint64
-	// newest is the last write to an instance of it that the view holds. No true index is lower.
-	newest uint64
+// byNode needs f.mu, as does sweepSize. A sweep by service also reads each namespace's list.
+func (f *follower) byNode() bool {
+	return len(f.site.nodes)*len(f.site.wildcardNamespaces()) < len(f.site.services)+len(f.lists)-1
 }
 
-func (f *follower) sweep(ctx context.Context, list *serviceList, names []string, index uint64) error {
-	visits, instances := f.plan(list, names, index)
-	err := each(ctx, visits, func(ctx context.Context, v visit) error {
-		cost, err := f.visit(ctx, v)
-		if err != nil && !unaddressable(err) {
-			return describe(fmt.Sprintf("read service %q", v.key.Name), err)
+func (f *follower) sweepSize() int {
+	if f.byNode() {
+		return len(f.site.nodes)
+	}
+	return len(f.site.services)
+}
+
+func (s *sweeper) sweep(ctx context.Context) error {
+	z := s.site
+	if err := s.awaitTurn(ctx, 1+probesFor(s.servers)); err != nil {
+		return err
+	}
+	s.mu.Lock()
+	search := z.search
+	goal := search.latest
+	probe := z.catalogProbe(s.lists[0].namespace, staleRead)
+	probe.atLeast = s.catalogIndex
+	asOf := s.polledAt
+	s.forgetWhatIsGone()
+	byNode := s.byNode()
+	s.slow.SetLimit(s.slowRate(s.sweepSize()))
+	s.mu.Unlock()
+
+	mode, err := z.awaitServers(ctx, probe, s.servers)
+	if err != nil {
+		return err
+	}
+	nodeList, err := s.rereadNodes(ctx, z, z.request("catalog/nodes", "", mode))
+	if err != nil {
+		return err
+	}
+	if err := s.cpu.sweeps.spend(ctx, costOf(minimumCharge, nodeList.bytes)); err != nil {
+		return err
+	}
+	if byNode {
+		err = visitAll(ctx, s, s.nodeNames(), mode, s.visitNode)
+	} else {
+		err = s.sweepServices(ctx, goal, mode)
+	}
+	if err != nil {
+		return err
+	}
+
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if z.search != search {
+		return nil // A full read has come in between, and knows better.
+	}
+	z.floor = goal
+	z.instancesAsOf = asOf
+	search.settle(goal)
+	coverage := s.coverageOf(z)
+	coverage.Index = max(coverage.Index, probe.atLeast)
+	return nil
+}
+
+func (s *sweeper) slowRate(size int) rate.Limit {
+	perSecond := max(slowestSweep, float64(size)/sweepTime.Seconds())
+	if maxRate := s.client.config.MaxRate; maxRate > 0 {
+		perSecond = min(perSecond, float64(maxRate)/2)
+	}
+	return rate.Limit(perSecond)
+}
+
+// forgetWhatIsGone keeps the state from growing with names that came and went. It needs s.mu.
+func (s *sweeper) forgetWhatIsGone() {
+	z := s.site
+	now := time.Now()
+	for key, state := range z.services {
+		if len(state.spellings) == 0 && state.changeRate.at(now) < minHotRate && state.reading.TryLock() {
+			delete(z.services, key)
+			state.reading.Unlock()
 		}
-		return f.sweeps.spend(ctx, cost)
+	}
+	maps.DeleteFunc(z.nodes, func(name string, state *nodeState) bool {
+		return state.instances == 0 && s.state.Nodes[z.scope.Node(name)] == nil
+	})
+}
+
+// nodeNames are sorted: a steady order bounds the time between two visits to a node by one sweep.
+func (s *sweeper) nodeNames() []string {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	var names []string
+	for key := range s.state.Nodes {
+		if s.site.holds(key.Scope()) {
+			names = append(names, key.Name)
+		}
+	}
+	slices.Sort(names)
+	return names
+}
+
+func (s *sweeper) sweepServices(ctx context.Context, goal uint64, mode consistency) error {
+	s.mu.Lock()
+	behind := slices.DeleteFunc(slices.Clone(s.lists), func(list *serviceList) bool { return list.index >= goal })
+	s.mu.Unlock()
+	err := visitAll(ctx, s, behind, mode, func(ctx context.Context, list *serviceList, how visit) (visited, error) {
+		r := s.site.request("catalog/services", list.namespace, how.mode)
+		r.prepaid = how.prepaid
+		_, err := s.rereadList(ctx, list, r)
+		return visited{}, err
 	})
 	if err != nil {
 		return err
 	}
-	f.mu.Lock()
-	list.floor, list.swept = max(list.floor, index), max(list.swept, index)
-	swept := slices.MinFunc(f.lists, func(a, b *serviceList) int { return cmp.Compare(a.swept, b.swept) }).swept
-	coverage := f.coverageOf(f.site)
-	coverage.Index = max(coverage.Index, swept)
-	f.mu.Unlock()
-	return f.sweeps.spend(ctx, costOf(minimumCharge, 0)+time.Duration(instances)*listCost)
+	// A name that is new may hold instances that have left another, so it is read first.
+	arrived, held := s.serviceNames()
+	if err := visitAll(ctx, s, arrived, mode, s.visitService); err != nil {
+		return err
+	}
+	return visitAll(ctx, s, held, mode, s.visitService)
 }
 
-// plan puts first the services that came or went, then those that changed lately.
-func (f *follower) plan(list *serviceList, names []string, index uint64) (visits []visit, instances int) {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	listed := make(map[string]bool, len(names))
-	spellings := make(map[catalog.ServiceKey]int, len(names))
-	for _, name := range names {
-		key := f.site.key(list.namespace, name)
-		listed[name] = true
-		spellings[folded(key)]++
-		instances += len(f.state.Services[key])
-		f.site.service(key)
-	}
-	var recent, cold []visit
-	now := time.Now()
-	for key, state := range f.site.services {
-		if key.Namespace != list.namespace {
-			continue
-		}
-		delisted := func(name string) bool { return !listed[name] }
-		v := visit{key: key, known: max(list.floor, state.index)}
-		if len(state.spellings) > 0 && index > v.known {
-			for _, i := range f.state.Services[f.site.key(key.Namespace, state.spellings[0])] {
-				v.newest = max(v.newest, i.Modify)
+// serviceNames gives the services that are listed but not in the view, and those that are in the view.
+func (s *sweeper) serviceNames() (arrived, held []catalog.ServiceKey) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, list := range s.lists {
+		for name := range list.tags {
+			key := folded(s.site.key(list.namespace, name))
+			if len(s.site.service(key).spellings) == 0 {
+				arrived = append(arrived, key)
 			}
 		}
-		switch {
-		case spellings[key] != len(state.spellings) || slices.ContainsFunc(state.spellings, delisted):
-			visits = append(visits, visit{key: key})
-		case len(state.spellings) == 0:
-			if state.changeRate.at(now) < minHotRate && state.reading.TryLock() {
-				delete(f.site.services, key)
-				state.reading.Unlock()
-			}
-		case index <= v.known:
-		case state.changeRate.at(now) >= minHotRate:
-			recent = append(recent, v)
-		default:
-			cold = append(cold, v)
+	}
+	for key, state := range s.site.services {
+		if len(state.spellings) > 0 {
+			held = append(held, key)
 		}
 	}
-	if len(recent) > maxLongPolls {
-		cold, recent = append(cold, recent...), nil
-	}
-	// A steady order bounds the time between two visits to a service by one sweep.
-	slices.SortFunc(cold, func(a, b visit) int { return strings.Compare(a.key.Name, b.key.Name) })
-	return slices.Concat(visits, recent, cold), instances
+	slices.SortFunc(held, catalog.ServiceKey.Compare)
+	return arrived, held
 }
 
-// visit reads a service if its index has moved, and gives what that cost.
-func (f *follower) visit(ctx context.Context, v visit) (time.Duration, error) {
-	cost := time.Duration(0)
-	if v.known > 0 {
-		a, err := f.client.get(ctx, f.site.probe(v.key), ignoreBody)
-		if cost = requestCost; err != nil || v.newest <= a.index && a.index <= v.known {
-			return cost, err
+// visitAll visits each of the places at the sweep's pace.
+func visitAll[T any](ctx context.Context, s *sweeper, places []T, mode consistency, do func(context.Context, T, visit) (visited, error)) error {
+	group, groupCtx := errgroup.WithContext(ctx)
+	group.SetLimit(s.site.readers())
+	for _, place := range places {
+		// Only one visit at a time waits for the budget, so that other reads need not queue behind them all.
+		if s.awaitTurn(groupCtx, 1) != nil || s.client.budget.take(groupCtx) != nil {
+			break
+		}
+		s.mu.Lock()
+		s.site.search.visits++
+		how := visit{mode: mode, direct: s.movedShare > directAbove, prepaid: true}
+		s.mu.Unlock()
+		group.Go(func() error {
+			result, err := do(groupCtx, place, how)
+			if err != nil {
+				return err
+			}
+			s.learnFrom(result)
+			return s.cpu.sweeps.spend(groupCtx, result.cost)
+		})
+	}
+	if err := group.Wait(); err != nil {
+		return err
+	}
+	return ctx.Err()
+}
+
+func (s *sweeper) learnFrom(result visited) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.movedShare *= 1 - movedWeight
+	if result.moved {
+		s.movedShare += movedWeight
+	}
+	if result.surprise {
+		// Where one write went unreported, others may have.
+		s.site.search.hurry(s.sweepSize())
+		wait.Signal(s.wakeSweep)
+	}
+}
+
+// awaitTurn holds a slow sweep back, until it may send so many requests or must hurry.
+func (s *sweeper) awaitTurn(ctx context.Context, requests int) error {
+	started := time.Now()
+	for {
+		s.mu.Lock()
+		hurrying := s.site.search.hurrying()
+		size := s.sweepSize()
+		s.mu.Unlock()
+		tokens := s.slow.Tokens()
+		if hurrying {
+			// Ground that was covered in a hurry counts too, up to a third of a sweep.
+			if tokens > -float64(size)/3 {
+				s.slow.ReserveN(time.Now(), min(requests, sweepBurst))
+			}
+			return ctx.Err()
+		}
+		if tokens >= 1 && (s.client.budget.hasSpare() || time.Since(started) > maxYield) {
+			s.slow.ReserveN(time.Now(), min(requests, sweepBurst))
+			return ctx.Err()
+		}
+		select {
+		case <-s.wakeSweep:
+		case <-time.After(shortestRest):
+		case <-ctx.Done():
+			return ctx.Err()
 		}
 	}
-	bytes, changed, err := f.reread(ctx, f.site, v.key, defaultRead)
-	if changed {
-		f.countChange(v.key)
-	}
-	return cost + costOf(1, bytes), err
 }

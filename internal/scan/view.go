@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"consul-auditor/internal/catalog"
-	"consul-auditor/internal/configentry"
 	"consul-auditor/internal/wait"
 )
 
@@ -16,7 +15,7 @@ import (
 // Refresh and Follow must not run at the same time; everything else may.
 //
 // Locks are taken in this order: site.reading; then serviceState.reading or site.entriesMu; then View.mu.
-// hotSet.mu is never held together with another.
+// The locks of the budget and of a queue come last, and hotSet.mu is never held together with another.
 type View struct {
 	client  *Client
 	scope   Scope
@@ -68,10 +67,12 @@ func (v *View) Refresh(ctx context.Context) error {
 			v.drop(z)
 		}
 	}
-	v.sites, v.state.Coverage.Unreachable = found, ""
+	v.sites = found
+	v.state.Coverage.Unreachable = ""
 	v.mu.Unlock()
-	_ = each(ctx, found, func(ctx context.Context, z *site) error {
-		v.resync(ctx, z, defaultRead, "an audit begins or ends")
+	// Each site is tried even if ctx has ended, so that the coverage says that it was not read.
+	_ = each(context.WithoutCancel(ctx), minReaders, found, func(_ context.Context, z *site) error {
+		v.resync(ctx, z, staleRead, fullReadCause{ForAudit, "an audit begins or ends"})
 		return nil
 	})
 	return nil
@@ -106,31 +107,48 @@ func (v *View) Changes() ([]catalog.Change, []catalog.Site) {
 func (v *View) Changed() <-chan struct{} { return v.changed }
 
 func (v *View) snapshot() *catalog.Snapshot {
-	if v.following && v.state.Coverage.ReadAny() {
-		v.state.Time = time.Now()
-	}
+	v.stamp()
 	return v.state.Clone()
 }
 
-// record needs v.mu, as do drop and coverageOf.
+// stamp brings the view's times up to date.
+func (v *View) stamp() {
+	if v.following && v.state.Coverage.ReadAny() {
+		v.state.Time = time.Now()
+	}
+	v.state.AsOf = v.asOf()
+}
+
+// asOf is the age of the oldest part of what can be read. The coverage speaks for sites that cannot, unless that is all.
+func (v *View) asOf() time.Time {
+	var times []time.Time
+	readAny := v.state.Coverage.ReadAny()
+	for _, z := range v.sites {
+		if z.everRead && v.state.Coverage.Read(z.scope) == readAny {
+			times = append(times, z.instancesAsOf, z.checksAsOf, z.entriesAsOf)
+		}
+	}
+	if len(times) == 0 {
+		return time.Time{}
+	}
+	return slices.MinFunc(times, time.Time.Compare)
+}
+
+// record needs v.mu, as do snapshot, stamp, drop and coverageOf.
 func (v *View) record(changes ...catalog.Change) {
 	v.changes = append(v.changes, changes...)
 	wait.Signal(v.changed)
 }
 
-// drop takes a site out of the view, and returns what it held.
-func (v *View) drop(z *site) *catalog.Snapshot {
-	held := catalog.NewSnapshot(v.state.Time)
-	move(v.state.Nodes, held.Nodes, func(k catalog.NodeKey) bool {
-		return z.holds(k.Scope())
-	})
-	inSite := func(k catalog.ServiceKey) bool { return z.holds(k.Scope) }
-	move(v.state.Services, held.Services, inSite)
-	move(v.state.Coverage.Verified, held.Coverage.Verified, inSite)
-	move(v.state.Coverage.RemovalIndex, held.Coverage.RemovalIndex, inSite)
-	move(v.state.Entries, held.Entries, func(k catalog.EntryKey) bool { return z.holds(k.Scope) })
-	v.state.Coverage.Sites = slices.DeleteFunc(v.state.Coverage.Sites, func(c catalog.Site) bool { return c.Holds(z.scope) })
-	return held
+// drop takes a site out of the view.
+func (v *View) drop(z *site) {
+	maps.DeleteFunc(v.state.Nodes, func(k catalog.NodeKey, _ *catalog.Node) bool { return z.holds(k.Scope()) })
+	maps.DeleteFunc(v.state.Services, func(k catalog.ServiceKey, _ []*catalog.Instance) bool { return z.holds(k.Scope) })
+	maps.DeleteFunc(v.state.Entries, func(k catalog.EntryKey, _ *catalog.Entry) bool { return z.holds(k.Scope) })
+	coverage := &v.state.Coverage
+	maps.DeleteFunc(coverage.Verified, func(k catalog.ServiceKey, _ bool) bool { return z.holds(k.Scope) })
+	maps.DeleteFunc(coverage.RemovalIndex, func(k catalog.ServiceKey, _ uint64) bool { return z.holds(k.Scope) })
+	coverage.Sites = slices.DeleteFunc(coverage.Sites, func(c catalog.Site) bool { return c.Holds(z.scope) })
 }
 
 func move[K comparable, V any](from, to map[K]V, moves func(K) bool) {
@@ -166,78 +184,9 @@ func (v *View) markUnread(ctx context.Context, z *site, cause error) {
 	}
 	c := v.coverageOf(z)
 	if c.Visibility != catalog.Unread && z.everRead {
-		z.lastGood, z.lostAt = *c, time.Now()
+		z.lastGood = *c
+		z.lostAt = time.Now()
 	}
 	c.Visibility, c.Why = catalog.Unread, cause.Error()
-	v.record()
-}
-
-// removalSample services are enough to tell removals from a restore.
-const removalSample = 20
-
-// sampleRemovals asks for the indexes of some services of which a fresh read lacks an instance.
-func (v *View) sampleRemovals(ctx context.Context, z *site, fresh *catalog.Snapshot) error {
-	var keys []catalog.ServiceKey
-	v.mu.Lock()
-	for key, held := range v.state.Services {
-		gone := func(i *catalog.Instance) bool { return fresh.Find(key, i.Node, i.ID) == nil }
-		if z.holds(key.Scope) && slices.Contains(z.namespaces, key.Namespace) && len(keys) < removalSample && slices.ContainsFunc(held, gone) {
-			keys = append(keys, key)
-		}
-	}
-	v.mu.Unlock()
-	for _, key := range keys {
-		r := z.probe(key)
-		r.mode = consistentRead
-		if a, err := v.client.get(ctx, r, ignoreBody); err == nil {
-			fresh.Coverage.RemovalIndex[key] = a.index
-		} else if !unaddressable(err) {
-			return describe("confirm a removal", err)
-		}
-	}
-	return nil
-}
-
-// resync reads a site in full, and records how it differs from what was known.
-func (v *View) resync(ctx context.Context, z *site, mode consistency, why string) {
-	v.client.log.Debug("reading a site in full", "datacenter", z.scope.Datacenter, "partition", z.scope.Partition, "why", why)
-	z.reading.Lock()
-	defer z.reading.Unlock()
-	namespaces := z.namespaces
-	fresh, facts, err := z.read(ctx, mode)
-	if err == nil {
-		err = v.sampleRemovals(ctx, z, fresh)
-	}
-	if err != nil {
-		v.markUnread(ctx, z, err)
-		return
-	}
-	v.mu.Lock()
-	defer v.mu.Unlock()
-	earlier := *v.coverageOf(z)
-	held := v.drop(z)
-	if z.everRead {
-		changes := catalog.Diff(held, fresh, configentry.Compare)
-		if earlier.Visibility == catalog.Unread {
-			v.record(catalog.NewGap(z.scope, z.lostAt, fresh.Time, "Consul could not be read: "+earlier.Why))
-			earlier = z.lastGood
-			for i := range changes {
-				changes[i].Since = z.lostAt
-			}
-		}
-		if !slices.Equal(namespaces, z.namespaces) {
-			earlier.Index = 0 // It said nothing of the writes in a new namespace.
-		}
-		v.record(catalog.ReplaceBreaksWithGaps([]catalog.Site{earlier}, fresh, changes)...)
-	}
-	maps.Copy(v.state.Nodes, fresh.Nodes)
-	maps.Copy(v.state.Services, fresh.Services)
-	maps.Copy(v.state.Entries, fresh.Entries)
-	*v.coverageOf(z), v.state.Time = fresh.Coverage.Sites[0], fresh.Time
-	z.everRead, z.siteFacts, z.services = true, facts, map[catalog.ServiceKey]*serviceState{}
-	for key := range fresh.Services {
-		state := z.service(key)
-		state.spellings = append(state.spellings, key.Name)
-	}
 	v.record()
 }

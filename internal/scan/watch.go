@@ -2,24 +2,27 @@ package scan
 
 import (
 	"context"
-	"errors"
 	"slices"
 	"sync"
 	"time"
 
 	"golang.org/x/sync/errgroup"
+	"golang.org/x/time/rate"
 
 	"consul-auditor/internal/catalog"
 	"consul-auditor/internal/wait"
 )
 
 const (
-	// maxTriggers long polls wait on lists of services and nodes. Lists beyond them are woken by the index poll.
-	maxTriggers      = 6
-	pollPeriod       = 2 * time.Second
-	namespacesPeriod = 5 * time.Second
-	// narrowWait is the wait of a long poll while ACLs hide something: only its end shows that they no longer do.
-	narrowWait = 8 * time.Second
+	// maxListQueries blocking queries wait on lists of services and nodes. Further lists are polled.
+	maxListQueries = 6
+	// listPollRate, in requests a second, is for all of those together.
+	listPollRate = 20
+	// hotShare is the part of the budget that services with a blocking query of their own may use.
+	hotShare = 0.3
+	// nodeChecksRate, in requests a second, is for finding out which checks were added or removed.
+	nodeChecksRate  = 5
+	nodeChecksBurst = 50
 	// steadyAfter is how long a site must have been followed for its next failure to count as a first one.
 	steadyAfter = 30 * time.Second
 	maxRest     = 15 * time.Second
@@ -27,15 +30,39 @@ const (
 
 // watcher holds what the sites of a view share while they are followed.
 //
-// Each site has a trigger, a blocking query on its list of services, which says that something changed;
-// a sweep, which finds out what; and a poll of indexes for health and config entries.
-// Services that keep changing get a blocking query of their own, in the hot set.
+// A blocking query on the list of services says that something was written, and at which index (lists.go).
+// The likely places are read first (likely.go). A sweep over all nodes or services hurries until that write is
+// found, and then goes on slowly, for writes that were merged with it (sweep.go). Services that keep changing get
+// a blocking query of their own (hot.go). Checks and config entries are polled (poll.go).
 type watcher struct {
 	*View
-	// Each kind of read has its own budget, so that none can starve another.
-	sweeps, hotReads, upkeep budget
-	triggers                 chan struct{}
-	hot                      *hotSet
+	// Each kind of read has its own share, so that none can starve another.
+	cpu struct{ sweeps, lists, hot, failing, failingNodes, upkeep cpuShare }
+
+	listPolls, hotReads, nodeChecks *rate.Limiter
+	listQueries                     chan struct{}
+	hot                             *hotSet
+}
+
+func newWatcher(v *View) *watcher {
+	w := &watcher{
+		View:        v,
+		listPolls:   rate.NewLimiter(listPollRate, listPollRate),
+		hotReads:    rate.NewLimiter(rate.Inf, 0),
+		nodeChecks:  rate.NewLimiter(nodeChecksRate, nodeChecksBurst),
+		listQueries: make(chan struct{}, maxListQueries),
+		hot:         newHotSet(maxBlockingQueries - maxListQueries),
+	}
+	if maxRate := v.client.config.MaxRate; maxRate > 0 {
+		w.hotReads = rate.NewLimiter(rate.Limit(hotShare*float64(maxRate)), burstSeconds*maxRate)
+	}
+	w.cpu.sweeps = newCPUShare(0.06, 4*time.Second)
+	w.cpu.lists = newCPUShare(0.03, 2*time.Second)
+	w.cpu.hot = newCPUShare(0.02, 2*time.Second)
+	w.cpu.failing = newCPUShare(0.02, time.Second)
+	w.cpu.failingNodes = newCPUShare(0.03, time.Second)
+	w.cpu.upkeep = newCPUShare(0.01, time.Second)
+	return w
 }
 
 // Follow keeps the view current until ctx ends. It rides out every failure: a site is unread meanwhile.
@@ -49,11 +76,7 @@ func (v *View) Follow(ctx context.Context) {
 		}
 		_ = v.Refresh(ctx) // With no sites, the view says that nothing was read.
 	}
-	w := &watcher{
-		View:   v,
-		sweeps: newBudget(0.06, 4*time.Second), hotReads: newBudget(0.02, 2*time.Second), upkeep: newBudget(0.01, time.Second),
-		triggers: make(chan struct{}, maxTriggers), hot: newHotSet(maxLongPolls - maxTriggers),
-	}
+	w := newWatcher(v)
 	var sites sync.WaitGroup
 	for _, z := range v.sites {
 		sites.Go(func() { w.keepFollowing(ctx, z) })
@@ -64,7 +87,8 @@ func (v *View) Follow(ctx context.Context) {
 func (v *View) setFollowing(following bool) {
 	v.mu.Lock()
 	defer v.mu.Unlock()
-	v.state.Time, v.following = v.snapshot().Time, following
+	v.stamp()
+	v.following = following
 }
 
 // keepFollowing follows a site, and reads it afresh after each break.
@@ -72,14 +96,10 @@ func (w *watcher) keepFollowing(ctx context.Context, z *site) {
 	retry := newBackOff(250 * time.Millisecond)
 	var rested time.Time
 	for {
-		why := "the last read was incomplete"
+		cause := fullReadCause{AfterFailure, "the last read was incomplete"}
 		if w.visibility(z) < catalog.Partial {
 			started := time.Now()
-			err := w.follow(ctx, z)
-			why = err.Error()
-			if !isDiscontinuity(err) {
-				w.markUnread(ctx, z, err)
-			}
+			cause = w.followUntilBreak(ctx, z)
 			if time.Since(started) > steadyAfter {
 				retry.Reset()
 			}
@@ -88,12 +108,21 @@ func (w *watcher) keepFollowing(ctx context.Context, z *site) {
 			return
 		}
 		started := time.Now()
-		w.resync(ctx, z, consistentRead, why)
+		w.resync(ctx, z, staleRead, cause)
 		if w.visibility(z) != catalog.Unread {
 			// A fault that lasts must not turn into one full read after another.
 			rested = time.Now().Add(min(10*time.Since(started), maxRest))
 		}
 	}
+}
+
+func (w *watcher) followUntilBreak(ctx context.Context, z *site) fullReadCause {
+	err := w.follow(ctx, z)
+	if cause, needed := needsFullRead(err); needed {
+		return cause
+	}
+	w.markUnread(ctx, z, err)
+	return fullReadCause{AfterFailure, err.Error()}
 }
 
 // follower follows one site until something breaks.
@@ -104,183 +133,84 @@ type follower struct {
 	// lifetime is that of the group, which hot services join as they come.
 	lifetime context.Context
 	lists    []*serviceList
-	// nodesMoved wakes a list of nodes that has no long poll.
-	nodesMoved chan struct{}
+	servers  int
+	// hints holds services that are likely to have changed.
+	hints *queue[hint]
+	// These wake the search of the likely places, the sweep, and a list of nodes that is polled.
+	wakeLikely, wakeSweep, wakeNodes chan struct{}
+
+	// The rest is guarded by View.mu.
+	// catalogIndex is the highest that is known of what a full read would take for the site's index.
+	catalogIndex uint64
+	// polledAt is when that was last asked for.
+	polledAt time.Time
+	// recent holds the services that changed last, the latest first.
+	recent []catalog.ServiceKey
 }
 
 func (w *watcher) follow(ctx context.Context, z *site) error {
 	group, ctx := errgroup.WithContext(ctx)
-	f := &follower{watcher: w, site: z, group: group, lifetime: ctx, nodesMoved: make(chan struct{}, 1)}
+	f := &follower{
+		watcher: w, site: z, group: group, lifetime: ctx, hints: newQueue[hint](),
+		wakeLikely: make(chan struct{}, 1), wakeSweep: make(chan struct{}, 1), wakeNodes: make(chan struct{}, 1),
+	}
 	z.reading.RLock()
 	w.mu.Lock()
-	for _, namespace := range z.namespaces {
-		f.lists = append(f.lists, &serviceList{namespace: namespace, floor: z.floor, swept: w.coverageOf(z).Index, moved: make(chan struct{}, 1)})
-	}
-	f.lists[0].polled = f.lists[0].swept // The full read took its index there.
+	f.lists = w.newLists(z)
+	f.servers = len(w.coverageOf(z).Servers)
+	f.catalogIndex = w.coverageOf(z).Index
+	f.polledAt = z.instancesAsOf
 	w.mu.Unlock()
 	z.reading.RUnlock()
-	for _, list := range f.lists {
-		blocking := w.takeTrigger()
-		group.Go(func() error {
-			defer w.returnTrigger(blocking)
-			return f.followServices(ctx, list, blocking)
-		})
+
+	for at, list := range f.lists {
+		f.startList(func(blocking bool) error { return f.followServices(ctx, list, blocking) })
+		if at == 0 {
+			f.startList(func(blocking bool) error { return f.followNodes(ctx, blocking) })
+		}
 	}
-	group.Go(func() error { return f.followNodes(ctx) })
-	group.Go(func() error { return f.pollIndexes(ctx) })
-	group.Go(func() error { return f.followEntries(ctx) })
+	tasks := []func(context.Context) error{
+		f.searchLikelyPlaces, f.keepSweeping, f.readDueNodes, f.readDueChecks, f.pollCatalog, f.pollChecks, f.pollEntries,
+	}
 	if z.enterprise {
-		group.Go(func() error { return f.followNamespaces(ctx) })
+		tasks = append(tasks, f.pollNamespaces)
+	}
+	for _, task := range tasks {
+		group.Go(func() error { return task(ctx) })
 	}
 	return group.Wait()
 }
 
-func (w *watcher) takeTrigger() bool {
+// startList follows a list with a blocking query, if one is free.
+func (f *follower) startList(follow func(blocking bool) error) {
 	select {
-	case w.triggers <- struct{}{}:
-		return true
+	case f.listQueries <- struct{}{}:
+		f.group.Go(func() error {
+			defer func() { <-f.listQueries }()
+			return follow(true)
+		})
 	default:
-		return false
+		f.group.Go(func() error { return follow(false) })
 	}
 }
 
-func (w *watcher) returnTrigger(taken bool) {
-	if taken {
-		<-w.triggers
+// report notes that there was a write at this index. It needs f.mu.
+func (f *follower) report(index uint64) {
+	if index > f.site.floor {
+		f.site.search.report(index)
+		wait.Signal(f.wakeLikely)
+		wait.Signal(f.wakeSweep)
 	}
 }
 
-// await readies a request to return when the index has moved: as a long poll, or else by waiting for the index poll.
-func (f *follower) await(ctx context.Context, r request, index uint64, blocking bool, moved <-chan struct{}) (request, error) {
-	if index == 0 {
-		return r, nil
-	}
-	patience := longPollWait
-	if f.visibility(f.site) == catalog.Filtered {
-		patience = narrowWait
-	}
-	if blocking {
-		r.after, r.wait = index, patience
-		return r, nil
-	}
-	select {
-	case <-moved:
-	case <-time.After(patience):
-	case <-ctx.Done():
-	}
-	return r, ctx.Err()
-}
-
-func (f *follower) followNodes(ctx context.Context) error {
-	blocking := f.takeTrigger()
-	defer f.returnTrigger(blocking)
-	var last answer
-	for {
-		r, err := f.await(ctx, f.site.request("catalog/nodes", "", defaultRead), last.index, blocking, f.nodesMoved)
-		if err != nil {
-			return err
-		}
-		a, err := f.rereadNodes(ctx, f.site, r)
-		if err != nil {
-			return err
-		}
-		if last.filtered && !a.filtered {
-			return errACLsChanged
-		}
-		last = a
-		if err := f.upkeep.spend(ctx, costOf(minimumCharge, a.bytes)); err != nil {
-			return err
-		}
-	}
-}
-
-// minimumCharge, in requests, keeps a long poll that returns at once from becoming a busy loop.
-const minimumCharge = 25
-
-// pollIndexes notices what no long poll does: health, and an index that went backwards.
-func (f *follower) pollIndexes(ctx context.Context) error {
-	var lastChecks uint64
-	for {
-		checks, err := f.site.checksIndex(ctx, defaultRead)
-		if err != nil {
-			return describe("read the index of checks", err)
-		}
-		for _, list := range f.lists {
-			if err := f.pollList(ctx, list, checks); err != nil {
-				return err
-			}
-		}
-		if checks < lastChecks {
-			return errIndexFell
-		}
-		if f.visibility(f.site) >= catalog.Partial {
-			return discontinuity("a consistent read failed")
-		}
-		bytes := 0
-		if checks > lastChecks {
-			if bytes, err = f.rereadFailing(ctx, f.site, checks, defaultRead); err != nil {
-				return err
-			}
-			lastChecks = checks
-		}
-		if err := errors.Join(f.upkeep.spend(ctx, costOf(3+len(f.lists), bytes)), wait.Sleep(ctx, pollPeriod)); err != nil {
-			return err
-		}
-	}
-}
-
-func (f *follower) pollList(ctx context.Context, list *serviceList, checksIndex uint64) error {
-	index, err := f.site.catalogIndex(ctx, list.namespace, defaultRead)
-	if err != nil {
-		return describe("read the catalog's index", err)
-	}
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	switch {
-	case index < list.polled:
-		return errIndexFell
-	case index <= list.floor:
-		// Only checks were written since, and they too raise a service's index: spare the next sweep those.
-		list.floor = max(list.floor, checksIndex)
-	case index != list.polled:
-		wait.Signal(list.moved)
-		wait.Signal(f.nodesMoved)
-	}
-	list.polled = index
-	return nil
-}
-
-// followNamespaces has the site read afresh when a namespace comes or goes.
-func (f *follower) followNamespaces(ctx context.Context) error {
-	for {
-		if err := wait.Sleep(ctx, namespacesPeriod); err != nil {
-			return err
-		}
-		names, _, err := f.site.readNamespaces(ctx)
-		if err != nil {
-			return err
-		}
-		if !slices.EqualFunc(names, f.lists, func(name string, list *serviceList) bool { return name == list.namespace }) {
-			return discontinuity("a namespace came or went")
-		}
-	}
-}
-
-// followEntries polls, because a blocking query on config entries covers one kind in one namespace.
-// It never breaks the site: entries that cannot be read show in the coverage.
-func (f *follower) followEntries(ctx context.Context) error {
-	var last uint64
-	for {
-		index, err := f.site.entriesIndex(ctx, f.lists[0].namespace)
-		if err == nil && index != last {
-			read := f.rereadEntries(ctx, f.site, defaultRead)
-			if last = index; read.kinds == nil {
-				last = 0
-			}
-			_ = f.upkeep.spend(ctx, costOf(read.requests, read.bytes))
-		}
-		if err := wait.Sleep(ctx, pollPeriod/4); err != nil {
-			return err
-		}
+// noteChanges counts the changes of a read, as a service that has changed is likely to change again.
+func (f *follower) noteChanges(result outcome) {
+	for _, key := range result.changed {
+		key = folded(key)
+		f.mu.Lock()
+		others := slices.DeleteFunc(f.recent, func(other catalog.ServiceKey) bool { return other == key })
+		f.recent = slices.Insert(others[:min(len(others), maxRecent-1)], 0, key)
+		f.mu.Unlock()
+		f.countChange(key)
 	}
 }

@@ -1,0 +1,164 @@
+package scan
+
+import (
+	"context"
+	"time"
+
+	"consul-auditor/internal/catalog"
+	"consul-auditor/internal/wait"
+)
+
+// narrowWait is the wait of a blocking query while ACLs hide something: only its end shows that they no longer do.
+const narrowWait = 8 * time.Second
+
+// serviceList follows the names of the services in one namespace.
+type serviceList struct {
+	namespace string
+	// wake fires when the catalog was written to. It is for a list that is polled.
+	wake chan struct{}
+
+	// The rest is guarded by View.mu.
+	// tags holds a digest of each service's tags, or 0 until the list has been read.
+	tags  map[string]uint64
+	index uint64
+}
+
+// newLists needs v.mu and z.reading.
+func (v *View) newLists(z *site) []*serviceList {
+	var lists []*serviceList
+	byNamespace := map[string]*serviceList{}
+	for _, namespace := range z.namespaces {
+		list := &serviceList{namespace: namespace, wake: make(chan struct{}, 1), tags: map[string]uint64{}}
+		lists = append(lists, list)
+		byNamespace[namespace] = list
+	}
+	for key := range v.state.Services {
+		if list := byNamespace[key.Namespace]; list != nil && z.holds(key.Scope) {
+			list.tags[key.Name] = 0
+		}
+	}
+	return lists
+}
+
+// await readies a request to return when the index has moved: as a blocking query, or else by waiting to be woken.
+func (f *follower) await(ctx context.Context, r request, index uint64, blocking bool, wake <-chan struct{}) (request, error) {
+	patience := blockingWait
+	if f.visibility(f.site) == catalog.Filtered {
+		patience = narrowWait
+	}
+	if blocking {
+		r.after = index
+		r.wait = patience
+		return r, nil
+	}
+	if index > 0 {
+		select {
+		case <-wake:
+		case <-time.After(patience):
+		case <-ctx.Done():
+		}
+	}
+	return r, pace(ctx, f.listPolls, 1)
+}
+
+func (f *follower) followServices(ctx context.Context, list *serviceList, blocking bool) error {
+	var last answer
+	for {
+		r, err := f.await(ctx, f.site.request("catalog/services", list.namespace, staleRead), last.index, blocking, list.wake)
+		if err != nil {
+			return err
+		}
+		a, err := f.rereadList(ctx, list, r)
+		if err != nil {
+			return err
+		}
+		if a.index == r.after && a.took < r.wait {
+			if err := f.ruleOutRestore(ctx, list, a.index); err != nil {
+				return err
+			}
+		}
+		if last.filtered && !a.filtered {
+			return errACLsChanged
+		}
+		last = a
+	}
+}
+
+// ruleOutRestore follows a blocking query that ended early with no change. A restore ends them all that way,
+// with the answer from before it. So does max_query_time, or a load balancer.
+func (f *follower) ruleOutRestore(ctx context.Context, list *serviceList, index uint64) error {
+	now, err := f.site.readIndex(ctx, f.site.request("catalog/services", list.namespace, consistentRead))
+	if err == nil && now != index {
+		return fullReadCause{AfterRestore, "a blocking query ended early with an old answer, as after a snapshot restore"}
+	}
+	return describe("list services", err)
+}
+
+// rereadList reads a list of services, reports its index as a write, and pays for the read.
+func (f *follower) rereadList(ctx context.Context, list *serviceList, r request) (answer, error) {
+	f.mu.Lock()
+	r.atLeast = list.index
+	f.mu.Unlock()
+	tags, a, err := f.site.readServiceNames(ctx, r)
+	switch {
+	case err != nil:
+		return a, describe("list services", err)
+	case a.index < r.atLeast:
+		return a, errIndexFell
+	case a.filtered && f.visibility(f.site) < catalog.Filtered:
+		return a, errACLsChanged
+	}
+	instances := f.applyList(list, tags, a.index)
+	return a, f.cpu.lists.spend(ctx, costOf(minimumCharge, 0)+time.Duration(instances)*listCost)
+}
+
+// applyList hints at the services that came, went or have other tags. It gives the number of instances behind the list.
+func (f *follower) applyList(list *serviceList, tags map[string]uint64, index uint64) (instances int) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if index < list.index {
+		return 0
+	}
+	for name, digest := range tags {
+		key := f.site.key(list.namespace, name)
+		instances += len(f.state.Services[key])
+		before, listed := list.tags[name]
+		if !listed || before != 0 && before != digest {
+			f.hints.push(hint{key: key})
+		}
+	}
+	for name := range list.tags {
+		if tags[name] == 0 {
+			f.hints.push(hint{key: f.site.key(list.namespace, name), delisted: true})
+		}
+	}
+	list.tags = tags
+	list.index = index
+	if list == f.lists[0] {
+		f.catalogIndex = max(f.catalogIndex, index)
+	}
+	f.report(index)
+	wait.Signal(f.wakeLikely)
+	return instances
+}
+
+func (f *follower) followNodes(ctx context.Context, blocking bool) error {
+	var last answer
+	for {
+		r, err := f.await(ctx, f.site.request("catalog/nodes", "", staleRead), last.index, blocking, f.wakeNodes)
+		if err != nil {
+			return err
+		}
+		a, err := f.rereadNodes(ctx, f.site, r)
+		if err != nil {
+			return err
+		}
+		if last.filtered && !a.filtered {
+			return errACLsChanged
+		}
+		last = a
+		if err := f.cpu.upkeep.spend(ctx, costOf(minimumCharge, a.bytes)); err != nil {
+			return err
+		}
+	}
+}

@@ -1,0 +1,229 @@
+package scan
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"time"
+
+	"consul-auditor/internal/catalog"
+)
+
+// rereadNodes brings the list of nodes up to date, with a request that may block.
+func (v *View) rereadNodes(ctx context.Context, z *site, r request) (answer, error) {
+	c := z.newDecoder()
+	v.mu.Lock()
+	r.atLeast = z.nodesIndex
+	v.mu.Unlock()
+	nodes, a, err := z.readNodes(ctx, c, r)
+	if err != nil {
+		return a, describe("list nodes", err)
+	}
+	v.mu.Lock()
+	visibility := v.coverageOf(z).Visibility
+	unknown := slices.DeleteFunc(slices.Clone(nodes), func(n *catalog.Node) bool { return v.state.Nodes[n.NodeKey] != nil })
+	shrunk := len(v.unlisted(z, nodes, a.index)) > 0
+	listIndex := z.nodesIndex
+	v.mu.Unlock()
+	switch {
+	case a.index < r.atLeast:
+		return a, errIndexFell
+	case a.index < listIndex: // A newer list came meanwhile.
+		return a, nil
+	case a.filtered && visibility < catalog.Filtered, shrunk && visibility == catalog.Filtered:
+		return a, errACLsChanged
+	case a.index == listIndex && len(unknown) > 0: // Without a write, only ACLs can change the list.
+		return a, errACLsChanged
+	case a.index == listIndex:
+		return a, nil
+	case shrunk && a.mode != consistentRead:
+		return v.rereadNodes(ctx, z, z.request("catalog/nodes", "", consistentRead))
+	}
+	checks := make(map[*catalog.Node]*checksRead, len(unknown))
+	for _, node := range unknown {
+		checks[node] = &checksRead{}
+	}
+	err = each(ctx, z.readers(), unknown, func(ctx context.Context, node *catalog.Node) (err error) {
+		*checks[node], err = v.readNodeChecks(ctx, z, node.Name, r.mode)
+		return err
+	})
+	if err == nil {
+		v.applyNodes(z, nodes, a.index, checks)
+	}
+	return a, err
+}
+
+// unlisted gives the nodes of the view that a list with this index shows to be gone. It needs v.mu.
+func (v *View) unlisted(z *site, nodes []*catalog.Node, index uint64) map[catalog.NodeKey]*catalog.Node {
+	listed := make(map[string]bool, len(nodes))
+	for _, node := range nodes {
+		listed[node.Name] = true
+	}
+	gone := map[catalog.NodeKey]*catalog.Node{}
+	for key, old := range v.state.Nodes {
+		if z.holds(key.Scope()) && !listed[key.Name] && old.Modify <= index {
+			gone[key] = old
+		}
+	}
+	return gone
+}
+
+// applyNodes takes the list of all nodes, and the checks of the new ones.
+func (v *View) applyNodes(z *site, nodes []*catalog.Node, index uint64, checks map[*catalog.Node]*checksRead) {
+	z.reading.RLock()
+	defer z.reading.RUnlock()
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	if index <= z.nodesIndex {
+		return
+	}
+	v.state.Time = time.Now()
+	var changes []catalog.Change
+	for _, node := range nodes {
+		old := v.state.Nodes[node.NodeKey]
+		switch {
+		case old != nil && old.Modify >= node.Modify:
+			continue
+		case old != nil:
+			node.Checks = old.Checks
+		case checks[node] != nil:
+			node.Checks = checks[node].byNode.of(node.Name, "", "")
+			node.Checks = v.newestNodeChecks(z, node, checks[node].index)
+		}
+		if old == nil || old.Create != node.Create {
+			z.checksDue.push(node.Name) // A follower may not have had them yet.
+		}
+		// The same write may have registered an instance.
+		z.nodesDue.push(node.Name)
+		changes = append(changes, v.setNode(node)...)
+	}
+	changes = append(changes, v.removeNodes(z, v.unlisted(z, nodes, index), index)...)
+	z.search.found(changes, indexRange{z.nodesIndex, index})
+	z.nodesIndex = index
+}
+
+// removeNodes takes their instances along, as Consul does. It returns the changes to the nodes alone.
+func (v *View) removeNodes(z *site, gone map[catalog.NodeKey]*catalog.Node, index uint64) (changes []catalog.Change) {
+	if len(gone) == 0 {
+		return nil
+	}
+	for _, key := range slices.SortedFunc(maps.Keys(gone), catalog.NodeKey.Compare) {
+		delete(v.state.Nodes, key)
+		changes = append(changes, catalog.DiffNode(gone[key], nil, v.state)...)
+	}
+	v.record(changes...)
+	before := &catalog.Snapshot{Nodes: gone}
+	orphaned := func(i *catalog.Instance) bool { return i.Modify <= index && gone[i.NodeKey()] != nil }
+	for key, instances := range v.state.Services {
+		if slices.ContainsFunc(instances, orphaned) {
+			left := slices.DeleteFunc(slices.Clone(instances), orphaned)
+			v.record(catalog.DiffService(instances, left, before, v.state)...)
+			v.setService(z, key, left)
+		}
+	}
+	return changes
+}
+
+// applyNodeOf takes a node, with its checks, from the answer for a service. It needs v.mu.
+// It reports false if the node has been removed since that answer, and its instances with it.
+func (v *View) applyNodeOf(z *site, node *catalog.Node, index uint64) bool {
+	old := v.state.Nodes[node.NodeKey]
+	switch {
+	case old == nil && node.Modify <= z.nodesIndex:
+		return index > z.nodesIndex
+	case old != nil && node.Create < old.Create:
+		return index > old.Create
+	case old != nil && node.Modify < old.Modify:
+		return true
+	}
+	node.Checks = v.newestNodeChecks(z, node, index)
+	z.search.found(v.setNode(node), indexRange{z.floor, index})
+	return true
+}
+
+// rereadNode brings the instances on one node up to date.
+func (v *View) rereadNode(ctx context.Context, z *site, name string, how visit) (outcome, error) {
+	var result outcome
+	var whole nodeRead
+	for at, namespace := range z.wildcardNamespaces() {
+		r := z.nodeRequest(name, namespace, how.mode)
+		r.prepaid = how.prepaid && at == 0
+		read, err := z.readNode(ctx, z.newDecoder(), name, r)
+		if err != nil {
+			return result, err
+		}
+		if read.filtered && v.visibility(z) < catalog.Filtered {
+			return result, errACLsChanged
+		}
+		result.cost += costOf(1, read.bytes)
+		if at == 0 {
+			whole = read // The first answer is the oldest, so its index holds for all.
+		} else {
+			whole.instances = append(whole.instances, read.instances...)
+		}
+	}
+	if !whole.exists {
+		// The list says so first, as instances that go with their node are recorded as such.
+		if _, err := v.rereadNodes(ctx, z, z.request("catalog/nodes", "", how.mode)); err != nil {
+			return result, err
+		}
+	}
+	rewritten, lookups := v.compareNode(z, name, whole)
+	for _, i := range rewritten {
+		result.add(v.applyRewrite(z, i))
+	}
+	for _, l := range lookups {
+		l.mode = how.mode
+		found, err := v.reread(ctx, z, l)
+		if err != nil && !unaddressable(err) {
+			return result, err
+		}
+		result.add(found)
+	}
+	result.index = whole.index
+	return result, nil
+}
+
+// compareNode sorts what differs on a node into plain rewrites, and services that must be read by name: that alone
+// gives a new instance's checks, and the index that proves a removal. An instance's new name comes before its old one.
+func (v *View) compareNode(z *site, name string, read nodeRead) (rewritten []*catalog.Instance, lookups []lookup) {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	complete := v.coverageOf(z).Index
+	matched := map[*catalog.Instance]bool{}
+	for _, i := range read.instances {
+		old := v.state.Find(i.ServiceKey(), name, i.ID)
+		if old != nil {
+			matched[old] = true
+		}
+		switch {
+		case old != nil && old.Indexes == i.Indexes:
+		case old != nil && old.Create == i.Create && i.Modify > max(old.Modify, complete):
+			rewritten = append(rewritten, i)
+		default:
+			lookups = withLookup(lookups, lookup{key: i.ServiceKey(), atLeast: i.Modify})
+		}
+	}
+	state := z.node(name)
+	if len(matched) < state.instances {
+		for _, old := range v.instancesOn(z, name) {
+			if !matched[old] {
+				lookups = withLookup(lookups, lookup{key: old.ServiceKey()})
+			}
+		}
+	}
+	// A read by name may reach a server that is further behind, so the node is then compared again in the next sweep.
+	if len(lookups) == 0 {
+		state.index = max(state.index, read.index)
+	}
+	return rewritten, lookups
+}
+
+func withLookup(lookups []lookup, l lookup) []lookup {
+	at := slices.IndexFunc(lookups, func(other lookup) bool { return other.key == l.key })
+	if at < 0 {
+		return append(lookups, l)
+	}
+	lookups[at].atLeast = max(lookups[at].atLeast, l.atLeast)
+	return lookups
+}

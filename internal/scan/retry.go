@@ -1,0 +1,99 @@
+package scan
+
+import (
+	"context"
+	"net/http"
+	"time"
+
+	"github.com/cenkalti/backoff/v5"
+)
+
+const (
+	// A blocking query, and a list of checks, get longTimeout. Others are small, and a hang should show sooner.
+	longTimeout  = 25 * time.Second
+	shortTimeout = 10 * time.Second
+	maxTries     = 5
+	maxRetryTime = 8 * time.Second
+	// A request that meets a rate limit is given up when no other has got through for limitPatience,
+	// or when it alone has been refused for maxRefusedTime.
+	limitPatience  = 30 * time.Second
+	maxRefusedTime = 2 * time.Minute
+)
+
+// retry calls try until it succeeds, or is not worth another call.
+func (c *Client) retry(ctx context.Context, r request, try func(context.Context) error) error {
+	var last error
+	_, err := backoff.Retry(ctx, func() (struct{}, error) {
+		token := c.token.get()
+		err := c.outlastLimit(ctx, r, try)
+		r.prepaid = false
+		if err == nil {
+			return struct{}{}, nil
+		}
+		if last == nil || ctx.Err() == nil {
+			last = explain(err, token)
+		}
+		if transient(err) || status(err) == http.StatusForbidden && c.token.rotated(token) {
+			return struct{}{}, err
+		}
+		return struct{}{}, backoff.Permanent(err)
+	}, backoff.WithMaxTries(maxTries), backoff.WithMaxElapsedTime(maxRetryTime), backoff.WithBackOff(newBackOff(100*time.Millisecond)))
+	if err != nil {
+		return last
+	}
+	return nil
+}
+
+func newBackOff(first time.Duration) *backoff.ExponentialBackOff {
+	return &backoff.ExponentialBackOff{InitialInterval: first, RandomizationFactor: 0.3, Multiplier: 2, MaxInterval: 3 * time.Second}
+}
+
+// outlastLimit slows every reader down at a 429 or a 503, and keeps trying: a limit must not make a read incomplete.
+func (c *Client) outlastLimit(ctx context.Context, r request, try func(context.Context) error) error {
+	err := c.send(ctx, r, try)
+	r.prepaid = false
+	firstRefusal := time.Now()
+	for overloaded(err) && !c.otherAgent {
+		c.budget.refused()
+		patience := maxRetryTime
+		if rateLimited(err) {
+			patience = limitPatience
+		}
+		refusedFor := time.Since(firstRefusal)
+		if min(refusedFor, c.budget.sinceAnswer()) > patience || refusedFor > maxRefusedTime {
+			return err
+		}
+		next := c.send(ctx, r, try)
+		if next != nil && ctx.Err() != nil {
+			return err // The refusal says more than the end of the wait.
+		}
+		err = next
+	}
+	return err
+}
+
+// send gives one try its share of the budget, a connection and a deadline.
+func (c *Client) send(ctx context.Context, r request, try func(context.Context) error) error {
+	if !r.prepaid {
+		if err := c.budget.take(ctx); err != nil {
+			return err
+		}
+	}
+	select {
+	case c.connections <- struct{}{}:
+		defer func() { <-c.connections }()
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+	timeout := shortTimeout
+	if r.after > 0 || r.large {
+		timeout = longTimeout
+	}
+	ctx, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	err := try(ctx)
+	if err == nil && !c.otherAgent {
+		c.budget.answered()
+	}
+	return err
+}
