@@ -85,8 +85,8 @@ type Node struct {
 	ID, Address string
 	// Translated marks an Address that is the WAN address, from an agent with translate_wan_addrs.
 	Translated bool
-	Meta        map[string]string
-	Checks      []Check
+	Meta       map[string]string
+	Checks     []Check
 	Indexes
 }
 
@@ -104,7 +104,7 @@ type Instance struct {
 	TagOverride bool
 	// Translated marks an Address and Port that are those for the WAN. What was registered is then not known.
 	Translated bool
-	Proxy       *Proxy
+	Proxy      *Proxy
 	// Native is true for a service that speaks to the mesh without a proxy.
 	Native bool
 	// ProxyUnknown marks an instance that an earlier release stored, with no more of its proxy than its upstreams' names and ports.

@@ -2,6 +2,7 @@ package catalog
 
 import (
 	"slices"
+	"strings"
 	"time"
 )
 
@@ -117,7 +118,17 @@ func hasUnprovenRemoval(site *Site, after *Snapshot, changes []Change) bool {
 		// A real removal raises its service's index. Where no service was ever removed,
 		// Consul gives an absent one the index of the last write to any other.
 		index, confirmed := after.Coverage.RemovalIndex[service]
-		if confirmed && (index <= c.Index || emptied && written[index]) {
+		if confirmed && (index <= c.Index || emptied && written[index] && !hasNamesake(after, service)) {
+			return true
+		}
+	}
+	return false
+}
+
+// hasNamesake reports a service whose name differs only in case. Consul keeps one index for both.
+func hasNamesake(s *Snapshot, service ServiceKey) bool {
+	for key := range s.Services {
+		if key.Scope == service.Scope && strings.EqualFold(key.Name, service.Name) {
 			return true
 		}
 	}

@@ -11,7 +11,7 @@ type Snapshot struct {
 	Time time.Time
 	// AsOf is a moment before which every change is in the snapshot. Some later ones may be too.
 	// It is zero in a snapshot that was not read from Consul.
-	AsOf time.Time
+	AsOf  time.Time
 	Nodes map[NodeKey]*Node
 	// Services holds no empty list, and each list is in CompareInstances order. A list is replaced, never edited.
 	Services map[ServiceKey][]*Instance

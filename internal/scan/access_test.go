@@ -187,15 +187,7 @@ func TestFailingReads(t *testing.T) {
 	agent := consultest.Start(t, consultest.Options{})
 	agent.Register(t, "n1", &api.AgentService{Service: "web"})
 	agent.Register(t, "n2", &api.AgentService{Service: "db"})
-	only := func(path string, fault consultest.Fault) consultest.Fault {
-		return func(w http.ResponseWriter, r *http.Request, next http.Handler) {
-			if strings.Contains(r.URL.Path, path) {
-				fault(w, r, next)
-			} else {
-				next.ServeHTTP(w, r)
-			}
-		}
-	}
+	only := consultest.Only
 	var calls atomic.Int64
 	for name, c := range map[string]struct {
 		fault    consultest.Fault

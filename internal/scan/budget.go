@@ -18,8 +18,8 @@ const (
 	refusalPause = time.Second
 	// assumedRate stands in for the cap while a client that has none is slowed down.
 	assumedRate = 100
-	slowestRate = 5
-	slowedBurst = 5
+	slowestRate = 1
+	slowedBurst = 1
 	// recoveryTime is how long the rate takes to climb from nothing to the cap.
 	recoveryTime = 100 * time.Second
 	// burstReturns after this long without a refusal.
@@ -133,7 +133,7 @@ func (b *budget) recoveredRate() float64 {
 	if b.refusedAt.IsZero() {
 		return b.ceiling()
 	}
-	regained := b.ceiling() * time.Since(b.refusedAt).Seconds() / recoveryTime.Seconds()
+	regained := b.ceiling() * max(0, time.Since(b.refusedAt)-refusalPause).Seconds() / recoveryTime.Seconds()
 	return min(b.ceiling(), b.loweredRate+regained)
 }
 
@@ -144,7 +144,7 @@ func (b *budget) refused() {
 	if time.Since(b.refusedAt) < refusalPause {
 		return
 	}
-	b.loweredRate = max(b.recoveredRate()/2, min(slowestRate, b.ceiling()))
+	b.loweredRate = max(b.recoveredRate()/2, slowestRate)
 	b.refusedAt = time.Now()
 	b.reset(rate.Limit(b.loweredRate), slowedBurst, slowedBurst)
 }

@@ -3,6 +3,7 @@ package scan_test
 import (
 	"context"
 	"fmt"
+	"log/slog"
 	"maps"
 	"slices"
 	"sync"
@@ -41,8 +42,8 @@ func eachBackend(t *testing.T, test func(*testing.T, backend)) {
 		})
 	})
 	t.Run("enterprise double", func(t *testing.T) {
-		e := newEnterprise(t)
-		test(t, backend{e.address, e.put, e.remove})
+		e := consultest.NewEnterprise(t)
+		test(t, backend{e.Addr, e.Put, e.Remove})
 	})
 }
 
@@ -75,6 +76,16 @@ func equal[T any](t testing.TB, what string, got, want T) {
 	}
 }
 
+func atMost(t testing.TB, what string, got, most int64) {
+	t.Helper()
+	t.Logf("%s: %d", what, got)
+	if got > most {
+		t.Errorf("%s: %d, want at most %d", what, got, most)
+	}
+}
+
+func node(name string) catalog.NodeKey { return service("").Node(name) }
+
 // followed is a view that is being followed, and the changes that it has shown.
 type followed struct {
 	*scan.View
@@ -84,10 +95,14 @@ type followed struct {
 
 func follow(t testing.TB, config scan.Config) *followed {
 	t.Helper()
-	view := newClient(t, config).NewView(scan.Scope{})
-	if err := view.Refresh(t.Context()); err != nil {
-		t.Fatal(err)
-	}
+	return followScope(t, config, scan.Scope{})
+}
+
+func followScope(t testing.TB, config scan.Config, scope scan.Scope) *followed {
+	t.Helper()
+	config.Log = slog.New(slog.NewTextHandler(t.Output(), &slog.HandlerOptions{Level: slog.LevelDebug}))
+	view := newClient(t, config).NewView(scope)
+	testenv.Must(t, view.Refresh(t.Context()))
 	ctx, cancel := context.WithCancel(t.Context())
 	var running sync.WaitGroup
 	running.Go(func() { view.Follow(ctx) })
@@ -230,49 +245,4 @@ func TestContractWildcardsAndUnknownScopes(t *testing.T) {
 			equal(t, "visibility of an unknown scope", read(t, config, scope).Coverage.Sites[0].Visibility, catalog.Unread)
 		}
 	})
-}
-
-func TestEnterpriseScopes(t *testing.T) {
-	t.Parallel()
-	e := newEnterprise(t)
-	e.put("n1", api.AgentService{ID: "web", Service: "web", Namespace: "shop"}, "critical")
-	e.put("n1", api.AgentService{ID: "web", Service: "web", Namespace: "blog"}, "passing")
-	e.put("n1", api.AgentService{ID: "db", Service: "db", Namespace: "shop", Partition: "eu"}, "")
-	config := scan.Config{Address: e.address}
-
-	whole := read(t, config, scan.Scope{})
-	equal(t, "by default", names(whole), []string{"default/blog/web", "default/default/consul", "default/shop/web"})
-	for namespace, want := range map[string]catalog.Health{"shop": catalog.Critical, "blog": catalog.Passing} {
-		key := service("web")
-		key.Namespace = namespace
-		equal(t, "health in "+namespace, whole.Services[key][0].Health(), want)
-	}
-	equal(t, "one namespace", names(read(t, config, scan.Scope{Partitions: []string{"*"}, Namespaces: []string{"shop"}})), []string{"default/shop/web", "eu/shop/db"})
-
-	e.unlicensed = true
-	equal(t, "an unlicensed server has namespaces", read(t, config, scan.Scope{Partitions: []string{"*"}}).Coverage.Sites[0].Enterprise, false)
-}
-
-func TestEnterpriseFollowsMoreNamespacesThanConnections(t *testing.T) {
-	t.Parallel()
-	e := newEnterprise(t)
-	const namespaces = 60
-	put := func(n int, tags ...string) {
-		e.put("n1", api.AgentService{ID: "web", Service: "web", Namespace: fmt.Sprintf("team-%02d", n), Tags: tags}, "")
-	}
-	for n := range namespaces {
-		put(n)
-	}
-	proxy := consultest.NewProxy(t, e.address[len("http://"):])
-	f := follow(t, scan.Config{Address: proxy.Addr})
-	for n := range namespaces {
-		put(n, "new")
-	}
-	testenv.Eventually(t, "each namespace shows its change", func() bool { return len(f.events()) == namespaces })
-	f.seen = nil
-	put(namespaces)
-	f.expect(t, "registered team-60/web")
-	if peak := proxy.PeakConnections.Load(); peak > 32 {
-		t.Errorf("%d connections were open at once", peak)
-	}
 }

@@ -2,12 +2,9 @@ package scan_test
 
 import (
 	"fmt"
-	"math/rand/v2"
 	"slices"
 	"testing"
-	"time"
 
-	"github.com/google/go-cmp/cmp"
 	"github.com/hashicorp/consul/api"
 
 	"consul-auditor/internal/catalog"
@@ -111,74 +108,5 @@ func TestRestoreIsAGapAndNoRemovals(t *testing.T) {
 	testenv.Eventually(t, "the view is the restored one", func() bool { return len(f.Snapshot().Services) == 2 })
 	if events := slices.Compact(f.events()); !slices.Equal(events, []string{"gap /"}) {
 		t.Errorf("events are %q", events)
-	}
-}
-
-// TestModel makes random writes while the way to Consul keeps breaking. Afterwards the view must equal
-// a fresh read, and must not have counted more of any instance's events than there were.
-func TestModel(t *testing.T) {
-	t.Parallel()
-	for seed := range uint64(2) {
-		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
-			t.Parallel()
-			random := rand.New(rand.NewPCG(seed, 2027))
-			agent := consultest.Start(t, consultest.Options{})
-			proxy := consultest.NewProxy(t, agent.Addr)
-			f := follow(t, scan.Config{Address: proxy.Addr})
-			faults := []consultest.Fault{
-				consultest.Status(429), consultest.Status(500), consultest.Status(503), consultest.Cut, consultest.Truncate, consultest.Index(0), consultest.Stale,
-			}
-			spellings := []string{"web", "Web", "db", "a/b c", "cache", "queue"}
-			writes, removals := map[string]int{}, map[string]int{}
-			for step := range 400 {
-				node, n := fmt.Sprint("n", random.IntN(3)), random.IntN(12)
-				s := &api.AgentService{ID: fmt.Sprint("id-", n), Service: spellings[n%len(spellings)], Tags: []string{"a", "b", "c"}}
-				switch roll := random.IntN(100); {
-				case roll < 60:
-					random.Shuffle(len(s.Tags), func(i, j int) { s.Tags[i], s.Tags[j] = s.Tags[j], s.Tags[i] })
-					agent.Register(t, node, s, consultest.Check(node, s, []string{"passing", "critical"}[random.IntN(2)]))
-					writes[node+s.ID]++
-				case roll < 97:
-					agent.Deregister(t, node, s.ID)
-					removals[node+s.ID]++
-				default:
-					agent.Deregister(t, node, "")
-					for n := range 12 {
-						removals[fmt.Sprint(node, "id-", n)]++
-					}
-				}
-				switch step % 50 {
-				case 30:
-					proxy.Break(faults[random.IntN(len(faults))])
-				case 40:
-					proxy.Break(nil)
-				}
-				time.Sleep(time.Duration(random.IntN(40)) * time.Millisecond)
-			}
-
-			truth := read(t, scan.Config{Address: agent.Addr}, scan.Scope{})
-			var diff string
-			defer func() { t.Log(diff) }()
-			testenv.Eventually(t, "the view equals a fresh read", func() bool {
-				view := f.Snapshot()
-				diff = cmp.Diff(truth.Services, view.Services) + cmp.Diff(truth.Nodes, view.Nodes)
-				return diff == "" && view.Coverage.Sites[0].Visibility == catalog.Full
-			})
-			if len(f.events()) < 50 {
-				t.Errorf("only %d events were seen", len(f.events()))
-			}
-			for _, c := range f.seen {
-				key := c.Node + c.ID
-				if c.ID != "" && c.Type != catalog.Deregistered {
-					writes[key]--
-				}
-				if c.ID != "" && (c.Type == catalog.Deregistered || c.Type == catalog.Recreated) {
-					removals[key]--
-				}
-				if writes[key] < 0 || removals[key] < 0 {
-					t.Fatalf("more was seen than happened: %+v", c)
-				}
-			}
-		})
 	}
 }

@@ -12,6 +12,7 @@ import (
 	"path/filepath"
 	"runtime"
 	"strconv"
+	"syscall"
 	"testing"
 	"time"
 
@@ -45,9 +46,9 @@ type Agent struct {
 	API *api.Client
 	Dir string
 
-	options          Options
-	serfLAN, serfWAN int
-	process          *exec.Cmd
+	options                      Options
+	serverPort, serfLAN, serfWAN int
+	process                      *exec.Cmd
 	// running ends when the process does.
 	running context.Context
 }
@@ -123,11 +124,14 @@ func (a *Agent) configure() error {
 	if o.Node == "" {
 		o.Node = "server"
 	}
-	a.Addr, a.serfLAN, a.serfWAN = loopback(ports[0]), ports[2], ports[3]
+	a.Addr = loopback(ports[0])
+	a.serverPort = ports[1]
+	a.serfLAN = ports[2]
+	a.serfWAN = ports[3]
 	c := agentConfig{
 		Node: o.Node, NodeID: o.NodeID, Datacenter: o.Datacenter, Server: !o.Client,
 		DataDir: filepath.Join(a.Dir, "data"), Bind: "127.0.0.1", DisableUpdateCheck: true,
-		Ports:       map[string]int{"http": ports[0], "server": ports[1], "serf_lan": a.serfLAN, "serf_wan": a.serfWAN, "dns": -1, "grpc": -1},
+		Ports:       map[string]int{"http": ports[0], "server": a.serverPort, "serf_lan": a.serfLAN, "serf_wan": a.serfWAN, "dns": -1, "grpc": -1},
 		Performance: map[string]int{"raft_multiplier": 1}, RetryInterval: "1s", LogLevel: "warn",
 	}
 	rootKey := "master"
@@ -214,6 +218,12 @@ func (a *Agent) poll(try func() error) error {
 
 // PID is the agent's process ID.
 func (a *Agent) PID() int { return a.process.Process.Pid }
+
+// stall stops the process in its tracks, as a long pause of its machine would.
+func (a *Agent) stall() (resume func(), err error) {
+	process := a.process.Process
+	return func() { _ = process.Signal(syscall.SIGCONT) }, process.Signal(syscall.SIGSTOP)
+}
 
 // Kill ends the agent at once, as a crash would.
 func (a *Agent) Kill() {

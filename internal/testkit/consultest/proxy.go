@@ -9,6 +9,7 @@ import (
 	"net/http/httptest"
 	"net/http/httputil"
 	"net/url"
+	"strings"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -22,6 +23,8 @@ type Proxy struct {
 	// Addr is the proxy's host and port.
 	Addr     string
 	Requests atomic.Int64
+	// ToLeader counts the requests that only the leader may answer.
+	ToLeader atomic.Int64
 	// Writes counts requests that were not a GET.
 	Writes atomic.Int64
 	// PeakConnections is the most that were open at once.
@@ -31,15 +34,19 @@ type Proxy struct {
 	fault  atomic.Pointer[Fault]
 }
 
-// NewProxy starts a proxy that lasts as long as the test.
-func NewProxy(t testing.TB, addr string) *Proxy {
+// NewProxy starts a proxy that lasts as long as the test. Given several agents, it sends each request to the next.
+func NewProxy(t testing.TB, addrs ...string) *Proxy {
 	p := &Proxy{}
-	forward := httputil.NewSingleHostReverseProxy(&url.URL{Scheme: "http", Host: addr})
-	forward.Transport, forward.ErrorLog = &http.Transport{MaxIdleConnsPerHost: 64, DisableCompression: true}, log.New(io.Discard, "", 0)
+	var turn atomic.Int64
+	forward := &httputil.ReverseProxy{
+		Rewrite: func(r *httputil.ProxyRequest) {
+			r.SetURL(&url.URL{Scheme: "http", Host: addrs[int(turn.Add(1))%len(addrs)]})
+		},
+		Transport: &http.Transport{MaxIdleConnsPerHost: 64, DisableCompression: true},
+		ErrorLog:  log.New(io.Discard, "", 0),
+	}
 	p.server = httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if p.Requests.Add(1); r.Method != http.MethodGet {
-			p.Writes.Add(1)
-		}
+		p.count(r)
 		if fault := p.fault.Load(); fault != nil && *fault != nil {
 			(*fault)(w, r, forward)
 			return
@@ -65,6 +72,17 @@ func NewProxy(t testing.TB, addr string) *Proxy {
 	return p
 }
 
+func (p *Proxy) count(r *http.Request) {
+	p.Requests.Add(1)
+	if r.Method != http.MethodGet {
+		p.Writes.Add(1)
+	}
+	local := strings.HasPrefix(r.URL.Path, "/v1/agent/") || r.URL.Path == "/v1/catalog/datacenters"
+	if !local && !r.URL.Query().Has("stale") {
+		p.ToLeader.Add(1)
+	}
+}
+
 // Set makes every further request meet the fault, or none if it is nil.
 func (p *Proxy) Set(fault Fault) { p.fault.Store(&fault) }
 
@@ -78,6 +96,17 @@ func (p *Proxy) Break(fault Fault) {
 func Status(code int) Fault {
 	return func(w http.ResponseWriter, _ *http.Request, _ http.Handler) {
 		http.Error(w, http.StatusText(code), code)
+	}
+}
+
+// Only lets the fault meet the requests whose path holds the text.
+func Only(text string, fault Fault) Fault {
+	return func(w http.ResponseWriter, r *http.Request, next http.Handler) {
+		if strings.Contains(r.URL.Path, text) {
+			fault(w, r, next)
+		} else {
+			next.ServeHTTP(w, r)
+		}
 	}
 }
 

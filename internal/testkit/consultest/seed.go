@@ -5,6 +5,7 @@ import (
 	"io"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/hashicorp/consul/api"
 	"golang.org/x/sync/errgroup"
@@ -80,6 +81,35 @@ func (s Shape) WriteSpec(w io.Writer) {
 		fmt.Fprintf(w, "  - name: %s\n    count: %d\n    tags: [%s]\n    meta: {team: %s}\n    port: %d\n",
 			service.Service, s.Instances/s.Services, strings.Join(service.Tags, ", "), service.Meta["team"], service.Port)
 	}
+}
+
+// DeployStep replaces the shape's nth instance as a rolling deploy does. The new one's check starts as critical.
+// With stopFirst the old one goes before the new one comes, and otherwise once that passes. It calls written after each write
+// to an instance.
+func (a *Agent) DeployStep(s Shape, n int, stopFirst bool, pause time.Duration, written func(id string)) error {
+	node, old := s.Instance(n)
+	next := *old
+	next.ID += "-next"
+	start := func() error {
+		defer written(next.ID)
+		return a.Put(node, &next, Check(node, &next, api.HealthCritical))
+	}
+	pass := func() error { return a.Put(node, nil, Check(node, &next, api.HealthPassing)) }
+	stop := func() error {
+		defer written(old.ID)
+		return a.Delete(node, old.ID)
+	}
+	steps := []func() error{start, pass, stop}
+	if stopFirst {
+		steps = []func() error{stop, start, pass}
+	}
+	for _, step := range steps {
+		if err := step(); err != nil {
+			return err
+		}
+		time.Sleep(pause)
+	}
+	return nil
 }
 
 // Seed registers the shape.

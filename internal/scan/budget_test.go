@@ -1,0 +1,121 @@
+package scan
+
+import (
+	"context"
+	"net/http"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/hashicorp/consul/api"
+	"golang.org/x/time/rate"
+	"pgregory.net/rapid"
+
+	"consul-auditor/internal/catalog"
+	"consul-auditor/internal/testkit/testenv"
+)
+
+// sentWithin counts the requests that several readers get to send in a time.
+func sentWithin(t *testing.T, b *budget, d time.Duration) int {
+	ctx, cancel := context.WithTimeout(t.Context(), d)
+	defer cancel()
+	var sent atomic.Int64
+	var readers sync.WaitGroup
+	for range maxConnections {
+		readers.Go(func() {
+			for b.take(ctx) == nil {
+				sent.Add(1)
+				time.Sleep(time.Millisecond)
+			}
+		})
+	}
+	readers.Wait()
+	return int(sent.Load())
+}
+
+func between(t testenv.Fataler, what string, got, least, most int) {
+	t.Helper()
+	if got < least || got > most {
+		t.Fatalf("%s: %d, want %d to %d", what, got, least, most)
+	}
+}
+
+func TestTheCapHoldsAfterABurstThatTwoFullReadsFitIn(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		b := newBudget(100)
+		b.fit(catalog.Scope{}, 2500)
+		between(t, "the first second", sentWithin(t, b, time.Second), 5000, 6100)
+		b.fit(catalog.Scope{}, 2500)
+		between(t, "the next minute", sentWithin(t, b, time.Minute), 5990, 6001)
+	})
+}
+
+func TestARefusalSlowsEveryReaderAndRecoveryIsSlow(t *testing.T) {
+	for _, maxRate := range []int{100, 0} {
+		synctest.Test(t, func(t *testing.T) {
+			b := newBudget(maxRate)
+			for range maxConnections {
+				b.refused()
+			}
+			between(t, "the pause", sentWithin(t, b, refusalPause-time.Millisecond), 0, 0)
+			between(t, "the first 10 s", sentWithin(t, b, 10*time.Second), 500, 600)
+			b.refused()
+			between(t, "after another refusal", sentWithin(t, b, 11*time.Second), 300, 400)
+			time.Sleep(2 * time.Minute)
+			between(t, "once it has recovered", sentWithin(t, b, 10*time.Second), 990, 1010)
+			time.Sleep(burstReturns)
+			sentWithin(t, b, time.Millisecond)
+			time.Sleep(burstSeconds * time.Second)
+			between(t, "with the burst back", sentWithin(t, b, time.Second), 1000, 31_000)
+		})
+	}
+}
+
+func TestAnyLimitMakesReadsSlowerButNeverFailsThem(t *testing.T) {
+	testenv.Property(t, func(t *rapid.T) {
+		maxRate := rapid.SampledFrom([]int{0, 20, 100, 1000}).Draw(t, "cap")
+		limit := rapid.IntRange(5, 300).Draw(t, "the server's limit")
+		burst := rapid.IntRange(1, 10*limit).Draw(t, "the server's burst")
+		code := rapid.SampledFrom([]int{http.StatusTooManyRequests, http.StatusServiceUnavailable}).Draw(t, "status")
+		rapid.SyncTest(t, func(t *rapid.T) {
+			c, err := New(Config{MaxRate: maxRate})
+			testenv.Must(t, err)
+			server := rate.NewLimiter(rate.Limit(limit), burst)
+			testenv.Must(t, each(context.Background(), minReaders, make([]request, 300), func(ctx context.Context, r request) error {
+				return c.retry(ctx, r, func(context.Context) error {
+					if !server.Allow() {
+						return api.StatusError{Code: code, Body: "rate limit exceeded"}
+					}
+					return nil
+				})
+			}))
+		})
+	})
+}
+
+func TestARefusalThatLastsEndsTheRead(t *testing.T) {
+	for code, patience := range map[int]time.Duration{http.StatusTooManyRequests: limitPatience, http.StatusServiceUnavailable: maxRetryTime} {
+		synctest.Test(t, func(t *testing.T) {
+			c, err := New(Config{MaxRate: 100})
+			testenv.Must(t, err)
+			started := time.Now()
+			err = c.retry(t.Context(), request{}, func(context.Context) error { return api.StatusError{Code: code} })
+			testenv.Same(t, status(err), code)
+			between(t, "seconds", int(time.Since(started).Seconds()), int(patience.Seconds()), int(patience.Seconds())+3)
+		})
+	}
+}
+
+func TestAnotherAgentSharesTheBudgetButCannotSlowIt(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		c, err := New(Config{MaxRate: 100})
+		testenv.Must(t, err)
+		other := c.NewSampler([]string{"other.test:8500"}).clients[1]
+		err = other.retry(t.Context(), request{}, func(context.Context) error { return api.StatusError{Code: http.StatusServiceUnavailable} })
+		testenv.Same(t, status(err), http.StatusServiceUnavailable)
+		between(t, "the burst", sentWithin(t, other.budget, time.Second), 1000, 1100)
+		between(t, "what it leaves", sentWithin(t, c.budget, time.Second), 99, 101)
+	})
+}
