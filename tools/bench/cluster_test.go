@@ -24,8 +24,10 @@ type shape struct {
 }
 
 var (
-	usual = shape{name: "10k", Shape: consultest.Shape{Instances: 10_000, Services: 1000, Nodes: 500}}
-	large = shape{name: "100k", Shape: consultest.Shape{Instances: 100_000, Services: 5000, Nodes: 2500}}
+	usual   = shape{name: "10k", Shape: consultest.Shape{Instances: 10_000, Services: 1000, Nodes: 500}}
+	large   = shape{name: "100k", Shape: consultest.Shape{Instances: 100_000, Services: 5000, Nodes: 2500}}
+	oneNode = shape{name: "one-node", Shape: consultest.Shape{Instances: 10_000, Services: 1000, Nodes: 1}}
+	far     = shape{name: "80ms-away", Shape: usual.Shape, delay: 80 * time.Millisecond}
 )
 
 // cluster is a Consul with default limits that holds a shape, and a spec for it.
@@ -40,15 +42,14 @@ func eachShape(b *testing.B, shapes []shape, run func(*testing.B, *cluster)) {
 	for _, s := range shapes {
 		b.Run(s.name, func(b *testing.B) {
 			c := &cluster{shape: s, agent: consultest.Start(b, consultest.Options{}), dir: b.TempDir()}
-			c.addr, c.spec = c.agent.Addr, filepath.Join(c.dir, "services.yaml")
+			c.addr = c.agent.Addr
+			c.spec = filepath.Join(c.dir, "services.yaml")
 			var spec bytes.Buffer
 			s.WriteSpec(&spec)
 			testenv.Must(b, os.WriteFile(c.spec, spec.Bytes(), 0o600))
 			testenv.Must(b, c.agent.Seed(s.Shape))
 			if s.delay > 0 {
-				proxy := consultest.NewProxy(b, c.addr)
-				proxy.Set(consultest.Delay(s.delay))
-				c.addr = proxy.Addr
+				c.throughProxy(b).Set(consultest.Delay(s.delay))
 			}
 			run(b, c)
 			b.ReportMetric(0, "ns/op")
@@ -56,9 +57,37 @@ func eachShape(b *testing.B, shapes []shape, run func(*testing.B, *cluster)) {
 	}
 }
 
+// throughProxy has further commands reach Consul through a proxy, which counts their requests.
+func (c *cluster) throughProxy(b *testing.B) *consultest.Proxy {
+	proxy := consultest.NewProxy(b, c.addr)
+	c.addr = proxy.Addr
+	return proxy
+}
+
+// reportLoad reports the requests that pass the proxy while wait runs.
+func reportLoad(b *testing.B, proxy *consultest.Proxy, wait func()) {
+	proxy.Requests.Store(0)
+	proxy.ToLeader.Store(0)
+	started := time.Now()
+	wait()
+	requests := float64(proxy.Requests.Load())
+	b.ReportMetric(requests/time.Since(started).Seconds(), "requests/s")
+	b.ReportMetric(100*float64(proxy.ToLeader.Load())/requests, "%-to-leader")
+}
+
+// driftedSpec writes a spec from which every service has drifted.
+func (c *cluster) driftedSpec(b *testing.B) string {
+	spec, err := os.ReadFile(c.spec)
+	testenv.Must(b, err)
+	drifted := filepath.Join(c.dir, "drifted.yaml")
+	testenv.Must(b, os.WriteFile(drifted, bytes.ReplaceAll(spec, []byte("[http,"), []byte("[https,")), 0o600))
+	return drifted
+}
+
 func (c *cluster) command(b *testing.B, args ...string) *exec.Cmd {
 	command := exec.Command(testenv.Auditor(b), args...)
-	command.Env, command.Stderr = []string{"CONSUL_HTTP_ADDR=" + c.addr, "XDG_STATE_HOME=" + c.dir}, os.Stderr
+	command.Env = []string{"CONSUL_HTTP_ADDR=" + c.addr, "XDG_STATE_HOME=" + c.dir}
+	command.Stderr = os.Stderr
 	return command
 }
 
@@ -84,7 +113,8 @@ func race(rounds int, contenders map[string]func()) map[string]float64 {
 	for round := -1; round < rounds; round++ {
 		for name, run := range contenders {
 			started := time.Now()
-			if run(); round >= 0 {
+			run()
+			if round >= 0 {
 				times[name] = append(times[name], time.Since(started))
 			}
 		}
@@ -135,7 +165,8 @@ func coreShare(wait func(), pids ...int) []float64 {
 		system, _ := strconv.ParseFloat(fields[14], 64)
 		return user + system
 	}
-	shares, started := make([]float64, len(pids)), time.Now()
+	shares := make([]float64, len(pids))
+	started := time.Now()
 	for at, pid := range pids {
 		shares[at] = ticks(pid)
 	}

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"io"
 	"net/http"
-	"os"
 	"os/exec"
 	"path/filepath"
 	"strings"
@@ -20,14 +19,13 @@ import (
 )
 
 const (
-	rounds = 7
+	rounds = 5
 	// readers is how many requests the baselines have in flight.
 	readers = 8
 )
 
 var shapes = []shape{
-	usual, large,
-	{name: "one-node", Shape: consultest.Shape{Instances: 10_000, Services: 1000, Nodes: 1}},
+	usual, large, oneNode,
 	{name: "5000-nodes", Shape: consultest.Shape{Instances: 5000, Services: 10, Nodes: 5000}},
 	{name: "small", Shape: consultest.Shape{Instances: 100, Services: 20, Nodes: 10}},
 	{name: "mesh", Shape: consultest.Shape{Instances: 10_000, Services: 1000, Nodes: 500, Tags: 30, Sidecars: true}},
@@ -152,10 +150,7 @@ func awaitOK(b *testing.B, url string) {
 // BenchmarkCommands times the other commands, and each format of a scan in which every service has drifted.
 func BenchmarkCommands(b *testing.B) {
 	eachShape(b, []shape{usual, large}, func(b *testing.B, c *cluster) {
-		spec, err := os.ReadFile(c.spec)
-		testenv.Must(b, err)
-		drifted := filepath.Join(c.dir, "drifted.yaml")
-		testenv.Must(b, os.WriteFile(drifted, bytes.ReplaceAll(spec, []byte("[http,"), []byte("[https,")), 0o600))
+		drifted := c.driftedSpec(b)
 		contenders := map[string]func(){
 			"scan": c.run(b, "scan", "--no-state", "--spec", c.spec), "init": c.run(b, "init"), "validate": c.run(b, "validate", "--spec", c.spec),
 			"first-scan": func() { c.run(b, "scan", "--spec", c.spec, "--state", filepath.Join(b.TempDir(), "new.db"))() },
@@ -171,4 +166,43 @@ func BenchmarkCommands(b *testing.B) {
 		}
 		b.ReportMetric(ms["scan"], "scan-ms")
 	})
+}
+
+// BenchmarkMemory gives the peak of a clean scan, and of the worse of two with state in which every service has drifted.
+func BenchmarkMemory(b *testing.B) {
+	eachShape(b, []shape{usual, large}, func(b *testing.B, c *cluster) {
+		b.ReportMetric(peakMemory(b, c.command(b, "scan", "--no-state", "--spec", c.spec, "--format", "json")), "clean-MB")
+		drifted := []string{"scan", "--spec", c.driftedSpec(b), "--fail-on", "never", "--format", "json"}
+		first := peakMemory(b, c.command(b, drifted...))
+		b.ReportMetric(max(first, peakMemory(b, c.command(b, drifted...))), "all-drifted-MB")
+	})
+}
+
+// BenchmarkScanLoad counts the requests of a scan, near and far.
+func BenchmarkScanLoad(b *testing.B) {
+	eachShape(b, []shape{usual, far}, func(b *testing.B, c *cluster) {
+		proxy := c.throughProxy(b)
+		scan := c.run(b, "scan", "--no-state", "--spec", c.spec)
+		scan()
+		b.ReportMetric(float64(proxy.Requests.Load()), "requests")
+		b.ReportMetric(100*float64(proxy.ToLeader.Load())/float64(proxy.Requests.Load()), "%-to-leader")
+		b.ReportMetric(race(3, map[string]func(){"scan": scan})["scan"], "scan-ms")
+	})
+}
+
+// BenchmarkNamespaces counts the requests of a scan and of an idle watch, on the double of Enterprise.
+func BenchmarkNamespaces(b *testing.B) {
+	const namespaces, nodes = 300, 100
+	enterprise := consultest.NewEnterprise(b)
+	for n := range 3 * namespaces {
+		s := api.AgentService{ID: fmt.Sprint("id-", n), Service: fmt.Sprint("service-", n), Namespace: fmt.Sprint("team-", n%namespaces)}
+		enterprise.Put(fmt.Sprint("node-", n%(nodes-1)), s, api.HealthPassing)
+	}
+	c := &cluster{addr: enterprise.Addr, dir: b.TempDir()}
+	proxy := c.throughProxy(b)
+	c.run(b, "scan", "--no-state")()
+	b.ReportMetric(float64(proxy.Requests.Load()-nodes), "scan-requests-beyond-nodes")
+	c.newWriter(b).watch()
+	reportLoad(b, proxy, sleeping(30*time.Second))
+	b.ReportMetric(0, "ns/op")
 }

@@ -4,13 +4,16 @@ import (
 	"bytes"
 	"flag"
 	"fmt"
+	"io"
 	"math/rand/v2"
+	"net"
 	"net/http"
 	"slices"
 	"strings"
 	"testing"
 	"time"
 
+	"consul-auditor/internal/testkit/consultest"
 	"consul-auditor/internal/testkit/slacktest"
 	"consul-auditor/internal/testkit/testenv"
 )
@@ -21,8 +24,10 @@ var soak = flag.Duration("soak", 0, "how long BenchmarkSoak runs; 0 skips it")
 func (c *cluster) serve(b *testing.B, env ...string) (pid int, url string) {
 	address := freeAddress(b)
 	command := c.command(b, "serve", "--spec", c.spec, "--listen", address)
-	command.Env, command.Stderr = append(command.Env, env...), nil
-	pid, url = start(b, command), "http://"+address
+	command.Env = append(command.Env, env...)
+	command.Stderr = nil
+	pid = start(b, command)
+	url = "http://" + address
 	awaitOK(b, url+"/readyz")
 	return pid, url
 }
@@ -37,22 +42,23 @@ func (c *cluster) churn(b *testing.B, rewritesPerSecond int) {
 	})
 	every(b, time.Second/time.Duration(rewritesPerSecond), func() {
 		node, s := c.Instance(1 + rand.IntN(c.Instances-1))
-		if s.Meta["build"] = fmt.Sprint(time.Now().UnixNano()); c.agent.Put(node, s) != nil {
+		s.Meta["build"] = fmt.Sprint(time.Now().UnixNano())
+		if c.agent.Put(node, s) != nil {
 			b.Error("a write failed")
 		}
 	})
 	every(b, 200*time.Millisecond, c.newWriter(b).changeHealth)
 }
 
-// BenchmarkServe measures a server that has followed steady churn for a minute.
+// BenchmarkServe measures a server that has followed steady churn for 40 seconds.
 func BenchmarkServe(b *testing.B) {
 	eachShape(b, []shape{usual, large}, func(b *testing.B, c *cluster) {
 		pid, _ := c.serve(b)
 		c.churn(b, 5)
-		time.Sleep(30 * time.Second)
+		time.Sleep(20 * time.Second)
 		var memory float64
 		stop := every(b, time.Second, func() { memory = max(memory, megabytes(pid, "VmRSS")) })
-		share := coreShare(sleeping(30*time.Second), pid)
+		share := coreShare(sleeping(20*time.Second), pid)
 		stop()
 		b.ReportMetric(memory, "steady-MB")
 		b.ReportMetric(share[0], "own-%core")
@@ -65,8 +71,9 @@ func BenchmarkAlert(b *testing.B) {
 		slack := slacktest.New(b)
 		c.serve(b, "AUDITOR_SLACK_WEBHOOK_URL="+slack.WebhookURL(), "AUDITOR_SLACK_HOLD=0s")
 		var times []time.Duration
-		for n, w := 0, c.newWriter(b); n < 10; n++ {
-			time.Sleep(2 * time.Second)
+		w := c.newWriter(b)
+		for n := range 6 {
+			time.Sleep(c.quietPause())
 			written := time.Now()
 			w.change(n * 97)
 			for len(slack.Messages()) <= n && time.Since(written) < time.Minute {
@@ -76,6 +83,29 @@ func BenchmarkAlert(b *testing.B) {
 		}
 		b.ReportMetric(percentile(times, 50), "p50-ms")
 		b.ReportMetric(percentile(times, 100), "worst-ms")
+	})
+}
+
+// BenchmarkStalledReaders gives the peak memory of a server with 20,000 findings, while 60 clients ask for its report and read nothing.
+func BenchmarkStalledReaders(b *testing.B) {
+	drifted := shape{name: "20k-findings", Shape: consultest.Shape{Instances: 20_000, Services: 20_000, Nodes: 500}}
+	eachShape(b, []shape{drifted}, func(b *testing.B, c *cluster) {
+		c.spec = c.driftedSpec(b)
+		pid, url := c.serve(b)
+		b.ReportMetric(megabytes(pid, "VmHWM"), "before-MB")
+		for n := range 60 {
+			connection, err := net.Dial("tcp", strings.TrimPrefix(url, "http://"))
+			testenv.Must(b, err)
+			b.Cleanup(func() { _ = connection.Close() })
+			path := []string{"/", "/report.html", "/report.json"}[n%3]
+			_, err = fmt.Fprintf(connection, "GET %s HTTP/1.1\r\nHost: localhost\r\n\r\n", path)
+			testenv.Must(b, err)
+		}
+		time.Sleep(15 * time.Second)
+		started := time.Now()
+		testenv.Must(b, fetch(http.DefaultClient, url+"/report.json", io.Discard))
+		b.ReportMetric(time.Since(started).Seconds()*1000, "other-reader-ms")
+		b.ReportMetric(megabytes(pid, "VmHWM"), "peak-MB")
 	})
 }
 
