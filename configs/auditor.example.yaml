@@ -15,6 +15,7 @@ consul:
   client_cert: ""
   client_key: ""
   tls_server_name: ""
+  max_rate: 100        # requests a second, after a burst that a full read fits in; 0 is no cap
   agents: []           # further agents whose metrics are sampled for silent-rewrites
 
 # What to read. ["*"] is all.

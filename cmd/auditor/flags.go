@@ -37,6 +37,7 @@ func consulFlags(f *pflag.FlagSet, s *settings) {
 	f.StringVar(&c.ClientCert, "client-cert", c.ClientCert, "client certificate `file` (CONSUL_CLIENT_CERT)")
 	f.StringVar(&c.ClientKey, "client-key", c.ClientKey, "client key `file` (CONSUL_CLIENT_KEY)")
 	f.StringVar(&c.TLSServerName, "tls-server-name", c.TLSServerName, "`name` in Consul's certificate (CONSUL_TLS_SERVER_NAME)")
+	f.IntVar(&c.MaxRate, "max-rate", c.MaxRate, "most `requests` a second to Consul, after a burst that a full read fits in; 0 is no cap")
 	f.StringSliceVar(&s.Datacenters, "datacenter", s.Datacenters, "`name` of a datacenter to read, or * for all (default: the agent's)")
 	f.StringSliceVar(&s.Partitions, "partition", s.Partitions, "`name` of a partition to read, or * for all (default: the agent's)")
 	f.StringSliceVar(&s.Namespaces, "namespace", s.Namespaces, "`name` of a namespace to read (default: all)")
@@ -192,7 +193,7 @@ func (s *settings) finish() error {
 		return errors.New("--log-level must be debug, info, warn or error")
 	}
 	if fault := s.Check(); fault != nil {
-		name := strings.TrimSuffix(strings.TrimPrefix(fault.Key, "serve."), "s")
+		name := strings.TrimSuffix(strings.TrimPrefix(strings.TrimPrefix(fault.Key, "serve."), "consul."), "s")
 		return fmt.Errorf("--%s: %w", strings.ReplaceAll(name, "_", "-"), fault.Err)
 	}
 	return nil

@@ -5,12 +5,16 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
+	"slices"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 
 	"consul-auditor/internal/catalog"
 	"consul-auditor/internal/report"
+	"consul-auditor/internal/scan"
 	"consul-auditor/internal/setup"
 	"consul-auditor/internal/wait"
 )
@@ -72,30 +76,40 @@ func watch(ctx context.Context, o setup.Options, service string, show func(catal
 	}
 	o.Log.Info("watching", "consul", client.Address(), "services", len(first.Services))
 
+	waiting := newBacklog(maxBacklog)
 	defer wait.Background(ctx, view.Follow)()
+	defer wait.Background(ctx, func(ctx context.Context) { collect(ctx, view, service, waiting, o.Log) })()
+	for c := range waiting.changes {
+		c = masker.Changes([]catalog.Change{c})[0]
+		c.Time = c.Time.UTC()
+		c.Since = c.Since.UTC()
+		if err := show(c); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// collect moves the view's changes to the backlog, and closes that when ctx ends.
+func collect(ctx context.Context, view *scan.View, service string, waiting *backlog, log *slog.Logger) {
+	defer close(waiting.changes)
+	unwanted := func(c catalog.Change) bool {
+		return service != "" && c.Type != catalog.Gap && !strings.EqualFold(c.Service, service)
+	}
 	for wasMissing := false; ctx.Err() == nil; {
 		select {
 		case <-view.Changed():
+		case <-time.After(time.Second): // A gap may be due, now that the reader has caught up.
 		case <-ctx.Done():
 		}
 		changes, sites := view.Changes()
 		missing := shortfall(sites)
 		if missing != nil && !wasMissing {
-			o.Log.Warn("not everything can be seen", "why", missing)
+			log.Warn("not everything can be seen", "why", missing)
 		}
 		wasMissing = missing != nil
-		for _, c := range masker.Changes(changes) {
-			if service != "" && c.Type != catalog.Gap && !strings.EqualFold(c.Service, service) {
-				continue
-			}
-			c.Time = c.Time.UTC()
-			c.Since = c.Since.UTC()
-			if err := show(c); err != nil {
-				return err
-			}
-		}
+		waiting.add(ctx, slices.DeleteFunc(changes, unwanted))
 	}
-	return nil
 }
 
 // shortfall says why what was read is not the whole catalog.

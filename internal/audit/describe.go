@@ -86,7 +86,7 @@ func (r *run) noteChecked(texts ...string) {
 
 // describeEvidence starts the report with what was read, and what was not.
 func (r *run) describeEvidence() {
-	r.Report = finding.Result{Schema: finding.Schema, Complete: true, Time: r.Now, ViewTime: r.Snapshot.Time}
+	r.Report = finding.Result{Schema: finding.Schema, Complete: true, Time: r.Now, ViewTime: cmp.Or(r.Snapshot.AsOf, r.Snapshot.Time)}
 	r.describeCatalog()
 	r.describeSpecs()
 	r.describeExpectations()

@@ -14,6 +14,9 @@ import (
 	"consul-auditor/internal/yamlfile"
 )
 
+// maxRate is far above what any Consul can answer.
+const maxRate = 1_000_000
+
 // Fault is a setting with a wrong value.
 type Fault struct {
 	// Key is as in the config file, such as "serve.public_url".
@@ -48,6 +51,9 @@ func (c *Config) Check() *Fault {
 	}
 	if u, err := url.Parse(c.Serve.PublicURL); c.Serve.PublicURL != "" && (err != nil || u.Host == "" || u.User != nil || u.Scheme != "http" && u.Scheme != "https") {
 		return &Fault{"serve.public_url", errors.New("must be a URL such as https://auditor.example.com")}
+	}
+	if c.Consul.MaxRate < 0 || c.Consul.MaxRate > maxRate {
+		return &Fault{"consul.max_rate", fmt.Errorf("must be from 1 to %d requests a second, or 0 for no cap", maxRate)}
 	}
 	for key, value := range map[string]int64{
 		"state.retention": int64(c.State.Retention), "state.max_size_mb": int64(c.State.MaxSizeMB),

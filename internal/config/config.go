@@ -58,6 +58,8 @@ type Consul struct {
 	ClientCert    string `yaml:"client_cert"`
 	ClientKey     string `yaml:"client_key"`
 	TLSServerName string `yaml:"tls_server_name"`
+	// MaxRate caps requests a second, after a burst that a full read fits in. 0 is no cap.
+	MaxRate int `yaml:"max_rate"`
 	// Agents are further agents whose metrics are sampled for silent-rewrites.
 	Agents []string `yaml:"agents"`
 }
@@ -110,6 +112,7 @@ type Serve struct {
 // Default returns the settings that hold when nothing is set.
 func Default() Config {
 	return Config{
+		Consul: Consul{MaxRate: 100},
 		Format: "table",
 		FailOn: "warning",
 		State:  State{Retention: 30 * 24 * time.Hour, MaxSizeMB: 512},

@@ -55,6 +55,7 @@ func Run(ctx context.Context, o setup.Options, reloads Reloads) error {
 	d := &daemon{Options: o, reloads: reloads, metrics: newMetrics()}
 	d.Secrets = cmp.Or(d.Secrets, secret.NewKeeper())
 	d.OnRequest = d.metrics.request
+	d.OnFullRead = d.metrics.fullRead
 	d.OnChange = d.metrics.change
 	var err error
 	if d.schedule, err = ParseSchedule(o.Config.Serve.Schedule); err != nil {

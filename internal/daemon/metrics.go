@@ -3,6 +3,8 @@ package daemon
 import (
 	"net/http"
 	"strconv"
+	"sync/atomic"
+	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/collectors"
@@ -12,6 +14,7 @@ import (
 	"consul-auditor/internal/audit/rules"
 	"consul-auditor/internal/catalog"
 	"consul-auditor/internal/finding"
+	"consul-auditor/internal/scan"
 )
 
 // metrics name no service: they are served without a credential.
@@ -19,7 +22,10 @@ type metrics struct {
 	handler                          http.Handler
 	findings                         *prometheus.GaugeVec
 	changes, requests, failures      *prometheus.CounterVec
+	fullReads                        *prometheus.CounterVec
 	complete, lastComplete, lastView prometheus.Gauge
+	// viewTime is that of the latest report, or the start until there is one.
+	viewTime atomic.Pointer[time.Time]
 }
 
 // The things that can fail to be delivered.
@@ -43,7 +49,11 @@ func newMetrics() *metrics {
 		}
 		return vector
 	}
-	return &metrics{
+	var reasons []string
+	for _, reason := range scan.Reasons {
+		reasons = append(reasons, string(reason))
+	}
+	m := &metrics{
 		handler:  promhttp.HandlerFor(registry, promhttp.HandlerOpts{}),
 		findings: with.NewGaugeVec(prometheus.GaugeOpts{Name: "auditor_findings", Help: "Open findings that no waiver covers."}, []string{"rule", "severity"}),
 		changes: counter("changes_total", "Changes seen in the catalog.", "type",
@@ -53,10 +63,17 @@ func newMetrics() *metrics {
 		complete:     gauge("audit_complete", "1 if the latest audit read everything that was asked for, or a waiver accepts its view."),
 		lastComplete: gauge("last_complete_audit_timestamp_seconds", "When an audit was last complete."),
 		lastView:     gauge("last_view_timestamp_seconds", "When the catalog was last known to be current."),
+		fullReads:    counter("full_reads_total", "Reads of a whole datacenter or partition, by their reason.", "reason", reasons...),
 	}
+	m.viewTime.Store(new(time.Now()))
+	with.NewGaugeFunc(prometheus.GaugeOpts{Name: "auditor_view_age_seconds", Help: "The age of the view that the findings rest on."},
+		func() float64 { return time.Since(*m.viewTime.Load()).Seconds() })
+	return m
 }
 
 func (m *metrics) request(status int) { m.requests.WithLabelValues(strconv.Itoa(status)).Inc() }
+
+func (m *metrics) fullRead(reason scan.Reason) { m.fullReads.WithLabelValues(string(reason)).Inc() }
 
 func (m *metrics) change(c *catalog.Change) { m.changes.WithLabelValues(string(c.Type)).Inc() }
 
@@ -76,6 +93,7 @@ func (m *metrics) report(r *finding.Result) {
 	}
 	if !r.ViewTime.IsZero() {
 		m.lastView.Set(float64(r.ViewTime.Unix()))
+		m.viewTime.Store(new(r.ViewTime))
 	}
 	if r.Failed() {
 		m.complete.Set(0)

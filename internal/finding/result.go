@@ -16,7 +16,7 @@ type Result struct {
 	// Complete is false exactly when something that was asked for could not be read.
 	Complete bool      `json:"complete"`
 	Time     time.Time `json:"time"`
-	// ViewTime is when the catalog was last read. It falls behind Time while Consul is away.
+	// ViewTime is a moment before which every change to the catalog was seen. It falls behind Time while Consul is busy or away.
 	ViewTime time.Time `json:"view_time,omitzero"`
 	// Consul is the address that was read, without credentials.
 	Consul      string   `json:"consul"`

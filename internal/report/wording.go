@@ -14,7 +14,8 @@ import (
 // The sentences that every format shares. They hold untrusted text, which each format escapes in its own way.
 
 // staleAfter is the age at which a view of the catalog is worth a warning.
-const staleAfter = 2 * time.Minute
+// In a busy catalog, a healthy view is up to two sweeps old.
+const staleAfter = 5 * time.Minute
 
 // verdict is the report in a few words. It is good only for a complete audit.
 func verdict(complete bool, errors, warnings, infos int) (string, style) {

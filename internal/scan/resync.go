@@ -30,6 +30,9 @@ const (
 	AfterNamespaceChange Reason = "namespace"
 )
 
+// Reasons lists them all.
+var Reasons = []Reason{ForAudit, ForConfirmation, AfterFailure, AfterRestore, AfterACLChange, AfterNamespaceChange}
+
 // fullReadCause is an error after which the site must be read afresh, although Consul answers.
 type fullReadCause struct {
 	reason Reason

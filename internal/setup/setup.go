@@ -39,6 +39,8 @@ type Options struct {
 	// OnRequest hears the status of each request to Consul, and OnChange each change. They may be nil.
 	OnRequest func(status int)
 	OnChange  func(*catalog.Change)
+	// OnFullRead hears why the catalog is read in full. It may be nil.
+	OnFullRead func(scan.Reason)
 }
 
 // Consul prepares a client. It makes no request.
@@ -48,7 +50,7 @@ func (o Options) Consul() (*scan.Client, error) {
 	settings := scan.Config{
 		Address: c.HTTPAddr, TokenFile: c.TokenFile, CAFile: c.CAFile, CAPath: c.CAPath,
 		ClientCert: c.ClientCert, ClientKey: c.ClientKey, TLSServerName: c.TLSServerName,
-		OnRequest: o.OnRequest, Log: o.Log,
+		MaxRate: c.MaxRate, OnRequest: o.OnRequest, OnFullRead: o.OnFullRead, Log: o.Log,
 	}
 	if o.Progress != nil {
 		settings.OnProgress = func(done, total int) {

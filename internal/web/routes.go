@@ -1,14 +1,12 @@
 package web
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
 	"io"
 	"io/fs"
 	"net/http"
 	"path"
-	"strconv"
 
 	"consul-auditor/internal/report"
 )
@@ -25,10 +23,11 @@ const (
 type handler struct {
 	Config
 	rendering chan struct{}
+	outbox    *outbox
 }
 
 func routes(c Config) http.Handler {
-	s := &handler{c, make(chan struct{}, concurrentRenders)}
+	s := &handler{c, make(chan struct{}, concurrentRenders), &outbox{capacity: maxHeldBytes}}
 	private := http.NewServeMux()
 	private.Handle("GET /{$}", s.live(report.HTML, false))
 	private.Handle("GET /report.html", s.live(report.HTML, true))
@@ -117,10 +116,9 @@ func (s *handler) render(w http.ResponseWriter, r *http.Request, contentType str
 	case <-r.Context().Done():
 		return
 	}
-	var body bytes.Buffer
-	err := func() error {
+	body, err := func() (packed, error) {
 		defer func() { <-s.rendering }()
-		return write(&body)
+		return pack(write)
 	}()
 	switch {
 	case errors.Is(err, fs.ErrNotExist):
@@ -131,7 +129,6 @@ func (s *handler) render(w http.ResponseWriter, r *http.Request, contentType str
 		http.Error(w, "The report could not be served. The auditor's log says why.", http.StatusInternalServerError)
 	default:
 		w.Header().Set("Content-Type", contentType)
-		w.Header().Set("Content-Length", strconv.Itoa(body.Len()))
-		_, _ = body.WriteTo(w) // It fails only when the client has gone.
+		s.outbox.send(w, body)
 	}
 }
