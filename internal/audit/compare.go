@@ -55,10 +55,10 @@ func compareInstance(e *spec.Service, i *catalog.Instance) []Difference {
 	field := func(name string, expected, actual catalog.Value) {
 		differences = append(differences, differenceIn(FieldDiffers, name, expected, actual))
 	}
-	if e.Port != nil && *e.Port != i.Port {
+	if e.Port != nil && *e.Port != i.Port && !i.Translated {
 		field("port", catalog.Number(*e.Port), catalog.Number(i.Port))
 	}
-	if e.Address != nil && !e.Address.Match(i.Address) {
+	if e.Address != nil && !e.Address.Match(i.Address) && !i.Translated {
 		field("address", catalog.Text(e.Address.String()), catalog.Text(i.Address))
 	}
 	if e.Kind != nil && *e.Kind != i.Kind {

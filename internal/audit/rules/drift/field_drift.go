@@ -13,6 +13,9 @@ var FieldDrift = &audit.Rule{
 
 A proxy's destination, local port and mode are compared, and connect.native. Upstreams are compared in any order, by name, local port, type, datacenter, peer, partition and namespace.`,
 	Check: func(in *audit.Input) audit.Result {
-		return reportDifferences(in, audit.FieldDiffers, describeDifference)
+		result := reportDifferences(in, audit.FieldDiffers, describeDifference)
+		result.SpareTranslated(in, "address", "port")
+		result.NoteTranslated(in)
+		return result
 	},
 }

@@ -36,6 +36,7 @@ func findNodeDrift(in *audit.Input) audit.Result {
 		}
 	}
 	result.Unchecked = unseen.Failures(in.Facts, "expected node")
+	result.SpareTranslated(in, "address")
 	return result
 }
 
@@ -48,7 +49,7 @@ func aboutNode(want *spec.Node, scope catalog.Scope) audit.Draft {
 
 func compareNode(want *spec.Node, node *catalog.Node) []audit.Draft {
 	differences := audit.CompareMeta(want.Meta, node.Meta)
-	if want.Address != nil && !want.Address.Match(node.Address) {
+	if want.Address != nil && !want.Address.Match(node.Address) && !node.Translated {
 		differences = append(differences, audit.Difference{
 			Field: "address", Expected: catalog.Text(want.Address.String()), Actual: catalog.Text(node.Address),
 		})

@@ -34,12 +34,12 @@ type endpointKey struct {
 
 // endpointOf gives the IP address and port that an instance claims, if it claims any.
 func endpointOf(in *audit.Input, i *catalog.Instance) (netip.AddrPort, bool) {
-	if i.Port <= 0 || i.Port > 0xffff {
+	if i.Port <= 0 || i.Port > 0xffff || i.Translated {
 		return netip.AddrPort{}, false
 	}
 	host := i.Address
 	if host == "" {
-		if node := in.Snapshot.Nodes[i.NodeKey()]; node != nil {
+		if node := in.Snapshot.Nodes[i.NodeKey()]; node != nil && !node.Translated {
 			host = node.Address
 		}
 	}
@@ -126,6 +126,7 @@ func findEndpointConflicts(in *audit.Input) audit.Result {
 		f.Advice = "Find out which one really listens there, and deregister the other."
 		result.Add(f)
 	}
+	result.SpareTranslated(in, "address")
 	return result
 }
 
