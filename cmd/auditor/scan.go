@@ -37,6 +37,7 @@ with AUDITOR_SLACK_CHANNEL.`,
 		f.BoolVarP(&s.Quiet, "quiet", "q", s.Quiet, "print nothing unless a finding opened or resolved, or the audit failed")
 	})
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		tuneCollectorForScan()
 		s, err := load()
 		if err != nil {
 			return err

@@ -4,7 +4,6 @@ import (
 	"errors"
 	"os"
 	"os/signal"
-	"runtime/debug"
 	"syscall"
 	"time"
 
@@ -15,9 +14,6 @@ import (
 	"consul-auditor/internal/daemon"
 	"consul-auditor/internal/notify"
 )
-
-// serveGCPercent spends a little CPU, which a server has to spare, on a smaller heap.
-const serveGCPercent = 35
 
 func newServe() *cobra.Command {
 	cmd := &cobra.Command{
@@ -51,9 +47,7 @@ AUDITOR_HTTP_TOKEN.`,
 			return errors.New("--log-format must be text or json")
 		}
 		s.Quiet = false // A config that is shared with cron's scans must not silence the log.
-		if os.Getenv("GOGC") == "" {
-			debug.SetGCPercent(serveGCPercent)
-		}
+		tuneCollectorForServe()
 		options := s.options()
 		options.Progress = nil
 		return daemon.Run(cmd.Context(), options, daemon.Reloads{Signals: hangups, Config: func() (config.Config, error) {

@@ -26,7 +26,10 @@ func TestServeAlertsOnceAcrossARestart(t *testing.T) {
 	server.awaitFindings("tag-order web")
 	s.awaitMessages(1)
 	_, metrics := server.get("/metrics")
-	for _, want := range []string{`auditor_findings{rule="tag-order",severity="warning"} 1`, `auditor_changes_total{type="changed"} 1`, "auditor_audit_complete 1"} {
+	for _, want := range []string{
+		`auditor_findings{rule="tag-order",severity="warning"} 1`, `auditor_changes_total{type="changed"} 1`, "auditor_audit_complete 1",
+		`auditor_full_reads_total{reason="audit"} `, `auditor_full_reads_total{reason="restore"} 0`, "\nauditor_view_age_seconds ",
+	} {
 		if !strings.Contains(metrics, want) || strings.Contains(metrics, `"web"`) {
 			t.Errorf("no %s in\n%s", want, metrics)
 		}

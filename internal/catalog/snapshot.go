@@ -1,8 +1,10 @@
 package catalog
 
 import (
+	"cmp"
 	"maps"
 	"slices"
+	"strings"
 	"time"
 )
 
@@ -44,24 +46,33 @@ func (s *Snapshot) Clone() *Snapshot {
 
 // Add files instances under their services. It is for building a snapshot that nothing shares yet.
 func (s *Snapshot) Add(instances ...*Instance) {
-	touched := map[ServiceKey]bool{}
+	// A key is dear to hash, so this looks each instance's up only once.
+	lists := map[ServiceKey]*[]*Instance{}
 	for _, i := range instances {
 		key := i.ServiceKey()
-		s.Services[key] = append(s.Services[key], i)
-		touched[key] = true
+		list := lists[key]
+		if list == nil {
+			list = new(s.Services[key])
+			lists[key] = list
+		}
+		*list = append(*list, i)
 	}
-	for key := range touched {
-		slices.SortFunc(s.Services[key], CompareInstances)
+	for key, list := range lists {
+		slices.SortFunc(*list, CompareInstances)
+		s.Services[key] = *list
 	}
 }
 
 // Find returns one instance of a service, or nil.
 func (s *Snapshot) Find(service ServiceKey, node, id string) *Instance {
 	list := s.Services[service]
-	if at, ok := slices.BinarySearchFunc(list, &Instance{Node: node, ID: id}, CompareInstances); ok {
-		return list[at]
+	at, found := slices.BinarySearchFunc(list, node, func(i *Instance, node string) int {
+		return cmp.Or(strings.Compare(i.Node, node), strings.Compare(i.ID, id))
+	})
+	if !found {
+		return nil
 	}
-	return nil
+	return list[at]
 }
 
 // Health is the worst of the checks of an instance and of its node.

@@ -38,7 +38,7 @@ func (c *decoder) check(d *jx.Decoder) (node string, check ownedCheck, err error
 			status, err = c.text(d)
 			check.Status = catalog.Health(status)
 		case "ServiceID":
-			check.instance, err = d.Str()
+			check.instance, err = suffixOrText(d, check.ID)
 		case "ServiceName":
 			if check.Status == catalog.Passing {
 				return d.Skip()
@@ -52,6 +52,40 @@ func (c *decoder) check(d *jx.Decoder) (node string, check ownedCheck, err error
 		return err
 	})
 	return node, check, err
+}
+
+// suffixOrText spares an allocation where the text is the end of another, as an instance's ID is of its check's.
+func suffixOrText(d *jx.Decoder, other string) (string, error) {
+	raw, err := d.StrBytes()
+	if start := len(other) - len(raw); start >= 0 && other[start:] == string(raw) {
+		return other[start:], err
+	}
+	return string(raw), err
+}
+
+// checkList gives each node a list with no room to spare. Consul lists a node's checks one after another.
+func (c *decoder) checkList(d *jx.Decoder) (checksByNode, error) {
+	byNode := checksByNode{}
+	var node string
+	var run []ownedCheck
+	file := func() {
+		if len(run) > 0 {
+			key := strings.ToLower(node)
+			byNode[key] = append(byNode[key], run...)
+			run = run[:0]
+		}
+	}
+	err := array(d, func(d *jx.Decoder) error {
+		next, check, err := c.check(d)
+		if next != node {
+			file()
+			node = next
+		}
+		run = append(run, check)
+		return err
+	})
+	file()
+	return byNode, err
 }
 
 // checksQuery asks for a list of checks, such as health/state/any, in every namespace of the site.
@@ -101,15 +135,10 @@ func (z *site) readChecks(ctx context.Context, c *decoder, q checksQuery) (check
 	read := checksRead{byNode: checksByNode{}}
 	for _, r := range q.requests(z) {
 		var part checksByNode
-		a, err := z.client.get(ctx, r, func(body io.Reader) error {
-			part = checksByNode{}
+		a, err := z.client.get(ctx, r, func(body io.Reader) (err error) {
 			// This is the largest answer by far, so it is never held whole.
-			return array(jx.Decode(body, 64<<10), func(d *jx.Decoder) error {
-				node, check, err := c.check(d)
-				node = strings.ToLower(node)
-				part[node] = append(part[node], check)
-				return err
-			})
+			part, err = c.checkList(jx.Decode(body, 64<<10))
+			return err
 		})
 		if err != nil {
 			return checksRead{}, err

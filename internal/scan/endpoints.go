@@ -53,7 +53,36 @@ type nodeRead struct {
 	answer
 }
 
-func (z *site) readNode(ctx context.Context, c *decoder, node string, r request) (read nodeRead, err error) {
+// nodeQuery asks for a node's instances in every namespace of the site.
+type nodeQuery struct {
+	name    string
+	mode    consistency
+	atLeast uint64
+	prepaid bool
+}
+
+// readNode gives the index of the first answer, which is the oldest and so holds for all.
+func (z *site) readNode(ctx context.Context, c *decoder, q nodeQuery) (whole nodeRead, err error) {
+	for at, namespace := range z.wildcardNamespaces() {
+		r := z.nodeRequest(q.name, namespace, q.mode)
+		r.atLeast = q.atLeast
+		r.prepaid = q.prepaid && at == 0
+		part, err := z.readNodePart(ctx, c, q.name, r)
+		if err != nil {
+			return nodeRead{}, err
+		}
+		if at == 0 {
+			whole = part
+			continue
+		}
+		whole.instances = append(whole.instances, part.instances...)
+		whole.filtered = whole.filtered || part.filtered
+		whole.bytes += part.bytes
+	}
+	return whole, nil
+}
+
+func (z *site) readNodePart(ctx context.Context, c *decoder, node string, r request) (read nodeRead, err error) {
 	read.answer, err = z.client.get(ctx, r, buffered(func(d *jx.Decoder) error {
 		read = nodeRead{}
 		return object(d, func(d *jx.Decoder, key []byte) error {

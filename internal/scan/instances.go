@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"reflect"
 	"slices"
 
 	"consul-auditor/internal/catalog"
@@ -49,23 +50,21 @@ func (r *fullRead) readInstances(ctx context.Context, startChecks func()) error 
 
 func (r *fullRead) byNode(ctx context.Context, nodes []*catalog.Node) error {
 	return each(ctx, r.readers(), nodes, func(ctx context.Context, node *catalog.Node) error {
-		for _, namespace := range r.wildcardNamespaces() {
-			request := r.nodeRequest(node.Name, namespace, r.mode)
-			request.atLeast = node.Modify
-			read, err := r.readNode(ctx, r.decoder, node.Name, request)
-			if err != nil {
-				err = fmt.Errorf("read node %q: %w", node.Name, err)
-			}
-			if err := r.collect(read.instances, read.answer, err); err != nil {
-				return err
-			}
+		read, err := r.readNode(ctx, r.decoder, nodeQuery{name: node.Name, mode: r.mode, atLeast: node.Modify})
+		if err != nil {
+			err = fmt.Errorf("read node %q: %w", node.Name, err)
 		}
-		return nil
+		return r.collect(read.instances, read.answer, err)
 	})
 }
 
 // collect keeps an answer. It gives an error only when it is not worth going on.
 func (r *fullRead) collect(instances []*catalog.Instance, a answer, err error) error {
+	if len(r.held.Services) > 0 {
+		for at, i := range instances {
+			instances[at] = r.unlessHeld(i)
+		}
+	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if err != nil {
@@ -82,6 +81,23 @@ func (r *fullRead) collect(instances []*catalog.Instance, a answer, err error) e
 		r.client.config.OnProgress(min(r.done, len(r.nodes)), len(r.nodes))
 	}
 	return nil
+}
+
+// unlessHeld gives the view's own instance if that is the same, so that the catalog is not held twice.
+// An instance that was read without its checks is compared without them.
+func (r *fullRead) unlessHeld(i *catalog.Instance) *catalog.Instance {
+	held := r.held.Find(i.ServiceKey(), i.Node, i.ID)
+	if held == nil || held.Indexes != i.Indexes {
+		return i
+	}
+	read := i
+	if r.nodeChecks == nil {
+		read = withChecks(i, held.Checks)
+	}
+	if reflect.DeepEqual(held, read) {
+		return held
+	}
+	return i
 }
 
 var errUnaddressable = errors.New("a service cannot be asked for by name")

@@ -209,3 +209,21 @@ func TestARemovedCriticalCheckLeavesTheView(t *testing.T) {
 	remove("disk")
 	testenv.Eventually(t, "the node has no check", func() bool { return len(f.Snapshot().Nodes[node("n1")].Checks) == 0 })
 }
+
+func TestASecondFullReadSharesWhatHasNotChanged(t *testing.T) {
+	t.Parallel()
+	shape := consultest.Shape{Instances: 30, Services: 3, Nodes: 5}
+	agent, _ := seeded(t, shape)
+	view := newClient(t, scan.Config{Address: agent.Addr}).NewView(scan.Scope{})
+	testenv.Must(t, view.Refresh(t.Context()))
+	before := view.Snapshot()
+	node, failing := shape.Instance(1)
+	agent.Register(t, node, nil, consultest.Check(node, failing, api.HealthCritical))
+	testenv.Must(t, view.Refresh(t.Context()))
+	after := view.Snapshot()
+	for key := range before.Services {
+		equal(t, key.Name+" is shared", catalog.SameList(before.Services[key], after.Services[key]), key.Name != failing.Service)
+	}
+	equal(t, "health before", before.Find(service(failing.Service), node, failing.ID).Health(), catalog.Passing)
+	equal(t, "health after", after.Find(service(failing.Service), node, failing.ID).Health(), catalog.Critical)
+}

@@ -143,32 +143,21 @@ func (v *View) applyNodeOf(z *site, node *catalog.Node, index uint64) bool {
 
 // rereadNode brings the instances on one node up to date.
 func (v *View) rereadNode(ctx context.Context, z *site, name string, how visit) (outcome, error) {
-	var result outcome
-	var whole nodeRead
-	for at, namespace := range z.wildcardNamespaces() {
-		r := z.nodeRequest(name, namespace, how.mode)
-		r.prepaid = how.prepaid && at == 0
-		read, err := z.readNode(ctx, z.newDecoder(), name, r)
-		if err != nil {
-			return result, err
-		}
-		if read.filtered && v.visibility(z) < catalog.Filtered {
-			return result, errACLsChanged
-		}
-		result.cost += costOf(1, read.bytes)
-		if at == 0 {
-			whole = read // The first answer is the oldest, so its index holds for all.
-		} else {
-			whole.instances = append(whole.instances, read.instances...)
-		}
+	read, err := z.readNode(ctx, z.newDecoder(), nodeQuery{name: name, mode: how.mode, prepaid: how.prepaid})
+	if err != nil {
+		return outcome{}, err
 	}
-	if !whole.exists {
+	if read.filtered && v.visibility(z) < catalog.Filtered {
+		return outcome{}, errACLsChanged
+	}
+	result := outcome{cost: costOf(len(z.wildcardNamespaces()), read.bytes), index: read.index}
+	if !read.exists {
 		// The list says so first, as instances that go with their node are recorded as such.
 		if _, err := v.rereadNodes(ctx, z, z.request("catalog/nodes", "", how.mode)); err != nil {
 			return result, err
 		}
 	}
-	rewritten, lookups := v.compareNode(z, name, whole)
+	rewritten, lookups := v.compareNode(z, name, read)
 	for _, i := range rewritten {
 		result.add(v.applyRewrite(z, i))
 	}
@@ -180,7 +169,6 @@ func (v *View) rereadNode(ctx context.Context, z *site, name string, how visit) 
 		}
 		result.add(found)
 	}
-	result.index = whole.index
 	return result, nil
 }
 

@@ -25,6 +25,8 @@ type fullRead struct {
 	*site
 	decoder *decoder
 	mode    consistency
+	// held is the view before this read. What has not changed is shared with it.
+	held *catalog.Snapshot
 	// leader is where the leader's tables stood at the start.
 	leader   struct{ catalog, checks, entries uint64 }
 	nodes    []*catalog.Node
@@ -45,16 +47,16 @@ type fullRead struct {
 }
 
 // read gives a snapshot of this site alone, and what later reads build on. The caller holds z.reading.
-func (z *site) read(ctx context.Context, mode consistency) (*catalog.Snapshot, siteState, error) {
+func (z *site) read(ctx context.Context, mode consistency, held *catalog.Snapshot) (*catalog.Snapshot, siteState, error) {
 	started := time.Now()
 	z.client.budget.fit(z.scope, fixedRequests)
 	if err := z.readEdition(ctx); err != nil {
 		return nil, siteState{}, err
 	}
-	r := &fullRead{site: z, mode: mode}
+	r := &fullRead{site: z, mode: mode, held: held}
 	err := r.readAll(ctx)
 	if errors.Is(err, errLagging) {
-		r = &fullRead{site: z, mode: consistentRead}
+		r = &fullRead{site: z, mode: consistentRead, held: held}
 		err = r.readAll(ctx)
 	}
 	if err != nil {
@@ -207,19 +209,37 @@ func (r *fullRead) assemble(at time.Time) *catalog.Snapshot {
 		}
 		snapshot.Nodes[node.NodeKey] = node
 	}
-	var node string
-	var checks []ownedCheck
-	for _, i := range r.instances {
-		if i.Node != node {
-			node = i.Node
-			checks = r.checks[strings.ToLower(node)]
-		}
-		if i.Checks == nil {
-			i.Checks = checksOf(checks, i.Namespace, i.ID)
-		}
+	if r.nodeChecks == nil {
+		r.addChecks()
 	}
 	snapshot.Add(r.instances...)
+	for key, instances := range snapshot.Services {
+		if slices.Equal(instances, r.held.Services[key]) {
+			snapshot.Services[key] = r.held.Services[key] // What was worked out from that list stays valid.
+		}
+	}
 	return snapshot
+}
+
+// addChecks gives their checks to instances that were read by node, where those of a node follow each other.
+func (r *fullRead) addChecks() {
+	var node string
+	var onNode []ownedCheck
+	for at, i := range r.instances {
+		if i.Node != node {
+			node = i.Node
+			onNode = r.checks[strings.ToLower(node)]
+			delete(r.checks, strings.ToLower(node)) // The checks are then not held twice.
+		}
+		checks := checksOf(onNode, i.Namespace, i.ID)
+		switch {
+		case slices.Equal(checks, i.Checks):
+		case len(r.held.Services) > 0 && r.held.Find(i.ServiceKey(), i.Node, i.ID) == i:
+			r.instances[at] = withChecks(i, checks)
+		default:
+			i.Checks = checks
+		}
+	}
 }
 
 func (r *fullRead) coverage(aclFiltering aclFiltering) catalog.Site {

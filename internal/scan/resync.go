@@ -76,7 +76,7 @@ func (v *View) readAndReplace(ctx context.Context, z *site, mode consistency, ca
 	if notify := v.client.config.OnFullRead; notify != nil {
 		notify(cause.reason)
 	}
-	fresh, state, err := z.read(ctx, mode)
+	fresh, state, err := z.read(ctx, mode, v.Snapshot())
 	if err != nil {
 		return err
 	}

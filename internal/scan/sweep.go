@@ -22,7 +22,8 @@ const (
 	// maxYield is the longest that a slow sweep holds back a visit to let the burst fill up again.
 	maxYield = time.Second
 	// Once directAbove of the indexes have moved, reading at once is cheaper than asking first.
-	directAbove = 0.4
+	directAbove           = 0.4
+	directAboveWhenCapped = 0.1
 	// movedWeight is that of one visit in the running share of indexes that had moved.
 	movedWeight = 0.05
 )
@@ -206,9 +207,11 @@ func visitAll[T any](ctx context.Context, s *sweeper, places []T, mode consisten
 		if s.awaitTurn(groupCtx, 1) != nil || s.client.budget.take(groupCtx) != nil {
 			break
 		}
+		how := visit{mode: mode, prepaid: true}
 		s.mu.Lock()
 		s.site.search.visits++
-		how := visit{mode: mode, direct: s.movedShare > directAbove, prepaid: true}
+		// Once the burst is spent, a second request costs more time than a large answer does.
+		how.direct = s.movedShare > directAbove || s.movedShare > directAboveWhenCapped && !s.client.budget.hasSpare()
 		s.mu.Unlock()
 		group.Go(func() error {
 			result, err := do(groupCtx, place, how)
