@@ -104,6 +104,9 @@ func (b *budget) take(ctx context.Context) error {
 			return err
 		}
 	}
+	if ctx.Err() != nil {
+		return ctx.Err()
+	}
 	return wait.Sleep(ctx, b.reserve())
 }
 

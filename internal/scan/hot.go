@@ -120,13 +120,13 @@ func (f *follower) followHot(ctx context.Context, key catalog.ServiceKey) {
 		r := f.site.serviceProbe(key, staleRead)
 		r.after = known
 		r.wait = blockingWait
-		index, err := f.site.readIndex(ctx, r)
-		if err != nil {
+		a, err := f.client.get(ctx, r, ignoreBody)
+		if err != nil || restIfEmptyHanded(ctx, r, a) != nil {
 			return
 		}
 		var result outcome
-		if index > known {
-			if result, err = f.reread(ctx, f.site, lookup{key: key, atLeast: index}); err != nil {
+		if a.index > known {
+			if result, err = f.reread(ctx, f.site, lookup{key: key, atLeast: a.index}); err != nil {
 				return
 			}
 			f.noteChanges(result)

@@ -1,6 +1,7 @@
 package scan
 
 import (
+	"cmp"
 	"context"
 	"time"
 
@@ -81,7 +82,18 @@ func (f *follower) followServices(ctx context.Context, list *serviceList, blocki
 			return errACLsChanged
 		}
 		last = a
+		if err := restIfEmptyHanded(ctx, r, a); err != nil {
+			return err
+		}
 	}
+}
+
+// restIfEmptyHanded keeps blocking queries that end at once, with nothing new, from becoming a busy loop.
+func restIfEmptyHanded(ctx context.Context, r request, a answer) error {
+	if a.index > r.after {
+		return ctx.Err()
+	}
+	return wait.Sleep(ctx, time.Second-a.took)
 }
 
 // ruleOutRestore follows a blocking query that ended early with no change. A restore ends them all that way,
@@ -157,7 +169,7 @@ func (f *follower) followNodes(ctx context.Context, blocking bool) error {
 			return errACLsChanged
 		}
 		last = a
-		if err := f.cpu.upkeep.spend(ctx, costOf(minimumCharge, a.bytes)); err != nil {
+		if err := cmp.Or(f.cpu.upkeep.spend(ctx, costOf(minimumCharge, a.bytes)), restIfEmptyHanded(ctx, r, a)); err != nil {
 			return err
 		}
 	}

@@ -19,7 +19,7 @@ const (
 	listCost = time.Microsecond
 	// filterCost is per check that a filter is tried on.
 	filterCost = 2 * time.Microsecond
-	// minimumCharge, in requests, keeps a blocking query that returns at once from becoming a busy loop.
+	// minimumCharge, in requests, paces the blocking queries on small lists that keep changing.
 	minimumCharge = 25
 )
 
