@@ -33,7 +33,8 @@ func TestTranslatedAddressesNeitherOpenNorResolveAFinding(t *testing.T) {
 		_, _, err := near.API.Catalog().Nodes(&api.QueryOptions{Datacenter: "east"})
 		return err
 	})
-	s := newWorkdir(t, far.Addr, "services: [{name: web, port: 80, address: 192.0.2.10}, {name: drifted, port: 443}, {name: db}, {name: ledger}]")
+	const spec = "services: [{name: web, port: 80, address: 192.0.2.10}, {name: drifted, port: 443}, {name: db}, {name: ledger}]"
+	s := newWorkdir(t, far.Addr, spec)
 	scanThrough := func(agent *consultest.Agent) finding.Result {
 		return s.start("scan", "--format", "json", "--name", "east", "--datacenter", "east", "--http-addr", agent.Addr).exits(1).result()
 	}

@@ -25,8 +25,14 @@ func isTranslated(s *catalog.Snapshot, f *finding.Finding) bool {
 	if f.Service == "" {
 		return onTranslatedNode(f.Scope.Node(f.Node))
 	}
-	hidden := func(i *catalog.Instance) bool { return i.Translated || i.Address == "" && onTranslatedNode(i.NodeKey()) }
-	return slices.ContainsFunc(evidence.ServicesOf(f), func(key catalog.ServiceKey) bool { return slices.ContainsFunc(s.Services[key], hidden) })
+	for _, key := range evidence.ServicesOf(f) {
+		for _, i := range s.Services[key] {
+			if i.Translated || i.Address == "" && onTranslatedNode(i.NodeKey()) {
+				return true
+			}
+		}
+	}
+	return false
 }
 
 // NoteTranslated says how many instances have an address and port that could not be compared with their specs.

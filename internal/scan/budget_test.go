@@ -96,7 +96,8 @@ func TestAnyLimitMakesReadsSlowerButNeverFailsThem(t *testing.T) {
 }
 
 func TestARefusalThatLastsEndsTheRead(t *testing.T) {
-	for code, patience := range map[int]time.Duration{http.StatusTooManyRequests: limitPatience, http.StatusServiceUnavailable: maxRetryTime} {
+	patiences := map[int]time.Duration{http.StatusTooManyRequests: limitPatience, http.StatusServiceUnavailable: maxRetryTime}
+	for code, patience := range patiences {
 		synctest.Test(t, func(t *testing.T) {
 			c, err := New(Config{MaxRate: 100})
 			testenv.Must(t, err)
@@ -113,9 +114,27 @@ func TestAnotherAgentSharesTheBudgetButCannotSlowIt(t *testing.T) {
 		c, err := New(Config{MaxRate: 100})
 		testenv.Must(t, err)
 		other := c.NewSampler([]string{"other.test:8500"}).clients[1]
-		err = other.retry(t.Context(), request{}, func(context.Context) error { return api.StatusError{Code: http.StatusServiceUnavailable} })
+		err = other.retry(t.Context(), request{}, func(context.Context) error {
+			return api.StatusError{Code: http.StatusServiceUnavailable}
+		})
 		testenv.Same(t, status(err), http.StatusServiceUnavailable)
 		between(t, "the burst", sentWithin(t, other.budget, time.Second), 1000, 1100)
 		between(t, "what it leaves", sentWithin(t, c.budget, time.Second), 99, 101)
+	})
+}
+
+func TestABlockingQueryThatFailsLateIsTriedAgain(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		c, err := New(Config{})
+		testenv.Must(t, err)
+		tries := 0
+		testenv.Must(t, c.retry(t.Context(), request{after: 1, wait: blockingWait}, func(context.Context) error {
+			tries++
+			if tries > 1 {
+				return nil
+			}
+			time.Sleep(blockingWait)
+			return api.StatusError{Code: http.StatusInternalServerError, Body: "node is not the leader"}
+		}))
 	})
 }

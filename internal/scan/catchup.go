@@ -29,6 +29,9 @@ var errLagging = errors.New("a server lags behind the leader")
 // then hold every write up to it. The answer for one node or service cannot show that, as it carries only the index
 // of its own last write. The probe must carry that of a whole table.
 func (z *site) awaitServers(ctx context.Context, probe request, servers int) (consistency, error) {
+	if probe.mode == consistentRead {
+		return consistentRead, nil
+	}
 	deadline := time.Now().Add(catchUpTime)
 	for pause := catchUpPause; ; pause *= 2 {
 		err := z.checkServers(ctx, probe, servers)

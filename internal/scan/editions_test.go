@@ -73,7 +73,8 @@ func TestTranslatedAddresses(t *testing.T) {
 	wan := map[string]api.ServiceAddress{"wan": {Address: "gateway.test", Port: 443}}
 	for _, agent := range []*consultest.Agent{near, far} {
 		for _, s := range []*api.AgentService{
-			{Service: "plain", Address: "plain.test", Port: 80}, {Service: "tagged", Address: "tagged.test", Port: 80, TaggedAddresses: wan},
+			{Service: "plain", Address: "plain.test", Port: 80}, {Service: "tagged", Address: "tagged.test",
+				Port: 80, TaggedAddresses: wan},
 		} {
 			_, err := agent.API.Catalog().Register(&api.CatalogRegistration{
 				Node: "n1", Address: "n1.test", TaggedAddresses: map[string]string{"lan": "n1.test", "wan": "gateway.test"}, Service: s,

@@ -21,7 +21,7 @@ func (z *site) readNodes(ctx context.Context, c *decoder, r request) (nodes []*c
 		})
 	}))
 	// Nothing can be followed by indexes that do not fit what they come with.
-	if err == nil && slices.ContainsFunc(nodes, func(n *catalog.Node) bool { return n.Modify > a.index }) {
+	if err == nil && !z.renumbers.Load() && slices.ContainsFunc(nodes, func(n *catalog.Node) bool { return n.Modify > a.index }) {
 		err = errors.New("the answer's index is older than its content")
 	}
 	return nodes, a, err

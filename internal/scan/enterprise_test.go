@@ -27,10 +27,12 @@ func TestEnterpriseScopes(t *testing.T) {
 		key.Namespace = namespace
 		equal(t, "health in "+namespace, whole.Services[key][0].Health(), want)
 	}
-	equal(t, "one namespace", names(read(t, config, scan.Scope{Partitions: []string{"*"}, Namespaces: []string{"shop"}})), []string{"default/shop/web", "eu/shop/db"})
+	equal(t, "one namespace", names(read(t, config, scan.Scope{Partitions: []string{"*"},
+		Namespaces: []string{"shop"}})), []string{"default/shop/web", "eu/shop/db"})
 
 	e.Unlicense()
-	equal(t, "an unlicensed server has namespaces", read(t, config, scan.Scope{Partitions: []string{"*"}}).Coverage.Sites[0].Enterprise, false)
+	equal(t, "an unlicensed server has namespaces", read(t, config,
+		scan.Scope{Partitions: []string{"*"}}).Coverage.Sites[0].Enterprise, false)
 }
 
 func TestEnterpriseFollowsMoreNamespacesThanConnections(t *testing.T) {
@@ -87,6 +89,8 @@ func TestEnterpriseSeesAFailedAgentFromAnotherNamespace(t *testing.T) {
 	equal(t, "the agent has failed", f.Snapshot().Nodes[node("n1")].AgentFailed(), true)
 	for _, status := range []string{"passing", "critical"} {
 		e.SetAgent("n1", status)
-		testenv.Eventually(t, "the agent is "+status, func() bool { return f.Snapshot().Nodes[node("n1")].Health() == catalog.Health(status) })
+		testenv.Eventually(t, "the agent is "+status, func() bool {
+			return f.Snapshot().Nodes[node("n1")].Health() == catalog.Health(status)
+		})
 	}
 }

@@ -48,11 +48,12 @@ func (f *followed) count(kind catalog.ChangeType) (count int) {
 	return count
 }
 
-var thousandServices = consultest.Shape{Instances: 4000, Services: 1000, Nodes: 500}
-
 func TestADeployIsFollowedWithFewRequestsAndWithoutTheLeader(t *testing.T) {
 	t.Parallel()
-	shape := thousandServices
+	if consultest.Old() {
+		t.Skip("it is read through the leader")
+	}
+	shape := consultest.Shape{Instances: 4000, Services: 1000, Nodes: 500}
 	agent, proxy := seeded(t, shape)
 	f := follow(t, scan.Config{Address: proxy.Addr, MaxRate: 100})
 	atMost(t, "requests of the scan that need the leader", proxy.ToLeader.Load(), 5)
@@ -188,7 +189,9 @@ func TestAFailedAgentDoesNotWaitForManyFailingChecks(t *testing.T) {
 		status := []catalog.Health{catalog.Critical, catalog.Passing}[n%2]
 		agent.Register(t, "node-0001", nil, &api.HealthCheck{CheckID: "agent", Name: "agent", Status: string(status)})
 		written = time.Now()
-		testenv.Eventually(t, "the node is "+string(status), func() bool { return f.Snapshot().Nodes[node("node-0001")].Health() == status })
+		testenv.Eventually(t, "the node is "+string(status), func() bool {
+			return f.Snapshot().Nodes[node("node-0001")].Health() == status
+		})
 	}
 	atMost(t, "reads of all failing checks", wholeLists.Load(), changes-2)
 	equal(t, "the view claims to be as of the last change", f.Snapshot().AsOf.After(written), false)
@@ -198,7 +201,8 @@ func TestARemovedCriticalCheckLeavesTheView(t *testing.T) {
 	t.Parallel()
 	agent := consultest.Start(t, consultest.Options{})
 	web := &api.AgentService{ID: "web", Service: "web"}
-	agent.Register(t, "n1", web, consultest.Check("n1", web, api.HealthCritical), &api.HealthCheck{CheckID: "disk", Name: "disk", Status: "warning"})
+	agent.Register(t, "n1", web, consultest.Check("n1", web, api.HealthCritical),
+		&api.HealthCheck{CheckID: "disk", Name: "disk", Status: "warning"})
 	f := follow(t, scan.Config{Address: agent.Addr})
 	remove := func(id string) {
 		_, err := agent.API.Catalog().Deregister(&api.CatalogDeregistration{Node: "n1", CheckID: id}, nil)

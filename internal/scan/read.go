@@ -18,6 +18,8 @@ const (
 	fixedRequests = 100
 	// Since this release, a write to an instance raises the index of its node and that of all nodes.
 	nodeIndexesSince = version(113)
+	// Every release since this one keeps the indexes of what it loads from a snapshot.
+	indexesKeptSince = version(109)
 )
 
 // fullRead is one read of a whole site. It holds every write that the leader had applied when it began.
@@ -85,8 +87,9 @@ func (r *fullRead) readAll(ctx context.Context) (err error) {
 		return err
 	}
 	r.decoder = r.newDecoder()
-	// Such servers have no one index that covers all namespaces.
-	if len(r.namespaces) > 1 && r.version.before(nodeIndexesSince) {
+	r.renumbers.Store(r.version.before(indexesKeptSince))
+	lacksOneIndex := len(r.namespaces) > 1 && r.version.before(nodeIndexesSince)
+	if lacksOneIndex || r.renumbers.Load() {
 		r.mode = consistentRead
 	}
 	if r.mode == staleRead {

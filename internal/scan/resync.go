@@ -65,6 +65,7 @@ func (v *View) resync(ctx context.Context, z *site, mode consistency, cause full
 		err = v.readAndReplace(ctx, z, consistentRead, cause, namespaces)
 	}
 	if err != nil {
+		v.client.log.Debug("a site could not be read", "datacenter", z.scope.Datacenter, "partition", z.scope.Partition, "error", err)
 		v.markUnread(ctx, z, err)
 	}
 }

@@ -23,6 +23,8 @@ const (
 // retry calls try until it succeeds, or is not worth another call.
 func (c *Client) retry(ctx context.Context, r request, try func(context.Context) error) error {
 	var last error
+	// A blocking query may fail at the end of its wait, as when the leader changes.
+	patience := backoff.WithMaxElapsedTime(r.wait + maxRetryTime)
 	_, err := backoff.Retry(ctx, func() (struct{}, error) {
 		token := c.token.get()
 		err := c.outlastLimit(ctx, r, try)
@@ -37,7 +39,7 @@ func (c *Client) retry(ctx context.Context, r request, try func(context.Context)
 			return struct{}{}, err
 		}
 		return struct{}{}, backoff.Permanent(err)
-	}, backoff.WithMaxTries(maxTries), backoff.WithMaxElapsedTime(maxRetryTime), backoff.WithBackOff(newBackOff(100*time.Millisecond)))
+	}, backoff.WithMaxTries(maxTries), patience, backoff.WithBackOff(newBackOff(100*time.Millisecond)))
 	if err != nil {
 		return last
 	}

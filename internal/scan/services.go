@@ -86,7 +86,7 @@ func (v *View) readAndApply(ctx context.Context, z *site, l lookup, state *servi
 	if read.mode == staleRead && (len(read.instances) == 0 || state.lostToRename) {
 		return outcome{}, errUnsure
 	}
-	if len(read.instances) > 0 && read.index < least {
+	if len(read.instances) > 0 && read.index < least && !z.renumbers.Load() {
 		return outcome{}, errIndexFell
 	}
 	result, err := v.applyService(z, l.key, state, read)

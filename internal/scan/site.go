@@ -30,6 +30,9 @@ type site struct {
 	roundTrip atomic.Int64
 	// leaderUntil, in Unix nanoseconds, makes every read consistent for a while.
 	leaderUntil atomic.Int64
+	// renumbers is true for servers that give everything a new ModifyIndex when they load a snapshot, as at a restart.
+	// No two of them need agree, so only the leader is read.
+	renumbers atomic.Bool
 	// translated is true if the agent gives this site's WAN addresses in place of those that were registered.
 	translated atomic.Bool
 
@@ -82,7 +85,7 @@ func (z *site) wildcardNamespaces() []string {
 
 func (z *site) request(path, namespace string, mode consistency) request {
 	r := request{path: path, query: url.Values{"dc": {z.scope.Datacenter}}, mode: mode}
-	if time.Now().UnixNano() < z.leaderUntil.Load() {
+	if z.renumbers.Load() || time.Now().UnixNano() < z.leaderUntil.Load() {
 		r.mode = consistentRead
 	}
 	if z.enterprise && namespace != "" {

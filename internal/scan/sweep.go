@@ -198,8 +198,10 @@ func (s *sweeper) serviceNames() (arrived, held []catalog.ServiceKey) {
 	return arrived, held
 }
 
+type visitor[T any] func(context.Context, T, visit) (visited, error)
+
 // visitAll visits each of the places at the sweep's pace.
-func visitAll[T any](ctx context.Context, s *sweeper, places []T, mode consistency, do func(context.Context, T, visit) (visited, error)) error {
+func visitAll[T any](ctx context.Context, s *sweeper, places []T, mode consistency, do visitor[T]) error {
 	group, groupCtx := errgroup.WithContext(ctx)
 	group.SetLimit(s.site.readers())
 	for _, place := range places {

@@ -32,7 +32,8 @@ func TestThinNodesAreReadByService(t *testing.T) {
 	if server := snapshot.Nodes[catalog.NodeKey{Datacenter: "dc1", Partition: "default", Name: "server"}]; !server.HasAgent() {
 		t.Errorf("the server's node is %+v", server)
 	}
-	equal(t, "an empty node's health", snapshot.Nodes[catalog.NodeKey{Datacenter: "dc1", Partition: "default", Name: "empty"}].Health(), catalog.Critical)
+	equal(t, "an empty node's health", snapshot.Nodes[catalog.NodeKey{Datacenter: "dc1",
+		Partition: "default", Name: "empty"}].Health(), catalog.Critical)
 	if requests := proxy.Requests.Load(); requests > 100 {
 		t.Errorf("it took %d requests", requests)
 	}
@@ -66,7 +67,9 @@ func TestHealthIsFollowedWithoutSweeping(t *testing.T) {
 	node, s := shape.Instance(7)
 	for _, status := range []catalog.Health{catalog.Critical, catalog.Warning, catalog.Passing} {
 		agent.Register(t, node, nil, consultest.Check(node, s, string(status)))
-		testenv.Eventually(t, "it is "+string(status), func() bool { return f.Snapshot().Services[service(s.Service)][0].Health() == status })
+		testenv.Eventually(t, "it is "+string(status), func() bool {
+			return f.Snapshot().Services[service(s.Service)][0].Health() == status
+		})
 	}
 	equal(t, "events", f.events(), nil)
 	if requests := proxy.Requests.Load() - before; requests >= int64(shape.Services) {
@@ -87,8 +90,10 @@ func TestRenamesNodesAndEntriesAreFollowed(t *testing.T) {
 	f.expect(t, "deregistered default/b")
 	testenv.Eventually(t, "the node is gone", func() bool { return len(f.Snapshot().Nodes) == 2 })
 
-	for _, step := range [][2]string{{"http", "registered default/service-defaults"}, {"grpc", `changed default/service-defaults Protocol="grpc"`}} {
-		if _, _, err := agent.API.ConfigEntries().Set(&api.ServiceConfigEntry{Kind: api.ServiceDefaults, Name: "web", Protocol: step[0]}, nil); err != nil {
+	for _, step := range [][2]string{{"http", "registered default/service-defaults"}, {"grpc",
+		`changed default/service-defaults Protocol="grpc"`}} {
+		if _, _, err := agent.API.ConfigEntries().Set(&api.ServiceConfigEntry{Kind: api.ServiceDefaults,
+			Name: "web", Protocol: step[0]}, nil); err != nil {
 			t.Fatal(err)
 		}
 		f.expect(t, step[1])

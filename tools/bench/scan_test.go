@@ -122,11 +122,13 @@ func (c *cluster) exporter(b *testing.B) func() {
 		return nil
 	}
 	address := freeAddress(b)
-	start(b, exec.Command(path, "--consul.server="+c.addr, "--consul.request-limit=8", "--consul.timeout=30s", "--web.listen-address="+address))
+	start(b, exec.Command(path, "--consul.server="+c.addr, "--consul.request-limit=8", "--consul.timeout=30s",
+		"--web.listen-address="+address))
 	awaitOK(b, "http://"+address+"/-/healthy")
 	return func() {
 		var page bytes.Buffer
-		testenv.Must(b, fetch(&http.Client{Transport: &http.Transport{DisableCompression: true, DisableKeepAlives: true}}, "http://"+address+"/metrics", &page))
+		client := &http.Client{Transport: &http.Transport{DisableCompression: true, DisableKeepAlives: true}}
+		testenv.Must(b, fetch(client, "http://"+address+"/metrics", &page))
 		if n := bytes.Count(page.Bytes(), []byte("\nconsul_catalog_service_node_healthy{")); n < c.Instances {
 			b.Fatalf("the exporter saw %d of %d instances", n, c.Instances)
 		}
@@ -152,7 +154,8 @@ func BenchmarkCommands(b *testing.B) {
 	eachShape(b, []shape{usual, large}, func(b *testing.B, c *cluster) {
 		drifted := c.driftedSpec(b)
 		contenders := map[string]func(){
-			"scan": c.run(b, "scan", "--no-state", "--spec", c.spec), "init": c.run(b, "init"), "validate": c.run(b, "validate", "--spec", c.spec),
+			"scan": c.run(b, "scan", "--no-state", "--spec", c.spec), "init": c.run(b, "init"),
+			"validate":   c.run(b, "validate", "--spec", c.spec),
 			"first-scan": func() { c.run(b, "scan", "--spec", c.spec, "--state", filepath.Join(b.TempDir(), "new.db"))() },
 		}
 		for _, format := range []string{"table", "json", "html", "markdown"} {
@@ -168,13 +171,22 @@ func BenchmarkCommands(b *testing.B) {
 	})
 }
 
-// BenchmarkMemory gives the peak of a clean scan, and of the worse of two with state in which every service has drifted.
+// BenchmarkMemory gives the peak of a clean scan. With state and every service drifted, it gives that of the worse of two scans,
+// and those of the shipped manifests' commands: a scan that watches, and a server after its second full audit.
 func BenchmarkMemory(b *testing.B) {
 	eachShape(b, []shape{usual, large}, func(b *testing.B, c *cluster) {
 		b.ReportMetric(peakMemory(b, c.command(b, "scan", "--no-state", "--spec", c.spec, "--format", "json")), "clean-MB")
 		drifted := []string{"scan", "--spec", c.driftedSpec(b), "--fail-on", "never", "--format", "json"}
 		first := peakMemory(b, c.command(b, drifted...))
 		b.ReportMetric(max(first, peakMemory(b, c.command(b, drifted...))), "all-drifted-MB")
+		b.ReportMetric(peakMemory(b, c.command(b, append(drifted, "--name", "watch", "--watch", "2s")...)), "all-drifted-watch-MB")
+
+		c.spec = c.driftedSpec(b)
+		pid, url := c.serve(b, "AUDITOR_SCHEDULE=@every 2s", "AUDITOR_MAX_RATE=0")
+		const audits = `auditor_full_reads_total{reason="audit"}`
+		testenv.Eventually(b, "a third audit has begun", func() bool { return metric(b, url, audits) >= 3 })
+		testenv.Must(b, fetch(http.DefaultClient, url+"/report.json", io.Discard))
+		b.ReportMetric(megabytes(pid, "VmHWM"), "all-drifted-serve-MB")
 	})
 }
 
@@ -195,7 +207,7 @@ func BenchmarkNamespaces(b *testing.B) {
 	const namespaces, nodes = 300, 100
 	enterprise := consultest.NewEnterprise(b)
 	for n := range 3 * namespaces {
-		s := api.AgentService{ID: fmt.Sprint("id-", n), Service: fmt.Sprint("service-", n), Namespace: fmt.Sprint("team-", n%namespaces)}
+		s := api.AgentService{ID: fmt.Sprint(n), Service: fmt.Sprint("service-", n), Namespace: fmt.Sprint("team-", n%namespaces)}
 		enterprise.Put(fmt.Sprint("node-", n%(nodes-1)), s, api.HealthPassing)
 	}
 	c := &cluster{addr: enterprise.Addr, dir: b.TempDir()}

@@ -32,6 +32,16 @@ func (c *cluster) serve(b *testing.B, env ...string) (pid int, url string) {
 	return pid, url
 }
 
+// metric reads one series of a server.
+func metric(b *testing.B, url, series string) (value float64) {
+	var page bytes.Buffer
+	testenv.Must(b, fetch(http.DefaultClient, url+"/metrics", &page))
+	_, rest, _ := strings.Cut(page.String(), "\n"+series+" ")
+	_, err := fmt.Sscan(rest, &value)
+	testenv.Must(b, err)
+	return value
+}
+
 // churn re-registers one instance every 2 s, changes a check's status 5 times a second, and rewrites instances at random.
 func (c *cluster) churn(b *testing.B, rewritesPerSecond int) {
 	every(b, 2*time.Second, func() {
@@ -120,15 +130,9 @@ func BenchmarkSoak(b *testing.B) {
 		for quarter := 1; quarter <= 4; quarter++ {
 			samples := map[string][]float64{}
 			for end := time.Now().Add(*soak / 4); time.Now().Before(end); time.Sleep(2 * time.Second) {
-				var page bytes.Buffer
-				testenv.Must(b, fetch(http.DefaultClient, url+"/metrics", &page))
-				_, rest, _ := strings.Cut(page.String(), "\ngo_goroutines ")
-				var goroutines float64
-				_, err := fmt.Sscan(rest, &goroutines)
-				testenv.Must(b, err)
-				for name, value := range map[string]float64{"MB": megabytes(pid, "VmRSS"), "goroutines": goroutines, "sockets": float64(sockets(pid))} {
-					samples[name] = append(samples[name], value)
-				}
+				samples["MB"] = append(samples["MB"], megabytes(pid, "VmRSS"))
+				samples["goroutines"] = append(samples["goroutines"], metric(b, url, "go_goroutines"))
+				samples["sockets"] = append(samples["sockets"], float64(sockets(pid)))
 			}
 			for name, values := range samples {
 				b.ReportMetric(slices.Max(values), fmt.Sprintf("%s-q%d", name, quarter))

@@ -37,8 +37,8 @@ func BenchmarkWatchQuiet(b *testing.B) {
 // BenchmarkWatchDeploys replaces the instances of one service after another, one every 2 s.
 // Where the old one stops first, nothing hints at the first step of a service's deploy.
 func BenchmarkWatchDeploys(b *testing.B) {
-	startFirst, stopFirst := usual, usual
-	startFirst.name, stopFirst.name = "start-first", "stop-first"
+	startFirst := shape{name: "start-first", Shape: usual.Shape}
+	stopFirst := shape{name: "stop-first", Shape: usual.Shape}
 	eachShape(b, []shape{startFirst, stopFirst}, func(b *testing.B, c *cluster) {
 		const services, stepTime = 3, 2 * time.Second
 		proxy := c.throughProxy(b)
@@ -132,7 +132,10 @@ func BenchmarkHealth(b *testing.B) {
 		defer wait.Background(b.Context(), view.Follow)()
 
 		node, s := c.Instance(0)
-		key := catalog.ServiceKey{Scope: catalog.Scope{Datacenter: "dc1", Partition: catalog.Default, Namespace: catalog.Default}, Name: s.Service}
+		scope := catalog.Scope{Datacenter: "dc1", Partition: catalog.Default, Namespace: catalog.Default}
+		health := func() catalog.Health {
+			return view.Snapshot().Find(catalog.ServiceKey{Scope: scope, Name: s.Service}, node, s.ID).Health()
+		}
 		var delays []time.Duration
 		reportLoad(b, proxy, func() {
 			for n := range 16 {
@@ -140,7 +143,7 @@ func BenchmarkHealth(b *testing.B) {
 				time.Sleep(rand.N(time.Second))
 				written := time.Now()
 				w.setHealth(0, string(status))
-				testenv.Eventually(b, "the change is in the view", func() bool { return view.Snapshot().Find(key, node, s.ID).Health() == status })
+				testenv.Eventually(b, "the change is in the view", func() bool { return health() == status })
 				delays = append(delays, time.Since(written))
 			}
 		})

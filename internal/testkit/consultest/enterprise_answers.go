@@ -109,7 +109,7 @@ func (p *partition) serviceNames(q question) map[string][]string {
 	names := map[string][]string{}
 	for key, r := range p.instances {
 		if q.covers(key.namespace) {
-			union := append(names[r.service.Service], r.service.Tags...)
+			union := slices.Concat(names[r.service.Service], r.service.Tags)
 			slices.Sort(union)
 			names[r.service.Service] = slices.Compact(union)
 		}
@@ -159,7 +159,8 @@ func (r registration) checks(node string) api.HealthChecks {
 	}
 	s := r.service
 	return api.HealthChecks{{
-		Node: node, CheckID: "service:" + s.ID, Name: "alive", Status: r.status, ServiceID: s.ID, ServiceName: s.Service, Namespace: s.Namespace,
+		Node: node, CheckID: "service:" + s.ID, Name: "alive", Status: r.status,
+		ServiceID: s.ID, ServiceName: s.Service, Namespace: s.Namespace,
 	}}
 }
 
