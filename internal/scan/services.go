@@ -83,7 +83,9 @@ func (v *View) readAndApply(ctx context.Context, z *site, l lookup, state *servi
 	v.mu.Lock()
 	defer v.mu.Unlock()
 	// Consul keeps no index for a service without instances, so nothing shows how old such an answer is.
-	if read.mode == staleRead && (len(read.instances) == 0 || state.lostToRename) {
+	// One that follows a probe and only repeats that the service is gone is harmless.
+	stillGone := len(state.spellings) == 0 && l.atLeast > 0
+	if read.mode == staleRead && (len(read.instances) == 0 && !stillGone || state.lostToRename) {
 		return outcome{}, errUnsure
 	}
 	if len(read.instances) > 0 && read.index < least && !z.renumbers.Load() {
