@@ -70,7 +70,8 @@ func (x *expectationIndex) isComplete() bool { return x.byTrait == nil }
 // fitting yields the expectations that the instance fits in full.
 func (x *expectationIndex) fitting(i *catalog.Instance) iter.Seq[int] {
 	return func(yield func(int) bool) {
-		if x.isComplete() {
+		// A translated address and port say nothing of which expectation fits.
+		if x.isComplete() || i.Translated {
 			for at, e := range x.all {
 				if fitsInFull(e, i) && !yield(at) {
 					return
@@ -179,7 +180,7 @@ func fitsInFull(e *spec.Service, i *catalog.Instance) bool {
 		}
 		return true
 	}
-	if e.Port != nil && *e.Port != i.Port {
+	if e.Port != nil && *e.Port != i.Port && !i.Translated {
 		return false
 	}
 	return (mayFit(e.Tags, e.Meta) || e.Canary != nil && mayFit(e.Canary.Tags, e.Canary.Meta)) && len(compareInstance(e, i)) == 0

@@ -2,12 +2,15 @@ package report
 
 import (
 	"bytes"
-	"encoding/json"
 	"fmt"
 	"io"
 	"slices"
 	"strconv"
 	"unicode/utf16"
+
+	jsonv2 "github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+	jsonv1 "github.com/go-json-experiment/json/v1"
 
 	"consul-auditor/internal/finding"
 )
@@ -23,11 +26,12 @@ func writeJSON(w io.Writer, r *finding.Result) error {
 			(*list)[i].Instances = notNull((*list)[i].Instances)
 		}
 	}
-	doc, err := json.MarshalIndent(&out, "", "  ")
-	if err != nil {
+	// Unlike encoding/json, this writes as it goes, and does not hold a large report several times over.
+	if err := jsonv2.MarshalWrite(terminalSafe{w}, &out, jsonv1.DefaultOptionsV1(), jsontext.WithIndent("  ")); err != nil {
 		return err
 	}
-	return writeJSONLine(w, doc)
+	_, err := io.WriteString(w, "\n")
+	return err
 }
 
 func notNull[T any](list []T) []T {
@@ -37,8 +41,17 @@ func notNull[T any](list []T) []T {
 	return list
 }
 
-// writeJSONLine also escapes what JSON allows in a string but a terminal acts on: DEL, C1 controls, bidi overrides.
 func writeJSONLine(w io.Writer, doc []byte) error {
+	_, err := terminalSafe{w}.Write(append(doc, '\n'))
+	return err
+}
+
+// terminalSafe escapes what JSON allows in a string but a terminal acts on: DEL, C1 controls, bidi overrides.
+// Each write must end between two tokens.
+type terminalSafe struct{ out io.Writer }
+
+func (w terminalSafe) Write(doc []byte) (int, error) {
+	length := len(doc)
 	unsafe := func(r rune) bool { return r > '~' && !strconv.IsPrint(r) }
 	if bytes.ContainsFunc(doc, unsafe) {
 		escaped := make([]byte, 0, len(doc)+64)
@@ -53,6 +66,8 @@ func writeJSONLine(w io.Writer, doc []byte) error {
 		}
 		doc = escaped
 	}
-	_, err := w.Write(append(doc, '\n'))
-	return err
+	if _, err := w.out.Write(doc); err != nil {
+		return 0, err
+	}
+	return length, nil
 }

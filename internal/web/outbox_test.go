@@ -8,6 +8,8 @@ import (
 	"sync/atomic"
 	"testing"
 
+	"consul-auditor/internal/finding"
+	"consul-auditor/internal/testkit/reporttest"
 	"consul-auditor/internal/testkit/testenv"
 )
 
@@ -45,4 +47,21 @@ func TestStalledReadersAreCutOffOldestFirst(t *testing.T) {
 	}
 	testenv.Eventually(t, "all have ended", func() bool { return sending.Load() == 0 })
 	testenv.Same(t, box.held, 0)
+}
+
+func TestReadersOfOneReportShareItsRendering(t *testing.T) {
+	var latest latestAnswer
+	renderings := 0
+	render := func() (packed, error) {
+		renderings++
+		return packed{length: renderings}, nil
+	}
+	first, second := reporttest.Typical(), reporttest.Typical()
+	var got []int
+	for _, result := range []*finding.Result{first, first, second, second} {
+		body, err := latest.get(result, render)
+		testenv.Must(t, err)
+		got = append(got, body.length)
+	}
+	testenv.Same(t, got, []int{1, 1, 2, 2})
 }

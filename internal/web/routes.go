@@ -15,7 +15,7 @@ const (
 	htmlType = "text/html; charset=utf-8"
 	jsonType = "application/json"
 	// concurrentRenders bounds the memory and CPU that readers can take from the audit.
-	concurrentRenders = 2
+	concurrentRenders = 1
 	policyHeader      = "Content-Security-Policy"
 	noFraming         = "frame-ancestors 'none'"
 )
@@ -72,6 +72,7 @@ func (s *handler) live(format report.Format, download bool) http.HandlerFunc {
 	if format == report.JSON {
 		contentType = jsonType
 	}
+	var latest latestAnswer
 	return func(w http.ResponseWriter, r *http.Request) {
 		result := s.Latest()
 		if result == nil {
@@ -81,9 +82,12 @@ func (s *handler) live(format report.Format, download bool) http.HandlerFunc {
 		if download {
 			w.Header().Set("Content-Disposition", `attachment; filename="`+nameOf(result)+`.html"`)
 		}
-		s.render(w, r, contentType, func(out io.Writer) error {
-			return report.Write(out, format, result, report.Options{Version: s.Version, Served: !download})
+		body, err := latest.get(result, func() (packed, error) {
+			return s.pack(r, func(out io.Writer) error {
+				return report.Write(out, format, result, report.Options{Version: s.Version, Served: !download})
+			})
 		})
+		s.answer(w, r, contentType, body, err)
 	}
 }
 
@@ -111,16 +115,24 @@ func (s *handler) past(w http.ResponseWriter, r *http.Request) {
 // render makes the whole answer before it sends any, so that a failure is never half a report
 // and a slow client holds up no other.
 func (s *handler) render(w http.ResponseWriter, r *http.Request, contentType string, write func(io.Writer) error) {
+	body, err := s.pack(r, write)
+	s.answer(w, r, contentType, body, err)
+}
+
+// pack waits for its turn to render.
+func (s *handler) pack(r *http.Request, write func(io.Writer) error) (packed, error) {
 	select {
 	case s.rendering <- struct{}{}:
-	case <-r.Context().Done():
-		return
-	}
-	body, err := func() (packed, error) {
 		defer func() { <-s.rendering }()
 		return pack(write)
-	}()
+	case <-r.Context().Done():
+		return packed{}, r.Context().Err()
+	}
+}
+
+func (s *handler) answer(w http.ResponseWriter, r *http.Request, contentType string, body packed, err error) {
 	switch {
+	case r.Context().Err() != nil: // The client has gone.
 	case errors.Is(err, fs.ErrNotExist):
 		http.Error(w, "No such report. It may have passed its retention.", http.StatusNotFound)
 	case err != nil:

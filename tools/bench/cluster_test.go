@@ -75,12 +75,13 @@ func reportLoad(b *testing.B, proxy *consultest.Proxy, wait func()) {
 	b.ReportMetric(100*float64(proxy.ToLeader.Load())/requests, "%-to-leader")
 }
 
-// driftedSpec writes a spec from which every service has drifted.
-func (c *cluster) driftedSpec(b *testing.B) string {
+// driftedSpec writes a spec from which every service has drifted, in its tags and by further pairs of old and new text.
+func (c *cluster) driftedSpec(b *testing.B, replacements ...string) string {
 	spec, err := os.ReadFile(c.spec)
 	testenv.Must(b, err)
 	drifted := filepath.Join(c.dir, "drifted.yaml")
-	testenv.Must(b, os.WriteFile(drifted, bytes.ReplaceAll(spec, []byte("[http,"), []byte("[https,")), 0o600))
+	text := strings.NewReplacer(append(replacements, "[http,", "[https,")...).Replace(string(spec))
+	testenv.Must(b, os.WriteFile(drifted, []byte(text), 0o600))
 	return drifted
 }
 

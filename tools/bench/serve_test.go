@@ -98,10 +98,13 @@ func BenchmarkAlert(b *testing.B) {
 
 // BenchmarkStalledReaders gives the peak memory of a server with 20,000 findings, while 60 clients ask for its report and read nothing.
 func BenchmarkStalledReaders(b *testing.B) {
-	drifted := shape{name: "20k-findings", Shape: consultest.Shape{Instances: 20_000, Services: 20_000, Nodes: 500}}
+	drifted := shape{name: "20k-findings", Shape: consultest.Shape{Instances: 10_000, Services: 10_000, Nodes: 500}}
 	eachShape(b, []shape{drifted}, func(b *testing.B, c *cluster) {
-		c.spec = c.driftedSpec(b)
+		c.spec = c.driftedSpec(b, "team: team-", "team: crew-")
 		pid, url := c.serve(b)
+		for _, rule := range []string{`"tag-drift",severity="error"`, `"meta-drift",severity="warning"`} {
+			testenv.Same(b, metric(b, url, "auditor_findings{rule="+rule+"}"), 10_000)
+		}
 		b.ReportMetric(megabytes(pid, "VmHWM"), "before-MB")
 		for n := range 60 {
 			connection, err := net.Dial("tcp", strings.TrimPrefix(url, "http://"))
