@@ -74,6 +74,7 @@ func (r *Recent) Mark() {
 // Report completes the report of the latest step with its findings.
 func (r *Recent) Report(u *Update) *finding.Result {
 	report := u.Report
+	report.Findings = slices.Grow(report.Findings, len(u.Open)) // Findings are large, and there may be many.
 	for _, open := range u.Sorted() {
 		if open.IsAlarm() || open.ExplainedBy != "" {
 			continue

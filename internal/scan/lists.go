@@ -9,8 +9,11 @@ import (
 	"consul-auditor/internal/wait"
 )
 
-// narrowWait is the wait of a blocking query while ACLs hide something: only its end shows that they no longer do.
-const narrowWait = 8 * time.Second
+const (
+	// narrowWait is the wait of a blocking query while ACLs hide something: only its end shows that they no longer do.
+	narrowWait   = 8 * time.Second
+	busyListRest = 500 * time.Millisecond
+)
 
 // serviceList follows the names of the services in one namespace.
 type serviceList struct {
@@ -82,10 +85,21 @@ func (f *follower) followServices(ctx context.Context, list *serviceList, blocki
 			return errACLsChanged
 		}
 		last = a
-		if err := restIfEmptyHanded(ctx, r, a); err != nil {
+		if err := f.restAfter(ctx, r, a); err != nil {
 			return err
 		}
 	}
+}
+
+// restAfter paces a list. It leaves a short budget to a sweep that hurries, as a list that keeps changing then tells little.
+func (f *follower) restAfter(ctx context.Context, r request, a answer) error {
+	f.mu.Lock()
+	hurrying := f.site.search.hurrying()
+	f.mu.Unlock()
+	if a.index > r.after && hurrying && !f.client.budget.hasSpare() {
+		return wait.Sleep(ctx, busyListRest)
+	}
+	return restIfEmptyHanded(ctx, r, a)
 }
 
 // restIfEmptyHanded keeps blocking queries that end at once, with nothing new, from becoming a busy loop.
@@ -169,7 +183,7 @@ func (f *follower) followNodes(ctx context.Context, blocking bool) error {
 			return errACLsChanged
 		}
 		last = a
-		if err := cmp.Or(f.cpu.upkeep.spend(ctx, costOf(minimumCharge, a.bytes)), restIfEmptyHanded(ctx, r, a)); err != nil {
+		if err := cmp.Or(f.cpu.upkeep.spend(ctx, costOf(minimumCharge, a.bytes)), f.restAfter(ctx, r, a)); err != nil {
 			return err
 		}
 	}

@@ -12,12 +12,10 @@ import (
 // What reads cost Consul, in CPU time, as measured by the benchmarks.
 const (
 	requestCost = 80 * time.Microsecond
-	// nodeProbeCost includes the parsing of its filter.
-	nodeProbeCost = 120 * time.Microsecond
 	// byteCost is per byte of an answer, and listCost per instance behind a list of service names.
 	byteCost = 12 * time.Nanosecond
 	listCost = time.Microsecond
-	// filterCost is per check that a filter is tried on.
+	// filterCost is per check or instance that a filter is tried on.
 	filterCost = 2 * time.Microsecond
 	// minimumCharge, in requests, paces the blocking queries on small lists that keep changing.
 	minimumCharge = 25

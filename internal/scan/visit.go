@@ -3,6 +3,7 @@ package scan
 import (
 	"context"
 	"fmt"
+	"time"
 
 	"consul-auditor/internal/catalog"
 )
@@ -65,7 +66,7 @@ func (f *follower) visitNode(ctx context.Context, name string, how visit) (visit
 	if !how.direct && len(namespaces) == 1 {
 		probe := z.nodeProbe(name, namespaces[0], how.mode)
 		probe.prepaid = how.prepaid
-		result.cost = nodeProbeCost
+		result.cost = requestCost + time.Duration(state.instances)*filterCost
 		index, err := z.readIndex(ctx, probe)
 		if err != nil || max(state.newest, state.index) <= index && index <= known {
 			return result, visitFailure(err, "node", name)

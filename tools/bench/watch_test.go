@@ -109,7 +109,11 @@ func (c *cluster) storm(b *testing.B, args ...string) {
 	warmUp := len(w.latencies)
 	w.mu.Unlock()
 	var watched []float64
-	reportLoad(b, proxy, func() { watched = coreShare(sleeping(25*time.Second), c.agent.PID(), pid) })
+	const window = 25 * time.Second
+	w.taken.Store(0)
+	reportLoad(b, proxy, func() { watched = coreShare(sleeping(window), c.agent.PID(), pid) })
+	// Below 100, Consul did not keep up with the writes, and their wait is part of the delay.
+	b.ReportMetric(float64(w.taken.Load())/window.Seconds(), "writes/s")
 	stop()
 	w.settle()
 	b.ReportMetric(percentile(w.latencies[warmUp:], 99)/1000, "p99-s")

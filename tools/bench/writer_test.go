@@ -30,6 +30,8 @@ type writer struct {
 	writes      int
 	latencies   []time.Duration
 	shown       int
+	// taken counts the writes that Consul has answered.
+	taken atomic.Int64
 	// moved holds when each instance was last shown to come or go.
 	moved map[string]time.Time
 }
@@ -53,6 +55,7 @@ func (w *writer) change(n int) {
 	if err := w.agent.Put(node, s); err != nil {
 		w.b.Error(err)
 	}
+	w.taken.Add(1)
 }
 
 func (w *writer) changeAny() { w.change(rand.IntN(w.Instances)) }
