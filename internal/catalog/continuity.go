@@ -3,6 +3,7 @@ package catalog
 import (
 	"slices"
 	"strings"
+	"sync"
 	"time"
 )
 
@@ -97,12 +98,11 @@ func hasOldWrite(earlier, site *Site, changes []Change) bool {
 // hasUnprovenRemoval reports an instance that is gone, although nothing shows that it was deregistered.
 func hasUnprovenRemoval(site *Site, after *Snapshot, changes []Change) bool {
 	renamed := map[InstanceKey]bool{}
-	written := map[uint64]bool{}
+	written := sync.OnceValue(after.modifyIndexes)
 	for at := range changes {
 		c := &changes[at]
 		if c.Object() == InstanceObject && c.Type != Deregistered {
 			renamed[c.InstanceKey()] = c.Type == Registered
-			written[c.Index] = true
 		}
 	}
 	for at := range changes {
@@ -118,11 +118,22 @@ func hasUnprovenRemoval(site *Site, after *Snapshot, changes []Change) bool {
 		// A real removal raises its service's index. Where no service was ever removed,
 		// Consul gives an absent one the index of the last write to any other.
 		index, confirmed := after.Coverage.RemovalIndex[service]
-		if confirmed && (index <= c.Index || emptied && written[index] && !hasNamesake(after, service)) {
+		if confirmed && (index <= c.Index || emptied && written()[index] && !hasNamesake(after, service)) {
 			return true
 		}
 	}
 	return false
+}
+
+// modifyIndexes gives the index of the last write to each instance.
+func (s *Snapshot) modifyIndexes() map[uint64]bool {
+	indexes := map[uint64]bool{}
+	for _, instances := range s.Services {
+		for _, i := range instances {
+			indexes[i.Modify] = true
+		}
+	}
+	return indexes
 }
 
 // hasNamesake reports a service whose name differs only in case. Consul keeps one index for both.

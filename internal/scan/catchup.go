@@ -73,6 +73,9 @@ func (z *site) checkServer(ctx context.Context, probe request) error {
 		a, err = z.client.fetch(ctx, probe, ignoreBody)
 		return err
 	})
+	if unknownToken(err) {
+		return errLagging
+	}
 	if err != nil {
 		return err
 	}

@@ -39,6 +39,11 @@ func rateLimited(err error) bool {
 	return status(err) == http.StatusTooManyRequests || says(err, "rate limit")
 }
 
+// unknownToken reports a refusal that a follower also gives for a token that it has yet to hear of.
+func unknownToken(err error) bool {
+	return status(err) == http.StatusForbidden && says(err, "acl not found")
+}
+
 // unaddressable reports a name that this server cannot take in a path. Such a service is read by node.
 func unaddressable(err error) bool {
 	return status(err) == http.StatusBadRequest || status(err)/100 == 3

@@ -231,3 +231,37 @@ func TestASecondFullReadSharesWhatHasNotChanged(t *testing.T) {
 	equal(t, "health before", before.Find(service(failing.Service), node, failing.ID).Health(), catalog.Passing)
 	equal(t, "health after", after.Find(service(failing.Service), node, failing.ID).Health(), catalog.Critical)
 }
+
+func TestARestoreThatCutNoBlockingQueryShortIsStillAGap(t *testing.T) {
+	t.Parallel()
+	agent := consultest.Start(t, consultest.Options{})
+	agent.Register(t, "n1", &api.AgentService{Service: "web"})
+	saved := agent.Save(t)
+	view := newClient(t, scan.Config{Address: agent.Addr}).NewView(scan.Scope{})
+	agent.Register(t, "n1", &api.AgentService{Service: "lost"})
+	testenv.Must(t, view.Refresh(t.Context()))
+	agent.Restore(t, saved)
+	agent.Register(t, "n1", &api.AgentService{Service: "new"})
+	f := &followed{View: view}
+	defer wait.Background(t.Context(), view.Follow)()
+	testenv.Eventually(t, "the lost service is gone", func() bool { return f.Snapshot().Services[service("lost")] == nil })
+	equal(t, "removals", f.count(catalog.Deregistered), 0)
+	equal(t, "gaps", f.count(catalog.Gap), 1)
+}
+
+func TestATokenThatAFollowerDoesNotKnowYetIsNoFailure(t *testing.T) {
+	t.Parallel()
+	proxy := consultest.NewProxy(t, consultest.Start(t, consultest.Options{}).Addr)
+	proxy.Set(func(w http.ResponseWriter, r *http.Request, next http.Handler) {
+		if r.URL.Query().Has("stale") {
+			http.Error(w, "rpc error making call: ACL not found", http.StatusForbidden)
+			return
+		}
+		next.ServeHTTP(w, r)
+	})
+	f := follow(t, scan.Config{Address: proxy.Addr})
+	started := time.Now()
+	testenv.Eventually(t, "it is followed", func() bool { return f.Snapshot().AsOf.After(started) })
+	equal(t, "visibility", f.Snapshot().Coverage.Sites[0].Visibility, catalog.Full)
+	equal(t, "events", f.events(), nil)
+}

@@ -152,7 +152,7 @@ func (f *follower) pollNamespaces(ctx context.Context) error {
 	}
 	return repeat(ctx, namespacesPeriod, func() error {
 		same, err := unchanged(staleRead)
-		if err == nil && !same {
+		if unknownToken(err) || err == nil && !same {
 			same, err = unchanged(consistentRead)
 		}
 		if err == nil && !same {

@@ -95,7 +95,9 @@ func (c *Client) get(ctx context.Context, r request, decode func(io.Reader) erro
 			a, err = c.fetch(ctx, r, decode)
 			return err
 		})
-		if err != nil || !a.tooOld {
+		if unknownToken(err) && r.mode == staleRead {
+			r.mode = consistentRead
+		} else if err != nil || !a.tooOld {
 			return a, err
 		}
 		r.after = 0

@@ -38,6 +38,25 @@ func (o *outcome) add(other outcome) {
 // errUnsure stands for a stale answer that only the leader's can settle.
 var errUnsure = fullReadCause{AfterRestore, "a stale answer may be too old"}
 
+// errNoRemoval stands for a service that is gone under the index of a write to something else.
+// Consul gives that index only where no service was ever removed.
+var errNoRemoval = fullReadCause{AfterRestore, "a service is gone, although none was removed"}
+
+// holdsService needs v.mu, as does isWrite.
+func (v *View) holdsService(z *site, key catalog.ServiceKey, state *serviceState) bool {
+	return slices.ContainsFunc(state.spellings, func(name string) bool { return len(v.state.Services[z.key(key.Namespace, name)]) > 0 })
+}
+
+// isWrite reports whether the index is that of the last write to the instances on some node.
+func (z *site) isWrite(index uint64) bool {
+	for _, state := range z.nodes {
+		if state.newest == index {
+			return true
+		}
+	}
+	return false
+}
+
 // reread brings one service up to date.
 func (v *View) reread(ctx context.Context, z *site, l lookup) (outcome, error) {
 	z.reading.RLock()
@@ -90,6 +109,9 @@ func (v *View) readAndApply(ctx context.Context, z *site, l lookup, state *servi
 	}
 	if len(read.instances) > 0 && read.index < least && !z.renumbers.Load() {
 		return outcome{}, errIndexFell
+	}
+	if len(read.instances) == 0 && v.holdsService(z, l.key, state) && z.isWrite(read.index) {
+		return outcome{}, errNoRemoval
 	}
 	result, err := v.applyService(z, l.key, state, read)
 	result.cost = costOf(1, read.bytes)
