@@ -1,7 +1,7 @@
 # yaml-language-server: $schema=auditor.schema.json
 #
 # Every setting, for `auditor scan --config FILE` and `auditor serve --config FILE`. All are optional.
-# The values are the defaults, but for specs, rules and waivers. Paths are relative to this file.
+# The values are the defaults, but for specs, rules, overrides and waivers. Paths are relative to this file.
 # Flags beat AUDITOR_* variables, which beat this file. It holds no secret, only the names of files that do.
 
 name: ""               # under which findings and alerts are kept; default: this file's path
@@ -16,7 +16,7 @@ consul:
   client_key: ""
   tls_server_name: ""
   max_rate: 100        # requests a second, after a burst that a full read fits in; 0 is no cap
-  agents: []           # further agents whose metrics are sampled for silent-rewrites
+  agents: []           # further agents to ask for agent-out-of-sync and silent-rewrites
 
 # What to read. ["*"] is all.
 datacenters: []        # default: the agent's
@@ -48,6 +48,13 @@ kubernetes:
 rules:
   tag-order: warning   # error, warning, info or off
   flapping: {severity: error, threshold: 3, window: 1h}
+
+# A rule's settings for some subjects. The first that selects a subject counts. * stands for any text.
+overrides:
+  - {rule: flapping, service: "mailer*", threshold: 10, window: 30m}
+  - {rule: unhealthy-service, service: "*-preview", datacenter: dc1, partition: default, namespace: "*", severity: info}
+  - {rule: node-failed, node: "spot-*", severity: "off"}
+  - {rule: rewrite-churn, kind: service-splitter, severity: info}
 
 # Findings to set aside. They stay in the report, under their reason. * stands for any text.
 waivers:

@@ -20,7 +20,7 @@ partition_prefix "" {
   # inline-certificate entry. Without it, specs for those kinds cannot be checked.
   mesh = "read"
 
-  # Optional: an agent's metrics, for the rule silent-rewrites.
+  # Optional: an agent's metrics and name, for the rules silent-rewrites and agent-out-of-sync.
   # agent_prefix "" {
   #   policy = "read"
   # }

@@ -24,6 +24,7 @@ services:
       port: 21000
 
   - name: postgres
+    healthy: 2                        # the fewest that Consul must be willing to hand out; default: 1
     roles: {primary: 1}               # passing instances that must carry the tag
 
   - name: payments-gateway

@@ -37,6 +37,7 @@ func newHistory() *cobra.Command {
 	cmd.Flags().Var((*moment)(&query.Until), "until", "end there")
 	cmd.Flags().StringVar(&query.Node, "node", "", "only what happened on the node of this `name`")
 	cmd.Flags().IntVar(&query.Limit, "limit", 1000, "print the newest `number` of changes; 0 is all")
+	cmd.Flags().BoolVar(&query.NoHealth, "no-health", false, noHealthUsage)
 	load := withSettings(cmd, stateFlag, formatFlag(textOrJSON), func(f *pflag.FlagSet, s *settings) {
 		f.StringVar(&s.Consul.HTTPAddr, "http-addr", s.Consul.HTTPAddr,
 			"`address` of the Consul whose default state file is meant (CONSUL_HTTP_ADDR)")
@@ -114,7 +115,7 @@ func readHistory(ctx context.Context, o setup.Options, q store.Query) ([]history
 	return entries, cmp.Or(changesErr, livesErr)
 }
 
-// writeHistory also counts the changes, gaps aside.
+// writeHistory also counts the changes to which the limit applies.
 func writeHistory(w io.Writer, s *settings, entries []historyEntry) (changes int, err error) {
 	out := bufio.NewWriter(w)
 	format := s.format()
@@ -128,7 +129,7 @@ func writeHistory(w io.Writer, s *settings, entries []historyEntry) (changes int
 		if err != nil {
 			return changes, err
 		}
-		if e.change != nil && e.change.Type != catalog.Gap {
+		if e.change != nil && e.change.Type != catalog.Gap && e.change.Type != catalog.HealthChanged {
 			changes++
 		}
 	}

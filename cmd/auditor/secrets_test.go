@@ -166,7 +166,7 @@ func TestInstanceWithACredentialInItsIDIsFollowedAcrossRuns(t *testing.T) {
 	for _, code := range []int{0, 0, 1} {
 		consul.Deregister(t, "n1", db.ID)
 		consul.Register(t, "n1", db)
-		scan = s.start("scan", "--format", "json").exits(code)
+		scan = s.start("scan", "--format", "json", "--fail-on", "info").exits(code)
 	}
 	testenv.Same(t, brief(scan.result().Findings), []string{"flapping db"})
 	testenv.Same(t, scan.result().Findings[0].Writer, "catalog-api")

@@ -19,7 +19,10 @@ import (
 	"consul-auditor/internal/wait"
 )
 
-const textOrJSON = "table or json"
+const (
+	textOrJSON    = "table or json"
+	noHealthUsage = "leave out the changes of health"
+)
 
 // loadText is for the commands that have no HTML or Markdown. A config file's choice of those is for scan.
 func loadText(cmd *cobra.Command, load func() (*settings, error)) (*settings, error) {
@@ -44,6 +47,7 @@ func newWatch() *cobra.Command {
 		Example: "  auditor watch\n  auditor watch web --format json",
 		Args:    cobra.MaximumNArgs(1),
 	}
+	noHealth := cmd.Flags().Bool("no-health", false, noHealthUsage)
 	load := withSettings(cmd, consulFlags, specFlags, stateFlag, logFlag, formatFlag(textOrJSON))
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		s, err := loadText(cmd, load)
@@ -52,6 +56,9 @@ func newWatch() *cobra.Command {
 		}
 		format, options := s.format(), s.reportOptions()
 		return watch(cmd.Context(), s.options(), firstArgument(args), func(c catalog.Change) error {
+			if *noHealth && c.Type == catalog.HealthChanged {
+				return nil
+			}
 			return report.WriteChange(cmd.OutOrStdout(), format, c, options)
 		})
 	}

@@ -3,6 +3,8 @@ package main
 import (
 	"encoding/json"
 	"fmt"
+	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"syscall"
@@ -38,7 +40,7 @@ func TestWatchTellsChurnFromDeploys(t *testing.T) {
 	scan := s.start("scan", "--watch", "1h", "--format", "json")
 	scan.awaitLog("watching")
 
-	const rounds = 7
+	const rounds = 8
 	for round := range rounds {
 		node, flapper := shape.Instance(1)
 		consul.Deregister(t, node, flapper.ID)
@@ -63,7 +65,7 @@ func TestWatchTellsChurnFromDeploys(t *testing.T) {
 			consul.Register(t, node, replaced)
 		}
 		node, ailing := shape.Instance(6)
-		consul.Register(t, node, nil, consultest.Check(node, ailing, []string{api.HealthCritical, api.HealthPassing}[round%2]))
+		consul.Register(t, node, nil, consultest.Check(node, ailing, []string{api.HealthCritical, api.HealthPassing}[round/4]))
 		testenv.Eventually(t, fmt.Sprint("round ", round, " is recorded"), func() bool {
 			writes := writesByService(t, s.history())
 			return min(writes["service-0001"], writes["service-0002"], writes["service-0003"]) > round
@@ -124,4 +126,37 @@ func TestWhatPassesWithinTheHoldPagesNobody(t *testing.T) {
 	consul.Register(t, "n1", &api.AgentService{Service: "web"})
 	scan.exits(0)
 	s.awaitMessages(0)
+}
+
+func TestHealthIsWatchedAndRecordedWithoutItsOutput(t *testing.T) {
+	consul := startConsul(t)
+	s := newWorkdir(t, consul.Addr, "services: [{name: web, healthy: 2}]")
+	s.write("lenient.yaml", `overrides: [{rule: unhealthy-service, service: "w*", severity: info}]`)
+	put := func(id, status string) {
+		check := &api.HealthCheck{CheckID: id, Name: "http", ServiceID: id, Status: status, Output: "QZXJ"}
+		consul.Register(t, "n1", &api.AgentService{Service: "web", ID: id}, check)
+	}
+	put("a", api.HealthPassing)
+	put("b", api.HealthPassing)
+	s.start("scan").exits(0)
+	all, registrations := s.start("watch"), s.start("watch", "--no-health")
+	all.awaitLog("watching")
+	registrations.awaitLog("watching")
+
+	put("a", api.HealthCritical)
+	testenv.Eventually(t, "it is shown", func() bool { return strings.Contains(all.stdout.String(), "passing -> critical") })
+	consul.Register(t, "n1", &api.AgentService{Service: "last"})
+	testenv.Eventually(t, "the next is shown", func() bool { return strings.Contains(registrations.stdout.String(), "last") })
+	testenv.Same(t, strings.Count(registrations.stdout.String(), "\n"), 1)
+
+	testenv.Contains(t, s.start("scan", "--output", "report.html").exits(1).stdout.String(), "would hand out 1 of its 2")
+	s.start("scan", "--config", "lenient.yaml").exits(0)
+	page, err := os.ReadFile(filepath.Join(s.dir, "report.html"))
+	testenv.Must(t, err)
+	testenv.Contains(t, string(page), "passing -&gt; critical")
+	testenv.Contains(t, s.history(), `"type":"health"`, `"changes":[{"field":"health","before":"passing","after":"critical"}]`)
+	if text := s.start("history", "--no-health").exits(0).stdout.String(); strings.Contains(text, "passing -> critical") {
+		t.Errorf("with --no-health:\n%s", text)
+	}
+	testenv.Same(t, strings.Contains(string(page)+s.history()+all.stdout.String(), "QZXJ"), false)
 }

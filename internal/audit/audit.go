@@ -90,7 +90,8 @@ func (a *Auditor) Recheck(f *finding.Finding) catalog.Recheck {
 
 func (r *run) prepareInputs(settings *Settings) {
 	for _, rule := range r.rules {
-		r.inputs[rule.ID] = &Input{Facts: r.Facts, RuleSettings: settings.For(rule), rule: rule}
+		general := settings.For(rule)
+		r.inputs[rule.ID] = &Input{Facts: r.Facts, RuleSettings: general, rule: rule, general: general, overrides: settings.overridesOf(rule)}
 	}
 	for _, f := range r.open {
 		in := r.inputs[f.Rule]
@@ -98,7 +99,7 @@ func (r *run) prepareInputs(settings *Settings) {
 		case f.IsAlarm():
 		case in == nil:
 			r.Verdicts[f.ID] = notAsked("its rule no longer exists")
-		case in.Off:
+		case in.For(*f).Off:
 			r.Verdicts[f.ID] = notAsked("its rule is turned off")
 		default:
 			in.Open = append(in.Open, f)
@@ -130,7 +131,7 @@ func (r *run) checkServices() {
 // check runs one rule, and says why it was skipped if it was.
 func (r *run) check(rule *Rule) (skipped string) {
 	in := r.inputs[rule.ID]
-	if in.Off {
+	if in.isOffEverywhere() {
 		return ""
 	}
 	var result Result
@@ -148,7 +149,7 @@ func (r *run) check(rule *Rule) (skipped string) {
 	}
 	for _, open := range in.Open {
 		if r.byID[open.ID] == nil {
-			r.Verdicts[open.ID] = r.verdictOn(open, in, &result)
+			r.Verdicts[open.ID] = r.verdictOn(open, in.For(*open), &result)
 		}
 	}
 	r.noteChecked(result.Checked...)
@@ -160,8 +161,12 @@ func (r *run) check(rule *Rule) (skipped string) {
 
 func (r *run) addDraft(in *Input, d *Draft) {
 	d.Rule = in.rule.ID
-	d.Severity = cmp.Or(d.Severity, in.Severity, in.rule.Severity)
-	d.ValueLabels = in.rule.ValueLabels
+	own := in.For(d.Finding)
+	if own.Off {
+		return
+	}
+	d.Severity = cmp.Or(d.Severity, own.Severity, in.rule.Severity)
+	d.ValueLabels = cmp.Or(d.ValueLabels, in.rule.ValueLabels)
 	d.ID = d.Identify()
 	if same := r.byID[d.ID]; same != nil {
 		same.merge(*d)

@@ -13,7 +13,7 @@ type accounts map[Target]string
 
 // of gives the finding that accounts for an instance or for its whole node, if there is one.
 func (a accounts) of(scope catalog.Scope, node, instance string) string {
-	if id := a[Target{scope.Node(node), instance}]; id != "" {
+	if id := a[Target{Node: scope.Node(node), ID: instance}]; id != "" {
 		return id
 	}
 	return a[Target{Node: scope.Node(node)}]
@@ -36,7 +36,7 @@ func (r *run) findCauses() {
 		r.Found = append(r.Found, finding.Found{
 			Finding: d.Finding, Causes: r.causesOf(d, byRule),
 			Outage: d.rule.Outage, ToldByCause: d.rule.ToldByCause, NarrowView: d.rule.NarrowView,
-			SeverityFixed: r.inputs[d.Rule].Severity != 0,
+			SeverityFixed: d.rule.OwnSeverity || r.inputs[d.Rule].For(d.Finding).Severity != 0,
 		})
 		r.keepReplaced(d)
 	}
@@ -70,8 +70,11 @@ func (r *run) causesOf(d *ruledDraft, byRule map[*Rule]accounts) []string {
 		if accounted == nil {
 			continue
 		}
+		if rule.Explains.Failures && d.rule.AboutFailures {
+			causes = append(causes, accounted[Target{Service: d.Service}], causeOfAll(accounted, d))
+		}
 		if rule.Explains.Removals && d.Absent.Count > 0 {
-			causes = append(causes, r.causeOfAbsence(rule, accounted, d.Absent))
+			causes = append(causes, accounted[Target{Service: d.Absent.Service.Name}], r.causeOfAbsence(rule, accounted, d.Absent))
 		}
 		if rule.Explains.Leftovers && d.Surplus > 0 {
 			causes = append(causes, r.causeOfSurplus(accounted, d))

@@ -216,6 +216,7 @@ func unknownValues(e *spec.Service) int {
 func (r *run) describeChanges() {
 	changes := r.History()
 	r.Report.Changes = changes.All
+	r.Report.HealthChanges = changes.AllHealth
 	r.Report.Noisiest = noisiest(changes)
 	if len(changes.All) > 0 {
 		r.Report.ChangesSince = changes.All[0].Time

@@ -24,10 +24,11 @@ type Draft struct {
 	Replaces []*finding.Finding
 }
 
-// Target is an instance or, with no ID, a whole node.
+// Target is an instance or, with no ID, a whole node. With only a name it is whatever a service lacks.
 type Target struct {
-	Node catalog.NodeKey
-	ID   string
+	Node    catalog.NodeKey
+	ID      string
+	Service string
 }
 
 // Absence is a number of instances that a service lacks.

@@ -20,7 +20,11 @@ type Facts struct {
 	SpecsWhole bool
 	Past       *history.Past
 	// Agents is empty unless agents' metrics were sampled.
-	Agents []catalog.AgentActivity
+	Agents      []catalog.AgentActivity
+	AgentStates evidence.Evidence[[]catalog.AgentState]
+	Members     evidence.Evidence[*catalog.Members]
+	// NoisyChecks is empty unless writes to checks were sampled.
+	NoisyChecks []catalog.NoisyCheck
 	// Exhaustive is the config's setting.
 	Exhaustive bool
 
@@ -53,6 +57,7 @@ type Service struct {
 func newFacts(set *evidence.Set, now time.Time) *Facts {
 	facts := &Facts{
 		Now: now, Snapshot: set.Catalog.Value, Specs: &spec.Set{}, Past: set.History.Value, Agents: set.Agents.Value,
+		AgentStates: set.AgentStates, Members: set.Members, NoisyChecks: set.Outputs.Value,
 		inputs: map[string]*Input{}, shared: map[*int]any{},
 	}
 	for _, specs := range []*spec.Set{set.Specs.Value, set.Nomad.Value} {
@@ -83,7 +88,7 @@ func (facts *Facts) InputOf(ruleID string) *Input { return facts.inputs[ruleID] 
 // Service gives a live service of a site that was read, or nil.
 func (facts *Facts) Service(key catalog.ServiceKey) *Service { return facts.byKey[key] }
 
-var indexHistory = Shared(func(facts *Facts) *history.Index { return history.NewIndex(facts.Past.Changes, facts.Snapshot) })
+var indexHistory = Shared(func(facts *Facts) *history.Index { return history.NewIndex(facts.Past, facts.Snapshot) })
 
 // History indexes the recent changes.
 func (facts *Facts) History() *history.Index { return indexHistory(facts) }

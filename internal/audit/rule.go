@@ -41,6 +41,10 @@ type Rule struct {
 	SidecarFollows bool
 	// Outage marks findings that lend their severity to their cause.
 	Outage bool
+	// OwnSeverity marks findings that take no severity from the outages that they explain.
+	OwnSeverity bool
+	// AboutFailures marks findings on instances that are critical.
+	AboutFailures bool
 	// ToldByCause marks findings that their causes describe in their own messages.
 	ToldByCause bool
 	// NarrowView marks findings that stand for what ACLs hide in a site, so that a waiver accepts that.
@@ -63,13 +67,16 @@ type Effects struct {
 	// Removals is true if it explains why they are absent. RemovalsFor bounds for how long, unless it is zero.
 	Removals    bool
 	RemovalsFor time.Duration
+	// Failures is true if it explains why they are critical.
+	Failures bool
 	// Leftovers is true if it explains why they are still registered after being replaced.
 	Leftovers bool
 }
 
 // Settings tune an audit.
 type Settings struct {
-	Rules map[string]RuleSettings
+	Rules     map[string]RuleSettings
+	Overrides []Override
 	// Exhaustive is as in a spec file.
 	Exhaustive bool
 }
@@ -100,6 +107,9 @@ type Input struct {
 	Unchecked []finding.Unchecked
 
 	rule *Rule
+	// general holds the settings for the subjects that none of the overrides selects.
+	general   RuleSettings
+	overrides []matchedOverride
 }
 
 // WindowStart is the earliest time that counts for the rule.

@@ -45,7 +45,8 @@ func (r *run) verdictOn(f *finding.Finding, in *Input, result *Result) finding.V
 			return notChecked("it may have gone on in a gap: " + gap.Why)
 		}
 	}
-	if result.Skipped != "" {
+	// Nomad's account stands in for the history of the catalog.
+	if result.Skipped != "" && !evidence.RestsOn(f, evidence.Nomad) {
 		return notChecked(result.Skipped)
 	}
 	if verdict, decided := result.verdicts[f.ID]; decided {

@@ -13,6 +13,8 @@ const (
 	Recreated ChangeType = "recreated"
 	// Changed with no fields is a write that changed nothing, or several that cancelled out.
 	Changed ChangeType = "changed"
+	// HealthChanged is a change in the overall status of an instance, with the checks of its node.
+	HealthChanged ChangeType = "health"
 	// Gap marks a stretch in which changes cannot be known. A new baseline follows it.
 	Gap ChangeType = "gap"
 )
@@ -53,6 +55,8 @@ type Change struct {
 	NodeID string `json:"node_id,omitempty"`
 	// Mechanism is the likely way in which a removal came about. It never names the caller.
 	Mechanism Mechanism `json:"mechanism,omitempty"`
+	// Release is that of the instance. The state file keeps it.
+	Release uint16 `json:"-"`
 	// Why explains a gap.
 	Why string `json:"why,omitempty"`
 }
@@ -63,18 +67,6 @@ type FieldChange struct {
 	Before Value  `json:"before"`
 	After  Value  `json:"after"`
 }
-
-// Mechanism is the likely way in which an instance was removed.
-type Mechanism string
-
-// The mechanisms.
-const (
-	NodeLeft     Mechanism = "node left"
-	Reaped       Mechanism = "reaped after going critical"
-	AntiEntropy  Mechanism = "removed by anti-entropy"
-	Replaced     Mechanism = "replaced by a deploy"
-	WhilePassing Mechanism = "deregistered while passing"
-)
 
 // NewGap records that the site of the scope cannot be followed from since, which may be zero, to at.
 func NewGap(scope Scope, since, at time.Time, why string) Change {

@@ -91,7 +91,7 @@ func discontinuity(earlier, site *Site, after *Snapshot, changes []Change) strin
 // hasOldWrite reports a write that is older than the earlier read, which would have seen it.
 func hasOldWrite(earlier, site *Site, changes []Change) bool {
 	return slices.Equal(earlier.Namespaces, site.Namespaces) && slices.ContainsFunc(changes, func(c Change) bool {
-		return c.Object() == InstanceObject && c.Type != Deregistered && c.Index <= earlier.Index
+		return c.isInstanceWrite() && c.Index <= earlier.Index
 	})
 }
 
@@ -101,7 +101,7 @@ func hasUnprovenRemoval(site *Site, after *Snapshot, changes []Change) bool {
 	written := sync.OnceValue(after.modifyIndexes)
 	for at := range changes {
 		c := &changes[at]
-		if c.Object() == InstanceObject && c.Type != Deregistered {
+		if c.isInstanceWrite() {
 			renamed[c.InstanceKey()] = c.Type == Registered
 		}
 	}
@@ -144,4 +144,8 @@ func hasNamesake(s *Snapshot, service ServiceKey) bool {
 		}
 	}
 	return false
+}
+
+func (c *Change) isInstanceWrite() bool {
+	return c.Object() == InstanceObject && c.Type != Deregistered && c.Type != HealthChanged
 }

@@ -65,6 +65,8 @@ func (site *Site) Holds(scope Scope) bool {
 // Coverage says what a snapshot can vouch for.
 type Coverage struct {
 	Sites []Site
+	// Unasked lists the datacenters that Consul knows and that are not audited.
+	Unasked []string
 	// Unreachable says why there are no sites.
 	Unreachable string
 	// Verified holds services that were read by name, and of which Consul said that it hid no instance.

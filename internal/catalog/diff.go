@@ -11,7 +11,7 @@ import (
 type EntryComparer func(before, after *Entry) []FieldChange
 
 // Diff lists what changed between two snapshots of the same scope, stamped with after's time.
-// It trusts indexes: what has the same ones is the same. Checks are state, not changes.
+// It trusts indexes: what has the same ones is the same.
 func Diff(before, after *Snapshot, compare EntryComparer) []Change {
 	var changes []Change
 	for _, key := range slices.SortedFunc(maps.Keys(keysOf(before.Nodes, after.Nodes)), NodeKey.Compare) {
@@ -19,6 +19,7 @@ func Diff(before, after *Snapshot, compare EntryComparer) []Change {
 	}
 	for _, key := range slices.SortedFunc(maps.Keys(keysOf(before.Services, after.Services)), ServiceKey.Compare) {
 		changes = append(changes, DiffService(before.Services[key], after.Services[key], before, after)...)
+		changes = append(changes, DiffHealth(before.Services[key], after.Services[key], before, after)...)
 	}
 	for _, key := range slices.SortedFunc(maps.Keys(keysOf(before.Entries, after.Entries)), EntryKey.Compare) {
 		changes = append(changes, DiffEntry(before.Entries[key], after.Entries[key], after, compare)...)
@@ -65,14 +66,14 @@ func DiffService(old, current []*Instance, before, after *Snapshot) []Change {
 			old, current = old[1:], current[1:]
 		}
 	}
-	MarkReplaced(changes)
+	MarkMechanisms(changes)
 	return changes
 }
 
 func instanceChange(kind ChangeType, i *Instance, home, after *Snapshot) Change {
 	c := Change{
 		Time: after.Time, Type: kind, Scope: i.Scope, Service: i.Service, Node: i.Node, ID: i.ID,
-		Fields: []FieldChange{}, Index: i.Modify, Writer: home.Writer(i), Health: home.Health(i),
+		Fields: []FieldChange{}, Index: i.Modify, Writer: home.Writer(i), Health: home.Health(i), Release: i.Release(),
 	}
 	if node := home.Nodes[i.NodeKey()]; node.HasAgent() {
 		c.NodeID = cmp.Or(node.ID, node.Name)

@@ -144,7 +144,7 @@ func TestMechanisms(t *testing.T) {
 			clear(after.Nodes)
 		}
 		if c.replaced {
-			after.Add(&catalog.Instance{Scope: old.Scope, Service: "web", Node: "n1", ID: "b"})
+			after.Add(&catalog.Instance{Scope: old.Scope, Service: "web", Node: "n1", ID: "b", Tags: []string{"v2"}})
 		}
 		if got := catalog.DiffService([]*catalog.Instance{old}, after.Services[old.ServiceKey()], before, after)[0].Mechanism; got != want {
 			t.Errorf("got %q, want %q", got, want)

@@ -23,6 +23,12 @@ const AgentCheckID = "serfHealth"
 type Check struct {
 	ID, Name string
 	Status   Health
+	// Defined is true if the catalog holds what to run for the check, which an agent's own checks leave out.
+	Defined bool
+	// NeverPassed is true if it is critical, as a check starts out, and has not been written since it was registered.
+	NeverPassed bool
+	// Create is its CreateIndex.
+	Create uint64
 }
 
 // IsMaintenance reports whether this is the check by which Consul marks maintenance mode.

@@ -2,12 +2,36 @@ package catalog
 
 import "time"
 
-// replacementWindow is how far apart a removal and the arrival of its replacement may be.
-const replacementWindow = 2 * time.Minute
+// Mechanism is the likely way in which an instance was removed.
+type Mechanism string
+
+// The mechanisms. The last two say only what was seen.
+const (
+	NodeLeft      Mechanism = "node left"
+	Reaped        Mechanism = "reaped after going critical"
+	AntiEntropy   Mechanism = "removed by anti-entropy"
+	Replaced      Mechanism = "replaced by a deploy"
+	WhileCritical Mechanism = "deregistered while critical"
+	WhilePassing  Mechanism = "deregistered while passing"
+)
+
+const (
+	// replacementWindow is how far apart a removal and the arrival of its replacement may be.
+	replacementWindow = 2 * time.Minute
+	// WithItsNode is how far apart a watcher may see a node come or go, and the instances on it.
+	WithItsNode = 10 * time.Second
+	// soonestReaping is Consul's least DeregisterCriticalServiceAfter, less the time that a watcher may lag.
+	soonestReaping = 50 * time.Second
+)
 
 // ViaCatalogAPI reports whether the writer registers past the agent, which then removes its work.
 func (w Writer) ViaCatalogAPI() bool {
 	return w == WriterTerraform || w == WriterK8sSync || w == WriterCatalogAPI
+}
+
+// removesItsOwn reports whether the writer deregisters what has ended, and leaves nothing to be reaped.
+func (w Writer) removesItsOwn() bool {
+	return w == WriterNomad || w == WriterK8sInject || w == WriterK8sSync || w == WriterTerraform
 }
 
 func mechanism(removal *Change, after *Snapshot) Mechanism {
@@ -16,15 +40,17 @@ func mechanism(removal *Change, after *Snapshot) Mechanism {
 		return NodeLeft
 	case removal.NodeID != "" && removal.Writer.ViaCatalogAPI():
 		return AntiEntropy
-	case removal.Health == Critical:
-		return Reaped
+	case removal.Health != Critical:
+		return WhilePassing
+	case removal.Writer.removesItsOwn():
+		return WhileCritical
 	}
-	return WhilePassing
+	return Reaped
 }
 
-// MarkReplaced sets Replaced on each removal for which a new instance of the service arrived at about
+// MarkMechanisms sets Replaced on each removal for which an instance of another release arrived at about
 // the same time, and NodeLeft on each whose node went with it. Changes are in order of time.
-func MarkReplaced(changes []Change) {
+func MarkMechanisms(changes []Change) {
 	arrivals := map[ServiceKey][]*Change{}
 	removed := map[InstanceKey]bool{}
 	nodeGone := map[NodeKey]time.Time{}
@@ -43,10 +69,10 @@ func MarkReplaced(changes []Change) {
 	}
 	for i := range changes {
 		c := &changes[i]
-		if c.Mechanism != WhilePassing && c.Mechanism != Reaped {
+		if c.Mechanism != WhilePassing && c.Mechanism != WhileCritical && c.Mechanism != Reaped {
 			continue
 		}
-		if at, gone := nodeGone[c.NodeKey()]; gone && at.Sub(c.Time).Abs() < 10*time.Second {
+		if at, gone := nodeGone[c.NodeKey()]; gone && at.Sub(c.Time).Abs() < WithItsNode {
 			c.Mechanism = NodeLeft
 			continue
 		}
@@ -54,10 +80,32 @@ func MarkReplaced(changes []Change) {
 		for len(waiting) > 0 && (c.Time.Sub(waiting[0].Time) > replacementWindow || waiting[0].InstanceKey() == c.InstanceKey()) {
 			waiting = waiting[1:]
 		}
-		if c.Mechanism == WhilePassing && !returned[c.InstanceKey()] &&
-			len(waiting) > 0 && waiting[0].Time.Sub(c.Time) <= replacementWindow {
-			c.Mechanism, waiting = Replaced, waiting[1:]
+		inTime := len(waiting) > 0 && waiting[0].Time.Sub(c.Time) <= replacementWindow
+		if inTime && c.Mechanism != Reaped && !returned[c.InstanceKey()] && waiting[0].Release != c.Release {
+			c.Mechanism = Replaced
+			waiting = waiting[1:]
 		}
 		arrivals[c.ServiceKey()] = waiting
+	}
+}
+
+// CriticalTimes holds when a watcher saw each instance go critical.
+type CriticalTimes map[InstanceKey]time.Time
+
+// Note takes changes as they are seen. It takes Reaped off a removal that came too soon for Consul to have made it.
+func (times CriticalTimes) Note(changes []Change) {
+	for at := range changes {
+		c := &changes[at]
+		key := c.InstanceKey()
+		switch {
+		case c.Object() != InstanceObject, c.Type == Changed:
+		case c.Type != Deregistered && c.Health == Critical && c.Since.IsZero():
+			times[key] = c.Time
+		case c.Mechanism == Reaped && c.Time.Sub(times[key]) < soonestReaping:
+			c.Mechanism = WhileCritical
+			delete(times, key)
+		default:
+			delete(times, key)
+		}
 	}
 }

@@ -60,7 +60,7 @@ type Consul struct {
 	TLSServerName string `yaml:"tls_server_name"`
 	// MaxRate caps requests a second, after a burst that a full read fits in. 0 is no cap.
 	MaxRate int `yaml:"max_rate"`
-	// Agents are further agents whose metrics are sampled for silent-rewrites.
+	// Agents are further agents to ask about themselves, for agent-out-of-sync and silent-rewrites.
 	Agents []string `yaml:"agents"`
 }
 

@@ -6,14 +6,11 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/bmatcuk/doublestar/v4"
 	"go.yaml.in/yaml/v3"
 
 	"consul-auditor/internal/audit"
-	"consul-auditor/internal/catalog"
-	"consul-auditor/internal/finding"
 	"consul-auditor/internal/spec"
 	"consul-auditor/internal/textfile"
 	"consul-auditor/internal/yamlfile"
@@ -25,37 +22,9 @@ type File struct {
 	// Exhaustive makes a service that no spec names a warning, and a job of which nothing runs an error.
 	Exhaustive bool `yaml:"exhaustive"`
 	// Rules holds settings by rule ID.
-	Rules   map[string]Rule `yaml:"rules"`
-	Waivers []Waiver        `yaml:"waivers"`
-}
-
-// Rule tunes one rule. A plain word gives only the severity.
-type Rule struct {
-	Severity string `yaml:"severity" jsonschema:"enum=error,enum=warning,enum=info,enum=off"`
-	// Threshold events within Window make a finding, for the rules that count.
-	Threshold *int           `yaml:"threshold"`
-	Window    *time.Duration `yaml:"window"`
-}
-
-// Waiver sets findings aside. In what it selects by, * stands for any text.
-type Waiver struct {
-	Rule       string `yaml:"rule"`
-	Service    string `yaml:"service"`
-	Node       string `yaml:"node"`
-	Field      string `yaml:"field"`
-	Kind       string `yaml:"kind"`
-	Datacenter string `yaml:"datacenter"`
-	Partition  string `yaml:"partition"`
-	Namespace  string `yaml:"namespace"`
-	Reason     string `yaml:"reason" jsonschema:"required"`
-	// Until is the last day, in UTC, on which the waiver holds, or an RFC 3339 time.
-	Until string `yaml:"until"`
-}
-
-// UnmarshalYAML also takes a plain severity.
-func (r *Rule) UnmarshalYAML(n *yaml.Node) error {
-	type plain Rule
-	return decodeEither(n, &r.Severity, (*plain)(r))
+	Rules     map[string]Rule `yaml:"rules"`
+	Overrides []Override      `yaml:"overrides"`
+	Waivers   []Waiver        `yaml:"waivers"`
 }
 
 // UnmarshalYAML also takes a plain path.
@@ -124,6 +93,13 @@ func parse(path string, text []byte) (Config, *yamlfile.Error) {
 			return c, err
 		}
 	}
+	for index, o := range file.Overrides {
+		override, err := o.override(item("overrides", index))
+		if err != nil {
+			return c, err
+		}
+		c.Audit.Overrides = append(c.Audit.Overrides, override)
+	}
 	for index, w := range file.Waivers {
 		waiver, err := w.waiver(item("waivers", index))
 		if err != nil {
@@ -144,58 +120,6 @@ func parse(path string, text []byte) (Config, *yamlfile.Error) {
 		return c, yamlfile.Errorf(at(strings.Split(fault.Key, ".")...), "%v", fault)
 	}
 	return c, nil
-}
-
-func findRule(id string, at *yaml.Node) (*audit.Rule, *yamlfile.Error) {
-	rule, err := FindRule(id)
-	if err != nil {
-		return rule, yamlfile.Errorf(at, "%v", err)
-	}
-	return rule, nil
-}
-
-func (r Rule) settings(id string, at *yaml.Node) (s audit.RuleSettings, fault *yamlfile.Error) {
-	rule, fault := findRule(id, at)
-	if fault != nil {
-		return s, fault
-	}
-	if s.Off = strings.EqualFold(r.Severity, "off"); !s.Off && r.Severity != "" && s.Severity.UnmarshalText([]byte(r.Severity)) != nil {
-		return s, yamlfile.Errorf(at, "the severity of %s must be error, warning, info or off", id)
-	}
-	switch {
-	case r.Threshold != nil && rule.Threshold == 0:
-		return s, yamlfile.Errorf(at, "%s takes no threshold", id)
-	case r.Window != nil && rule.Window == 0:
-		return s, yamlfile.Errorf(at, "%s takes no window", id)
-	case r.Threshold != nil && *r.Threshold == 0, r.Window != nil && *r.Window == 0:
-		return s, yamlfile.Errorf(at, "the threshold and window of %s must be above 0", id)
-	}
-	s.Threshold, s.Window = *cmp.Or(r.Threshold, new(int)), *cmp.Or(r.Window, new(time.Duration))
-	return s, nil
-}
-
-func (w Waiver) waiver(at *yaml.Node) (finding.Waiver, *yamlfile.Error) {
-	waiver := finding.Waiver{Reason: strings.TrimSpace(w.Reason), Source: finding.Source{Line: at.Line}}
-	waiver.Selector = finding.Selector{
-		Rule: w.Rule, Service: w.Service, Node: w.Node, Field: w.Field, Kind: w.Kind,
-		Scope: catalog.Scope{Datacenter: w.Datacenter, Partition: w.Partition, Namespace: w.Namespace},
-	}
-	switch {
-	case waiver.Reason == "":
-		return waiver, yamlfile.Errorf(at, "a waiver needs a reason")
-	case w == Waiver{Reason: w.Reason, Until: w.Until}:
-		return waiver, yamlfile.Errorf(at, "a waiver needs a rule, service or something else to select by")
-	case w.Rule != "" && !strings.Contains(w.Rule, "*"):
-		if _, fault := findRule(w.Rule, at); fault != nil {
-			return waiver, fault
-		}
-	}
-	if day, err := time.Parse(time.DateOnly, w.Until); err == nil {
-		waiver.Until = day.AddDate(0, 0, 1)
-	} else if waiver.Until, err = time.Parse(time.RFC3339, w.Until); err != nil && w.Until != "" {
-		return waiver, yamlfile.Errorf(cmp.Or(yamlfile.Value(at, "until"), at), "until must be a date such as 2027-03-01, not %q", w.Until)
-	}
-	return waiver, nil
 }
 
 func (c *Config) resolvePaths(dir string) {

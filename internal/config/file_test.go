@@ -51,20 +51,24 @@ state:
 
 func TestFaultsNameLineAndCause(t *testing.T) {
 	for text, want := range map[string]string{
-		"\nwaiver: []":                                     `:2: unknown key "waiver"; the nearest is "waivers"`,
-		"rules:\n  tag_order: off":                         `:2: unknown rule "tag_order"; the nearest is "tag-order"`,
-		"rules:\n  tag-order: loud":                        `:2: the severity of tag-order must be`,
-		"rules:\n  tag-order: {threshold: 2}":              `:2: tag-order takes no threshold`,
-		"rules:\n  flapping: {window: 30}":                 `:2: window: "30" is not a duration`,
-		"rules:\n  flapping: {threshold: 0}":               `:2: the threshold and window of flapping must be above 0`,
-		"waivers:\n  - {rule: flapping}":                   `:2: a waiver needs a reason`,
-		"waivers:\n  - {reason: all}":                      `:2: a waiver needs a rule, service`,
-		"waivers:\n  - {node: a, reason: b, until: 1/2/3}": `:2: until must be a date`,
-		"specs:\n  - {path: a, exclude: ['[']}":            `:2: "[" is not a valid glob`,
-		"\nfail_on: sometimes":                             `:2: fail_on: "sometimes" is not`,
-		"slack:\n  min_severity: loud":                     `:2: min_severity: "loud" is not`,
-		"nomad: maybe":                                     `:1: nomad must be true or false`,
-		"nomad: true\n---\nquiet: true":                    `:3: a config file holds one document`,
+		"\nwaiver: []":                                                `:2: unknown key "waiver"; the nearest is "waivers"`,
+		"rules:\n  tag_order: off":                                    `:2: unknown rule "tag_order"; the nearest is "tag-order"`,
+		"rules:\n  tag-order: loud":                                   `:2: the severity of tag-order must be`,
+		"rules:\n  tag-order: {threshold: 2}":                         `:2: tag-order takes no threshold`,
+		"rules:\n  flapping: {window: 30}":                            `:2: window: "30" is not a duration`,
+		"rules:\n  flapping: {threshold: 0}":                          `:2: the threshold and window of flapping must be above 0`,
+		"overrides:\n  - {service: web, threshold: 9}":                `:2: an override needs a rule`,
+		"overrides:\n  - {rule: flapping, threshold: 9}":              `:2: an override needs a service`,
+		"overrides:\n  - {rule: flapping, service: web}":              `:2: an override needs a severity`,
+		"overrides:\n  - {rule: tag-order, service: web, window: 1h}": `:2: tag-order takes no window`,
+		"waivers:\n  - {rule: flapping}":                              `:2: a waiver needs a reason`,
+		"waivers:\n  - {reason: all}":                                 `:2: a waiver needs a rule, service`,
+		"waivers:\n  - {node: a, reason: b, until: 1/2/3}":            `:2: until must be a date`,
+		"specs:\n  - {path: a, exclude: ['[']}":                       `:2: "[" is not a valid glob`,
+		"\nfail_on: sometimes":                                        `:2: fail_on: "sometimes" is not`,
+		"slack:\n  min_severity: loud":                                `:2: min_severity: "loud" is not`,
+		"nomad: maybe":                                                `:1: nomad must be true or false`,
+		"nomad: true\n---\nquiet: true":                               `:3: a config file holds one document`,
 	} {
 		if _, err := load(t, text); err == nil || !strings.Contains(err.Error(), "auditor.yaml"+want) {
 			t.Errorf("%q gives %v, want %q", text, err, want)

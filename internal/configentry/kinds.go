@@ -13,16 +13,20 @@ type Kind struct {
 	FixedName string
 	// Resource is the kind of the consul-k8s resource that declares such an entry, if there is one.
 	Resource string
+	// Routes marks a kind whose entries send traffic to services.
+	Routes bool
+	// HasStatus marks a kind to which Consul's own controllers write a status.
+	HasStatus bool
 }
 
 // Kinds lists every kind of config entry that is read.
 var Kinds = []Kind{
-	{Name: "api-gateway", Since: 115},
+	{Name: "api-gateway", Since: 115, HasStatus: true},
 	{Name: "control-plane-request-limit", Since: 116, Global: true, Resource: "ControlPlaneRequestLimit"},
 	{Name: "exported-services", Since: 111, Global: true, Resource: "ExportedServices"},
 	{Name: "file-system-certificate", Since: 119},
-	{Name: "http-route", Since: 115},
-	{Name: "ingress-gateway", Since: 108, Resource: "IngressGateway"},
+	{Name: "http-route", Since: 115, Routes: true, HasStatus: true},
+	{Name: "ingress-gateway", Since: 108, Resource: "IngressGateway", Routes: true},
 	{Name: "inline-certificate", Since: 115},
 	{Name: "jwt-provider", Since: 116, Global: true, Resource: "JWTProvider"},
 	{Name: "mesh", Since: 110, Global: true, FixedName: "mesh", Resource: "Mesh"},
@@ -30,10 +34,10 @@ var Kinds = []Kind{
 	{Name: "sameness-group", Since: 116, Global: true, Resource: "SamenessGroup"},
 	{Name: "service-defaults", Resource: "ServiceDefaults"},
 	{Name: "service-intentions", Since: 109, Resource: "ServiceIntentions"},
-	{Name: "service-resolver", Resource: "ServiceResolver"},
-	{Name: "service-router", Resource: "ServiceRouter"},
-	{Name: "service-splitter", Resource: "ServiceSplitter"},
-	{Name: "tcp-route", Since: 115},
+	{Name: "service-resolver", Resource: "ServiceResolver", Routes: true},
+	{Name: "service-router", Resource: "ServiceRouter", Routes: true},
+	{Name: "service-splitter", Resource: "ServiceSplitter", Routes: true},
+	{Name: "tcp-route", Since: 115, Routes: true, HasStatus: true},
 	{Name: "terminating-gateway", Since: 108, Resource: "TerminatingGateway"},
 }
 

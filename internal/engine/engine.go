@@ -11,6 +11,7 @@ import (
 
 	"consul-auditor/internal/audit"
 	"consul-auditor/internal/catalog"
+	"consul-auditor/internal/evidence"
 	"consul-auditor/internal/finding"
 	"consul-auditor/internal/history"
 	"consul-auditor/internal/lifecycle"
@@ -51,6 +52,23 @@ type Agents interface {
 	Agents() []catalog.AgentActivity
 }
 
+// Outputs samples the writes to checks for as long as it runs.
+type Outputs interface {
+	Run(context.Context)
+	NoisyChecks() (noisy []catalog.NoisyCheck, sampled bool)
+}
+
+// Members reads the member list of the agent in use.
+type Members interface {
+	Read(context.Context) (*catalog.Members, error)
+}
+
+// AgentStates reads what so many agents hold themselves.
+type AgentStates interface {
+	Read(context.Context) (*catalog.AgentStates, error)
+	Len() int
+}
+
 // Settings are what a reload can change.
 type Settings struct {
 	Audit   audit.Settings
@@ -72,9 +90,12 @@ type Config struct {
 	Catalog Catalog
 	// AllDatacenters is true if the catalog holds whichever datacenters Consul lists.
 	AllDatacenters bool
-	// Nomad and Agents may be nil.
-	Nomad  Nomad
-	Agents Agents
+	// These sources may be nil.
+	Nomad       Nomad
+	Agents      Agents
+	Outputs     Outputs
+	Members     Members
+	AgentStates AgentStates
 	// OpenStore may be nil, or give nil, if no state is kept.
 	OpenStore func(context.Context) (*store.Store, error)
 	// Retention bounds what is remembered without a store.
@@ -98,7 +119,10 @@ type Engine struct {
 	// oneShot is true in a scan, which the next run follows with nothing but the state file.
 	oneShot bool
 
-	specs, nomad *poller
+	// A poller is nil if there is no such source, or no rule needs it.
+	specs, nomad *poller[spec.Set]
+	members      *poller[catalog.Members]
+	agentStates  *poller[catalog.AgentStates]
 	// sourceMoved fires when a poller has something new.
 	sourceMoved chan struct{}
 	// stopPolling ends the reads that are still under way.
@@ -136,7 +160,7 @@ func New(config Config) *Engine {
 	e.verified = map[catalog.ServiceKey]time.Time{}
 	e.dispatcher = notify.NewDispatcher(config.Notify, nil, e.clock.now)
 	if config.Nomad != nil {
-		e.nomad = e.newPoller(config.Nomad.Load, nomadPeriod)
+		e.nomad = newPoller(e, config.Nomad.Load, nomadPeriod)
 	}
 	e.Configure(config.Settings)
 	return e
@@ -147,9 +171,24 @@ func (e *Engine) Configure(settings Settings) {
 	e.config.Settings = settings
 	e.auditor = audit.Auditor{Rules: e.config.Rules, Settings: settings.Audit}
 	e.dispatcher.Configure(settings.Notify)
+	e.configureAgentSources()
 	e.recorder.Span = 0
 	for _, rule := range e.config.Rules {
-		e.recorder.Span = max(e.recorder.Span, 2*settings.Audit.For(rule).Window)
+		e.recorder.Span = max(e.recorder.Span, 2*settings.Audit.LongestWindow(rule))
+	}
+}
+
+func (e *Engine) configureAgentSources() {
+	c := &e.config
+	if c.Members == nil || !e.auditor.Needs(evidence.Members) {
+		e.members = nil
+	} else if e.members == nil {
+		e.members = newPoller(e, c.Members.Read, memberPeriod)
+	}
+	if c.AgentStates == nil || !e.auditor.Needs(evidence.AgentStates) {
+		e.agentStates = nil
+	} else if e.agentStates == nil {
+		e.agentStates = newPoller(e, c.AgentStates.Read, max(agentPeriod, time.Duration(c.AgentStates.Len())*timePerAgent))
 	}
 }
 

@@ -28,6 +28,9 @@ func (e *Engine) Follow(ctx context.Context, stop <-chan struct{}, stepped func(
 	if e.config.Agents != nil && e.auditor.Needs(evidence.Agents) {
 		defer wait.Background(ctx, e.config.Agents.Run)()
 	}
+	if e.config.Outputs != nil && e.auditor.Needs(evidence.Outputs) {
+		defer wait.Background(ctx, e.config.Outputs.Run)()
+	}
 	var rest time.Duration
 	for e.awaitStep(ctx, stop, rest) {
 		began := time.Now()
@@ -55,9 +58,11 @@ func (e *Engine) awaitStep(ctx context.Context, stop <-chan struct{}, rest time.
 	}
 	polls := time.NewTicker(time.Second)
 	defer polls.Stop()
+	sources := e.sources()
 	for {
-		e.specs.poll()
-		e.nomad.poll()
+		for _, s := range sources {
+			s.poll()
+		}
 		select {
 		case <-ctx.Done():
 			return false

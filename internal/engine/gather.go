@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"maps"
 	"slices"
@@ -30,10 +31,12 @@ func (e *Engine) read(ctx context.Context, reloadSpecs bool) {
 		e.specs = nil
 	}
 	if e.specs == nil && e.config.SpecFiles != nil {
-		e.specs = e.newPoller(loadWhenChanged(e.config.SpecFiles), specPeriod)
+		e.specs = newPoller(e, loadWhenChanged(e.config.SpecFiles), specPeriod)
 	}
 	var work sync.WaitGroup
 	work.Go(func() { e.specs.refresh(ctx, patience) })
+	work.Go(func() { e.members.refresh(ctx, hungAfter) })
+	work.Go(func() { e.agentStates.refresh(ctx, hungAfter) })
 	work.Go(func() { _ = e.Open(ctx) }) // Each step reports a failure.
 	e.readBegan = e.clock.now()
 	_ = e.config.Catalog.Refresh(ctx) // The coverage says what failed.
@@ -45,31 +48,47 @@ func (e *Engine) read(ctx context.Context, reloadSpecs bool) {
 
 // gather collects what each source has said last.
 func (e *Engine) gather(ctx context.Context) (*evidence.Set, rawIDs, time.Time) {
-	var files, live answer
+	var files, live answer[spec.Set]
 	if e.specs != nil {
 		files = e.specs.answer()
-		files.set = e.declared.check(files.set)
+		files.value = e.declared.check(files.value)
 	}
 	if e.nomad != nil {
 		live = e.nomad.answer()
 	}
-	e.updateMasker(files.set, live.set)
+	e.updateMasker(files.value, live.value)
 	now := e.drainCatalog(ctx)
-	ids := e.findRawIDs(e.snapshot, files.set, live.set)
+	ids := e.findRawIDs(e.snapshot, files.value, live.value)
 
 	set := &evidence.Set{Catalog: evidence.OfCatalog(e.snapshot), History: evidence.OfHistory(ids.inPast(&e.recorder.Past), e.snapshot)}
 	if e.specs != nil {
-		set.Specs = evidence.OfSpecs(orEmpty(files.set), files.began, files.err)
+		set.Specs = evidence.OfSpecs(orEmpty(files.value), files.began, files.err)
 	}
 	if e.nomad != nil {
-		set.Nomad = evidence.OfNomad(live.set, e.snapshot, live.began, live.err)
+		set.Nomad = evidence.OfNomad(live.value, e.snapshot, live.began, live.err)
 	}
+	e.gatherFromAgents(set, now)
+	return set, ids, now
+}
+
+func (e *Engine) gatherFromAgents(set *evidence.Set, now time.Time) {
 	var agents []catalog.AgentActivity
 	if e.config.Agents != nil && e.recorder.Following {
 		agents = e.config.Agents.Agents()
 	}
 	set.Agents = evidence.OfAgents(agents, now)
-	return set, ids, now
+	if e.config.Outputs != nil {
+		noisy, sampled := e.config.Outputs.NoisyChecks()
+		set.Outputs = evidence.OfOutputs(noisy, sampled, now)
+	}
+	if e.members != nil {
+		a := e.members.answer()
+		set.Members = evidence.OfMembers(a.value, a.began, a.err)
+	}
+	if e.agentStates != nil {
+		a := e.agentStates.answer()
+		set.AgentStates = evidence.OfAgentStates(*cmp.Or(a.value, new(catalog.AgentStates)), a.began, a.err)
+	}
 }
 
 func orEmpty(set *spec.Set) *spec.Set {

@@ -35,8 +35,10 @@ func (e *Engine) updateMasker(sets ...*spec.Set) {
 		return
 	}
 	e.masker = m
-	e.recorder.Changes = m.Changes(e.recorder.Changes)
-	e.recorder.Unsaved = m.Changes(e.recorder.Unsaved)
+	r := &e.recorder
+	for _, changes := range []*[]catalog.Change{&r.Changes, &r.Unsaved, &r.HealthChanges, &r.UnsavedHealth} {
+		*changes = m.Changes(*changes)
+	}
 	e.state.Open = maps.Clone(e.state.Open)
 	for id, f := range e.state.Open {
 		e.state.Open[id] = new(m.Finding(*f))
@@ -100,8 +102,10 @@ func (e *Engine) nodesWithMaskedIDs() map[string]bool {
 			nodes[node] = true
 		}
 	}
-	for at := range e.recorder.Changes {
-		note(e.recorder.Changes[at].Node, e.recorder.Changes[at].ID)
+	for _, changes := range [][]catalog.Change{e.recorder.Changes, e.recorder.HealthChanges} {
+		for at := range changes {
+			note(changes[at].Node, changes[at].ID)
+		}
 	}
 	for key := range e.recorder.Critical {
 		note(key.Node, key.ID)
@@ -126,11 +130,17 @@ func (ids rawIDs) inPast(past *history.Past) *history.Past {
 		return past
 	}
 	raw := *past
-	raw.Changes = slices.Clone(past.Changes)
-	for at := range raw.Changes {
-		raw.Changes[at].ID = ids.of(raw.Changes[at].ID)
-	}
+	raw.Changes = ids.inChanges(past.Changes)
+	raw.HealthChanges = ids.inChanges(past.HealthChanges)
 	return &raw
+}
+
+func (ids rawIDs) inChanges(changes []catalog.Change) []catalog.Change {
+	raw := slices.Clone(changes)
+	for at := range raw {
+		raw[at].ID = ids.of(raw[at].ID)
+	}
+	return raw
 }
 
 func (ids rawIDs) inCritical(critical history.CriticalSince) history.CriticalSince {

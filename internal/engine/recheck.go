@@ -79,7 +79,14 @@ func (e *Engine) recheck(ctx context.Context, next *evaluation, patience time.Du
 	for t := range transitions {
 		e.rechecked[t] = confirmedAt
 	}
+	var work sync.WaitGroup
+	for _, kind := range []evidence.Kind{evidence.Members, evidence.AgentStates} {
+		if slices.ContainsFunc(slices.Collect(maps.Values(transitions)), func(f *finding.Finding) bool { return evidence.RestsOn(f, kind) }) {
+			work.Go(func() { e.sources()[kind].refresh(ctx, patience) })
+		}
+	}
 	e.refreshExpectations(ctx, patience)
+	work.Wait()
 	return true
 }
 
@@ -112,7 +119,7 @@ func (e *Engine) isConfirmed(t transition, f *finding.Finding) bool {
 	if at.IsZero() {
 		return false
 	}
-	for kind, source := range map[evidence.Kind]*poller{evidence.Specs: e.specs, evidence.Nomad: e.nomad} {
+	for kind, source := range e.sources() {
 		if evidence.RestsOn(f, kind) && source.isOlderThan(at) {
 			source.start()
 			return false

@@ -67,6 +67,7 @@ func (e *Engine) audit(ctx context.Context) *evaluation {
 	outcome := e.auditor.Run(set, ids.inFindings(e.state.Open), e.masker, now)
 	if len(ids) > 0 {
 		outcome.Report.Changes = e.masker.Changes(outcome.Report.Changes)
+		outcome.Report.HealthChanges = e.masker.Changes(outcome.Report.HealthChanges)
 	}
 	outcome.Report.Consul = e.config.Address
 	return &evaluation{outcome: outcome, update: e.stepLifecycle(outcome)}

@@ -154,12 +154,14 @@ func (e *Engine) commit(ctx context.Context) error {
 	default:
 		s.err = s.store.Commit(ctx, store.Run{
 			Time: e.clock.now(), Snapshot: e.snapshot, Update: s.unsaved, Masker: e.masker,
-			Changes: e.recorder.Unsaved, Intervals: e.recorder.Current(), Critical: e.recorder.Critical,
+			Changes: e.recorder.Unsaved, HealthChanges: e.recorder.UnsavedHealth,
+			Intervals: e.recorder.Current(), Critical: e.recorder.Critical,
 		})
 	}
 	if s.err == nil || s.store == nil {
 		s.unsaved = nil
 		e.recorder.Unsaved = nil
+		e.recorder.UnsavedHealth = nil
 	}
 	return s.err
 }

@@ -21,7 +21,12 @@ const (
 	Specs   Kind = "specs"
 	Nomad   Kind = "nomad"
 	History Kind = "history"
-	Agents  Kind = "agents"
+	// Agents are their metrics, and AgentStates their own services and checks.
+	Agents      Kind = "agents"
+	AgentStates Kind = "agent states"
+	Members     Kind = "members"
+	// Outputs are the checks that keep being written with no change of status.
+	Outputs Kind = "check writes"
 )
 
 // ErrPending is the error of a source that is still being read for the first time.
@@ -63,6 +68,9 @@ type Set struct {
 	Specs, Nomad Evidence[*spec.Set]
 	History      Evidence[*history.Past]
 	Agents       Evidence[[]catalog.AgentActivity]
+	AgentStates  Evidence[[]catalog.AgentState]
+	Members      Evidence[*catalog.Members]
+	Outputs      Evidence[[]catalog.NoisyCheck]
 }
 
 // Of gives the reading of one source. A kind that is not known counts as not asked for.
@@ -78,6 +86,12 @@ func (s *Set) Of(kind Kind) *Reading {
 		return &s.History.Reading
 	case Agents:
 		return &s.Agents.Reading
+	case AgentStates:
+		return &s.AgentStates.Reading
+	case Members:
+		return &s.Members.Reading
+	case Outputs:
+		return &s.Outputs.Reading
 	}
 	return &Reading{}
 }
@@ -93,17 +107,4 @@ func OfHistory(past *history.Past, snapshot *catalog.Snapshot) Evidence[*history
 		return ""
 	}
 	return Evidence[*history.Past]{past, Reading{ReadAt: snapshot.Time, Omits: omits}}
-}
-
-// OfAgents covers the nodes whose agents have answered.
-func OfAgents(agents []catalog.AgentActivity, readAt time.Time) Evidence[[]catalog.AgentActivity] {
-	omits := func(f *finding.Finding) string {
-		for _, agent := range agents {
-			if agent.Node == f.Scope.Node(f.Node) {
-				return agent.Unavailable
-			}
-		}
-		return "its agent's metrics were not sampled"
-	}
-	return Evidence[[]catalog.AgentActivity]{agents, Reading{ReadAt: readAt, Omits: omits}}
 }

@@ -104,6 +104,8 @@ type Tracking struct {
 	Services []catalog.ServiceKey `json:"services,omitempty"`
 	// Nodes are those, beside the nodes of its instances, that it rests on.
 	Nodes []string `json:"nodes,omitempty"`
+	// QuietTime is how long what it counts must have been seen not to happen, for it to be over.
+	QuietTime time.Duration `json:"quiet_time,omitempty"`
 
 	// MayPause is how long it can hold while all is well, so that the read which confirms it must come later than that.
 	MayPause time.Duration `json:"-"`

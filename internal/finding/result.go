@@ -35,9 +35,10 @@ type Result struct {
 	// Noisiest ranks services by their number of changes, most first.
 	Noisiest []Noise `json:"noisiest"`
 
-	// Changes are the recent changes, oldest first, and ChangesSince is when their record starts.
-	Changes      []catalog.Change `json:"-"`
-	ChangesSince time.Time        `json:"-"`
+	// Changes and HealthChanges are the recent ones, oldest first, and ChangesSince is when their record starts.
+	Changes       []catalog.Change `json:"-"`
+	HealthChanges []catalog.Change `json:"-"`
+	ChangesSince  time.Time        `json:"-"`
 }
 
 // Summary counts what was read.

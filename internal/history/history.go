@@ -15,6 +15,8 @@ const ClockSlack = time.Minute
 type Past struct {
 	// Changes are masked, oldest first, gaps included. Reports share the list, so what is in it is never edited.
 	Changes []catalog.Change
+	// HealthChanges are kept apart, so that their number pushes out nothing else.
+	HealthChanges []catalog.Change
 	// Intervals are the stretches in which each site was observed, the present ones included.
 	Intervals []Interval
 	Critical  CriticalSince

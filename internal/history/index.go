@@ -17,6 +17,11 @@ type Index struct {
 	ByService map[catalog.ServiceKey][]*Timeline
 	ByNode    map[catalog.NodeKey][]*Timeline
 	ByKey     map[Key]*Timeline
+
+	// AllHealth holds the changes of health, which are in none of the above. The next two hold their timelines.
+	AllHealth     []catalog.Change
+	HealthInOrder []*Timeline
+	Health        map[Key]*Timeline
 }
 
 // Key names an instance, a config entry or a node.
@@ -79,9 +84,9 @@ func Earliest(c *catalog.Change) time.Time {
 func SeenLive(c *catalog.Change) bool { return c.Since.IsZero() }
 
 // NewIndex indexes the changes of which a snapshot's reader may know.
-func NewIndex(changes []catalog.Change, snapshot *catalog.Snapshot) *Index {
+func NewIndex(past *Past, snapshot *catalog.Snapshot) *Index {
 	x := &Index{
-		All:       visible(changes, snapshot),
+		All:       visible(past.Changes, snapshot),
 		ByService: map[catalog.ServiceKey][]*Timeline{},
 		ByNode:    map[catalog.NodeKey][]*Timeline{},
 		ByKey:     map[Key]*Timeline{},
@@ -105,7 +110,22 @@ func NewIndex(changes []catalog.Change, snapshot *catalog.Snapshot) *Index {
 	for _, t := range timelines {
 		x.file(t)
 	}
+	x.indexHealth(visible(past.HealthChanges, snapshot))
 	return x
+}
+
+func (x *Index) indexHealth(changes []catalog.Change) {
+	x.AllHealth = changes
+	x.Health = map[Key]*Timeline{}
+	for at := range changes {
+		c := &changes[at]
+		key := Key{ServiceKey: c.ServiceKey(), Node: c.Node, ID: c.ID}
+		if x.Health[key] == nil {
+			x.Health[key] = &Timeline{Key: key}
+			x.HealthInOrder = append(x.HealthInOrder, x.Health[key])
+		}
+		x.Health[key].Changes = append(x.Health[key].Changes, c)
+	}
 }
 
 func (x *Index) file(t *Timeline) {

@@ -10,6 +10,8 @@ import (
 const (
 	// maxRemembered bounds the changes that rules are shown. In a storm, counts are then over a shorter time.
 	maxRemembered = 20_000
+	// MaxHealthChanges is the same for changes of health.
+	MaxHealthChanges = 10_000
 	// maxUnsaved bounds the changes that wait for a state file which cannot be written.
 	maxUnsaved = 10 * maxRemembered
 )
@@ -21,8 +23,8 @@ type Recorder struct {
 	Span time.Duration
 	// Following is true once the catalog is watched. Until then, an interval has no length.
 	Following bool
-	// Unsaved are the changes since the caller last emptied the list.
-	Unsaved []catalog.Change
+	// These are the changes since the caller last emptied the lists.
+	Unsaved, UnsavedHealth []catalog.Change
 
 	// current holds the start of the present interval of each site that is readable.
 	current map[catalog.Scope]time.Time
@@ -31,8 +33,10 @@ type Recorder struct {
 // Add takes the latest snapshot, and the masked changes that led to it.
 func (r *Recorder) Add(snapshot *catalog.Snapshot, changes []catalog.Change, now time.Time) {
 	r.Record(changes...)
-	for len(r.Changes) > 0 && now.Sub(r.Changes[0].Time) > r.Span {
-		r.Changes = r.Changes[1:]
+	for _, list := range []*[]catalog.Change{&r.Changes, &r.HealthChanges} {
+		for len(*list) > 0 && now.Sub((*list)[0].Time) > r.Span {
+			*list = (*list)[1:]
+		}
 	}
 	r.Critical = r.Critical.After(snapshot, now)
 
@@ -47,12 +51,22 @@ func (r *Recorder) Add(snapshot *catalog.Snapshot, changes []catalog.Change, now
 
 // Record adds changes to the past.
 func (r *Recorder) Record(changes ...catalog.Change) {
-	for at := range changes {
-		changes[at].Time = changes[at].Time.UTC()
-		changes[at].Since = changes[at].Since.UTC()
+	for _, c := range changes {
+		c.Time = c.Time.UTC()
+		c.Since = c.Since.UTC()
+		if c.Type == catalog.HealthChanged {
+			r.UnsavedHealth = append(r.UnsavedHealth, c)
+			r.HealthChanges = append(r.HealthChanges, c)
+		} else {
+			r.Unsaved = append(r.Unsaved, c)
+			r.Changes = append(r.Changes, c)
+		}
 	}
-	r.Unsaved = newest(append(r.Unsaved, changes...), maxUnsaved)
-	r.Changes = newest(append(r.Changes, changes...), maxRemembered)
+	r.Unsaved = newest(r.Unsaved, maxUnsaved)
+	r.Changes = newest(r.Changes, maxRemembered)
+	// These leave no gap: it would say that registrations were lost.
+	r.UnsavedHealth = r.UnsavedHealth[max(0, len(r.UnsavedHealth)-maxUnsaved):]
+	r.HealthChanges = r.HealthChanges[max(0, len(r.HealthChanges)-MaxHealthChanges):]
 }
 
 // newest drops the oldest tenth of a list that is too long, and leaves a gap in their place.
@@ -130,7 +144,9 @@ func (r *Recorder) RecordClockStep(step time.Duration, now time.Time) {
 		shifted[key] = period
 	}
 	r.Critical = shifted
-	r.Changes = slices.DeleteFunc(slices.Clone(r.Changes), func(c catalog.Change) bool { return c.Time.After(now) })
+	inFuture := func(c catalog.Change) bool { return c.Time.After(now) }
+	r.Changes = slices.DeleteFunc(slices.Clone(r.Changes), inFuture)
+	r.HealthChanges = slices.DeleteFunc(slices.Clone(r.HealthChanges), inFuture)
 	r.Intervals = slices.DeleteFunc(r.Intervals, func(i Interval) bool { return i.To.After(now) })
 	r.current = nil
 	r.Record(catalog.NewGap(catalog.Scope{}, now.Add(-max(step, time.Millisecond)), now, "the clock stepped"))

@@ -27,7 +27,8 @@ type allocation struct {
 	JobID, JobType, TaskGroup             string
 	DesiredStatus, ClientStatus           string
 	JobVersion, CreateIndex, ModifyIndex  uint64
-	ModifyTime                            int64
+	CreateTime, ModifyTime                int64
+	NextAllocation                        string
 	DeploymentStatus                      struct{ Canary bool }
 	AllocatedResources                    struct {
 		Shared struct{ Ports []jobspec.RawPort }
@@ -36,8 +37,16 @@ type allocation struct {
 }
 
 type taskState struct {
-	State  string
-	Events []struct{ Type string }
+	State                   string
+	Failed                  bool
+	Restarts                int
+	LastRestart, FinishedAt time.Time
+	Events                  []taskEvent
+}
+
+type taskEvent struct {
+	Type, RestartReason string
+	Time                int64
 }
 
 type deployment struct {

@@ -13,7 +13,7 @@ import (
 	"golang.org/x/sync/errgroup"
 )
 
-// jobCache holds the job of each active allocation. Jobs are read through allocations, because Nomad keeps only
+// jobCache holds the job of each allocation that is active or has failed lately. Jobs are read through allocations, because Nomad keeps only
 // a job's last few versions, and counts them from 0 again after a purge.
 type jobCache struct {
 	byAllocation map[string]cachedJob
@@ -36,7 +36,7 @@ func revisionOf(j *jobspec.RawJob) jobRevision {
 	return jobRevision{jobID{j.Namespace, j.ID}, j.JobModifyIndex}
 }
 
-// of gives nil for an allocation that has ended or could not be read.
+// of gives nil for any other allocation, and one that could not be read.
 func (c *jobCache) of(a *allocation) *jobspec.RawJob { return c.byAllocation[a.ID].job }
 
 // refresh makes one request for each version of a job that has new or modified allocations.

@@ -76,8 +76,10 @@ func (l *Live) load(ctx context.Context) (*spec.Set, error) {
 		Live: l, now: l.client.clock.now().Add(-time.Since(start)), shared: map[jobID]*spec.Job{},
 		set: &spec.Set{Secrets: slices.Clone(l.client.secrets), Allocations: &spec.Allocations{ByID: make(map[string]spec.Allocation, len(all))}},
 	}
-	active := slices.DeleteFunc(slices.Clone(all), (*allocation).isTerminal)
-	if err := l.jobs.refresh(ctx, l.client, active); err != nil {
+	isOfNoUse := func(a *allocation) bool {
+		return a.isTerminal() && (jobspec.IsBatch(a.JobType) || !r.within(recentFailure, a.ModifyTime) || len(a.account().Failures) == 0)
+	}
+	if err := l.jobs.refresh(ctx, l.client, slices.DeleteFunc(slices.Clone(all), isOfNoUse)); err != nil {
 		return nil, err
 	}
 	if err := l.nodes.refresh(ctx, l.client); err != nil {
@@ -88,6 +90,7 @@ func (l *Live) load(ctx context.Context) (*spec.Set, error) {
 		job := l.jobs.of(a)
 		r.set.Allocations.ByID[a.ID] = spec.Allocation{
 			Job: r.specJob(a), Ended: a.isTerminal() && !r.within(l.grace.end, a.ModifyTime), Unreadable: job == nil && !a.isTerminal(),
+			Account: a.account(),
 		}
 		if job != nil {
 			if err := r.expect(ctx, a, job); err != nil {
@@ -166,7 +169,8 @@ func (r *reading) expect(ctx context.Context, a *allocation, job *jobspec.RawJob
 		return nil
 	}
 	// A client that is cut off hears of no update, and one that is stopping applies none.
-	judged := job.Version == a.JobVersion && a.DesiredStatus == api.AllocDesiredStatusRun && a.ClientStatus != api.AllocClientStatusUnknown
+	judged := job.Version == a.JobVersion && a.DesiredStatus == api.AllocDesiredStatusRun &&
+		a.ClientStatus != api.AllocClientStatusUnknown && !a.isTerminal()
 	// An allocation that is older than its version of the job was updated in place.
 	if judged && a.CreateIndex < job.JobModifyIndex && r.within(r.grace.update, a.ModifyTime) {
 		earlier, err := r.jobs.earlierVersions(ctx, r.client, job)

@@ -91,7 +91,7 @@ func changeTone(t catalog.ChangeType) style {
 		return good
 	case catalog.Deregistered:
 		return bad
-	case catalog.Changed:
+	case catalog.Changed, catalog.HealthChanged:
 		return note
 	default:
 		return doubt
@@ -125,6 +125,8 @@ func changeNote(c *catalog.Change) string {
 	switch {
 	case c.Type == catalog.Gap:
 		return joinSet(": ", "changes are unknown", c.Why)
+	case c.Type == catalog.HealthChanged:
+		return string(c.HealthBefore()) + " -> " + string(c.Health)
 	case c.Mechanism != "":
 		return "likely: " + string(c.Mechanism)
 	case c.Type == catalog.Recreated:
@@ -137,9 +139,9 @@ func changeNote(c *catalog.Change) string {
 	return ""
 }
 
-// visibleFields leaves out "other", whose values are digests that tell a reader nothing.
+// visibleFields leaves out "other", whose values are digests that tell a reader nothing. Health is in the note.
 func visibleFields(c *catalog.Change) []catalog.FieldChange {
-	if len(c.Fields) == 1 && c.Fields[0].Field == "other" && c.ID != "" {
+	if c.Type == catalog.HealthChanged || len(c.Fields) == 1 && c.Fields[0].Field == "other" && c.ID != "" {
 		return nil
 	}
 	return c.Fields

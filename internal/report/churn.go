@@ -20,7 +20,7 @@ const (
 )
 
 // stacked lists the types of change in the order in which a bar stacks them.
-var stacked = [...]catalog.ChangeType{catalog.Registered, catalog.Changed, catalog.Recreated, catalog.Deregistered}
+var stacked = [...]catalog.ChangeType{catalog.Registered, catalog.Changed, catalog.Recreated, catalog.Deregistered, catalog.HealthChanged}
 
 // churn is the HTML report's view of recent changes.
 type churn struct {
@@ -101,18 +101,19 @@ func subjectOf(scope catalog.Scope, kind, service, node string) subject {
 // churnOf gives nil when there is no record of changes.
 func churnOf(r *finding.Result) *churn {
 	c := &churn{From: r.ChangesSince, To: r.Time, bySubject: map[subject]*history{}}
-	if len(r.Changes) > 0 {
-		if first := r.Changes[0].Time; c.From.IsZero() || first.Before(c.From) {
+	changes := catalog.MergeByTime(r.Changes, r.HealthChanges)
+	if len(changes) > 0 {
+		if first := changes[0].Time; c.From.IsZero() || first.Before(c.From) {
 			c.From = first
 		}
-		if last := r.Changes[len(r.Changes)-1].Time; last.After(c.To) {
+		if last := changes[len(changes)-1].Time; last.After(c.To) {
 			c.To = last
 		}
 	} else if len(r.Noisiest) == 0 && (c.From.IsZero() || c.To.Sub(c.From) < time.Second) {
 		return nil
 	}
-	c.timeline(r.Changes)
-	c.histories(r)
+	c.timeline(changes)
+	c.histories(r, changes)
 	c.rank(r)
 	return c
 }
@@ -186,10 +187,10 @@ func (c *churn) timeline(changes []catalog.Change) {
 	}
 }
 
-func (c *churn) histories(r *finding.Result) {
+func (c *churn) histories(r *finding.Result, changes []catalog.Change) {
 	n := namerOf(r)
-	for i := range r.Changes {
-		change := &r.Changes[i]
+	for i := range changes {
+		change := &changes[i]
 		if change.Type == catalog.Gap {
 			continue
 		}
@@ -217,8 +218,27 @@ func (c *churn) histories(r *finding.Result) {
 		return cmp.Or(rank[a.linked]-rank[b.linked], b.Count-a.Count, cmp.Compare(a.Name, b.Name))
 	}), histories)
 	for i, h := range c.Histories.Items {
-		h.Anchor, h.Events = fmt.Sprintf("history-%d", i+1), latest(h.changes, historyChanges)
+		h.Anchor, h.Events = fmt.Sprintf("history-%d", i+1), latest(withRoomForRegistrations(h.changes), historyChanges)
+		h.Events.Others = h.Count - len(h.Events.Items)
 	}
+}
+
+// withRoomForRegistrations leaves out the older changes of health that would push others off the page.
+func withRoomForRegistrations(changes []*catalog.Change) []*catalog.Change {
+	health := 0
+	for _, c := range changes {
+		if c.Type == catalog.HealthChanged {
+			health++
+		}
+	}
+	surplus := health - max(historyChanges/2, historyChanges-(len(changes)-health))
+	return slices.DeleteFunc(slices.Clone(changes), func(c *catalog.Change) bool {
+		if c.Type != catalog.HealthChanged {
+			return false
+		}
+		surplus--
+		return surplus >= 0
+	})
 }
 
 func (c *churn) historyOf(f *finding.Finding) *history {

@@ -113,7 +113,7 @@ func TestAnotherAgentSharesTheBudgetButCannotSlowIt(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		c, err := New(Config{MaxRate: 100})
 		testenv.Must(t, err)
-		other := c.NewSampler([]string{"other.test:8500"}).clients[1]
+		other := c.Agents([]string{"other.test:8500"}).NewSampler().clients[1]
 		err = other.retry(t.Context(), request{}, func(context.Context) error {
 			return api.StatusError{Code: http.StatusServiceUnavailable}
 		})

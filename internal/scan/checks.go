@@ -25,6 +25,7 @@ type checksByNode map[string][]ownedCheck
 
 func (c *decoder) check(d *jx.Decoder) (node string, check ownedCheck, err error) {
 	check.namespace = catalog.Default
+	var modify uint64
 	err = d.ObjBytes(func(d *jx.Decoder, key []byte) (err error) {
 		switch string(key) {
 		case "Node":
@@ -46,12 +47,33 @@ func (c *decoder) check(d *jx.Decoder) (node string, check ownedCheck, err error
 			check.service, err = c.text(d)
 		case "Namespace":
 			check.namespace, err = c.namespace(d)
+		case "Definition":
+			check.Defined, err = hasTarget(d)
+		case "CreateIndex":
+			check.Create, err = d.UInt64()
+		case "ModifyIndex":
+			modify, err = d.UInt64()
 		default:
 			err = d.Skip()
 		}
 		return err
 	})
+	check.NeverPassed = check.Status == catalog.Critical && check.Create == modify && modify != 0
 	return node, check, err
+}
+
+// hasTarget reads a check's definition, and reports whether it names something to probe.
+func hasTarget(d *jx.Decoder) (found bool, err error) {
+	err = object(d, func(d *jx.Decoder, key []byte) error {
+		switch string(key) {
+		case "HTTP", "TCP", "UDP", "GRPC", "H2PING":
+			target, err := d.StrBytes()
+			found = found || len(target) > 0
+			return err
+		}
+		return d.Skip()
+	})
+	return found, err
 }
 
 // suffixOrText spares an allocation where the text is the end of another, as an instance's ID is of its check's.
@@ -207,6 +229,7 @@ func withFailing(checks, failing []catalog.Check) (updated []catalog.Check, assu
 		}
 		assumed = assumed || c.Status != catalog.Passing
 		c.Status = catalog.Passing
+		c.NeverPassed = false
 		updated = append(updated, c)
 	}
 	slices.SortFunc(updated, func(a, b catalog.Check) int { return strings.Compare(a.ID, b.ID) })

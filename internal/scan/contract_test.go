@@ -89,8 +89,9 @@ func node(name string) catalog.NodeKey { return service("").Node(name) }
 // followed is a view that is being followed, and the changes that it has shown.
 type followed struct {
 	*scan.View
-	seen []catalog.Change
-	stop func()
+	// seen leaves out the changes of health.
+	seen, health []catalog.Change
+	stop         func()
 }
 
 func follow(t testing.TB, config scan.Config) *followed {
@@ -114,7 +115,13 @@ func followScope(t testing.TB, config scan.Config, scope scan.Scope) *followed {
 // events gives the changes so far to instances and entries, and the gaps.
 func (f *followed) events() (events []string) {
 	changes, _ := f.Changes()
-	f.seen = append(f.seen, changes...)
+	for _, c := range changes {
+		if c.Type == catalog.HealthChanged {
+			f.health = append(f.health, c)
+		} else {
+			f.seen = append(f.seen, c)
+		}
+	}
 	for _, c := range f.seen {
 		if c.Service != "" || c.Type == catalog.Gap {
 			event := fmt.Sprintf("%s %s/%s%s", c.Type, c.Namespace, c.Kind, c.ID)
@@ -163,11 +170,16 @@ func TestContractSnapshot(t *testing.T) {
 		if web.Create == 0 || web.Modify < web.Create {
 			t.Errorf("indexes are %+v", web.Indexes)
 		}
+		check := catalog.Check{ID: "service:web-1", Name: "alive", Status: catalog.Critical}
+		if web.Checks[0].Create != 0 { // The double gives checks no indexes.
+			check.Create = web.Create
+			check.NeverPassed = true
+		}
 		web.Indexes, web.Rest = catalog.Indexes{}, 0
 		equal(t, "web", web, catalog.Instance{
 			Scope: service("").Scope, Node: "n1", ID: "web-1", Service: "web", Address: "web.test", Port: 80, Tags: []string{"b", "a", "b", " é\"\\ "},
 			Meta: map[string]string{"team": "<shop>"}, Weights: catalog.Weights{Passing: 5, Warning: 1}, TagOverride: true,
-			Checks: []catalog.Check{{ID: "service:web-1", Name: "alive", Status: catalog.Critical}},
+			Checks: []catalog.Check{check},
 		})
 		equal(t, "proxy", snapshot.Services[service("web-sidecar-proxy")][0].Proxy, &catalog.Proxy{
 			DestinationService: "web", DestinationID: "web-1", Upstreams: []catalog.Upstream{{Name: "db", LocalPort: 5432}}, NomadJob: "shop", NomadNamespace: "prod",

@@ -24,11 +24,12 @@ const (
 // Scope is what to read. "*" is all. By default it is the agent's datacenter and partition, and every namespace.
 type Scope struct{ Datacenters, Partitions, Namespaces []string }
 
-// discover turns a scope into sites. It fails only if the agent itself cannot be reached.
-func (c *Client) discover(ctx context.Context, scope Scope) ([]*site, error) {
+// discover turns a scope into sites. It also names the datacenters that are left out.
+// It fails only if the agent itself cannot be reached.
+func (c *Client) discover(ctx context.Context, scope Scope) (sites []*site, unasked []string, err error) {
 	known, err := c.listDatacenters(ctx)
 	if err != nil {
-		return nil, fmt.Errorf("cannot reach Consul at %s: %w", c.address, err)
+		return nil, nil, fmt.Errorf("cannot reach Consul at %s: %w", c.address, err)
 	}
 	own := known[0] // The list is by distance.
 	datacenters := distinct(scope.Datacenters, own)
@@ -40,14 +41,13 @@ func (c *Client) discover(ctx context.Context, scope Scope) ([]*site, error) {
 	if slices.Contains(namespaces, all) {
 		namespaces = nil
 	}
-	var sites []*site
 	for _, datacenter := range datacenters {
 		sites = append(sites, c.sitesOf(ctx, datacenter, partitions, namespaces)...)
 	}
 	for _, z := range sites {
 		z.remote = z.scope.Datacenter != own
 	}
-	return sites, nil
+	return sites, slices.DeleteFunc(distinct(known, ""), func(name string) bool { return slices.Contains(datacenters, name) }), nil
 }
 
 func (c *Client) listDatacenters(ctx context.Context) ([]string, error) {

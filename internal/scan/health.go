@@ -4,6 +4,7 @@ import (
 	"context"
 	"slices"
 	"strings"
+	"time"
 
 	"consul-auditor/internal/catalog"
 )
@@ -53,6 +54,7 @@ func (v *View) rereadFailing(ctx context.Context, z *site, q checksQuery) (read 
 	if read.index < z.checksIndex {
 		return read, nil, nil // A newer answer came meanwhile.
 	}
+	v.state.Time = time.Now()
 	if read.index > z.failingNodes.index {
 		z.failingNodes = read
 		v.applyFailingNodes(z)
@@ -185,6 +187,7 @@ func (v *View) applyNodeChecks(z *site, name string, read checksRead) {
 	if node == nil || read.index == 0 || read.index < state.checksIndex {
 		return
 	}
+	v.state.Time = time.Now()
 	state.checksIndex = read.index
 	listed := *node
 	listed.Checks = read.byNode.of(name, "", "")

@@ -140,8 +140,7 @@ func (c *Client) fetch(ctx context.Context, r request, decode func(io.Reader) er
 	}
 	defer response.Body.Close()
 	if response.StatusCode != http.StatusOK {
-		text, _ := io.ReadAll(io.LimitReader(response.Body, maxErrorMessage))
-		return answer{}, api.StatusError{Code: response.StatusCode, Body: string(text)}
+		return answer{}, refusal(response)
 	}
 	a := readHeaders(r, response.Header)
 	a.took = time.Since(sent)

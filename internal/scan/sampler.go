@@ -1,7 +1,6 @@
 package scan
 
 import (
-	"cmp"
 	"context"
 	"net/http"
 	"slices"
@@ -33,19 +32,16 @@ type Sampler struct {
 	agents  []catalog.AgentActivity
 }
 
-// NewSampler samples the client's own agent, and others that take the same token and TLS settings.
-func (c *Client) NewSampler(others []string) *Sampler {
-	s := &Sampler{clients: []*Client{c}, agents: []catalog.AgentActivity{{Address: c.address}}}
-	for _, address := range others {
-		config := c.config
-		config.Address = address
-		other, err := New(config)
-		switch {
-		case err != nil:
-			s.clients, s.agents = append(s.clients, nil), append(s.agents, catalog.AgentActivity{Address: "consul.agents", Unavailable: err.Error()})
-		case other.address != c.address:
-			s.clients, s.agents = append(s.clients, other), append(s.agents, catalog.AgentActivity{Address: other.address})
+// NewSampler makes no request.
+func (agents Agents) NewSampler() *Sampler {
+	s := &Sampler{}
+	for _, a := range agents {
+		activity := catalog.AgentActivity{Address: a.label()}
+		if a.err != nil {
+			activity.Unavailable = a.err.Error()
 		}
+		s.clients = append(s.clients, a.Client)
+		s.agents = append(s.agents, activity)
 	}
 	return s
 }
@@ -64,7 +60,7 @@ func (s *Sampler) Run(ctx context.Context) {
 					failures = 0
 				}
 				if status(err) == http.StatusForbidden {
-					rest = 15 * time.Minute // The agent logs each refusal.
+					rest = refusedRest
 				}
 				if wait.Sleep(ctx, rest) != nil {
 					return
@@ -82,17 +78,13 @@ func (s *Sampler) Agents() []catalog.AgentActivity {
 	return slices.Clone(s.agents)
 }
 
-type agentSelf struct {
-	Config struct{ Datacenter, Partition, NodeName string }
-}
-
 // sample takes one sample, after so many that failed in a row.
 func (s *Sampler) sample(ctx context.Context, at, failures int) (err error) {
 	client, agent := s.clients[at], s.Agents()[at]
 	if agent.Node.Name == "" {
 		var self agentSelf
 		if self, err = ask(ctx, client, api.QueryOptions{}, raw[agentSelf](client, "/v1/agent/self")); err == nil {
-			agent.Node = catalog.NodeKey{Datacenter: self.Config.Datacenter, Partition: cmp.Or(self.Config.Partition, catalog.Default), Name: self.Config.NodeName}
+			agent.Node = self.node()
 		}
 	}
 	var metrics api.MetricsInfo

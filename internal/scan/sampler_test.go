@@ -26,7 +26,7 @@ func TestSamplerCountsEachIntervalOnceAndSitsOutABadOne(t *testing.T) {
 		}
 		next.ServeHTTP(w, r)
 	})
-	sampler := newClient(t, scan.Config{Address: proxy.Addr}).NewSampler(nil)
+	sampler := newClient(t, scan.Config{Address: proxy.Addr}).Agents(nil).NewSampler()
 	ctx, stop := context.WithCancel(t.Context())
 	defer stop()
 	go sampler.Run(ctx)

@@ -108,7 +108,7 @@ func (s *siteState) count(instances []*catalog.Instance, sign int) {
 }
 
 // setService is the one place where a service's instances are replaced between full reads. It needs v.mu.
-// It keeps the old list if nothing in it differs, so that what was worked out from it stays valid.
+// It records changes of health. It keeps the old list if nothing in it differs, so that what was worked out from it stays valid.
 func (v *View) setService(z *site, key catalog.ServiceKey, instances []*catalog.Instance) {
 	old := v.state.Services[key]
 	if slices.EqualFunc(old, instances, sameInstance) {
@@ -121,7 +121,7 @@ func (v *View) setService(z *site, key catalog.ServiceKey, instances []*catalog.
 	} else {
 		v.state.Services[key] = instances
 	}
-	v.record()
+	v.record(catalog.DiffHealth(old, instances, v.state, v.state)...)
 }
 
 func sameInstance(a, b *catalog.Instance) bool {
@@ -138,6 +138,10 @@ func (v *View) setNode(node *catalog.Node) []catalog.Change {
 	v.state.Nodes[node.NodeKey] = node
 	changes := catalog.DiffNode(old, node, v.state)
 	v.record(changes...)
+	if old != nil && old.Create == node.Create && old.Health() != node.Health() {
+		before := &catalog.Snapshot{Nodes: map[catalog.NodeKey]*catalog.Node{old.NodeKey: old}}
+		v.record(catalog.DiffHealthOfNodes(before, v.state, nil)...)
+	}
 	return changes
 }
 

@@ -25,13 +25,19 @@ type View struct {
 	mu      sync.Mutex
 	state   *catalog.Snapshot
 	changes []catalog.Change
+	// recorded counts all changes so far.
+	recorded int
+	critical catalog.CriticalTimes
 	// following is true while Follow keeps the view current.
 	following bool
 }
 
 // NewView returns a view that is empty until it is refreshed.
 func (c *Client) NewView(scope Scope) *View {
-	return &View{client: c, scope: scope, changed: make(chan struct{}, 1), state: catalog.NewSnapshot(time.Time{})}
+	return &View{
+		client: c, scope: scope, changed: make(chan struct{}, 1),
+		state: catalog.NewSnapshot(time.Time{}), critical: catalog.CriticalTimes{},
+	}
 }
 
 // Snapshot reads the catalog once. What could not be read is in the snapshot's coverage.
@@ -43,7 +49,7 @@ func (c *Client) Snapshot(ctx context.Context, scope Scope) (*catalog.Snapshot, 
 
 // Refresh reads everything. It fails only if the agent cannot be reached, and every site is then unread.
 func (v *View) Refresh(ctx context.Context) error {
-	found, err := v.client.discover(ctx, v.scope)
+	found, unasked, err := v.client.discover(ctx, v.scope)
 	if err != nil {
 		v.mu.Lock()
 		v.state.Coverage.Unreachable = err.Error()
@@ -68,6 +74,7 @@ func (v *View) Refresh(ctx context.Context) error {
 		}
 	}
 	v.sites = found
+	v.state.Coverage.Unasked = unasked
 	v.state.Coverage.Unreachable = ""
 	v.mu.Unlock()
 	// Each site is tried even if ctx has ended, so that the coverage says that it was not read.
@@ -136,6 +143,8 @@ func (v *View) asOf() time.Time {
 
 // record needs v.mu, as do snapshot, stamp, drop and coverageOf.
 func (v *View) record(changes ...catalog.Change) {
+	v.critical.Note(changes)
+	v.recorded += len(changes)
 	v.changes = append(v.changes, changes...)
 	wait.Signal(v.changed)
 }

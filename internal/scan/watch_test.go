@@ -72,6 +72,11 @@ func TestHealthIsFollowedWithoutSweeping(t *testing.T) {
 		})
 	}
 	equal(t, "events", f.events(), nil)
+	var changes []string
+	for _, c := range f.health {
+		changes = append(changes, fmt.Sprint(c.HealthBefore(), " to ", c.Health))
+	}
+	equal(t, "changes of health", changes, []string{"passing to critical", "critical to warning", "warning to passing"})
 	if requests := proxy.Requests.Load() - before; requests >= int64(shape.Services) {
 		t.Errorf("it took %d requests", requests)
 	}

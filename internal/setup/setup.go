@@ -78,9 +78,12 @@ func (o Options) Engine() (*engine.Engine, error) {
 	if err != nil {
 		return nil, err
 	}
+	view := client.NewView(o.Scope())
+	agents := client.Agents(o.Config.Consul.Agents)
 	c := engine.Config{
 		Settings: settings, Rules: rules.All,
-		Address: client.Address(), Catalog: client.NewView(o.Scope()), Agents: client.NewSampler(o.Config.Consul.Agents),
+		Address: client.Address(), Catalog: view, Outputs: view.NewOutputSampler(),
+		Agents: agents.NewSampler(), AgentStates: agents.NewStateReader(), Members: client.NewMemberReader(),
 		AllDatacenters: slices.Contains(o.Config.Datacenters, "*"),
 		Retention:      o.Config.State.Retention, Secrets: o.Secrets, OnChange: o.OnChange, Log: o.Log,
 	}

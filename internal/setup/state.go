@@ -57,10 +57,13 @@ func auditKeys(c *config.Config) []string {
 		specs = append(specs, absolute(s.Path))
 	}
 	sorted := func(names []string) []string { return slices.Compact(slices.Sorted(slices.Values(names))) }
-	// State files hold this digest, so its input must not change.
-	sum := sha256.Sum256(fmt.Appendf(nil, "%q %q %t %q %q %q",
-		absolute(c.Path), sorted(specs), c.Nomad, sorted(c.Datacenters), sorted(c.Partitions), sorted(c.Namespaces)))
-	return append(keys, hex.EncodeToString(sum[:8]))
+	for _, configPath := range slices.Compact([]string{absolute(c.Path), ""}) {
+		// State files hold this digest, so its input must not change.
+		sum := sha256.Sum256(fmt.Appendf(nil, "%q %q %t %q %q %q",
+			configPath, sorted(specs), c.Nomad, sorted(c.Datacenters), sorted(c.Partitions), sorted(c.Namespaces)))
+		keys = append(keys, hex.EncodeToString(sum[:8]))
+	}
+	return keys
 }
 
 func absolute(path string) string {

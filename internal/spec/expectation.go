@@ -63,6 +63,8 @@ type Service struct {
 	Checks      []Check
 	// Roles is the number of passing instances that must carry each tag. Role tags are left out when tags are compared.
 	Roles map[string]int
+	// Healthy is the fewest instances that Consul must be willing to hand out.
+	Healthy *int
 
 	// Parent is set on a derived sidecar, which is not reported missing or short along with its service.
 	Parent *Pattern
@@ -127,6 +129,8 @@ type Check struct{ ID, Name *Pattern }
 type Job struct {
 	Namespace, Name string
 	Source          finding.Source
+	// Datacenters are the globs of the Nomad datacenters in which a job file may run. None means all.
+	Datacenters []string
 	// Found marks a job that was come across in a folder, and so may be retired.
 	Found bool
 	// Transient marks a batch, periodic or parameterized job, whose services come and go.
@@ -173,4 +177,20 @@ type Allocation struct {
 	Ended bool
 	// Unreadable is true where its job could not be read, so that its services are unchecked.
 	Unreadable bool
+	Account
+}
+
+// Account is what Nomad says of an allocation's restarts and failures.
+type Account struct {
+	// Slot is its place in the job, which a replacement takes over.
+	Slot    string
+	Created time.Time
+	// Restarts counts those of all its tasks, whoever asked for them.
+	Restarts    int
+	LastRestart time.Time
+	// Failures are those of the task that failed most, oldest first. EarlierFailures counts further ones, whose times are lost.
+	Failures        []time.Time
+	EarlierFailures int
+	// AwaitsRetry is true while Nomad waits to start it again, or to replace it, after a failure.
+	AwaitsRetry bool
 }

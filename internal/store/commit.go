@@ -18,8 +18,8 @@ type Run struct {
 	Snapshot *catalog.Snapshot
 	// Masker's marks are applied to the stored past too, if any is new to the file.
 	Masker *secret.Masker
-	// Changes are masked.
-	Changes []catalog.Change
+	// The changes are masked.
+	Changes, HealthChanges []catalog.Change
 	// Intervals extend the stored ones with the same site and start.
 	Intervals []history.Interval
 	Critical  history.CriticalSince
@@ -47,6 +47,7 @@ func (s *Store) Commit(ctx context.Context, run Run) error {
 		}
 		s.saveCatalog(t, &run)
 		saveChanges(t, run.Changes)
+		saveHealthChanges(t, run.HealthChanges)
 		saveIntervals(t, run.Intervals)
 		s.saveAudit(t, &run)
 		s.trim(t, instantOf(run.Time))

@@ -25,6 +25,29 @@ type Query struct {
 	Service, Node string
 	Since, Until  time.Time
 	Limit         int
+	// NoHealth leaves out the changes of health.
+	NoHealth bool
+}
+
+// names gives the conditions on the service and the node.
+func (q Query) names() (clauses string, args []any) {
+	if q.Service != "" {
+		clauses += ` AND service = ?`
+		args = append(args, strings.ToLower(q.Service))
+	}
+	if q.Node != "" {
+		clauses += ` AND node = ?`
+		args = append(args, strings.ToLower(q.Node))
+	}
+	return clauses, args
+}
+
+// rows gives SQL's LIMIT for the limit and so many more.
+func (q Query) rows(more int) int {
+	if q.Limit <= 0 || q.Limit > math.MaxInt-more {
+		return -1
+	}
+	return q.Limit + more
 }
 
 func (q Query) span() (since, until instant) {
@@ -43,10 +66,10 @@ func inOrder(a, b journalled) int { return cmp.Or(a.Time.Compare(b.Time), cmp.Co
 func saveChanges(t *tx, changes []catalog.Change) {
 	for at := range changes {
 		c := &changes[at]
-		t.exec(`INSERT INTO changes (at, class, service, node, body, write)
-			VALUES (?, ?, ?, ?, ?, ? + (SELECT coalesce(max(at), 0) FROM changes INDEXED BY changes_class WHERE class > 0 AND class = ?))
+		t.exec(`INSERT INTO changes (at, class, service, node, body, release, write)
+			VALUES (?, ?, ?, ?, ?, ?, ? + (SELECT coalesce(max(at), 0) FROM changes INDEXED BY changes_class WHERE class > 0 AND class = ?))
 			ON CONFLICT (write) WHERE write IS NOT NULL DO UPDATE SET at = excluded.at, body = excluded.body WHERE excluded.at < at`,
-			instantOf(c.Time), classOf(c), strings.ToLower(c.Service), strings.ToLower(c.Node), asJSON(c), writeOf(c), classGap)
+			instantOf(c.Time), classOf(c), strings.ToLower(c.Service), strings.ToLower(c.Node), asJSON(c), c.Release, writeOf(c), classGap)
 	}
 }
 
@@ -62,7 +85,7 @@ func writeOf(c *catalog.Change) sql.NullInt64 {
 func readChanges(t *tx, clauses string, args ...any) []journalled {
 	var rows []journalled
 	var row journalled
-	t.each(`SELECT seq, body FROM changes `+clauses, args, list(&row.seq, asJSON(&row.Change)), func() {
+	t.each(`SELECT seq, body, release FROM changes `+clauses, args, list(&row.seq, asJSON(&row.Change), &row.Release), func() {
 		if row.Fields == nil {
 			row.Fields = []catalog.FieldChange{}
 		}
@@ -82,27 +105,16 @@ func classOf(c *catalog.Change) int {
 }
 
 // History gives the newest Limit changes that match, oldest first. The gaps of that stretch are always
-// among them, and do not count towards the limit.
+// among them, and do not count towards the limit. Its changes of health have the same limit to themselves.
 func (s *Store) History(ctx context.Context, q Query) ([]catalog.Change, error) {
-	var changes []catalog.Change
+	var changes, health []catalog.Change
 	err := s.read(ctx, func(t *tx) {
 		since, until := q.span()
-		clauses := `WHERE at BETWEEN ? AND ? AND class != ?`
-		args := list(since, until, classGap)
-		if q.Service != "" {
-			clauses += ` AND service = ?`
-			args = append(args, strings.ToLower(q.Service))
-		}
-		if q.Node != "" {
-			clauses += ` AND node = ?`
-			args = append(args, strings.ToLower(q.Node))
-		}
+		names, args := q.names()
 		// One row past the limit tells whether the list was cut.
-		limit := -1
-		if q.Limit > 0 && q.Limit < math.MaxInt {
-			limit = q.Limit + 1
-		}
-		rows := readChanges(t, clauses+` ORDER BY at DESC, seq DESC LIMIT ?`, append(args, limit)...)
+		limit := q.rows(1)
+		rows := readChanges(t, `WHERE at BETWEEN ? AND ? AND class != ?`+names+` ORDER BY at DESC, seq DESC LIMIT ?`,
+			slices.Concat(list(since, until, classGap), args, list(limit))...)
 		if len(rows) == limit {
 			rows = rows[:q.Limit]
 			since = instantOf(rows[q.Limit-1].Time)
@@ -120,6 +132,9 @@ func (s *Store) History(ctx context.Context, q Query) ([]catalog.Change, error) 
 		slices.SortFunc(rows, inOrder)
 
 		changes = plainChanges(rows, droppedUntil(t), since)
+		if !q.NoHealth {
+			health = readHealthChanges(t, q, since, until)
+		}
 	})
 	if err != nil {
 		return nil, err
@@ -127,15 +142,20 @@ func (s *Store) History(ctx context.Context, q Query) ([]catalog.Change, error) 
 	if q.Node == "" {
 		unmarkReplaced(changes)
 	}
-	catalog.MarkReplaced(changes)
-	return slices.DeleteFunc(changes, func(c catalog.Change) bool { return q.Service != "" && classOf(&c) == classNodeRemoval }), nil
+	catalog.MarkMechanisms(changes)
+	changes = slices.DeleteFunc(changes, func(c catalog.Change) bool { return q.Service != "" && classOf(&c) == classNodeRemoval })
+	return catalog.MergeByTime(changes, health), nil
 }
 
 // unmarkReplaced lets removals and arrivals be paired afresh, so that no arrival replaces two instances.
 func unmarkReplaced(changes []catalog.Change) {
 	for at := range changes {
-		if changes[at].Mechanism == catalog.Replaced {
-			changes[at].Mechanism = catalog.WhilePassing
+		switch c := &changes[at]; {
+		case c.Mechanism != catalog.Replaced:
+		case c.Health == catalog.Critical:
+			c.Mechanism = catalog.WhileCritical
+		default:
+			c.Mechanism = catalog.WhilePassing
 		}
 	}
 }

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"consul-auditor/internal/catalog"
+	"consul-auditor/internal/history"
 	"consul-auditor/internal/testkit/catalogtest"
 	"consul-auditor/internal/testkit/testenv"
 )
@@ -44,18 +45,24 @@ func TestHistoryQueries(t *testing.T) {
 
 func TestHistoryExplainsRemovalsAcrossCommits(t *testing.T) {
 	s := open(t, tempPath(t), Options{})
-	deploy := []catalog.Change{removal(0, "n1", "old1"), removal(0, "n1", "old2"), change(0, catalog.Registered, "web", "n1", "new1")}
-	catalog.MarkReplaced(deploy)
+	arrival := func(after time.Duration, node, id string, release uint16) catalog.Change {
+		c := change(after, catalog.Registered, "web", node, id)
+		c.Release = release
+		return c
+	}
+	deploy := []catalog.Change{removal(0, "n1", "old1"), removal(0, "n1", "old2"), arrival(0, "n1", "new1", 1)}
+	catalog.MarkMechanisms(deploy)
 	testenv.Must(t, journal(s, deploy...))
 	testenv.Must(t, journal(s, removal(time.Hour, "n1", "new1")))
-	testenv.Must(t, journal(s, change(time.Hour+time.Second, catalog.Registered, "web", "n2", "new2")))
+	testenv.Must(t, journal(s, arrival(time.Hour+time.Second, "n2", "new2", 2)))
 	testenv.Must(t, journal(s, removal(2*time.Hour, "n2", "new2")))
 	testenv.Must(t, journal(s, change(2*time.Hour+time.Second, catalog.Deregistered, "", "n2", "")))
+	testenv.Must(t, journal(s, removal(3*time.Hour, "n1", "crashed"), arrival(3*time.Hour, "n1", "same release", 0)))
 	var got []catalog.Mechanism
 	for _, c := range changesIn(t, s, Query{Service: "web"}) {
 		got = append(got, c.Mechanism)
 	}
-	testenv.Same(t, got, []catalog.Mechanism{catalog.Replaced, catalog.WhilePassing, "", catalog.Replaced, "", catalog.NodeLeft})
+	testenv.Same(t, got, []catalog.Mechanism{catalog.Replaced, catalog.WhilePassing, "", catalog.Replaced, "", catalog.NodeLeft, catalog.WhilePassing, ""})
 }
 
 func TestRecallFollowsTheJournal(t *testing.T) {
@@ -89,4 +96,32 @@ func storm(from, to int) []catalog.Change {
 		changes = append(changes, c)
 	}
 	return changes
+}
+
+func healthChange(after time.Duration, id string, from, to catalog.Health) catalog.Change {
+	c := change(after, catalog.HealthChanged, "web", "n1", id)
+	c.Health = to
+	c.Fields = []catalog.FieldChange{{Field: catalog.HealthField, Before: catalog.Text(string(from)), After: catalog.Text(string(to))}}
+	return c
+}
+
+func TestHealthPushesNoRegistrationOut(t *testing.T) {
+	s := open(t, tempPath(t), Options{MaxBytes: 1 << 20})
+	testenv.Must(t, journal(s, change(0, catalog.Registered, "web", "n1", "a")))
+	var noise []catalog.Change
+	for n := range 3 * history.MaxHealthChanges / 2 {
+		noise = append(noise, healthChange(time.Duration(n+1)*time.Millisecond, fmt.Sprint(n), catalog.Passing, catalog.Critical))
+	}
+	last := noise[len(noise)-1]
+	// Another audit saw the last one too.
+	testenv.Must(t, s.Commit(ctx, Run{Time: last.Time, HealthChanges: append(noise, last)}))
+
+	testenv.Same(t, brief(changesIn(t, s, Query{Limit: 3})), []string{"registered a", "health 14998", "health 14999"})
+	testenv.Same(t, brief(changesIn(t, s, Query{NoHealth: true})), []string{"registered a"})
+	memory, err := s.Recall(ctx, last.Time.Add(-time.Hour), last.Time)
+	testenv.Must(t, err)
+	testenv.Same(t, brief(memory.Past.Changes), []string{"registered a"})
+	if kept := len(memory.Past.HealthChanges); kept < minChanges-1 || kept >= history.MaxHealthChanges {
+		t.Errorf("%d changes of health are left under the size cap", kept)
+	}
 }

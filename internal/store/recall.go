@@ -60,6 +60,7 @@ func recallChanges(t *tx, since, until instant, past *history.Past) {
 	}
 	slices.Reverse(rows)
 	past.Changes = plainChanges(rows, missingUntil, since)
+	past.HealthChanges = readHealthChanges(t, Query{Limit: history.MaxHealthChanges}, since, until)
 
 	// The last interval before since comes too, so that a daily scan is not taken for the first.
 	// One whose changes are missing vouches for nothing.

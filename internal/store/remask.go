@@ -18,7 +18,9 @@ func remask(t *tx, key []byte, m *secret.Masker) {
 	t.get(`SELECT total_changes()`, nil, &before)
 
 	remaskObjects(t, key, m)
-	rewrite(t, "changes", "body", func(c catalog.Change) catalog.Change { return m.Changes([]catalog.Change{c})[0] })
+	for _, table := range []string{"changes", "health_changes"} {
+		rewrite(t, table, "body", func(c catalog.Change) catalog.Change { return m.Changes([]catalog.Change{c})[0] })
+	}
 	rewrite(t, "findings", "body", m.Finding)
 	rewrite(t, "findings", "first_body", m.Finding)
 	rewriteTexts(t, "findings", "reason", m.Text)

@@ -63,6 +63,7 @@ func (s *Store) trim(t *tx, now instant) {
 	t.exec(`UPDATE file SET last_commit = ?, last_step = ?, trusted = ?`, c.lastCommit, c.lastStep, c.trusted)
 	end := s.noteExpiry(c, now)
 	dropChanges(t, end, 0)
+	t.exec(`DELETE FROM health_changes WHERE at < ?`, end)
 	s.dropRecords(t, end, end)
 	dropSensitive(t, end)
 	s.shrink(t, now-inUse)
@@ -96,7 +97,7 @@ func (s *Store) dropRecords(t *tx, closedBefore, unusedSince instant) {
 	}
 }
 
-// shrink drops the oldest history, a tenth at a time, until the file is within its cap or only what is in use is left.
+// shrink drops the oldest history, health first and a tenth at a time, until the file is within its cap or only what is in use is left.
 func (s *Store) shrink(t *tx, inUseSince instant) {
 	for t.err == nil {
 		var used, size int64
@@ -104,6 +105,9 @@ func (s *Store) shrink(t *tx, inUseSince instant) {
 			FROM pragma_page_count, pragma_freelist_count, pragma_page_size`, nil, &used, &size)
 		if size <= s.options.MaxBytes {
 			return
+		}
+		if used > s.options.MaxBytes && dropOldestHealthChanges(t) {
+			continue
 		}
 		var before instant
 		if used > s.options.MaxBytes {

@@ -69,6 +69,7 @@ func TestEveryTableFallsUnderRetention(t *testing.T) {
 		i.Checks = []catalog.Check{{Status: catalog.Critical}}
 		scan(t, s, snapshot(after, i), masker(s))
 		_, run := step(lifecycle.State{}, after, finding.FoundRight, problem(name))
+		run.HealthChanges = []catalog.Change{healthChange(after, name, catalog.Passing, catalog.Critical)}
 		run.Masker = secret.New(s.Key(), []string{name + "-password"}, []secret.Field{{Owner: name, Path: "meta.dsn"}})
 		testenv.Must(t, errors.Join(s.Commit(ctx, run), s.SaveNotificationLog(ctx, "webhook", []byte("{}")), s.Close()))
 	}

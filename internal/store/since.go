@@ -38,14 +38,13 @@ func (s *Store) Since(ctx context.Context, snap *catalog.Snapshot, sites []catal
 			return
 		}
 
-		d := differ{t: t, key: s.key, masker: m, before: &catalog.Snapshot{Nodes: maps.Clone(snap.Nodes)}, after: snap}
-		for _, object := range stored.compare(snap) {
+		add := func(object objectKey, changes func() []catalog.Change) {
 			record := stored.sites[object.Site()]
 			since := record.lastSeen(object.kind, object.Namespace).time()
 			if since.IsZero() || !slices.Contains(sites, object.Site()) {
-				continue
+				return
 			}
-			for _, c := range m.Changes(d.diff(object)) {
+			for _, c := range m.Changes(changes()) {
 				if record.overlaps(start, snap.Time) && !leadsForward(&c, record, snap.Coverage.Site(object.Site())) {
 					continue
 				}
@@ -54,6 +53,13 @@ func (s *Store) Since(ctx context.Context, snap *catalog.Snapshot, sites []catal
 				}
 				delta.Changes = append(delta.Changes, c)
 			}
+		}
+		d := newDiffer(t, s.key, m, snap)
+		for _, object := range stored.compare(snap) {
+			add(object.objectKey, func() []catalog.Change { return d.diff(object) })
+		}
+		for _, c := range catalog.DiffHealthOfNodes(d.otherHealth, snap, d.compared) {
+			add(objectKey{c.Scope, kindService, c.Service}, func() []catalog.Change { return []catalog.Change{c} })
 		}
 	})
 	if err != nil {
@@ -86,6 +92,18 @@ type differ struct {
 	key           []byte
 	masker        *secret.Masker
 	before, after *catalog.Snapshot
+	// otherHealth holds the stored nodes whose health has changed, which no service's fingerprint shows.
+	otherHealth *catalog.Snapshot
+	compared    map[catalog.ServiceKey]bool
+}
+
+func newDiffer(t *tx, key []byte, m *secret.Masker, after *catalog.Snapshot) *differ {
+	d := &differ{
+		t: t, key: key, masker: m, after: after, compared: map[catalog.ServiceKey]bool{},
+		before: catalog.NewSnapshot(time.Time{}), otherHealth: catalog.NewSnapshot(time.Time{}),
+	}
+	maps.Copy(d.before.Nodes, after.Nodes)
+	return d
 }
 
 func (d *differ) diff(object difference) []catalog.Change {
@@ -103,8 +121,8 @@ func (d *differ) diff(object difference) []catalog.Change {
 		if record != nil {
 			old = record.node(object.node())
 		}
-		if d.before.Nodes == nil {
-			d.before.Nodes = map[catalog.NodeKey]*catalog.Node{}
+		if live := d.after.Nodes[object.node()]; old != nil && live != nil && old.Health() != live.Health() {
+			d.otherHealth.Nodes[object.node()] = old
 		}
 		d.before.Nodes[object.node()] = old
 		return catalog.DiffNode(old, maskedNode(m, d.after.Nodes[object.node()]), d.after)
@@ -140,15 +158,19 @@ func maskedNode(m *objectMasker, n *catalog.Node) *catalog.Node {
 }
 
 func (d *differ) diffService(key catalog.ServiceKey, stored []instanceRecord, m *objectMasker) []catalog.Change {
-	if len(m.earlier) == 0 {
-		return catalog.DiffService(instancesOf(key, stored), d.after.Services[key], d.before, d.after)
+	d.compared[key] = true
+	old := instancesOf(key, stored)
+	current := d.after.Services[key]
+	var live []instanceRecord
+	if len(m.earlier) > 0 {
+		live = m.instances(recordInstances(current))
+		current = instancesOf(key, live)
 	}
-	live := m.instances(recordInstances(d.after.Services[key]))
-	changes := catalog.DiffService(instancesOf(key, stored), instancesOf(key, live), d.before, d.after)
+	changes := catalog.DiffService(old, current, d.before, d.after)
 	for at := range changes {
 		comparePorts(&changes[at], stored, live)
 	}
-	return changes
+	return append(changes, catalog.DiffHealth(old, current, d.before, d.after)...)
 }
 
 // comparePorts corrects a change for the masked ports, which are 0 in the instances that were compared.

@@ -2,6 +2,8 @@ package store
 
 import (
 	"fmt"
+	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -98,6 +100,18 @@ func evolve(t *rapid.T, before *catalog.Snapshot, index uint64) *catalog.Snapsho
 	return after
 }
 
+// healthLast gives the changes of health a fixed order. Those that a node's check made are found after the others.
+func healthLast(changes []catalog.Change) []catalog.Change {
+	key := func(c catalog.Change) string {
+		if c.Type != catalog.HealthChanged {
+			return ""
+		}
+		return fmt.Sprint(c.ServiceKey(), c.Node, c.ID)
+	}
+	slices.SortStableFunc(changes, func(a, b catalog.Change) int { return strings.Compare(key(a), key(b)) })
+	return changes
+}
+
 func TestSinceAfterCommitEqualsDiff(t *testing.T) {
 	s := open(t, tempPath(t), Options{})
 	testenv.Property(t, func(t *rapid.T) {
@@ -109,15 +123,15 @@ func TestSinceAfterCommitEqualsDiff(t *testing.T) {
 				s.cache = cache{}
 			}
 			after := evolve(t, before, index+1)
-			want := m.Changes(catalog.Diff(before, after, configentry.Compare))
+			want := healthLast(m.Changes(catalog.Diff(before, after, configentry.Compare)))
 			for at := range want {
 				want[at].Since = before.Time
 			}
 			first, err := since(s, after, m)
 			testenv.Must(t, err)
-			testenv.Same(t, first.Changes, want)
+			testenv.Same(t, healthLast(first.Changes), want)
 			testenv.Same(t, first.Sites, before.Coverage.Sites)
-			testenv.Same(t, scan(t, s, after, m), want)
+			testenv.Same(t, healthLast(scan(t, s, after, m)), want)
 			before = after
 		}
 	})

@@ -13,6 +13,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/hashicorp/consul/api"
+
 	"consul-auditor/internal/testkit/consultest"
 	"consul-auditor/internal/testkit/slacktest"
 	"consul-auditor/internal/testkit/testenv"
@@ -72,6 +74,44 @@ func BenchmarkServe(b *testing.B) {
 		stop()
 		b.ReportMetric(memory, "steady-MB")
 		b.ReportMetric(share[0], "own-%core")
+	})
+}
+
+// BenchmarkOutage times services that go wholly down until they are findings, amid 20 other changes of health a second.
+func BenchmarkOutage(b *testing.B) {
+	eachShape(b, []shape{usual, large}, func(b *testing.B, c *cluster) {
+		pid, url := c.serve(b)
+		w := c.newWriter(b)
+		flips := 0
+		every(b, 100*time.Millisecond, func() {
+			// Each of 800 instances is critical for 10 s in turn, which is no flapping.
+			flips++
+			w.setHealth(100+flips%800, api.HealthCritical)
+			if flips > 100 {
+				w.setHealth(100+(flips-100)%800, api.HealthPassing)
+			}
+		})
+		time.Sleep(30 * time.Second)
+		var memory float64
+		defer every(b, 250*time.Millisecond, func() { memory = max(memory, megabytes(pid, "VmRSS")) })()
+		var times []time.Duration
+		for service := range 8 {
+			time.Sleep(3*time.Second + rand.N(2*time.Second))
+			for n := service; n < c.Instances; n += c.Services {
+				w.setHealth(n, api.HealthCritical)
+			}
+			written := time.Now()
+			for metric(b, url, `auditor_findings{rule="unhealthy-service",severity="error"}`) <= float64(service) {
+				if time.Since(written) > time.Minute {
+					b.Fatal("the outage was never found")
+				}
+				time.Sleep(50 * time.Millisecond)
+			}
+			times = append(times, time.Since(written))
+		}
+		b.ReportMetric(percentile(times, 50), "p50-ms")
+		b.ReportMetric(percentile(times, 100), "worst-ms")
+		b.ReportMetric(memory, "steady-MB")
 	})
 }
 

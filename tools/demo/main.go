@@ -22,7 +22,7 @@ import (
 
 const (
 	watchFor   = 8 * time.Second
-	flapPeriod = 1500 * time.Millisecond
+	flapPeriod = time.Second
 	reportPath = "bin/demo/report.html"
 )
 

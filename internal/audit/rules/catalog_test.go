@@ -3,6 +3,7 @@ package rules_test
 import (
 	"fmt"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -87,7 +88,7 @@ func TestZombieInstanceAndItsTwins(t *testing.T) {
 		{"newer than the list of allocations", "", func(c *simCluster) { c.watch(); simAllocations(true, nil, one)(c) }},
 		{"critical for hours", "zombie-instance web health", criticalFor(3*time.Hour, simCritical(one), two)},
 		{"critical for an hour", "", criticalFor(time.Hour, simCritical(one), two)},
-		{"down altogether", "", criticalFor(3*time.Hour, simCritical(one), simCritical(two))},
+		{"down altogether", "unhealthy-service web", criticalFor(3*time.Hour, simCritical(one), simCritical(two))},
 		{"in maintenance", "", criticalFor(3*time.Hour, simCheck(one, "_service_maintenance:x", catalog.Critical), two)},
 	})
 
@@ -101,6 +102,16 @@ func TestZombieInstanceAndItsTwins(t *testing.T) {
 
 func TestEndpointConflictAndItsTwins(t *testing.T) {
 	const conflict = "endpoint-conflict api address"
+	const unreachable = "unreachable-address api address; unreachable-address web address"
+	withID := func(id string, tags ...string) catalog.Instance {
+		return simAt(simInstance("n1", "web", id, tags...), "10.0.0.1", 8080)
+	}
+	pod := func(node, service, nameKey, namespaceKey, name string) catalog.Instance {
+		return simMeta(simAt(simInstance(node, service, name), "10.0.0.1", 8080), nameKey, name, namespaceKey, "shop")
+	}
+	injected := func(service, name string) catalog.Instance {
+		return pod("k8s-virtual", service, "pod-name", "k8s-namespace", name)
+	}
 	at := func(node, service, address string) catalog.Instance {
 		return simAt(simInstance(node, service, service), address, 8080)
 	}
@@ -118,14 +129,19 @@ func TestEndpointConflictAndItsTwins(t *testing.T) {
 			c.put(at("n1", "web", ""), at("n2", "api", "10.0.0.1"))
 		}},
 		{"two allocations", conflict, simHolding(task("web", 1), task("api", 2))},
+		{"three IDs of one service", "endpoint-conflict web id", simHolding(withID("a"), withID("b"), withID("c"))},
+		{"an ID for each tag", "", simHolding(withID("a", "read"), withID("b", "write"))},
+		{"a dead pod and a live one", conflict, simHolding(injected("web", "web-1"), injected("api", "api-1"))},
+		{"two services of one pod", "", simHolding(injected("web", "web-1"), injected("api", "web-1"))},
+		{"one pod, injected and synced", "", simHolding(injected("web", "gw-1"), pod("k8s-sync", "api", "external-k8s-ref-name", "external-k8s-ns", "gw-1"))},
 		{"aliases", "", simHolding(at("n1", "web", "10.0.0.1"), at("n1", "api", "10.0.0.1"))},
 		{"names of one allocation", "", simHolding(task("web", 1), task("api", 1))},
 		{"ports inside the mesh", "", simHolding(task("web", 1), task("api", 2), simSidecar(task("web", 1)), simSidecar(task("api", 2)))},
 		{"a virtual IP", "", simHolding(at("n1", "web", "10.0.0.1"), at("n1", "api", "10.0.0.1"), at("n2", "web", "10.0.0.1"), at("n2", "api", "10.0.0.1"))},
-		{"loopback", "", both("127.0.0.1")},
+		{"loopback", unreachable, both("127.0.0.1")},
 		{"any address", "", both("0.0.0.0")},
 		{"a DNS name", "", both("lb.example.com")},
-		{"Docker's bridge", "", both("172.17.0.2")},
+		{"Docker's bridge", unreachable, both("172.17.0.2")},
 		{"port 0", "", simHolding(simAt(at("n1", "web", ""), "10.0.0.1", 0), simAt(at("n2", "api", ""), "10.0.0.1", 0))},
 		{"many distinct endpoints", "", func(c *simCluster) {
 			for n, i := range simFleet(50, 40, "i") {
@@ -192,7 +208,7 @@ func TestRoutingConflictAndItsTwins(t *testing.T) {
 		{"two definitions", "routing-conflict api " + router, simHolding(web, rival)},
 		{"one definition in two orders", "", simHolding(routed("web", "w", router+".rule=x", router+".entryPoints=a"), routed("api", "a", router+".entrypoints=a", router+".rule=x"))},
 		{"another protocol", "", simHolding(web, routed("api", "api", "traefik.tcp.routers.shop.rule=x"))},
-		{"the rival is critical", "", simHolding(web, simCritical(rival))},
+		{"the rival is critical", "unhealthy-service api", simHolding(web, simCritical(rival))},
 		{"the rival is disabled", "", simHolding(web, simInstance("n1", "api", "api", "traefik.enable=false", router+".rule=x"))},
 		{"a watched deploy", "", func(c *simCluster) { c.put(web); c.watch(); c.put(newer) }},
 	})
@@ -257,4 +273,29 @@ func TestWhatACLsMayHideIsNotAccused(t *testing.T) {
 		c.Snapshot.Coverage.Sites[0].Visibility = view
 		wantVerdict(t, c.audit(), "")
 	}
+}
+
+func TestUnreachableAddressAndItsTwins(t *testing.T) {
+	onHost := func(host string, instances ...catalog.Instance) func(*simCluster) {
+		return func(c *simCluster) {
+			c.nodes["n1"] = catalog.Node{Address: host}
+			c.put(instances...)
+		}
+	}
+	at := func(address string) catalog.Instance { return simAt(simInstance("n1", "web", "web"), address, 80) }
+	named := func(name string) func(*simCluster) { return simHolding(simInstance("n1", name, "a")) }
+	const unreachable = "unreachable-address web address"
+	runSimCases(t, false, []simCase{
+		{"loopback", unreachable, onHost("10.0.0.1", at("127.0.0.1"))},
+		{"localhost", unreachable, onHost("10.0.0.1", at("localhost"))},
+		{"IPv6 loopback", unreachable, onHost("10.0.0.1", at("::1"))},
+		{"Docker's bridge", unreachable, onHost("10.0.0.1", at("172.17.0.2"))},
+		{"a private network beside it", "", onHost("10.0.0.1", at("172.31.0.2"))},
+		{"a cluster on loopback", "", onHost("127.0.0.1", at("127.0.0.1"))},
+		{"behind a sidecar", "", onHost("10.0.0.1", at("127.0.0.1"), simSidecar(at("")))},
+		{"a dot", "unreachable-address a.b name", named("a.b")},
+		{"too long", "unreachable-address " + strings.Repeat("a", 64) + " name", named(strings.Repeat("a", 64))},
+		{"the longest label", "", named(strings.Repeat("a", 63))},
+		{"an underscore", "", named("a_b")},
+	})
 }

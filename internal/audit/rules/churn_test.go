@@ -8,8 +8,10 @@ import (
 
 	"pgregory.net/rapid"
 
+	"consul-auditor/internal/audit"
 	"consul-auditor/internal/catalog"
 	"consul-auditor/internal/finding"
+	"consul-auditor/internal/spec"
 	"consul-auditor/internal/testkit/catalogtest"
 	"consul-auditor/internal/testkit/testenv"
 )
@@ -38,7 +40,8 @@ func TestRewriteChurnAndItsTwins(t *testing.T) {
 	runSimCases(t, true, []simCase{
 		{"shuffled, never the same way", "rewrite-churn web tags (shuffled tags)",
 			tagged([]string{"a", "b", "c"}, []string{"b", "a", "c"}, []string{"c", "a", "b"}, []string{"b", "c", "a"})},
-		{"two writers", "rewrite-churn web tags (two writers fighting)", tagged(a, b, a, b, a)},
+		{"two writers", "rewrite-churn web tags (two writers fighting)", tagged(a, b, a, b, a, b, a, b)},
+		{"a role that moved a few times", "rewrite-churn web tags [info]", tagged(a, b, a, b, a)},
 		{"null against empty", "rewrite-churn web (writes with no real change)", tagged(none, []string{}, none, []string{})},
 		{"rolled back and tried again", "", tagged(a, b, a, b)},
 		{"always something new", "", tagged(a, b, []string{"c"}, []string{"d"}, []string{"e"}, []string{"f"})},
@@ -48,13 +51,19 @@ func TestRewriteChurnAndItsTwins(t *testing.T) {
 			}
 		}},
 		{"one of two writers always brings something new", "rewrite-churn web port (two writers fighting)", func(c *simCluster) {
-			for n := range 4 {
+			for n := range 7 {
 				c.put(simAt(simInstance("a1", "web", "web"), "", 80))
 				c.put(simAt(simInstance("a1", "web", "web"), fmt.Sprint("host", n), 81))
 			}
 			c.put(simAt(simInstance("a1", "web", "web"), "", 80))
 		}},
-		{"a config entry fought over", "rewrite-churn service-defaults/web Protocol (two writers fighting)", entry("http", "grpc", "http", "grpc", "http")},
+		{"a config entry fought over", "rewrite-churn service-defaults/web Protocol (two writers fighting)", entry("http", "grpc", "http", "grpc", "http", "grpc", "http", "grpc")},
+		{"a controller writes a route's status", "", func(c *simCluster) {
+			for range 8 {
+				c.wait(time.Second)
+				c.Past.Changes = append(c.Past.Changes, catalog.Change{Time: c.Now, Type: catalog.Changed, Scope: catalogtest.Scope, Kind: "http-route", Service: "web"})
+			}
+		}},
 		{"a config entry changed and put back", "", entry("http", "grpc", "http")},
 	})
 }
@@ -62,7 +71,7 @@ func TestRewriteChurnAndItsTwins(t *testing.T) {
 func TestRewriteChurnKeepsItsFieldWhenScansMissTheValues(t *testing.T) {
 	c := newSimCluster()
 	c.watch()
-	for n := range 5 {
+	for n := range 9 {
 		c.put(simMeta(simInstance("n1", "web", "web"), "owner", fmt.Sprint(n%2)))
 	}
 	first := wantVerdict(t, c.remember(), "rewrite-churn web meta.owner (two writers fighting)")
@@ -86,14 +95,69 @@ func TestInstanceChurnAndItsTwins(t *testing.T) {
 				c.remove(instances...)
 				c.wait(pause)
 			}
+			c.Settings.Rules = map[string]audit.RuleSettings{"service-vanished": {Off: true}}
 		}
 	}
 	plain := func(i catalog.Instance) []catalog.Instance { return []catalog.Instance{i} }
+	// Nomad's default policies restart a task twice, and then reschedule it after ever longer waits.
+	failingAllocations := func(crash func(*simCluster, catalog.Instance)) func(*simCluster) {
+		return func(c *simCluster) {
+			c.expect("web", 1)
+			for n := range 2 {
+				task := simNomadTask("a1", "web", n)
+				for range 3 {
+					c.put(task)
+					c.wait(5 * s)
+					crash(c, task)
+					c.wait(17 * s)
+				}
+				c.remove(task)
+				c.wait(30 * s << n)
+			}
+		}
+	}
+	nomadAccount := func(account spec.Account, failures int) func(*simCluster) {
+		return func(c *simCluster) {
+			c.flap(8, 10*s, 10*s, simNomadTask("a1", "web", 1))
+			account.LastRestart = c.Now
+			for n := failures; n > 0; n-- {
+				account.Failures = append(account.Failures, c.Now.Add(-time.Duration(n)*20*s))
+			}
+			simAllocations(true, map[int]spec.Allocation{1: {Job: &spec.Job{Name: "web"}, Account: account}})(c)
+		}
+	}
 	runSimCases(t, true, []simCase{
-		{"replaced at once", crashLoop, generations(20*s, s, plain)},
-		{"with sidecars", crashLoop, generations(20*s, s, func(i catalog.Instance) []catalog.Instance { return append(plain(i), simSidecar(i)) })},
+		{"replaced at once, as by deploys", "instance-churn web [info]", generations(20*s, s, plain)},
+		{"replaced by new versions", "", generations(20*s, s, func(i catalog.Instance) []catalog.Instance { return plain(simMeta(i, "version", i.ID)) })},
+		{"replaced again and again", "instance-churn web", func(c *simCluster) {
+			for n := range 8 {
+				c.remove(simNomadTask("a1", "web", n-1))
+				c.put(simNomadTask("a1", "web", n))
+				c.wait(25 * s)
+			}
+		}},
+		{"short-lived pods that are critical as they end", "instance-churn web [info]", func(c *simCluster) {
+			for n := range 5 {
+				pod := simMeta(simInstance("k8s-virtual", "web", fmt.Sprint("web-", n)), "pod-name", fmt.Sprint("web-5d9-", n), "k8s-namespace", "shop",
+					"managed-by", "consul-k8s-endpoints-controller")
+				c.put(pod)
+				c.wait(40 * s)
+				if n < 4 {
+					c.setHealth(catalog.Critical, pod)
+					c.wait(30 * s)
+					c.remove(pod)
+				}
+			}
+		}},
+		{"a task that fails, and then its allocation", crashLoop, failingAllocations(func(c *simCluster, i catalog.Instance) { c.remove(i) })},
+		{"the same, with a service of the group", crashLoop,
+			failingAllocations(func(c *simCluster, i catalog.Instance) { c.setHealth(catalog.Critical, i) })},
+		{"Nomad says that the task fails", crashLoop, nomadAccount(spec.Account{Restarts: 42}, 4)},
+		{"Nomad says that it was restarted by hand", "", nomadAccount(spec.Account{Restarts: 42}, 0)},
+		{"Nomad says that the task failed twice", "", nomadAccount(spec.Account{Restarts: 9}, 2)},
+		{"with sidecars", "instance-churn web [info]", generations(20*s, s, func(i catalog.Instance) []catalog.Instance { return append(plain(i), simSidecar(i)) })},
 		{"rescheduled after failing", crashLoop, generations(40*s, 30*s, func(i catalog.Instance) []catalog.Instance { return plain(simCritical(i)) })},
-		{"a service job rescheduled", crashLoop, func(c *simCluster) { c.Specs = simJobSpec("web", false); generations(40*s, 30*s, plain)(c) }},
+		{"a service job rescheduled", crashLoop, func(c *simCluster) { c.Specs = simJobSpec("web", false); generations(20*s, 30*s, plain)(c) }},
 		{"a deploy every ten minutes", "", generations(10*time.Minute, s, plain)},
 		{"scaled up and down in a moment", "", func(c *simCluster) {
 			for _, each := range []func(...catalog.Instance){c.put, c.remove} {
@@ -200,6 +264,7 @@ func TestMassRemovalAndItsTwins(t *testing.T) {
 	fleet := simFleet(10, 4, "old")
 	after := func(play func(*simCluster)) func(*simCluster) {
 		return func(c *simCluster) {
+			c.Settings.Rules = map[string]audit.RuleSettings{"service-vanished": {Off: true}}
 			c.put(fleet...)
 			c.wait(time.Second)
 			play(c)
@@ -300,6 +365,9 @@ func TestSilentRewritesResolvesOnlyOnItsOwnAgent(t *testing.T) {
 	sampleAgent(c, 2*time.Minute, 30*time.Second, 4, func(int) {})
 	f := wantVerdict(t, c.remember(), "silent-rewrites node a1 (identical re-registration)")
 	wantCountAndWords(t, f, 16, "at least 16")
+	if result := c.audit(); whyUnchecked(result, "silent-rewrites by catalog writers") == "" {
+		t.Errorf("it does not say that catalog writers are not covered: %v", result.Unchecked)
+	}
 
 	sampleAgent(c, 2*time.Minute, 30*time.Second, 0, func(int) {})
 	if !resolves(c.audit(), f) {
@@ -324,8 +392,9 @@ func TestChurnIsCheckedOnlyWhenItsThresholdIsInReach(t *testing.T) {
 	}{
 		{1, 0, "first scan, and no --watch", ""},
 		{3, time.Second, tooFew, ""},
-		{4, time.Second, "", "flapping web"},
-		{4, 15 * time.Minute, "", "flapping web"},
+		{4, time.Second, "", "flapping web [info]"},
+		{4, 15 * time.Minute, "", "flapping web [info]"},
+		{5, 15 * time.Minute, "", "flapping web"},
 		{9, 30 * time.Minute, tooFew, ""},
 	} {
 		c, web := newSimCluster(), simInstance("n1", "web", "web")
@@ -383,13 +452,13 @@ func TestFlappingResolvesOnlyWhenSeenToHaveStopped(t *testing.T) {
 			c.scan()
 			c.flap(12, 10*time.Minute, 0, web)
 			c.watch()
-			c.wait(time.Minute)
+			c.wait(time.Second)
 		}},
-		"a gap": {false, func(c *simCluster) { c.scan(); c.wait(2 * time.Hour); c.gap(); c.watch(); c.wait(time.Minute) }},
+		"a gap": {false, func(c *simCluster) { c.scan(); c.wait(2 * time.Hour); c.gap(); c.watch(); c.wait(time.Second) }},
 	} {
 		c := newSimCluster()
 		c.watch()
-		c.flap(3, time.Second, 0, web)
+		c.flap(6, time.Second, 0, web)
 		f := wantVerdict(t, c.remember(), "flapping web")
 		tc.play(c)
 		result := c.audit()

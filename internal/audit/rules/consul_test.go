@@ -38,8 +38,11 @@ type liveAuditor struct {
 
 func startLiveAuditor(t *testing.T) *liveAuditor {
 	t.Parallel()
-	agent := consultest.Start(t, consultest.Options{})
-	client, err := scan.New(scan.Config{Address: agent.Addr})
+	return auditorOf(t, consultest.Start(t, consultest.Options{}), "")
+}
+
+func auditorOf(t *testing.T, agent *consultest.Agent, token string) *liveAuditor {
+	client, err := scan.New(scan.Config{Address: agent.Addr, Token: token})
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -59,9 +62,12 @@ func (l *liveAuditor) must(err error) {
 func (l *liveAuditor) forget() { l.stateFile = filepath.Join(l.t.TempDir(), "state.db") }
 
 func (l *liveAuditor) newEngine(otherAgents ...string) *engine.Engine {
+	view := l.client.NewView(scan.Scope{})
+	agents := l.client.Agents(otherAgents)
 	return engine.New(engine.Config{
 		Rules: rules.All, Settings: engine.Settings{RecheckFrom: finding.Warning},
-		Catalog: l.client.NewView(scan.Scope{}), Agents: l.client.NewSampler(otherAgents),
+		Catalog: view, Outputs: view.NewOutputSampler(),
+		Agents: agents.NewSampler(), AgentStates: agents.NewStateReader(), Members: l.client.NewMemberReader(),
 		OpenStore: func(ctx context.Context) (*store.Store, error) {
 			return store.Open(ctx, l.stateFile, store.Options{AuditKeys: []string{"test"}})
 		},
@@ -242,7 +248,7 @@ func TestRealScansAddUpToChurn(t *testing.T) {
 		l.Deregister(t, "n1", "web")
 		l.Register(t, "n1", liveService("web", "web"))
 	}
-	wantCountAndWords(t, wantVerdict(t, l.scan(), "flapping web"), 3, "at least 3 times")
+	wantCountAndWords(t, wantVerdict(t, l.scan(), "flapping web [info]"), 3, "at least 3 times")
 }
 
 func TestRealMassRemovalAndItsTwin(t *testing.T) {
@@ -292,7 +298,7 @@ func TestRealWatchedChurnAndItsTwins(t *testing.T) {
 	put(liveService("vault", "vault:b:8200", "active"))
 	wantVerdict(t, l.current(), "")
 
-	for n := range 5 {
+	for n := range 8 {
 		put(liveService("shuffled", "shuffled", []string{"a", "b"}[n%2], []string{"b", "a"}[n%2]))
 		put(liveService("fought", "fought", fmt.Sprint("owner-", n%2)))
 		l.step(func() {
@@ -324,7 +330,7 @@ func TestRealWatchCountsEachReturn(t *testing.T) {
 
 func TestRealConfigEntryFight(t *testing.T) {
 	l := startLiveAuditor(t)
-	for n, want := range []string{"", "", "", "", "rewrite-churn service-defaults/web Protocol (two writers fighting)"} {
+	for n, want := range []string{"", "", "", "", "rewrite-churn service-defaults/web Protocol [info]"} {
 		_, _, err := l.API.ConfigEntries().Set(&api.ServiceConfigEntry{Kind: api.ServiceDefaults, Name: "web", Protocol: []string{"http", "grpc"}[n%2]}, nil)
 		l.must(err)
 		wantVerdict(t, l.scan(), want)

@@ -119,7 +119,24 @@ func openings() map[string][]opening {
 			declaring("{name: web, roles: {primary: 1}}", web),
 			holding(simInstance("a1", "vault", "vault:a:8200", "active"), simInstance("n2", "vault", "vault:b:8200", "active")),
 		},
-		"view-incomplete": {playing(func(c *simCluster) { c.Snapshot.Coverage.Sites[0].Visibility = catalog.Filtered })},
+		"unhealthy-service": {
+			playing(func(c *simCluster) { c.put(web); c.setHealth(catalog.Critical, web) }),
+			declaring("{name: web, healthy: 2}", web),
+		},
+		"check-flapping": {
+			playing(func(c *simCluster) { c.put(web); c.flip(6, 2*s, web) }),
+			playing(func(c *simCluster) {
+				c.put(web)
+				c.NoisyChecks = []catalog.NoisyCheck{{Service: catalog.ServiceKey{Scope: catalogtest.Scope, Name: "web"}, Node: "a1", InstanceID: "web", Writes: 3}}
+			}),
+		},
+		"service-vanished":    {playing(func(c *simCluster) { c.put(simCritical(web)); c.wait(time.Minute); c.remove(web) })},
+		"unmonitored-check":   {holding(simDefinedCheck(simInstance("external", "db", "db")))},
+		"check-takeover":      {playing(takeOverCheck)},
+		"unreachable-address": {holding(simAt(web, "127.0.0.1", 80))},
+		"node-identity":       {playing(func(c *simCluster) { c.members(catalog.Member{Name: "a1", ID: "rebuilt", Alive: true}); c.wait(s) })},
+		"agent-out-of-sync":   {playing(func(c *simCluster) { c.readAgent("a1", web) })},
+		"view-incomplete":     {playing(func(c *simCluster) { c.Snapshot.Coverage.Sites[0].Visibility = catalog.Filtered })},
 	}
 }
 
@@ -142,8 +159,30 @@ func narrowings(c *simCluster) map[string]func(*simCluster) *evidence.Set {
 		"a gap as long as any window": func(c *simCluster) *evidence.Set {
 			began := c.Now
 			c.Now = c.Now.Add(5 * time.Hour)
-			c.Past.Changes = []catalog.Change{catalog.NewGap(catalog.Scope{}, began, c.Now.Add(-time.Minute), "away")}
-			c.Past.Intervals = append(slices.Clip(c.Past.Intervals), history.Interval{Site: catalogtest.Scope.Site(), From: c.Now.Add(-time.Minute), To: c.Now})
+			c.Past.Changes = []catalog.Change{catalog.NewGap(catalog.Scope{}, began, c.Now.Add(-time.Second), "away")}
+			c.Past.HealthChanges = nil
+			c.Past.Intervals = append(slices.Clip(c.Past.Intervals), history.Interval{Site: catalogtest.Scope.Site(), From: c.Now.Add(-time.Second), To: c.Now})
+			return c.Evidence()
+		},
+		"no member list": func(c *simCluster) *evidence.Set {
+			set := c.Evidence()
+			set.Members = evidence.OfMembers(nil, c.Now, errors.New("refused"))
+			return set
+		},
+		"another site's member list": func(c *simCluster) *evidence.Set {
+			c.Members = &catalog.Members{Site: catalog.Scope{Datacenter: "dc2", Partition: catalog.Default}}
+			return c.Evidence()
+		},
+		"the agent is away": func(c *simCluster) *evidence.Set {
+			c.AgentStates = catalog.AgentStates{{Node: catalogtest.Scope.Node("a1"), Unavailable: "refused"}}
+			return c.Evidence()
+		},
+		"another agent is asked": func(c *simCluster) *evidence.Set {
+			c.AgentStates = catalog.AgentStates{{Node: catalogtest.Scope.Node("a2")}}
+			return c.Evidence()
+		},
+		"no sample of outputs": func(c *simCluster) *evidence.Set {
+			c.NoisyChecks = nil
 			return c.Evidence()
 		},
 		"no agents": func(c *simCluster) *evidence.Set {
@@ -230,7 +269,7 @@ func TestNoRuleClosesAFindingOnLessEvidence(t *testing.T) {
 				c.watch()
 				open(t, c)
 				if c.Agents == nil {
-					c.Now = c.Now.Add(time.Minute) // What was just seen to change is given time.
+					c.Now = c.Now.Add(50 * time.Second) // What was just seen to change is given time.
 				}
 				findings := c.remember().Findings
 				at := slices.IndexFunc(findings, func(f finding.Finding) bool { return f.Rule == rule.ID })

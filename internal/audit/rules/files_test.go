@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"pgregory.net/rapid"
 
@@ -203,6 +204,33 @@ func TestAssigningGrowsWithTheInput(t *testing.T) {
 	} {
 		if small, large := cost(50), cost(500); large > 15*small {
 			t.Errorf("%s: ten times the input takes %d times the memory", name, large/small)
+		}
+	}
+}
+
+func TestAJobThatMayRunInADatacenterThatIsLeftOut(t *testing.T) {
+	for datacenters, want := range map[string]finding.Severity{
+		`datacenters = ["dc1", "dc2"]`: finding.Info, `datacenters = ["dc*"]`: finding.Info, "": finding.Info,
+		`datacenters = ["dc1"]`: finding.Warning, `datacenters = ["zone-a", "zone-b"]`: finding.Warning,
+	} {
+		c := newSimCluster()
+		c.Specs = specFolder(t, map[string]string{"web.nomad": `job "web" {
+			` + datacenters + `
+			group "g" {
+				count = 4
+				service { name = "web" }
+			}
+		}`})
+		c.put(simInstance("n1", "web", catalog.NomadTaskPrefix+simAllocation(1)+"-group-g-web-"))
+		var f finding.Finding
+		for range 3 { // A rollout would be over by then.
+			c.wait(time.Hour)
+			c.scan()
+			c.Snapshot.Coverage.Unasked = []string{"dc2"}
+			f = wantVerdict(t, c.remember(), "instance-count web count")
+		}
+		if f.Severity != want {
+			t.Errorf("with %q it is %s: %s", datacenters, f.Severity, f.Message)
 		}
 	}
 }

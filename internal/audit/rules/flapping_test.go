@@ -13,6 +13,7 @@ import (
 
 	"consul-auditor/internal/audit"
 	"consul-auditor/internal/catalog"
+	"consul-auditor/internal/finding"
 	"consul-auditor/internal/spec"
 	"consul-auditor/internal/testkit/testenv"
 )
@@ -50,7 +51,40 @@ func TestFlappingAndItsTwins(t *testing.T) {
 		return simMeta(simInstance("k8s-sync", name, name), "external-source", "kubernetes", "external-k8s-ns", "shop")
 	}
 	runSimCases(t, true, []simCase{
-		{"three returns", "flapping web", func(c *simCluster) { c.flap(3, 2*s, 0, web) }},
+		{"three returns", "flapping web [info]", func(c *simCluster) { c.flap(3, 2*s, 0, web) }},
+		{"six returns", "flapping web", func(c *simCluster) { c.flap(6, 2*s, 0, web) }},
+		{"quiet for four periods", "", func(c *simCluster) { c.flap(6, 30*s, 0, web); c.wait(121 * s) }},
+		{"three restarts of the agent and four of the service", "flapping web [info]", func(c *simCluster) {
+			for range 3 {
+				c.put(web)
+				c.wait(20 * s)
+				delete(c.nodes, "a1")
+				c.remove(web)
+				c.agent("a1", catalog.Passing)
+			}
+			c.flap(4, 20*s, s, web)
+		}},
+		{"a graceful shutdown that fails its check", "flapping web [info]", func(c *simCluster) {
+			for range 4 {
+				c.put(web)
+				c.wait(100 * s)
+				c.setHealth(catalog.Critical, web)
+				c.wait(5 * s)
+				c.remove(web)
+			}
+			c.Settings.Rules = map[string]audit.RuleSettings{"check-flapping": {Off: true}}
+		}},
+		{"an override of the threshold", "flapping api", func(c *simCluster) {
+			c.Settings.Overrides = []audit.Override{{Selector: finding.Selector{Rule: "flapping", Service: "w*"}, RuleSettings: audit.RuleSettings{Threshold: 10}}}
+			c.flap(9, s, s, web)
+			c.flap(6, s, s, api)
+		}},
+		{"an override that turns a rule on", "flapping web", func(c *simCluster) {
+			c.Settings.Rules = map[string]audit.RuleSettings{"flapping": {Off: true}}
+			c.Settings.Overrides = []audit.Override{{Selector: finding.Selector{Rule: "flapping", Service: "web"}, RuleSettings: audit.RuleSettings{Severity: finding.Error}}}
+			c.flap(6, s, s, web)
+			c.flap(6, s, s, api)
+		}},
 		{"two returns and a removal", "", func(c *simCluster) { c.flap(2, 2*s, 0, web); c.remove(web) }},
 		{"spread over more than the window", "", func(c *simCluster) { c.flap(6, 31*time.Minute, 0, web) }},
 		{"over for an hour", "", func(c *simCluster) { c.flap(5, s, 0, web); c.wait(time.Hour) }},
@@ -80,14 +114,14 @@ func TestFlappingAndItsTwins(t *testing.T) {
 				c.wait(s)
 			}
 		}},
-		{"with its sidecar", "flapping web", func(c *simCluster) { c.flap(3, s, s, web, simSidecar(web)) }},
-		{"on two nodes", "flapping web", func(c *simCluster) { c.flap(3, s, s, web, simInstance("n2", "web", "web-2")) }},
-		{"two services in step", "flapping node a1", func(c *simCluster) { c.flap(3, s, s, web, api) }},
-		{"two services by themselves", "flapping api; flapping web", func(c *simCluster) { c.flap(3, s, s, web); c.flap(3, s, s, api) }},
+		{"with its sidecar", "flapping web", func(c *simCluster) { c.flap(6, s, s, web, simSidecar(web)) }},
+		{"on two nodes", "flapping web", func(c *simCluster) { c.flap(6, s, s, web, simInstance("n2", "web", "web-2")) }},
+		{"two services in step", "flapping node a1", func(c *simCluster) { c.flap(6, s, s, web, api) }},
+		{"two services by themselves", "flapping api; flapping web", func(c *simCluster) { c.flap(6, s, s, web); c.flap(6, s, s, api) }},
 		{"critical before each removal", "flapping web (a restart loop)", func(c *simCluster) { c.flap(3, 70*s, s, simCritical(web)) }},
-		{"a steady timer is not anti-entropy", "flapping web", func(c *simCluster) { c.flap(4, 80*s, 10*s, web) }},
+		{"a steady timer is not anti-entropy", "flapping web", func(c *simCluster) { c.flap(6, 80*s, 10*s, web) }},
 		{"a task that restarts about every 30 s", "flapping web (a restart loop)", func(c *simCluster) {
-			c.flap(4, 15*s, 15*s, simNomadTask("a1", "web", 1))
+			c.flap(6, 15*s, 15*s, simNomadTask("a1", "web", 1))
 		}},
 		{"two allocations that displace each other", "flapping node a1 (two Nomad clients on one Consul agent)", func(c *simCluster) {
 			c.swap(2*s, 0, simNomadTask("a1", "web", 1), simNomadTask("a1", "web", 2))
@@ -102,7 +136,7 @@ func TestFlappingAndItsTwins(t *testing.T) {
 			c.swap(2*s, 0, simInstance("n1", "web", "web"), simInstance("n1", "api", "api"))
 		}},
 		{"a node that is new at each scan", "flapping node a1 (a node that keeps leaving the catalog)", func(c *simCluster) {
-			for n := range uint64(4) {
+			for n := range uint64(5) {
 				c.scan()
 				c.remove(web, api)
 				c.nodes["a1"] = catalog.Node{Indexes: catalog.Indexes{Create: 100 + n, Modify: 100 + n}}
@@ -135,7 +169,7 @@ func TestFlappingAndItsTwins(t *testing.T) {
 			}
 		}},
 		{"a node that comes and goes", "flapping node a1 (a node that keeps leaving the catalog)", func(c *simCluster) {
-			for range 4 {
+			for range 7 {
 				c.agent("a1", catalog.Passing)
 				c.put(web, api)
 				c.wait(10 * s)
@@ -210,15 +244,17 @@ func TestEachRecordedChurnIsOneFindingWithItsCause(t *testing.T) {
 		count     int
 		period    string
 	}{
-		{"anti-entropy", 0, nil, nil, "flapping ghost (anti-entropy against a catalog writer)", 5, "about every 80s"},
-		{"anti-entropy", 0, map[string]string{"external-source": "terraform"}, nil, "doomed-registration ghost (anti-entropy against a catalog writer)", 5, "about every 80s"},
-		{"crash-loop", 0, nil, clients[:1], "flapping crash-task (a restart loop)", 4, "about every 8s"},
-		{"one-name-and-id", 0, nil, nil, "flapping node twin3 (two agents with one node name)", 7, "about every"},
-		{"one-name-and-id", slow, nil, nil, "flapping node twin3 (two agents with one node name)", 7, "about every"},
+		// Timing alone is no sign of a fault, and these recordings end before the sixth return.
+		{"anti-entropy", 0, nil, nil, "flapping ghost [info]", 5, "in 6m, about every 85s"},
+		{"crash-loop", 0, nil, clients[:1], "flapping crash-task [info]", 4, "about every 7s"},
+		{"two-nomad-clients", slow, nil, nil, "flapping node shared [info]", 5, "about every 30s"},
+
+		{"anti-entropy", 0, map[string]string{"external-source": "terraform"}, nil, "doomed-registration ghost (anti-entropy against a catalog writer)", 5, "about every 85s"},
+		{"one-name-and-id", 0, nil, nil, "flapping node twin3 (two agents with one node name)", 4, "4 times in 5m, about every 102s"},
+		{"one-name-and-id", slow, nil, nil, "flapping node twin3 (two agents with one node name)", 4, "about every 102s"},
 		{"one-id-two-names", 0, nil, nil, "flapping node twin2a (two agents with one node ID)", 8, `"twin2a" and "twin2b"`},
-		{"two-nomad-clients", 0, nil, nil, "flapping node shared (two Nomad clients on one Consul agent)", 9, "about every 30s"},
-		{"two-nomad-clients", slow, nil, nil, "flapping node shared (two Nomad clients on one Consul agent)", 5, "about every 30s"},
-		{"two-nomad-clients", 0, nil, clients, "shared-nomad-agent node shared (two Nomad clients on one Consul agent)", 9, "about every 30s"},
+		{"two-nomad-clients", 0, nil, nil, "flapping node shared (two Nomad clients on one Consul agent)", 5, "about every 30s"},
+		{"two-nomad-clients", 0, nil, clients, "shared-nomad-agent node shared (two Nomad clients on one Consul agent)", 5, "about every 30s"},
 	} {
 		t.Run(fmt.Sprint(tc.recording, " ", tc.lag), func(t *testing.T) {
 			c := newSimCluster()
@@ -233,7 +269,7 @@ func TestFlappingKeepsItsIDAsServicesDropOut(t *testing.T) {
 	c := newSimCluster()
 	c.watch()
 	web, api := simInstance("n1", "web", "web"), simInstance("n1", "api", "api")
-	c.flap(3, time.Second, 0, web, api)
+	c.flap(6, time.Second, 0, web, api)
 	first := wantVerdict(t, c.remember(), "flapping node n1")
 	c.flap(7, 10*time.Minute, 0, web)
 	if later := wantVerdict(t, c.audit(), "flapping node n1"); later.ID != first.ID {
@@ -262,7 +298,7 @@ func TestFlapCountsNeverExceedTheTruth(t *testing.T) {
 			case "remove":
 				c.remove(web)
 			case "wait":
-				c.wait(5 * time.Second)
+				c.wait(time.Second)
 			case "gap":
 				c.gap()
 				c.scan()
@@ -274,7 +310,9 @@ func TestFlapCountsNeverExceedTheTruth(t *testing.T) {
 		}
 		counted := 0
 		for _, f := range c.audit().Findings {
-			if counted = f.Count; f.Rule != "flapping" {
+			if f.Rule == "flapping" {
+				counted = f.Count
+			} else if f.Rule != "service-vanished" {
 				t.Fatalf("unexpected %+v", f)
 			}
 		}

@@ -72,12 +72,12 @@ func TestOneCauseIsOneFinding(t *testing.T) {
 		{"between two returns", "flapping web", func(c *simCluster) {
 			c.expect("web", 1)
 			c.put(simSidecar(web("n1", "v1")))
-			c.flap(3, s, s, web("n1", "v1"))
+			c.flap(6, s, s, web("n1", "v1"))
 			c.remove(web("n1", "v1"))
 		}},
-		{"flapped, then stayed away", "flapping web; missing-service web", func(c *simCluster) {
+		{"flapped, then stayed away", "missing-service web", func(c *simCluster) {
 			c.expect("web", 1)
-			c.flap(3, s, s, web("n1", "v1"))
+			c.flap(6, s, s, web("n1", "v1"))
 			c.remove(web("n1", "v1"))
 			c.wait(5 * time.Minute)
 		}},

@@ -8,6 +8,7 @@ import (
 	"consul-auditor/internal/audit/rules/drift"
 	"consul-auditor/internal/audit/rules/health"
 	"consul-auditor/internal/audit/rules/hygiene"
+	"consul-auditor/internal/audit/rules/membership"
 )
 
 // All lists the rules, in the order in which they run and in which the manual gives them.
@@ -28,14 +29,22 @@ var All = []*audit.Rule{
 	churn.Flapping,
 	churn.RewriteChurn,
 	churn.InstanceChurn,
+	churn.CheckFlapping,
 	churn.MassRemoval,
 	churn.SilentRewrites,
 	health.NodeFailed,
+	health.UnhealthyService,
+	health.ServiceVanished,
+	health.UnmonitoredCheck,
+	health.CheckTakeover,
+	membership.NodeIdentity,
+	membership.AgentOutOfSync,
 	hygiene.UnexpandedVariable,
 	hygiene.MixedNamespaces,
 	health.OrphanSidecar,
 	health.ZombieInstance,
 	hygiene.EndpointConflict,
+	hygiene.UnreachableAddress,
 	hygiene.CaseCollision,
 	churn.SharedNomadAgent,
 	churn.DoomedRegistration,

@@ -23,14 +23,18 @@ type fataler interface {
 // simCluster is a catalog with a clock, and an auditor that watches or scans it.
 type simCluster struct {
 	audittest.Input
-	index     uint64
-	instances map[catalog.InstanceKey]catalog.Instance
-	nodes     map[string]catalog.Node
-	watching  bool
+	index        uint64
+	instances    map[catalog.InstanceKey]catalog.Instance
+	nodes        map[string]catalog.Node
+	watching     bool
+	wentCritical catalog.CriticalTimes
 }
 
 func newSimCluster() *simCluster {
-	return &simCluster{Input: audittest.Input{Now: catalogtest.Time}, instances: map[catalog.InstanceKey]catalog.Instance{}, nodes: map[string]catalog.Node{}}
+	return &simCluster{
+		Input: audittest.Input{Now: catalogtest.Time}, wentCritical: catalog.CriticalTimes{},
+		instances: map[catalog.InstanceKey]catalog.Instance{}, nodes: map[string]catalog.Node{},
+	}
 }
 
 func simInstance(node, service, id string, tags ...string) catalog.Instance {
@@ -93,6 +97,14 @@ func (c *simCluster) put(instances ...catalog.Instance) {
 	c.wait(time.Millisecond)
 }
 
+// setHealth writes to the instances' checks, and not to their registrations.
+func (c *simCluster) setHealth(status catalog.Health, instances ...catalog.Instance) {
+	for _, i := range instances {
+		c.instances[i.Key()] = simCheck(c.instances[i.Key()], "http", status)
+	}
+	c.wait(time.Millisecond)
+}
+
 func (c *simCluster) remove(instances ...catalog.Instance) {
 	for _, i := range instances {
 		delete(c.instances, i.Key())
@@ -114,7 +126,7 @@ func (c *simCluster) flap(times int, up, down time.Duration, instances ...catalo
 // swap has two instances take each other's place, until each has been back a few times.
 func (c *simCluster) swap(up, between time.Duration, a, b catalog.Instance) {
 	c.put(a)
-	for range 8 {
+	for range 14 {
 		c.wait(up)
 		c.remove(a)
 		c.wait(between)
@@ -143,9 +155,17 @@ func (c *simCluster) look(since time.Time) {
 		now.Nodes[node.NodeKey] = &node
 	}
 	if c.Snapshot != nil {
-		for _, change := range catalog.Diff(c.Snapshot, now, configentry.Compare) {
-			change.Since = since
-			c.Past.Changes = append(c.Past.Changes, change)
+		changes := catalog.Diff(c.Snapshot, now, configentry.Compare)
+		for at := range changes {
+			changes[at].Since = since
+		}
+		c.wentCritical.Note(changes)
+		for _, change := range changes {
+			if change.Type == catalog.HealthChanged {
+				c.Past.HealthChanges = append(c.Past.HealthChanges, change)
+			} else {
+				c.Past.Changes = append(c.Past.Changes, change)
+			}
 		}
 	}
 	c.Snapshot = now
@@ -201,6 +221,9 @@ func (c *simCluster) criticalSince(since time.Time, instances ...catalog.Instanc
 	}
 }
 
+// ratedByEvidence are the rules that give info until there is a sign of a fault.
+var ratedByEvidence = []string{"flapping", "rewrite-churn", "instance-churn", "check-flapping", "service-vanished", "agent-out-of-sync"}
+
 // verdictOf puts a result in a line: rule, subject, field and cause of each finding that these tests are about.
 func verdictOf(result *finding.Result) string {
 	var lines []string
@@ -211,6 +234,9 @@ func verdictOf(result *finding.Result) string {
 		line := strings.TrimSpace(f.Rule + " " + f.Subject() + " " + f.Field)
 		if f.Cause != "" {
 			line += " (" + f.Cause + ")"
+		}
+		if f.Severity == finding.Info && slices.Contains(ratedByEvidence, f.Rule) {
+			line += " [info]"
 		}
 		lines = append(lines, line)
 	}

@@ -97,6 +97,7 @@ func (b block) job() *RawJob {
 	job.ID, job.Name = cmp.Or(static("id"), b.label), cmp.Or(static("name"), b.label)
 	job.Type, job.Update = static("type"), b.update()
 	_ = b.catch(func() { job.Namespace, job.Region = static("namespace"), static("region") })
+	_ = b.catch(func() { job.Datacenters = b.texts("datacenters") })
 	job.Periodic, job.ParameterizedJob, job.Multiregion = b.present("periodic"), b.present("parameterized"), b.present("multiregion")
 	job.Meta = b.later("meta")
 	for _, task := range b.children("task") {

@@ -11,6 +11,7 @@ const unknownNumber = math.MinInt
 type RawJob struct {
 	ID, Name, ParentID, Namespace, Region, Type string
 	ConsulNamespace                             string
+	Datacenters                                 []string
 	Stop                                        bool
 	Meta                                        map[string]string
 	Update                                      *rawUpdate

@@ -81,6 +81,9 @@ func expectJob(file *spec.File, raw *RawJob, set *spec.Set) error {
 		Namespace: cmp.Or(known(raw.Namespace), "default"), Name: toPattern(raw.ID).String(), Source: file.At(raw.line),
 		Found: !file.Named, Transient: IsBatch(raw.Type) || raw.launchesChildren(), MayRollOut: true,
 	}
+	for _, name := range raw.Datacenters {
+		job.Datacenters = append(job.Datacenters, cmp.Or(known(name), "*"))
+	}
 	scope := newJobScope(raw, Placement{})
 	for i := range raw.TaskGroups {
 		group := &raw.TaskGroups[i]

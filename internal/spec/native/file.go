@@ -33,6 +33,8 @@ type Service struct {
 	Checks []string `yaml:"checks,omitempty,flow"`
 	// Sidecar expects NAME-sidecar-proxy, which inherits tags and meta unless it has its own.
 	Sidecar *Sidecar `yaml:"sidecar,omitempty"`
+	// Healthy is the fewest instances that Consul must be willing to hand out. It is 1 unless it is set.
+	Healthy *int `yaml:"healthy,omitempty" jsonschema:"minimum=0"`
 	// Roles is the number of passing instances that must carry each tag.
 	Roles map[string]int `yaml:"roles,omitempty"`
 }

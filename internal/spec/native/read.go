@@ -21,15 +21,15 @@ var (
 	topKeys = []string{"services", "exhaustive"}
 	// sharedKeys are also those of a service in an agent's JSON, and ownKeys are not.
 	sharedKeys = []string{"name", "namespace", "partition", "tags", "meta", "port", "address"}
-	ownKeys    = []string{"count", "tag_order", "sidecar", "roles", "datacenter"}
+	ownKeys    = []string{"count", "tag_order", "sidecar", "roles", "healthy", "datacenter"}
 
 	// The first pattern spares most files a parse; the second tells a broken spec from other broken YAML.
 	startsLikeSpec = regexp.MustCompile(`(?i)\A(?:\s|#.*|---|%.*)*(?:\{\s*)?["']?(?:se\w{4,7}|exh\w+)["']?\s*:`)
 	listsServices  = regexp.MustCompile(`(?m)^services:(?:\s|#.*)*(?:-\s|\[)`)
 
 	listsNamedServices = regexp.MustCompile(`(?m)^services:(?:\s|#.*|\{[{%].*)*-\s+name:`)
-	hasOwnKey          = regexp.MustCompile(`(?m)^ {2,6}(?:count|tag_order|sidecar|roles|tags):`)
-	hasOwnJSONKey      = regexp.MustCompile(`\A\s*\{\s*(?:"exhaustive"|"services"\s*:\s*\[[^\x00]*"(?:count|tag_order|sidecar|roles)"\s*:)`)
+	hasOwnKey          = regexp.MustCompile(`(?m)^ {2,6}(?:count|tag_order|sidecar|roles|healthy|tags):`)
+	hasOwnJSONKey      = regexp.MustCompile(`\A\s*\{\s*(?:"exhaustive"|"services"\s*:\s*\[[^\x00]*"(?:count|tag_order|sidecar|roles|healthy)"\s*:)`)
 )
 
 // Read is the spec.Reader for spec files. It leaves Compose files, CI pipelines and agent definitions,
@@ -171,6 +171,8 @@ func add(set *spec.Set, f *spec.File, s *Service, node *yaml.Node) *yamlfile.Err
 		return yamlfile.Errorf(node, "a service needs a name")
 	case count.Min > count.Max:
 		return yamlfile.Errorf(at("count"), "count has a min above its max")
+	case s.Healthy != nil && *s.Healthy > count.Max:
+		return yamlfile.Errorf(at("healthy"), "healthy is above the most that count allows")
 	case order != "" && order != "strict" && order != "ignore":
 		return yamlfile.Errorf(at("tag_order"), "tag_order must be strict or ignore")
 	case s.Port != nil && *s.Port > maxPort:
@@ -179,7 +181,7 @@ func add(set *spec.Set, f *spec.File, s *Service, node *yaml.Node) *yamlfile.Err
 	e := &spec.Service{
 		Origin: spec.Native, Source: f.At(node.Line), Lines: lines(node),
 		Scope: catalog.Scope{Datacenter: s.Datacenter, Partition: s.Partition, Namespace: s.Namespace},
-		Name:  spec.Template(s.Name), Count: count, Port: s.Port, Roles: s.Roles,
+		Name:  spec.Template(s.Name), Count: count, Port: s.Port, Roles: s.Roles, Healthy: s.Healthy,
 		Tags: tags(s.Tags, order != "ignore"), Meta: meta(s.Meta),
 	}
 	if s.Address != nil {

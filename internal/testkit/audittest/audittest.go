@@ -20,9 +20,14 @@ import (
 type Input struct {
 	Snapshot *catalog.Snapshot
 	// Specs count as those of live Nomad if they have allocations.
-	Specs    *spec.Set
-	Past     history.Past
-	Agents   []catalog.AgentActivity
+	Specs  *spec.Set
+	Past   history.Past
+	Agents []catalog.AgentActivity
+	// These are evidence only if they are set.
+	Members     *catalog.Members
+	AgentStates catalog.AgentStates
+	NoisyChecks []catalog.NoisyCheck
+
 	State    lifecycle.State
 	Settings audit.Settings
 	Waivers  []finding.Waiver
@@ -35,6 +40,13 @@ func (in *Input) Evidence() *evidence.Set {
 		Catalog: evidence.OfCatalog(in.Snapshot),
 		History: evidence.OfHistory(&in.Past, in.Snapshot),
 		Agents:  evidence.OfAgents(in.Agents, in.Now),
+		Outputs: evidence.OfOutputs(in.NoisyChecks, in.NoisyChecks != nil, in.Now),
+	}
+	if in.Members != nil {
+		set.Members = evidence.OfMembers(in.Members, in.Now, nil)
+	}
+	if in.AgentStates != nil {
+		set.AgentStates = evidence.OfAgentStates(in.AgentStates, in.Now, nil)
 	}
 	switch {
 	case in.Specs == nil:

@@ -32,6 +32,8 @@ type Options struct {
 	Servers int
 	Join    *Agent
 	JoinWAN *Agent
+	// Refused is for an agent that will never get into the catalog, so that it is waited for only until it answers.
+	Refused bool
 	// ACL turns ACLs on, with a default policy of deny.
 	ACL bool
 	// HCL is further configuration.
@@ -185,7 +187,7 @@ func (a *Agent) Restart() error {
 		ended()
 	}(a.process)
 	ready := a.WaitReady
-	if a.options.Servers > 1 {
+	if a.options.Servers > 1 || a.options.Refused {
 		ready = func() error { return a.poll(func() error { _, err := a.API.Status().Leader(); return err }) }
 	}
 	if err := ready(); err != nil {
@@ -193,6 +195,12 @@ func (a *Agent) Restart() error {
 		return fmt.Errorf("start Consul: %w\n%s", err, output)
 	}
 	return nil
+}
+
+// Rebuild starts a killed agent with no data, and so under a new node ID. It waits only until the agent answers.
+func (a *Agent) Rebuild() error {
+	a.options.Refused = true
+	return errors.Join(os.RemoveAll(filepath.Join(a.Dir, "data")), a.Restart())
 }
 
 // WaitReady waits until there is a leader, and the agent has synced its own node to the catalog.
@@ -223,6 +231,16 @@ func (a *Agent) PID() int { return a.process.Process.Pid }
 func (a *Agent) stall() (resume func(), err error) {
 	process := a.process.Process
 	return func() { _ = process.Signal(syscall.SIGCONT) }, process.Signal(syscall.SIGSTOP)
+}
+
+// Leave ends the agent gracefully, so that its node leaves the catalog.
+func (a *Agent) Leave() error {
+	if err := a.API.Agent().Leave(); err != nil {
+		return err
+	}
+	<-a.running.Done()
+	a.process = nil
+	return nil
 }
 
 // Kill ends the agent at once, as a crash would.

@@ -96,7 +96,15 @@ func Start(t testing.TB, options Options) *Agent {
 // AddClient adds a client-only agent, named n2, n3 and so on, that uses the same Consul agent.
 func (a *Agent) AddClient(t testing.TB) *Agent {
 	t.Helper()
-	client := launch(t, fmt.Sprintf("n%d", len(a.clients)+2), a.options, a)
+	return a.AddClientOn(t, a.options.Consul)
+}
+
+// AddClientOn is AddClient with a Consul agent of its own.
+func (a *Agent) AddClientOn(t testing.TB, consul *consultest.Agent) *Agent {
+	t.Helper()
+	options := a.options
+	options.Consul = consul
+	client := launch(t, fmt.Sprintf("n%d", len(a.clients)+2), options, a)
 	a.clients = append(a.clients, client)
 	return client
 }

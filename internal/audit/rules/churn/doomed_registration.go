@@ -16,7 +16,7 @@ import (
 
 // DoomedRegistration is the rule doomed-registration.
 var DoomedRegistration = &audit.Rule{
-	ID: "doomed-registration", Severity: finding.Error,
+	ID: doomedRegistrationID, Severity: finding.Error,
 	Summary: "A catalog-API registration sits on a node whose agent will remove it",
 	Explanation: `An agent owns its node. Every minute or two, anti-entropy removes whatever is on the node and was not registered through the agent. Terraform's consul_service and the consul-k8s catalog sync write straight to the catalog, so what they put on an agent's node vanishes, and comes back when they next run.
 
@@ -24,8 +24,10 @@ The rule knows those writers by their meta. The flapping and the missing service
 
 Register through the agent, or on a node name that no agent uses.`,
 	Check: findDoomedRegistrations, SidecarFollows: true,
-	Explains: audit.Effects{Rules: []*audit.Rule{Flapping, InstanceChurn}, Removals: true},
+	Explains: audit.Effects{Rules: []*audit.Rule{Flapping, InstanceChurn}, Removals: true, Failures: true},
 }
+
+const doomedRegistrationID = "doomed-registration"
 
 // outlivesAntiEntropy is longer than the time between an agent's full syncs, even in the largest cluster.
 const outlivesAntiEntropy = 20 * time.Minute
@@ -62,9 +64,8 @@ func findDoomedRegistrations(in *audit.Input) audit.Result {
 		f.Message = fmt.Sprintf("the catalog API put %s on %s, whose agent removes such registrations by anti-entropy",
 			phrase.Names(services), phrase.Names(nodes))
 		if len(flappers) > 0 {
-			count, seen := sayFlapping(in, flappers)
-			f.Count = count
-			f.Message += "; " + seen
+			f.Count = len(mostFlapped(flappers).returns)
+			f.Message += "; " + sayFlapping(flappers)
 		}
 		result.Add(f)
 	}
@@ -147,9 +148,7 @@ func crowdedNodes(in *audit.Input, doomed []*history.Timeline) map[*history.Time
 func pastTheirAgents(in *audit.Input, s *audit.Service) []*catalog.Instance {
 	var past []*catalog.Instance
 	for alike := range audit.RunsOf(s.Instances, audit.SameMeta) {
-		writer := catalog.WriterOf(alike[0], nil)
-		isSynced := writer == catalog.WriterK8sSync && alike[0].Meta["external-k8s-ns"] != ""
-		if writer != catalog.WriterTerraform && !isSynced {
+		if !hasCatalogWritersMarks(alike[0]) {
 			continue
 		}
 		for _, i := range alike {
@@ -159,6 +158,16 @@ func pastTheirAgents(in *audit.Input, s *audit.Service) []*catalog.Instance {
 		}
 	}
 	return past
+}
+
+func hasCatalogWritersMarks(i *catalog.Instance) bool {
+	writer := catalog.WriterOf(i, nil)
+	return writer == catalog.WriterTerraform || writer == catalog.WriterK8sSync && i.Meta["external-k8s-ns"] != ""
+}
+
+// IsDoomed reports whether DoomedRegistration speaks for an instance that its node's agent does not have.
+func IsDoomed(facts *audit.Facts, i *catalog.Instance) bool {
+	return hasCatalogWritersMarks(i) && !hasLasted(facts.InputOf(doomedRegistrationID), history.InstanceKey(i))
 }
 
 // hasLasted reports whether a live instance is known to have been there, unbroken, since a read long enough ago.

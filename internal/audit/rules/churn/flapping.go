@@ -1,7 +1,6 @@
 package churn
 
 import (
-	"fmt"
 	"slices"
 	"time"
 
@@ -18,135 +17,20 @@ import (
 var Flapping = &audit.Rule{
 	ID: flappingID, Severity: finding.Error, Threshold: churnThreshold, Window: churnWindow,
 	Summary: "The same instance keeps being removed and registered again",
-	Explanation: `Fires when one instance ID has been removed and has come back as many times as the threshold within the window. A removal with its return is one event. Separate scans add up, because a new CreateIndex proves a return that nobody watched. The count is a lower bound.
+	Explanation: `Fires when one instance ID has been removed and has come back as many times as the threshold within the window. A removal with its return is one event. Separate scans add up, because a new CreateIndex proves a return that nobody watched. The count is that of the instance which came back most often, and is a lower bound.
+
+A few restarts by hand look the same, so it is info until there are twice as many. It takes the rule's severity from the threshold on if there is a sign of a fault: the instance was failing its checks, two writers are seen to fight, or each of four scheduled scans in a row finds a new registration. It resolves when it has been seen to be quiet for four of its periods, and at least a minute.
 
 Where the evidence allows, the finding names the likely cause: two Nomad clients on one agent, two agents with one node name or ID, anti-entropy against a catalog writer, two catalog syncs, a node that keeps leaving, or a restart loop. Instances that flap together are one finding.
 
-It stays silent about batch jobs, anything in maintenance, and an instance that stays away for more than three minutes each time, as scheduled work does. A deploy that keeps its IDs is one event for each instance: if you deploy that way several times an hour, raise the threshold.`,
-	Requires: watchOrScans, Needs: []evidence.Kind{evidence.History},
-	Check: findFlapping, Topic: topic, CountsEvents: true, ToldByCause: true,
+It stays silent about batch jobs, anything in maintenance, and an instance that stays away for more than three minutes each time, as scheduled work does. With --nomad it leaves a task's restarts to instance-churn, which tells failures from restarts by hand.`,
+	Requires: watchOrScans, Needs: []evidence.Kind{evidence.History, evidence.Nomad},
+	Check: findFlapping, Topic: topic, CountsEvents: true, ToldByCause: true, AllowsForGaps: true,
 	// What flapped and then stayed away is an outage of its own.
-	Explains: audit.Effects{Rules: []*audit.Rule{InstanceChurn, drift.NodeDrift}, Removals: true, RemovalsFor: longAbsence},
+	Explains: audit.Effects{Rules: []*audit.Rule{InstanceChurn, drift.NodeDrift}, Removals: true, RemovalsFor: longAbsence, Failures: true},
 }
 
 const flappingID = "flapping"
-
-// longAbsence tells work that runs on a schedule, or was scaled down for a while, from a flap.
-const longAbsence = 3 * time.Minute
-
-// flapper is an instance or a node with its returns in the window.
-type flapper struct {
-	*history.Timeline
-	// removals has the removal before each return, or nil where only the new CreateIndex was seen.
-	returns, removals []*catalog.Change
-}
-
-func (f *flapper) lastReturn() *catalog.Change { return f.returns[len(f.returns)-1] }
-
-// flapGroup is what flaps for one cause, and so is one finding.
-type flapGroup struct {
-	cause    flapCause
-	flappers []*flapper
-	// node is set where the finding is about a node. names then holds each name that the node has had.
-	node  catalog.NodeKey
-	names []string
-	// renames are the node's returns to an earlier name, where they alone reach the threshold.
-	renames []*catalog.Change
-}
-
-func flapsOf(t *history.Timeline, start time.Time) *flapper {
-	f := &flapper{Timeline: t}
-	var removal *catalog.Change
-	for _, c := range t.From(start) {
-		if c.Type == catalog.Deregistered {
-			removal = c
-			continue
-		}
-		returned := c.Type == catalog.Recreated
-		if c.Type == catalog.Registered && removal != nil && removal.Health != catalog.Maintenance {
-			returned = history.Earliest(c).Sub(removal.Time) <= longAbsence || removal.Mechanism == catalog.AntiEntropy
-		}
-		if returned && c.Health != catalog.Maintenance {
-			f.returns = append(f.returns, c)
-			f.removals = append(f.removals, removal)
-		}
-		removal = nil
-	}
-	return f
-}
-
-// flapGroups finds what flaps, and why. The rules that name a cause of flapping share it.
-var flapGroups = audit.Shared(func(facts *audit.Facts) []*flapGroup {
-	in := facts.InputOf(flappingID)
-	var flappers []*flapper
-	for _, t := range in.History().Instances {
-		if len(t.Changes) < in.Threshold {
-			continue
-		}
-		f := flapsOf(t, in.WindowStart())
-		if len(f.returns) >= in.Threshold && jobKindOf(facts, t) != batchJob && !inMaintenance(in, t) {
-			flappers = append(flappers, f)
-		}
-	}
-	ofNodes, flappers := renamedNodes(in, flappers)
-	var ofServices []*flapGroup
-	for _, onNode := range audit.GroupInOrder(flappers, func(f *flapper) catalog.NodeKey { return f.Last().NodeKey() }) {
-		for _, g := range diagnose(in, onNode) {
-			if !g.cause.ofNode && !toldAsNode(in, timelinesOfFlappers(g.flappers)) {
-				ofServices = append(ofServices, g)
-				continue
-			}
-			g.node = onNode[0].Last().NodeKey()
-			g.names = []string{g.node.Name}
-			ofNodes = append(ofNodes, g)
-		}
-	}
-	var groups []*flapGroup
-	for _, same := range audit.GroupInOrder(slices.Concat(ofNodes, ofServices), (*flapGroup).subject) {
-		groups = append(groups, joinFlapGroups(same))
-	}
-	return groups
-})
-
-// toldAsNode reports whether a finding on some instances of one node is best made the node's: they are of several
-// services, or were when it was opened.
-func toldAsNode(in *audit.Input, timelines []*history.Timeline) bool {
-	first := timelines[0]
-	earlier := in.Earlier(finding.Finding{Scope: first.Site(), Node: first.Node})
-	if earlier != nil && slices.Contains(earlier.Instances, finding.Instance{Node: first.Node, ID: first.ID}) {
-		return true
-	}
-	return slices.ContainsFunc(timelines, func(t *history.Timeline) bool {
-		return audit.WithoutSidecar(t.Name) != audit.WithoutSidecar(first.Name) || t.Scope != first.Scope
-	})
-}
-
-// subject names the node, or else the service, that the group's finding is about. A sidecar goes with its service.
-func (g *flapGroup) subject() history.Key {
-	if g.node.Name != "" {
-		return history.NodeKey(g.node)
-	}
-	return history.Key{ServiceKey: catalog.ServiceKey{Scope: g.flappers[0].Scope, Name: audit.WithoutSidecar(g.flappers[0].Name)}}
-}
-
-// joinFlapGroups makes one group of several with one subject, under the cause of the largest that has one.
-func joinFlapGroups(groups []*flapGroup) *flapGroup {
-	joined := *slices.MaxFunc(groups, func(a, b *flapGroup) int {
-		switch {
-		case a.cause != unknownFlapCause && b.cause == unknownFlapCause:
-			return 1
-		case a.cause == unknownFlapCause && b.cause != unknownFlapCause:
-			return -1
-		}
-		return len(a.flappers) - len(b.flappers)
-	})
-	joined.flappers = nil
-	for _, g := range groups {
-		joined.flappers = append(joined.flappers, g.flappers...)
-	}
-	slices.SortStableFunc(joined.flappers, func(a, b *flapper) int { return a.Compare(b.ServiceKey) })
-	return &joined
-}
 
 func findFlapping(in *audit.Input) audit.Result {
 	var result audit.Result
@@ -159,54 +43,82 @@ func findFlapping(in *audit.Input) audit.Result {
 
 func flappingFinding(in *audit.Input, g *flapGroup) audit.Draft {
 	f := audit.Draft{Finding: finding.Finding{Writer: catalog.WriterAgent}}
+	returns := g.renames
 	if len(g.flappers) > 0 {
 		f = audit.AboutTimelines(timelinesOfFlappers(g.flappers))
+		in = in.ForTimeline(mostFlapped(g.flappers).Timeline)
 	}
 	if g.node.Name != "" {
 		f.MoveToNode(g.node)
 	}
-	f.Count, f.Message = sayFlapping(in, g.flappers)
-	if len(g.renames) > 0 {
-		var renames tally
-		renames.add(g.renames)
-		f.Count = renames.count
-		f.Message = "the node went back to an earlier name " + renames.say(in.Now) + ", losing its services each time"
+	if len(returns) > 0 {
+		f.Message = "the node went back to an earlier name " + returns.say() + ", losing its services each time"
+	} else {
+		returns = mostFlapped(g.flappers).returns
+		f.Message = sayFlapping(g.flappers)
 	}
 	f.Cause = g.cause.name
 	f.Advice = g.cause.advice
-	if f.Cause != "" {
-		f.Message += "; likely cause: " + f.Cause
+	isFault := g.hasSign || slices.ContainsFunc(g.flappers, func(f *flapper) bool { return f.goesOn(in) })
+	if earlier := in.Earlier(f.Finding); !isFault && (earlier == nil || earlier.Severity == finding.Info) {
+		f.Advice = unknownFlapCause.advice
 	}
+	rate(in, &f, returns, isFault)
+	sayCause(&f)
 	if len(g.names) > 1 {
-		f.Message += "; the names are " + phrase.Names(g.names)
+		f.Message += "; the nodes are " + phrase.Names(g.names)
 	}
 	for _, flapper := range g.flappers {
 		f.AccountsFor = append(f.AccountsFor, audit.Target{Node: flapper.Last().NodeKey(), ID: flapper.ID})
 		// It may have been reported by itself before the rest were seen.
 		f.Replace(in.Earlier(finding.Finding{Scope: flapper.Scope, Service: flapper.Name}))
 	}
-	if slices.Contains([]flapCause{twoAgentsOneName, twoAgentsOneID, twoWritersOneName, twoCatalogSyncs}, g.cause) {
+	if slices.Contains([]flapCause{twoAgentsOneName, twoAgentsOneID, twoWritersOneName, twoCatalogSyncs, twoSyncsOneTag}, g.cause) {
 		for _, name := range g.names {
 			f.AccountsFor = append(f.AccountsFor, audit.Target{Node: f.Scope.Node(name)})
+			f.Replace(in.Earlier(finding.Finding{Scope: f.Site(), Node: name}))
 		}
 	}
 	return f
 }
 
-// sayFlapping counts the flappers' returns and puts them in a sentence.
-func sayFlapping(in *audit.Input, flappers []*flapper) (int, string) {
-	var returns tally
+// goesOn reports whether there are too many returns for anybody to have meant them. Restarts of the agent and
+// of the instance are different operations, so they are counted apart.
+func (f *flapper) goesOn(in *audit.Input) bool {
+	var ofNode repeats
+	if t := in.History().ByKey[history.NodeKey(f.Last().NodeKey())]; t != nil {
+		ofNode = flapsOf(t, in.WindowStart()).returns
+	}
+	withNode := 0
+	for n, c := range f.returns {
+		if f.removals[n] != nil && f.removals[n].Mechanism == catalog.NodeLeft || len(changesNear(ofNode, c.Time, audit.SameMoment)) > 0 {
+			withNode++
+		}
+	}
+	// The window of a scan every quarter of an hour is too short to hold four returns for certain.
+	return goesOn(in, max(withNode, len(f.returns)-withNode)) || flapsOf(f.Timeline, time.Time{}).returns.foundByEachScan()
+}
+
+func mostFlapped(flappers []*flapper) *flapper {
+	return slices.MaxFunc(flappers, func(a, b *flapper) int { return len(a.returns) - len(b.returns) })
+}
+
+func sayFlapping(flappers []*flapper) string {
+	const what = " removed and registered again"
+	return sayOfInstances(timelinesOfFlappers(flappers), "was"+what, "were"+what, mostFlapped(flappers).returns)
+}
+
+// sayOfInstances says what some instances did, with the count of the one that did it most often.
+func sayOfInstances(timelines []*history.Timeline, oneDid, severalDid string, most repeats) string {
 	var services []string
-	for _, f := range flappers {
-		returns.add(f.returns)
-		services = append(services, f.Name)
+	for _, t := range timelines {
+		services = append(services, t.Name)
 	}
-	verb := "were"
-	if len(flappers) == 1 {
-		verb = "was"
+	subject := phrase.Count(len(timelines), "instance") + " of " + phrase.Names(services)
+	if len(timelines) == 1 {
+		return subject + " " + oneDid + " " + most.say()
 	}
-	return returns.count, fmt.Sprintf("%s of %s %s removed and registered again %s",
-		phrase.Count(len(flappers), "instance"), phrase.Names(services), verb, returns.say(in.Now))
+	return subject + " " + severalDid + ", one of them " + most.say()
 }
 
 func timelinesOfFlappers(flappers []*flapper) []*history.Timeline {

@@ -27,6 +27,8 @@ var (
 		"Each removes from the node what the other has registered. Give each a node name of its own.", true}
 	twoCatalogSyncs = flapCause{name: "two catalog syncs on one node name",
 		advice: "Give each Kubernetes cluster its own syncCatalog.consulNodeName and syncCatalog.k8sTag. If there is only one sync, look for pods that keep losing readiness."}
+	twoSyncsOneTag = flapCause{name: "two catalog syncs with one tag",
+		advice: "Each removes the services that carry its tag and are not its own, whatever their node. Give each Kubernetes cluster its own syncCatalog.k8sTag."}
 	againstAntiEntropy = flapCause{name: "anti-entropy against a catalog writer",
 		advice: "The node's agent removes whatever was not registered through it. Register through that agent, or on a node name that no agent uses."}
 	nodeKeepsLeaving = flapCause{name: "a node that keeps leaving the catalog",
@@ -53,8 +55,8 @@ func renamedNodes(in *audit.Input, flappers []*flapper) ([]*flapGroup, []*flappe
 		if len(timelines) < 2 || timelines[0].Last().NodeID == "" {
 			continue
 		}
-		g := &flapGroup{cause: twoAgentsOneID}
-		var renames []*catalog.Change
+		g := &flapGroup{cause: twoAgentsOneID, hasSign: true}
+		var renames repeats
 		for _, t := range timelines {
 			g.names = append(g.names, t.Node)
 			renames = append(renames, flapsOf(t, in.WindowStart()).returns...)
@@ -62,8 +64,9 @@ func renamedNodes(in *audit.Input, flappers []*flapper) ([]*flapGroup, []*flappe
 		if len(renames) == 0 {
 			continue
 		}
-		if len(renames) >= in.Threshold {
-			g.renames = slices.SortedFunc(slices.Values(renames), func(a, b *catalog.Change) int { return a.Time.Compare(b.Time) })
+		slices.SortFunc(renames, func(a, b *catalog.Change) int { return a.Time.Compare(b.Time) })
+		if len(renames) >= in.Threshold && !renames.areOver(in) {
+			g.renames = renames
 		}
 		g.node = timelines[0].Scope.Node(slices.Min(g.names))
 		flappers = slices.DeleteFunc(flappers, func(f *flapper) bool {
@@ -80,6 +83,27 @@ func renamedNodes(in *audit.Input, flappers []*flapper) ([]*flapGroup, []*flappe
 	return groups, flappers
 }
 
+// rivalSyncs takes the flappers that catalog syncs keep registering on several nodes of a site, and returns the others.
+func rivalSyncs(flappers []*flapper) (groups []*flapGroup, others []*flapper) {
+	// A sync's node has no agent. Where it has one, anti-entropy is the cause.
+	isSynced := func(f *flapper) bool { return f.Last().Writer == catalog.WriterK8sSync && f.Last().NodeID == "" }
+	others = slices.DeleteFunc(slices.Clone(flappers), isSynced)
+	synced := slices.DeleteFunc(slices.Clone(flappers), func(f *flapper) bool { return !isSynced(f) })
+	for _, inSite := range audit.GroupInOrder(synced, func(f *flapper) catalog.Scope { return f.Site() }) {
+		g := &flapGroup{cause: twoSyncsOneTag, flappers: inSite, hasSign: true}
+		for _, onNode := range audit.GroupInOrder(inSite, func(f *flapper) string { return f.Node }) {
+			g.names = append(g.names, onNode[0].Node)
+		}
+		if len(g.names) < 2 {
+			others = append(others, inSite...)
+			continue
+		}
+		g.node = inSite[0].Scope.Node(slices.Min(g.names))
+		groups = append(groups, g)
+	}
+	return groups, others
+}
+
 // nodeEvidence is what else happened on a node whose instances flap.
 type nodeEvidence struct {
 	key catalog.NodeKey
@@ -91,6 +115,8 @@ type nodeEvidence struct {
 	returns []*catalog.Change
 	// absences are those of its instances that came back, in order of removal.
 	absences []absence
+	// flappers counts its instances that flap.
+	flappers int
 }
 
 type absence struct {
@@ -129,9 +155,13 @@ func diagnose(in *audit.Input, flappers []*flapper) []*flapGroup {
 	node := flappers[0].Last().NodeKey()
 	e := evidenceOn(in, node)
 	causes := make(map[*flapper]flapCause, len(flappers))
+	proven := map[flapCause]bool{}
+	e.flappers = len(flappers)
 	var ofNode flapCause
 	for _, f := range flappers {
-		causes[f] = causeOf(in, f, e)
+		cause, hasSign := causeOf(in, f, e)
+		causes[f] = cause
+		proven[cause] = proven[cause] || hasSign
 		if c := causes[f]; c.ofNode && (c != twoNomadClients || !ofNode.ofNode) {
 			ofNode = c
 		}
@@ -146,10 +176,13 @@ func diagnose(in *audit.Input, flappers []*flapper) []*flapGroup {
 	for _, same := range audit.GroupInOrder(flappers, func(f *flapper) flapCause { return causes[f] }) {
 		cause := causes[same[0]]
 		if cause != restartLoop && cause != unknownFlapCause {
-			groups = append(groups, &flapGroup{cause: cause, flappers: same})
+			groups = append(groups, &flapGroup{cause: cause, flappers: same, hasSign: proven[cause]})
 			continue
 		}
-		groups = append(groups, groupInStep(same, cause)...)
+		for _, g := range groupInStep(same, cause) {
+			g.hasSign = slices.ContainsFunc(g.flappers, func(f *flapper) bool { return f.wasMostlyFailing(in) })
+			groups = append(groups, g)
+		}
 	}
 	return groups
 }
@@ -171,61 +204,65 @@ func groupInStep(flappers []*flapper, cause flapCause) []*flapGroup {
 	return groups
 }
 
-func causeOf(in *audit.Input, f *flapper, e *nodeEvidence) flapCause {
+// causeOf gives the likely cause, and reports whether what shows it is a sign of a fault in itself.
+// Timing alone is none: an operator's restarts can have it by chance.
+func causeOf(in *audit.Input, f *flapper, e *nodeEvidence) (cause flapCause, hasSign bool) {
 	last := f.lastReturn()
 	hasAgent := last.NodeID != ""
 	takesTurns := e.takesTurns(f, audit.SameMoment)
 	switch {
 	case hasAgent && e.contested:
-		return twoAgentsOneName
-	case f.mostRemovals(func(c *catalog.Change) bool { return c.Mechanism == catalog.NodeLeft }):
-		return nodeKeepsLeaving
-	case mostOf(f.returns, func(c *catalog.Change) bool {
-		return !history.SeenLive(c) && len(changesNear(e.returns, c.Time, 0)) > 0
-	}):
-		return nodeKeepsLeaving
+		return twoAgentsOneName, true
+	case f.mostRemovals(func(c *catalog.Change) bool { return c.Mechanism == catalog.NodeLeft }),
+		mostOf(f.returns, func(c *catalog.Change) bool { return len(changesNear(e.returns, c.Time, audit.SameMoment)) > 0 }):
+		return nodeKeepsLeaving, false
 	case audit.IsNomadTask(f.ID):
 		return nomadCause(in, f, e, takesTurns)
 	case hasAgent && last.Writer.ViaCatalogAPI():
-		return againstAntiEntropy
-	case last.Writer == catalog.WriterK8sSync:
-		return twoCatalogSyncs
+		return againstAntiEntropy, true
+	case last.Writer == catalog.WriterK8sSync && e.flappers > 1:
+		return twoCatalogSyncs, true
 	case hasAgent && takesTurns:
-		return twoAgentsOneName
+		return twoAgentsOneName, true
 	case e.takesTurns(f, sameSync):
-		return twoWritersOneName
+		return twoWritersOneName, true
 	case hasAgent && f.mostRemovals(func(c *catalog.Change) bool { return len(changesNear(e.rewrites, c.Time, audit.SameMoment)) > 0 }):
 		// The leader renames the node and back within milliseconds, which shows only as a write to it.
-		return twoAgentsOneID
-	case f.mostRemovals(func(c *catalog.Change) bool { return c.Health == catalog.Critical }):
-		return restartLoop
-	case hasAgent && f.keepsAntiEntropyTime(len(in.Snapshot.Nodes)):
-		return againstAntiEntropy
+		return twoAgentsOneID, true
+	case f.wasMostlyFailing(in):
+		return restartLoop, true
+	case hasAgent && e.flappers == 1 && f.keepsAntiEntropyTime(len(in.Snapshot.Nodes)):
+		return againstAntiEntropy, false
 	}
-	return unknownFlapCause
+	return unknownFlapCause, false
+}
+
+func (f *flapper) wasMostlyFailing(in *audit.Input) bool {
+	return f.mostRemovals(func(c *catalog.Change) bool { return wasFailing(in, f.Timeline, c) })
 }
 
 // nomadCause tells a task's restarts from another client's interference. A client brings its services back
 // every 30 s on the dot, and a restart has a random delay.
-func nomadCause(in *audit.Input, f *flapper, e *nodeEvidence, takesTurns bool) flapCause {
+func nomadCause(in *audit.Input, f *flapper, e *nodeEvidence, takesTurns bool) (cause flapCause, hasSign bool) {
 	clients := audit.NomadClients(in.Facts)[e.key]
 	if len(audit.RunningClients(clients)) > 1 || e.takesTurns(f, sameSync) {
-		return twoNomadClients
+		return twoNomadClients, true
 	}
-	var returns tally
-	returns.add(f.returns)
-	onTheDot := mostOf(returns.watched, func(d time.Duration) bool {
+	pauses := f.returns.watchedPauses()
+	onTheDot := mostOf(pauses, func(d time.Duration) bool {
 		return d > nomadSyncPeriod/2 && (d-d.Round(nomadSyncPeriod)).Abs() < time.Second
 	})
 	lingers := false
 	for n, removal := range f.removals {
 		lingers = lingers || removal != nil && f.returns[n].Time.Sub(removal.Time) > audit.SameMoment
 	}
+	_, nomadKnows := in.Allocation(f.ID)
 	switch {
 	case onTheDot && (!lingers || takesTurns || len(clients) > 1):
-		return twoNomadClients
-	case len(returns.watched) == 0 && len(clients) > 1:
-		return unknownFlapCause
+		return twoNomadClients, takesTurns || len(clients) > 1 || nomadKnows
+	case nomadKnows, len(pauses) == 0 && len(clients) > 1:
+		// Nomad has not restarted it so often.
+		return unknownFlapCause, false
 	}
-	return restartLoop
+	return restartLoop, false
 }

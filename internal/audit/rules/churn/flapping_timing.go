@@ -59,9 +59,7 @@ func inStep(a, b *flapper) bool {
 // minutes apart, and a minute more for each doubling of the cluster past 128 nodes. Timers and restart loops
 // keep steadier time.
 func (f *flapper) keepsAntiEntropyTime(nodes int) bool {
-	var removals tally
-	removals.add(slices.DeleteFunc(slices.Clone(f.removals), func(c *catalog.Change) bool { return c == nil }))
-	apart := removals.watched
+	apart := repeats(slices.DeleteFunc(slices.Clone(f.removals), func(c *catalog.Change) bool { return c == nil })).watchedPauses()
 	if len(apart) < 2 {
 		return false
 	}

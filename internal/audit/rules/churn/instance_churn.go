@@ -1,146 +1,74 @@
 package churn
 
 import (
-	"fmt"
 	"slices"
-	"time"
 
 	"consul-auditor/internal/audit"
 	"consul-auditor/internal/catalog"
 	"consul-auditor/internal/evidence"
 	"consul-auditor/internal/finding"
-	"consul-auditor/internal/history"
-	"consul-auditor/internal/phrase"
 )
 
 // InstanceChurn is the rule instance-churn.
 var InstanceChurn = &audit.Rule{
 	ID: "instance-churn", Severity: finding.Warning, Threshold: churnThreshold, Window: churnWindow,
-	Summary: "One generation of instances after another is replaced within minutes: a crash loop",
-	Explanation: `Fires when an instance lasts less than five minutes and is replaced under a new ID, and the same then happens to its replacement, for as many generations as the threshold. The count is of generations, and is a lower bound. Seeing it takes a watch, or scans a couple of minutes apart.
+	Summary: "A task keeps failing, or one generation of instances after another is replaced within minutes",
+	Explanation: `With --nomad, it goes by Nomad's own account. It fires when one task has failed as many times as the threshold, in place or in the allocations that replaced it. Deploys, drains and restarts by hand are never counted.
 
-A deploy replaces each instance once, however many there are, so it is one generation. The rule also stays silent about scaling, node drains, maintenance and batch jobs. A replacement that comes after a pause counts only if the instance was critical or its job is known to be a service, so that periodic work does not. To rule out batch work that runs back to back, pass its job file or --nomad.
+Otherwise it fires when an instance lasts less than five minutes and is replaced under a new ID, and the same then happens to its replacement, for as many generations as the threshold. That takes a watch, or scans a couple of minutes apart. Deploys in quick succession can look the same, so it is info until there are twice as many. It is a crash loop from the threshold on if the instances were failing their checks, were restarted in place before each replacement, or stayed away for longer than they had lasted although their job is a service.
+
+It stays silent about an instance that is replaced by one of another version, and about scaling, node drains, maintenance and batch jobs. While the loop lasts, the missing or unhealthy service and its flapping checks are folded into this finding.
 
 Look at why the instances exit, or why the scheduler stops them.`,
-	Requires: watchOrScans, Needs: []evidence.Kind{evidence.History},
-	Check: findInstanceChurn, Topic: topic, CountsEvents: true, SidecarFollows: true,
+	Requires: "--nomad, " + watchOrScans, Needs: []evidence.Kind{evidence.History, evidence.Nomad},
+	Check: findInstanceChurn, Topic: topic, CountsEvents: true, SidecarFollows: true, AllowsForGaps: true,
+	Explains: audit.Effects{Rules: []*audit.Rule{CheckFlapping}, Removals: true, Failures: true},
 }
 
-// shortLife is the longest that an instance in a crash loop lasts, and the longest wait for its replacement.
-const shortLife = 5 * time.Minute
-
-// life is an instance whose arrival was seen.
-type life struct {
-	*history.Timeline
-	arrival *catalog.Change
-	// replaces is the short life whose place it took, and generation counts the unbroken line of those.
-	replaces   *life
-	generation int
-}
+const crashLoop = "a crash loop"
 
 func findInstanceChurn(in *audit.Input) audit.Result {
 	var result audit.Result
-	for _, timelines := range in.History().ByService {
-		if len(timelines) <= in.Threshold {
-			continue
+	result.Add(failingTasks(in)...)
+	for key, timelines := range in.History().ByService {
+		if len(timelines) > 1 {
+			result.Add(replacedGenerations(in.ForService(parentOf(key)), timelines)...)
 		}
-		successor := longestLine(in, timelines, in.WindowStart())
-		if successor == nil || successor.generation < in.Threshold {
-			continue
+	}
+	for at := range result.Findings {
+		accountForOutage(in, &result.Findings[at])
+	}
+	for _, open := range in.Open {
+		if in.Service(open.ServiceKey()) == nil {
+			result.Drop(open, "nothing of it is registered any more")
 		}
-		var line []*history.Timeline
-		var lives, apart []time.Duration
-		first := successor
-		for ; first.replaces != nil; first = first.replaces {
-			old := first.replaces
-			line = append(line, old.Timeline)
-			lives = append(lives, old.length())
-			apart = append(apart, first.arrival.Time.Sub(old.arrival.Time))
-		}
-		if jobKindOf(in.Facts, successor.Timeline) != lastingJob && history.SeenLive(successor.arrival) && !slices.ContainsFunc(apart, offTheMinute) {
-			continue
-		}
-		f := audit.AboutTimelines(line)
-		f.Count = len(line)
-		f.Cause = "a crash loop"
-		f.Message = fmt.Sprintf("at least %d generations of instances were replaced in the last %s, each after about %s; likely cause: %s",
-			f.Count, phrase.Duration(in.Now.Sub(history.Earliest(first.arrival))), phrase.Duration(medianDuration(lives)), f.Cause)
-		f.Advice = "Look at why the instances exit or fail their checks, and at the scheduler's events."
-		result.Add(f)
 	}
 	// A life is only known to be short if it falls between scans that are close together.
 	counting{apart: shortLife / 2, counts: cameOrWent}.describe(in, &result)
 	return result
 }
 
-// offTheMinute tells the time between two starts that no cron expression would give.
-func offTheMinute(d time.Duration) bool {
-	return d < time.Minute/2 || (d-d.Round(time.Minute)).Abs() > audit.SameMoment
+func parentOf(key catalog.ServiceKey) catalog.ServiceKey {
+	key.Name = audit.WithoutSidecar(key.Name)
+	return key
 }
 
-// length is the longest that an ended life can have been.
-func (l *life) length() time.Duration { return l.Last().Time.Sub(history.Earliest(l.arrival)) }
-
-// longestLine gives each short life the first free arrival that can have replaced it, and returns the instance
-// of the highest generation.
-func longestLine(in *audit.Input, timelines []*history.Timeline, start time.Time) *life {
-	var arrivals, ended []*life
-	for _, t := range timelines {
-		l := &life{Timeline: t, arrival: t.Changes[0]}
-		if l.arrival.Type != catalog.Registered || history.Earliest(l.arrival).Before(start) {
-			continue
-		}
-		arrivals = append(arrivals, l)
-		if t.Last().Type == catalog.Deregistered && l.length() <= shortLife && jobKindOf(in.Facts, t) != batchJob {
-			ended = append(ended, l)
+// accountForOutage makes a loop one finding, although its service is gone or down between any two rounds.
+func accountForOutage(in *audit.Input, f *audit.Draft) {
+	if f.Severity == finding.Info {
+		return
+	}
+	services := slices.Concat([]catalog.ServiceKey{f.ServiceKey()}, f.Services)
+	for _, key := range services {
+		f.AccountsFor = append(f.AccountsFor, audit.Target{Service: key.Name})
+	}
+	for _, t := range in.History().HealthInOrder {
+		if slices.Contains(services, t.ServiceKey) {
+			f.AccountsFor = append(f.AccountsFor, audit.Target{Node: t.Last().NodeKey(), ID: t.ID})
 		}
 	}
-	slices.SortStableFunc(ended, func(a, b *life) int { return a.Last().Time.Compare(b.Last().Time) })
-
-	var longest *life
-	for _, old := range ended {
-		removal := old.Last()
-		// A crash is followed by its replacement. One that comes well before is a deploy or scaling.
-		prompt := min(removal.Time.Sub(old.arrival.Time)/4, 15*time.Second)
-		tooEarly := func(arrival time.Time) bool {
-			return removal.Time.Sub(arrival) > prompt || !arrival.After(old.arrival.Time)
-		}
-		for len(arrivals) > 0 && tooEarly(arrivals[0].arrival.Time) {
-			arrivals = arrivals[1:]
-		}
-		wait := max(prompt, 250*time.Millisecond)
-		if removal.Health == catalog.Critical || jobKindOf(in.Facts, old.Timeline) == lastingJob {
-			wait = shortLife
-		}
-		if len(arrivals) == 0 || arrivals[0].arrival.Time.Sub(removal.Time) > wait {
-			continue
-		}
-		successor := arrivals[0]
-		arrivals = arrivals[1:]
-		if removal.Health == catalog.Maintenance || successor.Node != old.Node && drained(in, removal) {
-			continue
-		}
-		successor.replaces = old
-		successor.generation = old.generation + 1
-		if longest == nil || successor.generation > longest.generation {
-			longest = successor
-		}
+	// It keeps the severity that such an outage has lent it.
+	if earlier := in.Earlier(f.Finding); earlier != nil && earlier.Severity == finding.Error && in.For(f.Finding).Severity == 0 {
+		f.Severity = finding.Error
 	}
-	return longest
-}
-
-// drained reports whether a removal looks like part of emptying its node: the node has gone or is in
-// maintenance, or other work left it at about the same time.
-func drained(in *audit.Input, removal *catalog.Change) bool {
-	node := in.Snapshot.Nodes[removal.NodeKey()]
-	if removal.Mechanism == catalog.NodeLeft || node == nil || node.Health() == catalog.Maintenance {
-		return true
-	}
-	if !node.HasAgent() || removal.Health == catalog.Critical {
-		return false
-	}
-	return slices.ContainsFunc(in.History().ByNode[node.NodeKey], func(t *history.Timeline) bool {
-		related := audit.WithoutSidecar(t.Name) == audit.WithoutSidecar(removal.Service) || sameAllocation(t.ID, removal.ID)
-		return !related && t.Last().Type == catalog.Deregistered && t.Last().Time.Sub(removal.Time).Abs() < time.Minute
-	})
 }

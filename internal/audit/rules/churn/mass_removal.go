@@ -37,7 +37,8 @@ func findMassRemoval(in *audit.Input) audit.Result {
 	var result audit.Result
 	siteOf := func(t *history.Timeline) *catalog.Site { return in.Snapshot.Coverage.Site(t.Scope) }
 	for _, lost := range audit.GroupInOrder(lostInstances(in, in.WindowStart()), siteOf) {
-		if l := lossOf(in, densestLoss(lost)); len(l.instances) >= in.Threshold && l.isMass(in.WindowStart()) {
+		l := lossOf(in, densestLoss(lost))
+		if len(l.instances) >= in.For(finding.Finding{Scope: lost[0].Site()}).Threshold && l.isMass(in.WindowStart()) {
 			result.Add(l.finding())
 		}
 	}
@@ -146,7 +147,7 @@ func lostInstances(in *audit.Input, start time.Time) []*history.Timeline {
 			}
 			last := t.Last()
 			if last.Type != catalog.Deregistered || last.Time.Before(start) || last.Health == catalog.Maintenance ||
-				jobKindOf(in.Facts, t) == batchJob || in.Snapshot.Find(key, t.Node, t.ID) != nil {
+				in.JobKind(t.Name, t.ID) == audit.BatchJob || in.Snapshot.Find(key, t.Node, t.ID) != nil {
 				continue
 			}
 			// One that flaps is between two returns.

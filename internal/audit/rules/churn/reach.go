@@ -8,6 +8,7 @@ import (
 
 	"consul-auditor/internal/audit"
 	"consul-auditor/internal/catalog"
+	"consul-auditor/internal/evidence"
 	"consul-auditor/internal/finding"
 	"consul-auditor/internal/history"
 	"consul-auditor/internal/phrase"
@@ -49,9 +50,15 @@ func (c counting) describe(in *audit.Input, result *audit.Result) {
 		result.Skipped = "the catalog was not read"
 	}
 	for _, open := range in.Open {
-		if why := outOfReach[in.Snapshot.Coverage.Site(open.Scope)]; why != "" {
+		gap := in.History().GapSince(open.Scope, in.Now.Add(-cmp.Or(open.QuietTime, in.Window)))
+		why := outOfReach[in.Snapshot.Coverage.Site(open.Scope)]
+		switch {
+		case evidence.RestsOn(open, evidence.Nomad): // Nomad keeps its own record.
+		case gap != nil:
+			result.NotChecked(open, "it may have gone on in a gap: "+gap.Why)
+		case why != "":
 			result.NotChecked(open, why)
-		} else if c.wentOnBetweenScans(in, open) {
+		case c.wentOnBetweenScans(in, open):
 			result.NotChecked(open, "it changed between two scans, where one change may stand for any number")
 		}
 	}

@@ -6,6 +6,7 @@ import (
 
 	"consul-auditor/internal/audit"
 	"consul-auditor/internal/catalog"
+	"consul-auditor/internal/configentry"
 	"consul-auditor/internal/evidence"
 	"consul-auditor/internal/finding"
 	"consul-auditor/internal/history"
@@ -18,15 +19,15 @@ var RewriteChurn = &audit.Rule{
 	Summary: "An instance or config entry keeps being rewritten to earlier values, or with no real change",
 	Explanation: `Every write wakes each watcher of the service, and so reloads proxies and templates. This rule counts the writes that achieve nothing: those that only shuffle the tags, those that put back earlier values, and those after which nothing differs, such as null against empty tags. The finding names the field and shows the values before and after the last such write. The count is a lower bound.
 
-It stays silent about a write that brings any new value, so deploys and canary promotions do not count. A role tag that moves and moves back, or a deploy that is rolled back and tried again, stays under the default threshold.
+Writes that put back earlier values are info until there are twice as many, or each of four scheduled scans in a row finds one, since a role tag that moves and a rollback do that too. The rule stays silent about a write that brings any new value, so deploys and canary promotions do not count, and about the status that Consul's own controllers write to gateways and routes.
 
 Sort the tags in the writer, or leave the registration to one writer.`,
 	Requires: watchOrScans, Needs: []evidence.Kind{evidence.History},
-	Check: findRewriteChurn, Topic: topic, CountsEvents: true, ValueLabels: [2]string{"before", "after"},
+	Check: findRewriteChurn, Topic: topic, CountsEvents: true, AllowsForGaps: true, ValueLabels: [2]string{"before", "after"},
 }
 
 // needlessWrites picks the writes that brought no new value in any field.
-func needlessWrites(changes []*catalog.Change) []*catalog.Change {
+func needlessWrites(changes []*catalog.Change) repeats {
 	type fieldValue struct{ field, value string }
 	valueOf := func(field string, v catalog.Value) fieldValue {
 		if field == "tags" {
@@ -34,7 +35,7 @@ func needlessWrites(changes []*catalog.Change) []*catalog.Change {
 		}
 		return fieldValue{field, v.String()}
 	}
-	var needless []*catalog.Change
+	var needless repeats
 	held := map[fieldValue]bool{}
 	for _, c := range changes {
 		if c.Type != catalog.Changed {
@@ -42,7 +43,7 @@ func needlessWrites(changes []*catalog.Change) []*catalog.Change {
 			clear(held)
 			continue
 		}
-		nothingNew := true
+		nothingNew := len(c.Fields) > 0 || !configentry.KindNamed(c.Kind).HasStatus
 		for _, f := range c.Fields {
 			held[valueOf(f.Field, f.Before)] = true
 			nothingNew = nothingNew && held[valueOf(f.Field, f.After)]
@@ -56,16 +57,22 @@ func needlessWrites(changes []*catalog.Change) []*catalog.Change {
 
 type rewritten struct {
 	*history.Timeline
-	writes []*catalog.Change
+	writes repeats
 }
 
 func findRewriteChurn(in *audit.Input) audit.Result {
 	var churning []rewritten
 	for _, t := range slices.Concat(in.History().Instances, in.History().Entries) {
-		if len(t.Changes) < in.Threshold {
+		own := in.ForTimeline(t)
+		if len(t.Changes) < own.Threshold {
 			continue
 		}
-		if writes := needlessWrites(t.From(in.WindowStart())); len(writes) >= in.Threshold {
+		var open *finding.Finding
+		if earlier := openOn(in, t.Key); len(earlier) > 0 {
+			open = earlier[0]
+		}
+		writes := needlessWrites(t.From(own.WindowStart())).latestRun(own, open)
+		if len(writes) >= own.Threshold && !writes.areOver(own) {
 			churning = append(churning, rewritten{t, writes})
 		}
 	}
@@ -79,12 +86,12 @@ func findRewriteChurn(in *audit.Input) audit.Result {
 }
 
 func rewriteFinding(in *audit.Input, same []rewritten) audit.Draft {
-	var writes tally
+	worst := slices.MaxFunc(same, func(a, b rewritten) int { return len(a.writes) - len(b.writes) })
+	in = in.ForTimeline(worst.Timeline)
 	var timelines []*history.Timeline
 	var fields []string
 	latest := map[string]catalog.FieldChange{}
 	for _, r := range same {
-		writes.add(r.writes)
 		timelines = append(timelines, r.Timeline)
 		for _, c := range r.writes {
 			for _, change := range c.Fields {
@@ -96,7 +103,6 @@ func rewriteFinding(in *audit.Input, same []rewritten) audit.Draft {
 		}
 	}
 	f := audit.AboutTimelines(timelines)
-	f.Count = writes.count
 	subject := phrase.Count(len(same), "instance")
 	f.Kind = same[0].Kind
 	if f.Kind != "" {
@@ -105,38 +111,41 @@ func rewriteFinding(in *audit.Input, same []rewritten) audit.Draft {
 	}
 	chooseField(in, &f, fields)
 
+	often := worst.writes.say()
+	if len(same) > 1 {
+		often = "(the worst of them " + often + ")"
+	}
 	last, seen := latest[f.Field]
 	f.Expected = last.Before
 	f.Actual = last.After
 	switch {
 	case !seen:
 		f.Cause = "writes with no real change"
-		f.Message = fmt.Sprintf("%s had writes that left everything as it was, %s", subject, writes.say(in.Now))
+		f.Message = fmt.Sprintf("%s had writes that left everything as it was, %s", subject, often)
 		f.Advice = "Look for a writer that sends null and empty tags or meta in turn, or that writes without comparing first, " +
 			"or for two that undo each other. scan --watch shows values that last only a moment."
 	case f.Field == "tags" && slices.Equal(slices.Sorted(slices.Values(last.Before.List)), slices.Sorted(slices.Values(last.After.List))):
 		f.Cause = "shuffled tags"
-		f.Message = fmt.Sprintf("%s had the same tags rewritten in another order %s", subject, writes.say(in.Now))
+		f.Message = fmt.Sprintf("%s had the same tags rewritten in another order %s", subject, often)
 		f.Advice = "Sort the tags in the writer: it probably builds them from a map or a set."
 	default:
 		f.Cause = "two writers fighting"
-		f.Message = fmt.Sprintf("%s had %s rewritten to earlier values %s; likely cause: %s",
-			subject, phrase.Names(fields), writes.say(in.Now), f.Cause)
+		f.Message = fmt.Sprintf("%s had %s rewritten to earlier values %s", subject, phrase.Names(fields), often)
 		f.Advice = "Find the two writers and leave it to one. If a role tag is moving, look at why the leader keeps changing."
+		isFault := goesOn(in, len(worst.writes)) || needlessWrites(worst.Changes).foundByEachScan()
+		rate(in, &f, worst.writes, isFault)
+		sayCause(&f)
+		return f
 	}
+	// No operation shuffles tags, or writes without a change.
+	rate(in, &f, worst.writes, true)
 	return f
 }
 
 // chooseField picks the field that names the finding. It keeps that of an open finding, since which fields
 // are caught changing is partly luck, and the finding's ID should not be.
 func chooseField(in *audit.Input, f *audit.Draft, fields []string) {
-	var open []*finding.Finding
-	for _, earlier := range in.Open {
-		if earlier.ServiceKey() == f.ServiceKey() && earlier.Kind == f.Kind {
-			open = append(open, earlier)
-		}
-	}
-	slices.SortFunc(open, finding.Compare)
+	open := openOn(in, history.Key{ServiceKey: f.ServiceKey(), Kind: f.Kind})
 	if len(fields) > 0 {
 		f.Field = fields[0]
 	}
@@ -146,4 +155,16 @@ func chooseField(in *audit.Input, f *audit.Draft, fields []string) {
 		}
 		f.Replace(earlier)
 	}
+}
+
+// openOn lists the rule's open findings on a service or config entry, whatever their field.
+func openOn(in *audit.Input, subject history.Key) []*finding.Finding {
+	var open []*finding.Finding
+	for _, earlier := range in.Open {
+		if earlier.ServiceKey() == subject.ServiceKey && earlier.Kind == subject.Kind {
+			open = append(open, earlier)
+		}
+	}
+	slices.SortFunc(open, finding.Compare)
+	return open
 }

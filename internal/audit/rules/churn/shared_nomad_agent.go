@@ -19,7 +19,7 @@ The rule fires when one node holds the registrations of two or more Nomad client
 
 Run one Consul agent on each Nomad client's host.`,
 	Check:    findSharedNomadAgents,
-	Explains: audit.Effects{Rules: []*audit.Rule{Flapping, InstanceChurn, drift.CheckDrift}, Removals: true},
+	Explains: audit.Effects{Rules: []*audit.Rule{Flapping, InstanceChurn, drift.CheckDrift}, Removals: true, Failures: true},
 }
 
 func findSharedNomadAgents(in *audit.Input) audit.Result {
@@ -44,9 +44,10 @@ func findSharedNomadAgents(in *audit.Input) audit.Result {
 				continue
 			}
 			tasks := slices.DeleteFunc(slices.Clone(g.flappers), func(o *flapper) bool { return !audit.IsNomadTask(o.ID) })
-			count, seen := sayFlapping(in, tasks)
-			f.Count = count
-			f.Message += "; " + seen
+			if len(tasks) > 0 {
+				f.Count = len(mostFlapped(tasks).returns)
+				f.Message += "; " + sayFlapping(tasks)
+			}
 		}
 		result.Add(f)
 	}

@@ -20,7 +20,7 @@ var SilentRewrites = &audit.Rule{
 	Summary: "An agent keeps taking registrations while its node's entries never change",
 	Explanation: `A writer that registers the same thing again and again moves no index, so the catalog never shows it. It still makes the agent rewrite its state and restart the service's checks. Nomad once did this to every sidecar every 30 seconds, because it took null and empty tags as different.
 
-The agent's metrics count registrations in intervals of 10 seconds. The rule fires when as many intervals as the threshold, no more than five minutes apart, hold registrations while nothing changed on the agent's node. The count is of registrations, and is a lower bound. Metrics name no service.
+The agent's metrics count registrations in intervals of 10 seconds. The rule fires when as many intervals as the threshold, no more than five minutes apart, hold registrations while nothing changed on the agent's node. The count is of registrations, and is a lower bound. Metrics name no service. Writers that use the catalog API, such as consul-k8s and Terraform, are not covered, and each report says so.
 
 It needs a watch and agent:read, and sees only the agent in use and those under consul.agents in the config. Otherwise it is listed as unchecked, which does not make the audit incomplete. It stays silent about a one-off re-registration, and about a deploy, whose registrations change the catalog.`,
 	Requires: "--watch or serve, and agent:read", Needs: []evidence.Kind{evidence.History, evidence.Agents},
@@ -54,7 +54,7 @@ func findSilentRewrites(in *audit.Input) audit.Result {
 		}
 		loop := silentLoop(in, agent.Node, intervals)
 		quiet[agent.Node] = len(loop) == 0 && len(intervals) >= quietIntervals
-		if len(loop) >= in.Threshold {
+		if len(loop) >= in.For(finding.Finding{Scope: agent.Node.Scope(), Node: agent.Node.Name}).Threshold {
 			result.Add(loopFinding(agent.Node, loop))
 		}
 	}
@@ -88,13 +88,8 @@ func sayAgentsSampled(in *audit.Input, sampled int, result *audit.Result) {
 		return
 	}
 	result.Checked = append(result.Checked, "silent rewrites on "+phrase.Count(sampled, "agent"))
-	others := -len(in.Agents)
-	for _, node := range in.Snapshot.Nodes {
-		if node.HasAgent() {
-			others++
-		}
-	}
-	if others > 0 {
+	result.Note(silentRewritesID+" by catalog writers", "only registrations through an agent's own API are counted")
+	if others := in.CountAgents() - len(in.Agents); others > 0 {
 		result.Note(silentRewritesID+" on "+phrase.Count(others, "other agent"), "they are not under consul.agents in the config")
 	}
 }

@@ -62,6 +62,9 @@ func findMiscounts(in *audit.Input) audit.Result {
 			if mayBeRollingOut(in.Facts, e) {
 				allowRollout(in, &f)
 			}
+			if slot.Short() {
+				allowForUnasked(in.Facts, e, &f)
+			}
 			result.Add(f)
 		}
 		// A partial spec names only some of the instances.

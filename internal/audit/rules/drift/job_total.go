@@ -1,11 +1,13 @@
 package drift
 
 import (
+	"path"
 	"slices"
 
 	"consul-auditor/internal/audit"
 	"consul-auditor/internal/catalog"
 	"consul-auditor/internal/finding"
+	"consul-auditor/internal/phrase"
 	"consul-auditor/internal/spec"
 )
 
@@ -56,4 +58,23 @@ func (t *jobTotal) ifWrong(f *finding.Finding) *finding.Finding {
 func mayRunUnseen(facts *audit.Facts, e *spec.Service) bool {
 	return e.Origin == spec.NomadFile &&
 		slices.ContainsFunc(facts.Snapshot.Coverage.SitesFor(e.Scope), func(site *catalog.Site) bool { return !site.Readable() })
+}
+
+// allowForUnasked makes a shortage info where the rest of the job may run in a datacenter that is not audited.
+// Nomad's datacenters need not be named after Consul's, but the name is the only sign that a job file gives.
+func allowForUnasked(facts *audit.Facts, e *spec.Service, f *audit.Draft) {
+	if e.Origin != spec.NomadFile || e.Job == nil || e.Scope.Datacenter != "" {
+		return
+	}
+	candidates := slices.DeleteFunc(slices.Clone(facts.Snapshot.Coverage.Unasked), func(name string) bool {
+		return len(e.Job.Datacenters) > 0 && !slices.ContainsFunc(e.Job.Datacenters, func(glob string) bool {
+			matches, _ := path.Match(glob, name)
+			return matches
+		})
+	})
+	if len(candidates) > 0 {
+		f.Severity = finding.Info
+		f.Message += "; the rest may run in " + phrase.Names(candidates) + ", which this audit leaves out"
+		f.Advice = "Audit every datacenter in which the job runs, or give its spec path a datacenter in the config."
+	}
 }

@@ -60,6 +60,9 @@ func findMissingServices(in *audit.Input) audit.Result {
 	for at := range a.Findings {
 		f := &a.Findings[at]
 		f.Absent = audit.Absence{Service: f.ServiceKey(), Count: max(len(f.Instances), 1), Instances: f.Instances}
+		if node := in.AgentHolding(f.ServiceKey()); node != "" && len(f.Instances) == 0 {
+			f.Advice = fmt.Sprintf("The agent on %s has the service, and has not got it into the catalog. %s", node, audit.SyncAdvice)
+		}
 	}
 	a.Result.Unchecked = unseen.Failures(in.Facts, "expected service")
 	a.judgeOpen()

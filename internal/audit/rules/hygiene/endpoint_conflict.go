@@ -1,6 +1,7 @@
 package hygiene
 
 import (
+	"cmp"
 	"fmt"
 	"hash/maphash"
 	"math/bits"
@@ -18,9 +19,9 @@ import (
 var EndpointConflict = &audit.Rule{
 	ID: "endpoint-conflict", Severity: finding.Warning,
 	Summary: "Unrelated instances claim one address and port",
-	Explanation: `Only one program can listen there, so one of the services sends its traffic to the other. The usual cause is a registration left behind after its address or port was handed out again. Its check may even pass.
+	Explanation: `Only one program can listen there, so one of the services sends its traffic to the other. The usual cause is a registration left behind after its address or port was handed out again. Its check may even pass. It also fires when one service has several IDs in service on one node, address and port, with the same tags but for versions: that instance then gets several shares of the traffic.
 
-The rule stays silent about aliases, which are names that one writer, or one Nomad allocation, gave on one node. It stays silent about one service that shares an address between nodes, port 0, loopback, a host given by DNS name, failed nodes, and a service that is reached through its sidecar. The default bridge networks of Docker and Nomad count as separate on each node.
+The rule stays silent about aliases, which are the names of one Kubernetes pod, or those that one writer or one Nomad allocation gave on one node. It stays silent about one service that shares an address between nodes, port 0, loopback, a host given by DNS name, failed nodes, and a service that is reached through its sidecar. The default bridge networks of Docker and Nomad count as separate on each node.
 
 Deregister the instance that is out of date. Waive the rule for services that share a load balancer's address on purpose.`,
 	Check: findEndpointConflicts,
@@ -99,20 +100,30 @@ func findEndpointConflicts(in *audit.Input) audit.Result {
 		}
 		return endpointKey{i.Scope.Node(""), endpoint}
 	}
+	var result audit.Result
 	var conflicts [][]*catalog.Instance
+	var duplicates []*catalog.Instance
 	for _, rivals := range audit.GroupInOrder(endpointRivals(in), keyOf) {
 		if len(rivals) < 2 {
 			continue
 		}
 		rivals = slices.DeleteFunc(rivals, func(i *catalog.Instance) bool {
-			return in.Snapshot.Nodes[i.NodeKey()].AgentFailed() ||
-				in.Snapshot.Services[catalog.ServiceKey{Scope: i.Scope, Name: i.Service + catalog.SidecarSuffix}] != nil
+			return in.Snapshot.Nodes[i.NodeKey()].AgentFailed() || hasSidecar(in, i.ServiceKey())
 		})
 		if len(rivals) > 1 && !allRelated(in, rivals) {
 			conflicts = append(conflicts, rivals)
+		} else {
+			duplicates = append(duplicates, oldIDs(in, rivals)...)
 		}
 	}
-	var result audit.Result
+	for _, same := range audit.GroupInOrder(duplicates, (*catalog.Instance).ServiceKey) {
+		f := in.About(same...)
+		f.Field = "id"
+		f.Actual = catalog.Text(keyOf(same[0]).String())
+		f.Message = fmt.Sprintf("%d IDs of the service share a node, address and port with another, and so are not separate instances", len(same))
+		f.Advice = "Deregister the old IDs, and make whatever registers the service keep one ID, or remove the last one as it starts."
+		result.Add(f)
+	}
 	firstService := func(rivals []*catalog.Instance) catalog.ServiceKey { return rivals[0].ServiceKey() }
 	for _, same := range audit.GroupInOrder(conflicts, firstService) {
 		all := slices.Concat(same...)
@@ -130,17 +141,48 @@ func findEndpointConflicts(in *audit.Input) audit.Result {
 	return result
 }
 
+// oldIDs picks, from the instances on one endpoint, those that are one registration under several IDs.
+func oldIDs(in *audit.Input, instances []*catalog.Instance) []*catalog.Instance {
+	type registration struct {
+		catalog.ServiceKey
+		node, tags string
+	}
+	registrationOf := func(i *catalog.Instance) registration {
+		tags := slices.DeleteFunc(slices.Sorted(slices.Values(i.Tags)), catalog.NamesRelease)
+		return registration{i.ServiceKey(), i.Node, strings.Join(tags, "\x00")}
+	}
+	// A catalog sync gives each pod behind a node port, or a load balancer, the same endpoint.
+	instances = slices.DeleteFunc(slices.Clone(instances), func(i *catalog.Instance) bool {
+		return !in.InService(i) || i.IsPlatform() || in.Snapshot.Writer(i) == catalog.WriterK8sSync
+	})
+	var old []*catalog.Instance
+	for _, same := range audit.GroupInOrder(instances, registrationOf) {
+		workload := workloadOf(same[0])
+		if len(same) > 1 && (workload == "" || slices.ContainsFunc(same, func(i *catalog.Instance) bool { return workloadOf(i) != workload })) {
+			old = append(old, same...)
+		}
+	}
+	return old
+}
+
+// workloadOf names the allocation or the pod behind an instance, or is "".
+func workloadOf(i *catalog.Instance) string { return cmp.Or(catalog.AllocationID(i.ID), i.Pod()) }
+
 // allRelated reports whether the instances all hang together, through sharing a service or being aliases.
 func allRelated(in *audit.Input, instances []*catalog.Instance) bool {
 	type tie struct {
-		service     catalog.ServiceKey
-		node, alloc string
-		writer      catalog.Writer
+		service        catalog.ServiceKey
+		node, workload string
+		writer         catalog.Writer
 	}
 	links := map[tie][]tie{}
 	for _, i := range instances {
 		name := tie{service: catalog.ServiceKey{Scope: i.Scope, Name: strings.ToLower(i.Service)}}
-		origin := tie{node: i.Node, alloc: catalog.AllocationID(i.ID), writer: in.Snapshot.Writer(i)}
+		origin := tie{node: i.Node, workload: workloadOf(i), writer: in.Snapshot.Writer(i)}
+		if i.Pod() != "" {
+			// Connect-inject and the catalog sync put one pod on different nodes.
+			origin = tie{workload: i.Pod()}
+		}
 		links[name] = append(links[name], origin)
 		links[origin] = append(links[origin], name)
 	}

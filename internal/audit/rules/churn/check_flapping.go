@@ -1,0 +1,176 @@
+package churn
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"consul-auditor/internal/audit"
+	"consul-auditor/internal/catalog"
+	"consul-auditor/internal/evidence"
+	"consul-auditor/internal/finding"
+	"consul-auditor/internal/history"
+	"consul-auditor/internal/phrase"
+)
+
+// CheckFlapping is the rule check-flapping.
+var CheckFlapping = &audit.Rule{
+	ID: "check-flapping", Severity: finding.Warning, Threshold: churnThreshold, Window: churnWindow,
+	Summary: "A check keeps going between passing and critical",
+	Explanation: `Each flip takes the instance out of service or puts it back, and wakes every watcher of the service. The rule counts the times that one instance went critical. From the threshold on it is info, since a few restarts by hand look the same. It takes the rule's severity at twice as many, or at once if they come less than 20 seconds apart. Services that flip together on one node are one finding.
+
+It stays silent about one outage however long, a new instance whose check starts as critical, maintenance, batch jobs, and a role that moves from one instance to another.
+
+While watching, it also gives info for a check whose status stays the same and whose output is written every few seconds. The output itself is never kept.
+
+Find out why the check fails, or give it failures_before_critical and success_before_passing.`,
+	Requires: watchOrScans, Needs: []evidence.Kind{evidence.History, evidence.Outputs},
+	Check: findFlappingChecks, Topic: topic, CountsEvents: true, SidecarFollows: true, AllowsForGaps: true,
+	Explains: audit.Effects{Failures: true}, OwnSeverity: true,
+}
+
+const (
+	// quickerThanByHand is a period that no operator's restarts have.
+	quickerThanByHand = 20 * time.Second
+	// handover is how far apart one instance may lose a role and another take it.
+	handover = 15 * time.Second
+)
+
+// flipper is an instance with the times that it went critical.
+type flipper struct {
+	*history.Timeline
+	falls repeats
+}
+
+func findFlappingChecks(in *audit.Input) audit.Result {
+	var flippers []flipper
+	for _, t := range in.History().HealthInOrder {
+		own := in.ForTimeline(t)
+		if len(t.Changes) < own.Threshold {
+			continue
+		}
+		falls := fallsOf(own, t)
+		if len(falls) >= own.Threshold && !falls.areOver(own) && in.JobKind(t.Name, t.ID) != audit.BatchJob {
+			flippers = append(flippers, flipper{t, falls})
+		}
+	}
+	var result audit.Result
+	type moment struct {
+		node catalog.NodeKey
+		at   time.Time
+	}
+	var alone []flipper
+	for _, together := range audit.GroupInOrder(flippers, func(f flipper) moment { return moment{f.Last().NodeKey(), f.falls.last().Time} }) {
+		if len(together) > 1 && flipAsOne(together) && toldAsNode(in, timelinesOfFlippers(together)) {
+			result.Add(flipFinding(in, together, true))
+		} else {
+			alone = append(alone, together...)
+		}
+	}
+	for _, same := range audit.GroupInOrder(alone, func(f flipper) catalog.ServiceKey { return f.ServiceKey }) {
+		result.Add(flipFinding(in, same, false))
+	}
+	counting{counts: func(*catalog.Change) bool { return false }}.describe(in, &result)
+	reportNoisyOutput(in, &result)
+	return result
+}
+
+func fallsOf(in *audit.Input, t *history.Timeline) repeats {
+	var falls repeats
+	for _, c := range t.From(in.WindowStart()) {
+		if c.Health == catalog.Critical && c.HealthBefore() != catalog.Maintenance && !cameWithArrival(in, t, c) && !handedOver(in, t, c) {
+			falls = append(falls, c)
+		}
+	}
+	return falls.latestRun(in, earlierOn(in, t))
+}
+
+// cameWithArrival reports the start of a check that was registered just after its instance, as Nomad does.
+func cameWithArrival(in *audit.Input, t *history.Timeline, fall *catalog.Change) bool {
+	arrival := lastBefore(in.History().ByKey[t.Key], fall, cameOrWent)
+	return arrival != nil && history.SeenLive(arrival) && fall.Time.Sub(arrival.Time) < audit.SameMoment
+}
+
+// handedOver reports whether a sibling came up as the instance went down, in a service of which only one passes.
+func handedOver(in *audit.Input, t *history.Timeline, fall *catalog.Change) bool {
+	siblings := in.Snapshot.Services[t.ServiceKey]
+	first := slices.IndexFunc(siblings, in.InService)
+	if first >= 0 && slices.ContainsFunc(siblings[first+1:], in.InService) {
+		return false
+	}
+	return slices.ContainsFunc(siblings, func(i *catalog.Instance) bool {
+		other := in.History().Health[history.InstanceKey(i)]
+		if other == nil || other == t {
+			return false
+		}
+		// Siblings that fail and recover together hand nothing over.
+		near := changesNear(other.Changes, fall.Time, handover)
+		if len(near) == 0 {
+			return false
+		}
+		nearest := slices.MinFunc(near, func(a, b *catalog.Change) int { return int(a.Time.Sub(fall.Time).Abs() - b.Time.Sub(fall.Time).Abs()) })
+		return nearest.HealthBefore() == catalog.Critical
+	})
+}
+
+// flipAsOne tells a check of the node from a coincidence.
+func flipAsOne(flippers []flipper) bool {
+	return !slices.ContainsFunc(flippers, func(f flipper) bool {
+		return !mostOf(f.falls, func(c *catalog.Change) bool { return len(changesNear(flippers[0].falls, c.Time, 0)) > 0 })
+	})
+}
+
+func timelinesOfFlippers(flippers []flipper) []*history.Timeline {
+	timelines := make([]*history.Timeline, len(flippers))
+	for n, f := range flippers {
+		timelines[n] = f.Timeline
+	}
+	return timelines
+}
+
+func flipFinding(in *audit.Input, flippers []flipper, ofNode bool) audit.Draft {
+	worst := slices.MaxFunc(flippers, func(a, b flipper) int { return len(a.falls) - len(b.falls) })
+	own := in.ForTimeline(worst.Timeline)
+	timelines := timelinesOfFlippers(flippers)
+	f := audit.AboutTimelines(timelines)
+	f.Message = sayOfInstances(timelines, "went critical", "went critical", worst.falls)
+	f.Advice = "Find out why the check fails now and then. failures_before_critical and success_before_passing on it damp the flips."
+	if ofNode {
+		f.MoveToNode(worst.Last().NodeKey())
+		f.Advice = "They fail together, so look at the node's own checks, and at its agent's connection to the cluster."
+	}
+	for _, t := range timelines {
+		f.AccountsFor = append(f.AccountsFor, audit.Target{Node: t.Last().NodeKey(), ID: t.ID})
+	}
+	isQuick := len(worst.falls) > 1 && history.SeenLive(worst.falls.last()) && worst.falls.period() < quickerThanByHand
+	rate(own, &f, worst.falls, isQuick || goesOn(own, len(worst.falls)))
+	return f
+}
+
+// reportNoisyOutput finds the checks whose output alone keeps waking watchers.
+func reportNoisyOutput(in *audit.Input, result *audit.Result) {
+	for _, noisy := range in.NoisyChecks {
+		// Samples of a check that flips can all catch it in one state.
+		flips := in.History().Health[history.Key{ServiceKey: noisy.Service, Node: noisy.Node, ID: noisy.InstanceID}]
+		if flips != nil && len(flips.Changes) > 1 {
+			continue
+		}
+		f := audit.Draft{Finding: finding.Finding{Writer: catalog.WriterUnknown}}
+		if i := in.Snapshot.Find(noisy.Service, noisy.Node, noisy.InstanceID); i != nil {
+			f = in.About(i)
+		} else if node := noisy.Service.Node(noisy.Node); noisy.InstanceID == "" && in.Snapshot.Nodes[node] != nil {
+			f.MoveToNode(node)
+		} else {
+			continue
+		}
+		f.Severity = finding.Info
+		f.Field = "output"
+		f.RestsOn(evidence.Outputs)
+		f.Count = noisy.Writes
+		f.Message = fmt.Sprintf("the check %q was written at least %s in %s, with no change of status",
+			noisy.Name, phrase.Count(noisy.Writes, "time"), phrase.Duration(noisy.Within))
+		f.Advice = "Each write wakes the watchers of the service. Keep times and counters out of the check's output, " +
+			"or set discard_check_output on its agent."
+		result.Add(f)
+	}
+}

@@ -1,0 +1,156 @@
+package health
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+	"time"
+
+	"consul-auditor/internal/audit"
+	"consul-auditor/internal/catalog"
+	"consul-auditor/internal/configentry"
+	"consul-auditor/internal/evidence"
+	"consul-auditor/internal/finding"
+	"consul-auditor/internal/history"
+	"consul-auditor/internal/phrase"
+	"consul-auditor/internal/spec"
+)
+
+// ServiceVanished is the rule service-vanished.
+var ServiceVanished = &audit.Rule{
+	ID: "service-vanished", Severity: finding.Info, Window: time.Hour,
+	Summary: "A service that no spec names has lost its last instance",
+	Explanation: `Services are retired on purpose all the time, so this is info, and is dropped when the window has passed. It is a warning if Consul reaped the last instance after its check had been critical, and then stays for a day. It is also a warning for as long as a proxy's upstream, a router, a splitter, a resolver or a gateway still points at the service.
+
+It takes a watch or an earlier scan to know that the service was there. It stays silent about batch jobs, an instance that was in maintenance, and the first 30 seconds after a removal that was watched and that Consul did not make. A service that a spec names is left to missing-service.
+
+Bring the service back, or remove what points at it.`,
+	Requires: "--watch, serve or earlier scans", Needs: []evidence.Kind{evidence.History, evidence.Specs},
+	Check: findVanishedServices, AllowsForGaps: true, SidecarFollows: true,
+}
+
+const (
+	// redeploy is how long a service with one instance is usually away while that is replaced.
+	redeploy = 30 * time.Second
+	// reapedFor is how long a service that was reaped is reported.
+	reapedFor = 24 * time.Hour
+	reaping   = "DeregisterCriticalServiceAfter"
+)
+
+func findVanishedServices(in *audit.Input) audit.Result {
+	var result audit.Result
+	for key, timelines := range in.History().ByService {
+		if in.Snapshot.Services[key] != nil || in.Earlier(finding.Finding{Scope: key.Scope, Service: key.Name}) != nil {
+			continue
+		}
+		last := slices.MaxFunc(timelines, func(a, b *history.Timeline) int { return a.Last().Time.Compare(b.Last().Time) })
+		if !isLoss(in.ForService(key), last) {
+			continue
+		}
+		f := audit.AboutTimelines([]*history.Timeline{last})
+		if last.Last().Mechanism == catalog.Reaped {
+			f.Cause = reaping
+		}
+		result.Add(vanished(in, f))
+	}
+	for _, open := range in.Open {
+		judgeVanished(in.ForService(open.ServiceKey()), open, &result)
+	}
+	return result
+}
+
+// isLoss reports whether the last change to a service, which has no instance now, is worth a finding.
+func isLoss(in *audit.Input, t *history.Timeline) bool {
+	removal := t.Last()
+	age := in.Now.Sub(removal.Time)
+	tooSoon := history.SeenLive(removal) && age < redeploy && removal.Mechanism != catalog.Reaped
+	return removal.Type == catalog.Deregistered && removal.Health != catalog.Maintenance && age < in.Window && !tooSoon &&
+		in.Snapshot.Coverage.SeesService(t.ServiceKey) && in.SpecsWhole && !isDeclared(in, t.ServiceKey) &&
+		in.JobKind(t.Name, t.ID) != audit.BatchJob
+}
+
+// judgeVanished keeps a finding for as long as it is true and of use. Its removal may have left the history by now.
+func judgeVanished(in *audit.Input, open *finding.Finding, result *audit.Result) {
+	key := open.ServiceKey()
+	age := in.Now.Sub(open.FirstSeen)
+	switch {
+	case in.Snapshot.Services[key] != nil:
+	case !in.Snapshot.Coverage.SeesService(key):
+		result.NotChecked(open, "ACLs may hide it")
+	case isDeclared(in, key):
+		result.Drop(open, "a spec names it now")
+	case age < in.Window || open.Cause == reaping && age < reapedFor || len(dependants(in.Facts)[key]) > 0:
+		same := finding.Finding{Scope: open.Scope, Service: open.Service, Instances: open.Instances, Writer: open.Writer, Cause: open.Cause}
+		result.Add(vanished(in, audit.Draft{Finding: same}))
+	default:
+		result.Drop(open, "it has not come back, and nothing points at it")
+	}
+}
+
+func vanished(in *audit.Input, f audit.Draft) audit.Draft {
+	f.Count = 1
+	f.Absent = audit.Absence{Service: f.ServiceKey(), Count: 1}
+	f.Message = "its last instance has gone"
+	f.Advice = "If it was retired on purpose, nothing needs doing. Name it in a spec to hear of this as missing-service."
+	if f.Cause == reaping {
+		f.Message = "its last instance was reaped after its check had been critical, as " + reaping + " does"
+		f.Advice = "Repair the service and register it again: a reaped service does not come back when it recovers."
+	}
+	users := dependants(in.Facts)[f.ServiceKey()]
+	if len(users) > 0 {
+		f.Message += "; traffic is still sent to it by " + phrase.Names(users)
+		f.Advice = "Bring the service back, or remove the upstreams and routes that point at it."
+	}
+	if f.Cause == reaping || len(users) > 0 {
+		f.Severity = max(finding.Warning, in.For(f.Finding).Severity)
+	}
+	return f
+}
+
+func isDeclared(in *audit.Input, key catalog.ServiceKey) bool {
+	return slices.ContainsFunc(in.Specs.Services, func(e *spec.Service) bool {
+		// Live Nomad still lists the allocations of a job that was stopped.
+		return !e.Name.Vacuous() && e.Name.Match(key.Name) && (e.Origin != spec.NomadLive || e.Count.Min > 0)
+	})
+}
+
+// dependants names what sends traffic to each service that has no instance.
+var dependants = audit.Shared(func(facts *audit.Facts) map[catalog.ServiceKey][]string {
+	users := map[catalog.ServiceKey][]string{}
+	// virtual holds the names whose own entries send all their traffic elsewhere.
+	virtual := map[catalog.ServiceKey]bool{}
+	for _, entry := range facts.Snapshot.Entries {
+		own := catalog.ServiceKey{Scope: entry.Scope, Name: entry.Name}
+		targets := configentry.Targets(entry)
+		virtual[own] = virtual[own] || configentry.Diverts(entry) && !slices.Contains(targets, own)
+		for _, key := range targets {
+			// An entry that sends a service's traffic to itself is left over, and in use only if something else dials it.
+			if key != own {
+				users[key] = append(users[key], entry.Kind+"/"+entry.Name)
+			}
+		}
+	}
+	for _, s := range facts.Services {
+		for _, i := range s.Instances {
+			if i.Proxy == nil {
+				continue
+			}
+			for _, u := range i.Proxy.Upstreams {
+				key := catalog.ServiceKey{Name: u.Name, Scope: catalog.Scope{
+					Datacenter: cmp.Or(strings.ToLower(u.Datacenter), i.Datacenter),
+					Partition:  cmp.Or(u.Partition, i.Partition), Namespace: cmp.Or(u.Namespace, i.Namespace),
+				}}
+				isOwnService := u.Peer == "" && u.Type != "prepared_query"
+				if isOwnService && facts.Snapshot.Services[key] == nil && !slices.Contains(users[key], s.Name) {
+					users[key] = append(users[key], s.Name)
+				}
+			}
+		}
+	}
+	for key, isVirtual := range virtual {
+		if isVirtual {
+			delete(users, key)
+		}
+	}
+	return users
+})

@@ -1,0 +1,86 @@
+package hygiene
+
+import (
+	"fmt"
+	"net/netip"
+	"strings"
+
+	"consul-auditor/internal/audit"
+	"consul-auditor/internal/catalog"
+	"consul-auditor/internal/finding"
+	"consul-auditor/internal/phrase"
+)
+
+// UnreachableAddress is the rule unreachable-address.
+var UnreachableAddress = &audit.Rule{
+	ID: "unreachable-address", Severity: finding.Info,
+	Summary: "An instance offers an address that other hosts cannot reach, or a name that DNS cannot answer",
+	Explanation: `Fires when an instance's address is loopback, or on the default bridge network of Docker or Nomad, and its node's own address is neither. Its checks pass, since they run on that host. It also fires when a service's name is longer than a DNS label, or holds anything but letters, digits, dashes and underscores.
+
+It stays silent about a service that is reached through its sidecar, about the name of a batch job, and about a cluster that runs on loopback altogether.
+
+Register the host's address and the published port. For a name, use one that is a DNS label.`,
+	Check: findUnreachable,
+}
+
+const longestDNSLabel = 63
+
+func findUnreachable(in *audit.Input) audit.Result {
+	var result audit.Result
+	for _, s := range in.Services {
+		var local []*catalog.Instance
+		for _, i := range s.Instances {
+			if isHostLocal(i.Address) && hasReachableNode(in, i) {
+				local = append(local, i)
+			}
+		}
+		// A name with a variable in it has a finding of its own.
+		badName := !isDNSLabel(s.Name) && !strings.Contains(s.Name, "${") && s.Instances[0].Kind == "" &&
+			in.JobKind(s.Name, s.Instances[0].ID) != audit.BatchJob
+		if len(local) == 0 && !badName || hasSidecar(in, s.ServiceKey) {
+			continue
+		}
+		if len(local) > 0 {
+			f := in.About(local...)
+			f.Field = "address"
+			f.Actual = catalog.Text(local[0].Address)
+			f.Message = fmt.Sprintf("the address of %s can be reached only from its own host", phrase.Count(len(local), "instance"))
+			f.Advice = "Register the host's address and the published port. In Nomad, set address_mode = \"host\"."
+			result.Add(f)
+		}
+		if badName {
+			f := in.About(s.Instances...)
+			f.Field = "name"
+			f.Message = "Consul's DNS cannot answer for this name"
+			f.Advice = "Use at most 63 letters, digits and dashes. A dot is taken to part a tag from the name."
+			result.Add(f)
+		}
+	}
+	return result
+}
+
+func hasSidecar(in *audit.Input, key catalog.ServiceKey) bool {
+	key.Name += catalog.SidecarSuffix
+	return in.Snapshot.Services[key] != nil
+}
+
+func hasReachableNode(in *audit.Input, i *catalog.Instance) bool {
+	node := in.Snapshot.Nodes[i.NodeKey()]
+	return node != nil && !isHostLocal(node.Address)
+}
+
+// isHostLocal reports whether an address means nothing beyond one host.
+func isHostLocal(address string) bool {
+	// This spares nearly all addresses the parsing.
+	if !strings.HasPrefix(address, "127.") && !strings.HasPrefix(address, "172.") && !strings.HasPrefix(address, "::") {
+		return strings.EqualFold(address, "localhost")
+	}
+	ip, err := netip.ParseAddr(address)
+	return err == nil && (ip.IsLoopback() || onHostBridge(ip.Unmap()))
+}
+
+func isDNSLabel(name string) bool {
+	return len(name) <= longestDNSLabel && !strings.ContainsFunc(name, func(r rune) bool {
+		return r != '-' && r != '_' && (r < '0' || r > '9') && (r < 'a' || r > 'z') && (r < 'A' || r > 'Z')
+	})
+}

@@ -1,0 +1,204 @@
+package membership
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"consul-auditor/internal/audit"
+	"consul-auditor/internal/audit/rules/churn"
+	"consul-auditor/internal/audit/rules/drift"
+	"consul-auditor/internal/audit/rules/health"
+	"consul-auditor/internal/catalog"
+	"consul-auditor/internal/evidence"
+	"consul-auditor/internal/finding"
+	"consul-auditor/internal/history"
+	"consul-auditor/internal/phrase"
+)
+
+// AgentOutOfSync is the rule agent-out-of-sync.
+var AgentOutOfSync = &audit.Rule{
+	ID: agentOutOfSyncID, Severity: finding.Warning,
+	Summary: "An agent's own services or check states keep differing from the catalog's",
+	Explanation: `An agent writes each change to the catalog at once. If it cannot, the catalog goes on offering what has gone or is failing, and never learns of what is new. The usual cause is a token that was revoked, or that Consul does not know.
+
+The rule compares the agent in use, and those under consul.agents in the config, with their nodes in the catalog. It fires when a service is on one side only, or has other tags, another port or another status there, for 12 seconds. A single scan cannot tell that from a write on its way, so it gives info, which becomes a warning if the next scan finds the same. What is missing because of it is folded into this finding.
+
+An agent that cannot be reached is listed as unchecked, which does not make the audit incomplete. One that has no checks must allow agent:read, since nothing else gives its name. The rule covers the default namespace.
+
+Look in the agent's log for "blocked by ACLs" or "ACL not found".`,
+	Needs: []evidence.Kind{evidence.AgentStates}, Check: findAgentsOutOfSync,
+	Explains: audit.Effects{Removals: true, Leftovers: true, Failures: true, Rules: []*audit.Rule{
+		drift.TagDrift, drift.TagOrder, drift.FieldDrift, health.ZombieInstance, health.OrphanSidecar,
+	}},
+}
+
+const (
+	agentOutOfSyncID = "agent-out-of-sync"
+	// syncTime is far more than an agent takes to write a change, or to make its first full sync.
+	syncTime = 12 * time.Second
+	// fullSyncTime is the longest between two full syncs of an agent, in a cluster of 8,000 nodes.
+	fullSyncTime = 15 * time.Minute
+)
+
+// The ways in which an instance can differ, each as the start of a clause.
+const (
+	onlyInAgent   = "the catalog lacks"
+	onlyInCatalog = "the agent no longer has"
+	otherHealth   = "the catalog has an old status for"
+	otherFields   = "the catalog has old tags or an old port for"
+)
+
+// difference is one instance on which an agent and the catalog disagree.
+type difference struct {
+	history.Key
+	how string
+	// since is when the agent's side was first read as it is.
+	since time.Time
+}
+
+func findAgentsOutOfSync(in *audit.Input) audit.Result {
+	var result audit.Result
+	compared := map[catalog.NodeKey]bool{}
+	for _, state := range in.AgentStates.Value {
+		why := whyNotComparable(in, &state)
+		if why != "" && in.Snapshot.Coverage.ReadAny() {
+			result.Note(agentOutOfSyncID+" on "+cmp.Or(state.Node.Name, state.Address), why)
+		}
+		if why != "" || compared[state.Node] {
+			continue
+		}
+		compared[state.Node] = true
+		judgeAgent(in, &state, &result)
+	}
+	for _, open := range in.Open {
+		if !compared[open.Scope.Node(open.Node)] {
+			result.NotChecked(open, "its agent could not be compared with the catalog")
+		}
+	}
+	if len(compared) == 0 {
+		result.Skipped = "no agent could be compared with the catalog"
+	} else if others := in.CountAgents() - len(compared); others > 0 {
+		result.Note(agentOutOfSyncID+" on "+phrase.Count(others, "other agent"), "they are not under consul.agents in the config")
+	}
+	return result
+}
+
+func whyNotComparable(in *audit.Input, state *catalog.AgentState) string {
+	scope := defaultNamespaceOf(state)
+	switch {
+	case state.Unavailable != "":
+		return state.Unavailable
+	case !in.Snapshot.Coverage.Read(scope) || in.Snapshot.Coverage.Site(scope).Visibility == catalog.Partial:
+		return "its part of the catalog was not read"
+	case in.Snapshot.Nodes[state.Node] == nil && !in.Snapshot.Coverage.SeesAll(scope):
+		return "ACLs may hide its node"
+	}
+	return ""
+}
+
+func defaultNamespaceOf(state *catalog.AgentState) catalog.Scope {
+	scope := state.Node.Scope()
+	scope.Namespace = catalog.Default
+	return scope
+}
+
+func judgeAgent(in *audit.Input, state *catalog.AgentState, result *audit.Result) {
+	earlier := in.Earlier(finding.Finding{Scope: state.Node.Scope(), Node: state.Node.Name})
+	all := differences(in, state)
+	lasting := slices.DeleteFunc(slices.Clone(all), func(d difference) bool { return !d.hasLasted(in, earlier) })
+	readOnce := in.AgentStates.ReadAt.Sub(state.FirstRead) < audit.SameMoment
+	switch {
+	case len(lasting) > 0:
+		result.Add(outOfSync(state, lasting))
+	case len(all) > 0 && (readOnce || earlier != nil && earlier.Severity == finding.Info):
+		f := outOfSync(state, all)
+		f.Severity = finding.Info
+		f.Message += "; a later scan, or --watch 30s, will tell whether that lasts"
+		result.Add(f)
+	case len(all) > 0:
+		result.NotChecked(earlier, "the agent and the catalog differ in something new")
+	}
+}
+
+// hasLasted reports whether neither side has changed for a while, or an earlier run found the same.
+func (d difference) hasLasted(in *audit.Input, earlier *finding.Finding) bool {
+	if earlier != nil && slices.Contains(earlier.Instances, finding.Instance{Node: d.Node, ID: d.ID}) &&
+		(earlier.Severity > finding.Info || in.Now.Sub(earlier.FirstSeen) >= syncTime && !d.changedInCatalog(in, earlier.FirstSeen)) {
+		return true
+	}
+	return in.AgentStates.ReadAt.Sub(d.since) >= syncTime && !d.changedInCatalog(in, in.Now.Add(-syncTime))
+}
+
+func (d difference) changedInCatalog(in *audit.Input, since time.Time) bool {
+	changed := func(t *history.Timeline) bool { return t != nil && t.Last().Time.After(since) }
+	return changed(in.History().ByKey[d.Key]) || changed(in.History().Health[d.Key])
+}
+
+// differences is sorted by ID.
+func differences(in *audit.Input, state *catalog.AgentState) []difference {
+	scope := defaultNamespaceOf(state)
+	var found []difference
+	add := func(service, id, how string, since time.Time) {
+		key := history.Key{ServiceKey: catalog.ServiceKey{Scope: scope, Name: service}, Node: state.Node.Name, ID: id}
+		found = append(found, difference{key, how, since})
+	}
+	unmatched := maps.Clone(state.Services)
+	for _, i := range in.InstancesOn(state.Node) {
+		own, known := state.Services[i.ID]
+		switch {
+		case i.Scope != scope:
+			continue
+		case !known && !i.IsConsulServer() && !churn.IsDoomed(in.Facts, i) && !camePastTheAgent(in, state, i):
+			add(i.Service, i.ID, onlyInCatalog, cmp.Or(state.RemovedAt[i.ID], state.FirstRead))
+		case !known:
+		case own.Health != i.Health():
+			add(i.Service, i.ID, otherHealth, own.HealthSince)
+		case !i.Translated && own.Port != i.Port, !own.TagOverride && !slices.Equal(own.Tags, i.Tags):
+			add(i.Service, i.ID, otherFields, own.Since)
+		}
+		delete(unmatched, i.ID)
+	}
+	for id, own := range unmatched {
+		add(own.Name, id, onlyInAgent, own.Since)
+	}
+	slices.SortFunc(found, func(a, b difference) int { return strings.Compare(a.ID, b.ID) })
+	return found
+}
+
+// camePastTheAgent reports an instance that arrived while the agent was being read, and that the agent never had.
+// The agent removes such a one at its next full sync.
+func camePastTheAgent(in *audit.Input, state *catalog.AgentState, i *catalog.Instance) bool {
+	t := in.History().ByKey[history.InstanceKey(i)]
+	return t != nil && state.RemovedAt[i.ID].IsZero() && slices.ContainsFunc(t.Changes, func(c *catalog.Change) bool {
+		return c.Type == catalog.Registered && c.Time.After(state.FirstRead) && in.Now.Sub(c.Time) < fullSyncTime
+	})
+}
+
+func outOfSync(state *catalog.AgentState, all []difference) audit.Draft {
+	f := audit.Draft{Finding: finding.Finding{Writer: catalog.WriterAgent, Count: len(all)}}
+	f.MoveToNode(state.Node)
+	f.RestsOn(evidence.AgentStates)
+	for _, d := range all[:min(len(all), finding.MaxInstances)] {
+		f.Instances = append(f.Instances, finding.Instance{Node: d.Node, ID: d.ID})
+		f.AlsoAbout(d.ServiceKey)
+		f.AccountsFor = append(f.AccountsFor, audit.Target{Node: state.Node, ID: d.ID})
+		if d.how == onlyInAgent {
+			f.AccountsFor = append(f.AccountsFor, audit.Target{Service: d.Name})
+		}
+	}
+	var clauses []string
+	for _, same := range audit.GroupInOrder(all, func(d difference) string { return d.how }) {
+		var names []string
+		for _, d := range same {
+			names = append(names, d.Name)
+		}
+		clauses = append(clauses, fmt.Sprintf("%s %s", same[0].how, phrase.Names(names)))
+	}
+	f.Message = "the agent and the catalog differ: " + strings.Join(clauses, ", and ")
+	f.Advice = audit.SyncAdvice
+	return f
+}

@@ -1,0 +1,98 @@
+package scan
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"reflect"
+	"slices"
+	"strings"
+
+	"github.com/go-faster/jx"
+
+	"consul-auditor/internal/catalog"
+)
+
+// The statuses of a member that has not departed, as Serf numbers them.
+const (
+	memberAlive   = 1
+	memberLeaving = 2
+)
+
+// MemberReader reads the LAN member list of the agent in use. It is used by one goroutine at a time.
+type MemberReader struct {
+	client *Client
+	last   *catalog.Members
+}
+
+// NewMemberReader makes no request.
+func (c *Client) NewMemberReader() *MemberReader { return &MemberReader{client: c} }
+
+type member struct {
+	catalog.Member
+	datacenter, partition string
+}
+
+// Read gives the same list as last time if nothing in it has changed.
+func (r *MemberReader) Read(ctx context.Context) (*catalog.Members, error) {
+	var all []member
+	err := r.client.askAgent(ctx, "agent/members", func(d *jx.Decoder) error {
+		return array(d, func(d *jx.Decoder) error {
+			m, err := decodeMember(d)
+			all = append(all, m)
+			return err
+		})
+	})
+	if err != nil {
+		return nil, err
+	}
+	if len(all) == 0 {
+		return nil, errors.New("ACLs hide every member")
+	}
+	// The list of another partition than the default also holds the servers, which name none.
+	partition := slices.MaxFunc(all, func(a, b member) int { return strings.Compare(a.partition, b.partition) }).partition
+	members := &catalog.Members{Site: catalog.Scope{Datacenter: all[0].datacenter, Partition: cmp.Or(partition, catalog.Default)}}
+	for _, m := range all {
+		if cmp.Or(m.partition, catalog.Default) == members.Site.Partition {
+			members.List = append(members.List, m.Member)
+		}
+	}
+	slices.SortFunc(members.List, func(a, b catalog.Member) int { return strings.Compare(a.Name, b.Name) })
+	if !reflect.DeepEqual(members, r.last) {
+		r.last = members
+	}
+	return r.last, nil
+}
+
+func decodeMember(d *jx.Decoder) (m member, err error) {
+	err = object(d, func(d *jx.Decoder, key []byte) (err error) {
+		switch string(key) {
+		case "Name":
+			m.Name, err = d.Str()
+		case "Status":
+			var status int
+			status, err = d.Int()
+			m.Alive = status == memberAlive || status == memberLeaving
+		case "Tags":
+			err = object(d, m.decodeTag)
+		default:
+			err = d.Skip()
+		}
+		return err
+	})
+	return m, err
+}
+
+func (m *member) decodeTag(d *jx.Decoder, key []byte) (err error) {
+	switch string(key) {
+	case "id":
+		m.ID, err = d.Str()
+	case "dc":
+		m.datacenter, err = d.Str()
+	case "ap":
+		m.partition, err = d.Str()
+	default:
+		err = d.Skip()
+	}
+	return err
+}
