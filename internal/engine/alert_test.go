@@ -94,7 +94,7 @@ func TestAServerAuditsTheOtherFilesBesideABrokenOne(t *testing.T) {
 		defer server.Stop()
 		testenv.Same(t, server.After(minute).Report.Complete, true)
 
-		a.WriteSpec("a.yaml", "services: [{nmae: web}]")
+		a.WriteSpec("a.yaml", "services: [{title: web}]")
 		a.WriteSpec("b.yaml", "services: [{name: db}, {name: cart}]")
 		r := server.After(10 * second).Report
 		lists(t, r, "missing-service cart")

@@ -28,8 +28,8 @@ func on(node, service, id string, tags ...string) catalog.Instance {
 
 func allocationID(n int) string { return fmt.Sprintf("%08d-0000-4000-8000-000000000000", n) }
 
-func nomadTask(node, service string, allocation int, tags ...string) catalog.Instance {
-	return on(node, service, catalog.NomadTaskPrefix+allocationID(allocation)+"-task-"+service+"-http", tags...)
+func nomadTask(node, service string, allocation int) catalog.Instance {
+	return on(node, service, catalog.NomadTaskPrefix+allocationID(allocation)+"-task-"+service+"-http")
 }
 
 func allocations(byNumber map[int]spec.Allocation) *spec.Set {

@@ -62,7 +62,8 @@ func (s *OutputSampler) Run(ctx context.Context) {
 	var samples sync.WaitGroup
 	for _, z := range sites {
 		samples.Go(func() {
-			for wait.Sleep(ctx, s.sample(ctx, z)) == nil {
+			for ctx.Err() == nil {
+				_ = wait.Sleep(ctx, s.sample(ctx, z))
 			}
 		})
 	}

@@ -40,7 +40,7 @@ func (o Options) SpecFiles() *SpecFiles {
 			Scope: catalog.Scope{Datacenter: s.Datacenter, Partition: s.Partition, Namespace: s.Namespace},
 			Options: spec.Options{
 				Vars: vars, VarFiles: slices.Concat(c.VarFiles, s.VarFiles), EnvVars: fromEnvironment, Kubernetes: c.Kubernetes,
-				Provider: s.Provider,
+				Provider:      s.Provider,
 				SensitiveVars: c.Secrets.NomadVariables,
 			},
 		})

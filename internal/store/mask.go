@@ -109,7 +109,6 @@ func compareRecords(a, b instanceRecord) int {
 	return cmp.Or(strings.Compare(a.Node, b.Node), strings.Compare(a.ID, b.ID))
 }
 
-
 func (m *objectMasker) proxy(r *instanceRecord) {
 	for at := range r.Upstreams {
 		u := &r.Upstreams[at]

@@ -2,7 +2,6 @@ package rules_test
 
 import (
 	"errors"
-	"fmt"
 	"slices"
 	"strings"
 	"testing"
@@ -26,11 +25,11 @@ func (l *liveAuditor) join(options consultest.Options) *consultest.Agent {
 	return consultest.Start(l.t, options)
 }
 
-func (l *liveAuditor) awaitInCatalog(service string, count int) {
+func (l *liveAuditor) awaitInCatalog(service string) {
 	l.t.Helper()
-	testenv.Eventually(l.t, fmt.Sprint("the catalog has ", count, " of ", service), func() bool {
+	testenv.Eventually(l.t, "the catalog has "+service, func() bool {
 		instances, _, err := l.API.Catalog().Service(service, "", nil)
-		return err == nil && len(instances) == count
+		return err == nil && len(instances) > 0
 	})
 }
 
@@ -38,7 +37,7 @@ func TestRealRebuiltHostAndItsTwin(t *testing.T) {
 	l := startLiveAuditor(t)
 	old := l.join(consultest.Options{Node: "box"})
 	l.must(old.API.Agent().ServiceRegister(&api.AgentServiceRegistration{Name: "web"}))
-	l.awaitInCatalog("web", 1)
+	l.awaitInCatalog("web")
 	old.Kill()
 	l.must(old.Restart())
 	wantVerdict(t, l.scan(), "")
@@ -86,7 +85,7 @@ func TestRealRevokedTokenAndItsTwin(t *testing.T) {
 	}
 	for _, name := range []string{"web", "api", "retired"} {
 		register(withTTL(name, name, api.HealthPassing), writer.SecretID)
-		l.awaitInCatalog(name, 1)
+		l.awaitInCatalog(name)
 	}
 	l.watch()
 	l.must(box.API.Agent().UpdateTTL("web", "", api.HealthWarning))
@@ -153,8 +152,8 @@ func TestRealOutagesAndTheirTwins(t *testing.T) {
 	l := startLiveAuditor(t)
 	agent := l.API.Agent()
 	l.must(errors.Join(agent.ServiceRegister(withTTL("web", "web", "")), agent.ServiceRegister(withTTL("api", "api", api.HealthPassing))))
-	l.awaitInCatalog("api", 1)
-	l.awaitInCatalog("web", 1)
+	l.awaitInCatalog("api")
+	l.awaitInCatalog("web")
 	wantVerdict(t, l.scan(), "")
 	l.must(agent.UpdateTTL("web", "", api.HealthPassing))
 	l.until(10*time.Second, func(r *finding.Result) bool { return len(r.HealthChanges) == 1 })
@@ -188,7 +187,7 @@ func TestRealCheckTakeoverAndItsTwin(t *testing.T) {
 	l := startLiveAuditor(t)
 	register := func(s *api.AgentServiceRegistration) {
 		l.must(l.API.Agent().ServiceRegister(s))
-		l.awaitInCatalog(s.Name, 1)
+		l.awaitInCatalog(s.Name)
 	}
 	register(&api.AgentServiceRegistration{Name: "unchecked"})
 	register(withTTL("web", "alive", api.HealthPassing))
@@ -236,7 +235,7 @@ func TestRealReapedService(t *testing.T) {
 	db := withTTL("db", "db", api.HealthPassing)
 	db.Check.DeregisterCriticalServiceAfter = "1m"
 	l.must(l.API.Agent().ServiceRegister(db))
-	l.awaitInCatalog("db", 1)
+	l.awaitInCatalog("db")
 	l.watch()
 	l.must(l.API.Agent().UpdateTTL("db", "", api.HealthCritical))
 	l.await(2*time.Minute, "service-vanished db (DeregisterCriticalServiceAfter)")

@@ -13,8 +13,8 @@ func (c *simCluster) members(list ...catalog.Member) {
 	c.Members = &catalog.Members{Site: catalogtest.Scope.Site(), List: list}
 }
 
-// readAgent reads an agent that holds these instances.
-func (c *simCluster) readAgent(node string, instances ...catalog.Instance) {
+// readAgent reads the agent on a1, which holds these instances.
+func (c *simCluster) readAgent(instances ...catalog.Instance) {
 	services := map[string]catalog.AgentService{}
 	for _, i := range instances {
 		services[i.ID] = catalog.AgentService{Name: i.Service, Tags: i.Tags, Port: i.Port, Health: i.Health()}
@@ -22,7 +22,7 @@ func (c *simCluster) readAgent(node string, instances ...catalog.Instance) {
 	if c.AgentStates == nil {
 		c.AgentStates = catalog.AgentStates{{}}
 	}
-	c.AgentStates = catalog.AgentStates{c.AgentStates[0].Next(catalogtest.Scope.Node(node), services, c.Now, time.Hour)}
+	c.AgentStates = catalog.AgentStates{c.AgentStates[0].Next(catalogtest.Scope.Node("a1"), services, c.Now, time.Hour)}
 }
 
 func TestNodeIdentityAndItsTwins(t *testing.T) {
@@ -37,7 +37,7 @@ func TestNodeIdentityAndItsTwins(t *testing.T) {
 		{"what the rebuilt agent cannot register", "node-identity node a1 id", func(c *simCluster) {
 			c.members(catalog.Member{Name: "a1", ID: "new", Alive: true})
 			c.put(simInstance("a1", "old", "old"))
-			c.readAgent("a1", simInstance("a1", "web", "web"))
+			c.readAgent(simInstance("a1", "web", "web"))
 			c.wait(time.Minute)
 		}},
 	})
@@ -48,12 +48,12 @@ func TestAgentOutOfSyncAndItsTwins(t *testing.T) {
 	web := simInstance("a1", "web", "web")
 	comesToHold := func(after time.Duration, instances ...catalog.Instance) func(*simCluster) {
 		return func(c *simCluster) {
-			c.readAgent("a1")
+			c.readAgent()
 			c.wait(time.Second)
 			c.put(web)
-			c.readAgent("a1", web)
+			c.readAgent(web)
 			c.wait(time.Minute)
-			c.readAgent("a1", instances...)
+			c.readAgent(instances...)
 			c.wait(after)
 		}
 	}
@@ -69,7 +69,7 @@ func TestAgentOutOfSyncAndItsTwins(t *testing.T) {
 		{"a write on its way", "", comesToHold(3 * time.Second)},
 		{"in line", "", comesToHold(time.Hour, web)},
 		{"written past the agent, which will remove it", "", func(c *simCluster) {
-			c.readAgent("a1")
+			c.readAgent()
 			c.wait(time.Second)
 			c.put(web)
 			c.wait(time.Minute)
@@ -82,7 +82,7 @@ func TestScansAddUpToAnAgentOutOfSync(t *testing.T) {
 	c.agent("a1", catalog.Passing)
 	for _, want := range []string{"agent-out-of-sync node a1 [info]", "agent-out-of-sync node a1", "agent-out-of-sync node a1"} {
 		c.AgentStates = nil
-		c.readAgent("a1", simInstance("a1", "web", "web"))
+		c.readAgent(simInstance("a1", "web", "web"))
 		c.scan()
 		wantVerdict(t, c.remember(), want)
 		c.wait(15 * time.Minute)
@@ -93,7 +93,7 @@ func TestAnAbsenceThatAnAgentExplainsGetsItsAdvice(t *testing.T) {
 	c := newSimCluster()
 	c.agent("a1", catalog.Passing)
 	c.expect("web", 1)
-	c.readAgent("a1", simInstance("a1", "web", "web"))
+	c.readAgent(simInstance("a1", "web", "web"))
 	for _, f := range c.audit().Findings {
 		if !strings.Contains(f.Advice, "ACL not found") {
 			t.Errorf("%s advises %q", f.Rule, f.Advice)
