@@ -286,6 +286,8 @@ func TestACrashLoopIsOneAlert(t *testing.T) {
 	d.awaitMessage(withNomad)
 	d.awaitMessage(withFiles)
 	time.Sleep(time.Minute)
+	once := d.audits[withNomad].start("scan", "--nomad", "--no-state", "--dry-run", "--format", "json").exits(1).stdout.String()
+	testenv.Contains(t, once, `a task of job \"inplace\" failed`, `a task of job \"rescheduled\" failed`)
 	// Only Nomad's account tells a task that restarts in place from a check that fails.
 	for audit, inPlace := range map[string]string{withNomad: "instance-churn", withFiles: "check-flapping", withNone: "check-flapping"} {
 		got := slices.Sorted(slices.Values(d.warnings(audit)))

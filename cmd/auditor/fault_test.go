@@ -159,8 +159,12 @@ func (tr *trial) finish() {
 	if tr.told() != 1 || tr.mentions("missing-service")+tr.mentions("field-drift") > 1 {
 		tr.t.Errorf("Slack has %q", tr.slack.Messages())
 	}
-	if history := tr.history(); strings.Contains(history, `"type":"deregistered"`) || strings.Contains(history, `"type":"recreated"`) {
-		tr.t.Errorf("removals were recorded:\n%s", history)
+	for line := range strings.Lines(tr.history()) {
+		isRemoval := strings.Contains(line, `"type":"deregistered"`) || strings.Contains(line, `"type":"recreated"`)
+		// Autopilot may really remove a server that was killed.
+		if isRemoval && !strings.Contains(line, `"node":"server-`) {
+			tr.t.Errorf("a removal was recorded: %s", line)
+		}
 	}
 	if peak := tr.proxy.PeakConnections.Load(); peak > 32 {
 		tr.t.Errorf("%d connections were open at once", peak)

@@ -2,7 +2,6 @@ package audit
 
 import (
 	"cmp"
-	"slices"
 	"strings"
 
 	"consul-auditor/internal/catalog"
@@ -41,11 +40,9 @@ func (facts *Facts) CountAgents() (agents int) {
 // InstancesOn lists what is registered on a node.
 func (facts *Facts) InstancesOn(node catalog.NodeKey) []*catalog.Instance {
 	var found []*catalog.Instance
-	first := &catalog.Instance{Node: node.Name}
 	for _, s := range facts.Services {
-		at, _ := slices.BinarySearchFunc(s.Instances, first, catalog.CompareInstances)
-		for ; at < len(s.Instances) && s.Instances[at].NodeKey() == node; at++ {
-			found = append(found, s.Instances[at])
+		if s.Site() == node.Scope() {
+			found = append(found, catalog.OnNode(s.Instances, node.Name)...)
 		}
 	}
 	return found

@@ -56,18 +56,12 @@ func WithoutRepeatedHealth(changes []Change) []Change {
 func DiffHealthOfNodes(before, after *Snapshot, except map[ServiceKey]bool) []Change {
 	var changes []Change
 	for node := range before.Nodes {
-		first := &Instance{Node: node.Name}
 		for key, instances := range after.Services {
 			if key.Site() != node.Scope() {
 				continue
 			}
-			from, _ := slices.BinarySearchFunc(instances, first, CompareInstances)
-			to := from
-			for to < len(instances) && instances[to].Node == node.Name {
-				to++
-			}
-			if from < to && !except[key] {
-				changes = append(changes, DiffHealth(instances[from:to], instances[from:to], before, after)...)
+			if onNode := OnNode(instances, node.Name); len(onNode) > 0 && !except[key] {
+				changes = append(changes, DiffHealth(onNode, onNode, before, after)...)
 			}
 		}
 	}

@@ -104,3 +104,13 @@ type AgentInterval struct {
 	Start         time.Time
 	Registrations int
 }
+
+// OnNode gives the part of a service's list that is on a node.
+func OnNode(instances []*Instance, node string) []*Instance {
+	from, _ := slices.BinarySearchFunc(instances, node, func(i *Instance, node string) int { return strings.Compare(i.Node, node) })
+	to := from
+	for to < len(instances) && instances[to].Node == node {
+		to++
+	}
+	return instances[from:to]
+}

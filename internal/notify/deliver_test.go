@@ -231,6 +231,7 @@ func TestAReceiverThatFailsForGoodIsTriedEverMoreRarely(t *testing.T) {
 			t.Errorf("%d attempts in an hour", attempts)
 		}
 		o.down = false
+		o.observe(d, 0, result(broken("web"))) // This orders the write above before the next attempt.
 		time.Sleep(10 * minute)
 		stop()
 		testenv.Same(t, len(o.sent(t)), 1)

@@ -148,14 +148,9 @@ func (v *View) setNode(node *catalog.Node) []catalog.Change {
 // instancesOn lists what the view holds on a node. It needs v.mu.
 func (v *View) instancesOn(z *site, node string) []*catalog.Instance {
 	var found []*catalog.Instance
-	first := &catalog.Instance{Node: node}
 	for key, instances := range v.state.Services {
-		if !z.holds(key.Scope) {
-			continue
-		}
-		at, _ := slices.BinarySearchFunc(instances, first, catalog.CompareInstances)
-		for ; at < len(instances) && instances[at].Node == node; at++ {
-			found = append(found, instances[at])
+		if z.holds(key.Scope) {
+			found = append(found, catalog.OnNode(instances, node)...)
 		}
 	}
 	return found
