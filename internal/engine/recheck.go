@@ -79,14 +79,7 @@ func (e *Engine) recheck(ctx context.Context, next *evaluation, patience time.Du
 	for t := range transitions {
 		e.rechecked[t] = confirmedAt
 	}
-	var work sync.WaitGroup
-	for _, kind := range []evidence.Kind{evidence.Members, evidence.AgentStates} {
-		if slices.ContainsFunc(slices.Collect(maps.Values(transitions)), func(f *finding.Finding) bool { return evidence.RestsOn(f, kind) }) {
-			work.Go(func() { e.sources()[kind].refresh(ctx, patience) })
-		}
-	}
-	e.refreshExpectations(ctx, patience)
-	work.Wait()
+	e.refreshSources(ctx, patience, slices.Collect(maps.Values(transitions)))
 	return true
 }
 
@@ -101,6 +94,19 @@ func (e *Engine) servicesToVerify(candidates []catalog.ServiceKey) []catalog.Ser
 		}
 	}
 	return keys
+}
+
+// refreshSources reads the expectations again, and asks agents again only if one of the findings rests on them.
+func (e *Engine) refreshSources(ctx context.Context, patience time.Duration, findings []*finding.Finding) {
+	var work sync.WaitGroup
+	sources := e.sources()
+	for _, kind := range []evidence.Kind{evidence.Members, evidence.AgentStates} {
+		if slices.ContainsFunc(findings, func(f *finding.Finding) bool { return evidence.RestsOn(f, kind) }) {
+			work.Go(func() { sources[kind].refresh(ctx, patience) })
+		}
+	}
+	e.refreshExpectations(ctx, patience)
+	work.Wait()
 }
 
 // refreshExpectations does not ask a Nomad again that has just failed: nothing is believed of it anyway.

@@ -3,12 +3,9 @@ package scan
 import (
 	"cmp"
 	"context"
-	"io"
-	"net/http"
 	"time"
 
 	"github.com/go-faster/jx"
-	"github.com/hashicorp/consul/api"
 
 	"consul-auditor/internal/catalog"
 )
@@ -52,29 +49,17 @@ func (c *Client) askAgent(ctx context.Context, path string, decode func(*jx.Deco
 	err := c.send(ctx, request{}, func(ctx context.Context) error {
 		ctx, cancel := context.WithTimeout(ctx, agentTimeout)
 		defer cancel()
-		req, err := http.NewRequestWithContext(ctx, http.MethodGet, c.baseURL+"/v1/"+path, nil)
-		if err != nil {
-			return err
-		}
-		response, err := c.http.Do(req)
+		response, err := c.open(ctx, c.baseURL+"/v1/"+path)
 		if err != nil {
 			return err
 		}
 		defer response.Body.Close()
-		if response.StatusCode != http.StatusOK {
-			return refusal(response)
-		}
 		return buffered(decode)(response.Body)
 	})
 	if err != nil {
 		return explain(err, token)
 	}
 	return nil
-}
-
-func refusal(response *http.Response) error {
-	text, _ := io.ReadAll(io.LimitReader(response.Body, maxErrorMessage))
-	return api.StatusError{Code: response.StatusCode, Body: string(text)}
 }
 
 // agentSelf is the part of /v1/agent/self that says who the agent is.

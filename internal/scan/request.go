@@ -128,20 +128,28 @@ func raw[T any](c *Client, path string) typedRead[T] {
 	}
 }
 
-func (c *Client) fetch(ctx context.Context, r request, decode func(io.Reader) error) (answer, error) {
-	req, err := http.NewRequestWithContext(ctx, http.MethodGet, r.url(c.baseURL), nil)
+// open sends a GET. Any status but 200 is an error. The caller closes the body.
+func (c *Client) open(ctx context.Context, target string) (*http.Response, error) {
+	req, err := http.NewRequestWithContext(ctx, http.MethodGet, target, nil)
 	if err != nil {
-		return answer{}, err
+		return nil, err
 	}
-	sent := time.Now()
 	response, err := c.http.Do(req)
+	if err != nil || response.StatusCode == http.StatusOK {
+		return response, err
+	}
+	defer response.Body.Close()
+	text, _ := io.ReadAll(io.LimitReader(response.Body, maxErrorMessage))
+	return nil, api.StatusError{Code: response.StatusCode, Body: string(text)}
+}
+
+func (c *Client) fetch(ctx context.Context, r request, decode func(io.Reader) error) (answer, error) {
+	sent := time.Now()
+	response, err := c.open(ctx, r.url(c.baseURL))
 	if err != nil {
 		return answer{}, err
 	}
 	defer response.Body.Close()
-	if response.StatusCode != http.StatusOK {
-		return answer{}, refusal(response)
-	}
 	a := readHeaders(r, response.Header)
 	a.took = time.Since(sent)
 	if a.index == 0 {

@@ -38,13 +38,13 @@ func (s *Store) Since(ctx context.Context, snap *catalog.Snapshot, sites []catal
 			return
 		}
 
-		add := func(object objectKey, changes func() []catalog.Change) {
+		isComparable := func(object objectKey) bool {
+			return slices.Contains(sites, object.Site()) && stored.sites[object.Site()].lastSeen(object.kind, object.Namespace) != 0
+		}
+		add := func(object objectKey, changes ...catalog.Change) {
 			record := stored.sites[object.Site()]
 			since := record.lastSeen(object.kind, object.Namespace).time()
-			if since.IsZero() || !slices.Contains(sites, object.Site()) {
-				return
-			}
-			for _, c := range m.Changes(changes()) {
+			for _, c := range m.Changes(changes) {
 				if record.overlaps(start, snap.Time) && !leadsForward(&c, record, snap.Coverage.Site(object.Site())) {
 					continue
 				}
@@ -56,10 +56,14 @@ func (s *Store) Since(ctx context.Context, snap *catalog.Snapshot, sites []catal
 		}
 		d := newDiffer(t, s.key, m, snap)
 		for _, object := range stored.compare(snap) {
-			add(object.objectKey, func() []catalog.Change { return d.diff(object) })
+			if isComparable(object.objectKey) {
+				add(object.objectKey, d.diff(object)...)
+			}
 		}
 		for _, c := range catalog.DiffHealthOfNodes(d.otherHealth, snap, d.compared) {
-			add(objectKey{c.Scope, kindService, c.Service}, func() []catalog.Change { return []catalog.Change{c} })
+			if object := (objectKey{c.Scope, kindService, c.Service}); isComparable(object) {
+				add(object, c)
+			}
 		}
 	})
 	if err != nil {
