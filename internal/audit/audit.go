@@ -76,7 +76,7 @@ func (a *Auditor) Run(set *evidence.Set, open map[string]*finding.Finding, maske
 
 // Needs reports whether a rule that is turned on needs some evidence.
 func (a *Auditor) Needs(kind evidence.Kind) bool {
-	return slices.ContainsFunc(a.Rules, func(rule *Rule) bool { return !a.Settings.For(rule).Off && slices.Contains(rule.Needs, kind) })
+	return slices.ContainsFunc(a.Rules, func(rule *Rule) bool { return slices.Contains(rule.Needs, kind) && !a.Settings.isOffEverywhere(rule) })
 }
 
 // Recheck says what to read again before a finding opens or resolves.
@@ -91,7 +91,10 @@ func (a *Auditor) Recheck(f *finding.Finding) catalog.Recheck {
 func (r *run) prepareInputs(settings *Settings) {
 	for _, rule := range r.rules {
 		general := settings.For(rule)
-		r.inputs[rule.ID] = &Input{Facts: r.Facts, RuleSettings: general, rule: rule, general: general, overrides: settings.overridesOf(rule)}
+		r.inputs[rule.ID] = &Input{
+			Facts: r.Facts, RuleSettings: general, rule: rule,
+			general: general, overrides: settings.overridesOf(rule), offEverywhere: settings.isOffEverywhere(rule),
+		}
 	}
 	for _, f := range r.open {
 		in := r.inputs[f.Rule]
@@ -131,7 +134,7 @@ func (r *run) checkServices() {
 // check runs one rule, and says why it was skipped if it was.
 func (r *run) check(rule *Rule) (skipped string) {
 	in := r.inputs[rule.ID]
-	if in.isOffEverywhere() {
+	if in.offEverywhere {
 		return ""
 	}
 	var result Result

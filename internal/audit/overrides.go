@@ -81,6 +81,6 @@ func (in *Input) ForTimeline(t *history.Timeline) *Input {
 }
 
 // isOffEverywhere is false if an override turns the rule on for some subjects.
-func (in *Input) isOffEverywhere() bool {
-	return in.Off && !slices.ContainsFunc(in.overrides, func(o matchedOverride) bool { return o.Severity != 0 })
+func (s *Settings) isOffEverywhere(rule *Rule) bool {
+	return s.For(rule).Off && !slices.ContainsFunc(s.overridesOf(rule), func(o matchedOverride) bool { return o.Severity != 0 })
 }

@@ -108,8 +108,9 @@ type Input struct {
 
 	rule *Rule
 	// general holds the settings for the subjects that none of the overrides selects.
-	general   RuleSettings
-	overrides []matchedOverride
+	general       RuleSettings
+	overrides     []matchedOverride
+	offEverywhere bool
 }
 
 // WindowStart is the earliest time that counts for the rule.

@@ -11,7 +11,10 @@ import (
 	"strings"
 	"testing"
 
+	"consul-auditor/internal/audit"
 	"consul-auditor/internal/audit/rules"
+	"consul-auditor/internal/evidence"
+	"consul-auditor/internal/finding"
 	"consul-auditor/internal/testkit/testenv"
 )
 
@@ -63,4 +66,13 @@ func TestNoLogicReadsAMessage(t *testing.T) {
 			}
 		}
 	})
+}
+
+func TestARuleThatAnOverrideTurnsOnGetsItsEvidence(t *testing.T) {
+	auditor := audit.Auditor{Rules: rules.All, Settings: audit.Settings{Rules: map[string]audit.RuleSettings{"node-identity": {Off: true}}}}
+	testenv.Same(t, auditor.Needs(evidence.Members), false)
+	auditor.Settings.Overrides = []audit.Override{{
+		Selector: finding.Selector{Rule: "node-identity", Node: "db-*"}, RuleSettings: audit.RuleSettings{Severity: finding.Error},
+	}}
+	testenv.Same(t, auditor.Needs(evidence.Members), true)
 }
