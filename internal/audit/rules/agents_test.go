@@ -110,6 +110,14 @@ func TestRealRevokedTokenAndItsTwin(t *testing.T) {
 
 	l.must(box.API.Agent().ServiceDeregister("retired"))
 	wantCountAndWords(t, l.await(30*time.Second, "agent-out-of-sync node box"), 1, `no longer has "retired"`)
+
+	register(withTTL("retired", "retired", api.HealthPassing), consultest.RootToken)
+	l.await(30*time.Second, "")
+	l.must(box.API.Agent().ServiceDeregister("retired"))
+	testenv.Eventually(t, "the service has left the catalog", func() bool {
+		instances, _, err := server.API.Catalog().Service("retired", "", nil)
+		return err == nil && len(instances) == 0
+	})
 }
 
 func TestRealUnknownTokenInADefinition(t *testing.T) {

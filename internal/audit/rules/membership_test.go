@@ -100,3 +100,19 @@ func TestAnAbsenceThatAnAgentExplainsGetsItsAdvice(t *testing.T) {
 		}
 	}
 }
+
+func TestAChangeSinceTheAgentWasReadIsNoDifference(t *testing.T) {
+	web := simInstance("a1", "web", "web")
+	c := newSimCluster()
+	c.agent("a1", catalog.Passing)
+	c.put(web)
+	c.watch()
+	c.readAgent(web)
+	readAt := c.Now
+	c.wait(time.Second)
+	c.setHealth(catalog.Warning, web)
+	set := c.Evidence()
+	set.AgentStates.ReadAt = readAt
+	result, _ := c.Step(c.Auditor(), set)
+	wantVerdict(t, result, "")
+}

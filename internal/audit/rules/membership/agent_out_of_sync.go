@@ -110,12 +110,13 @@ func judgeAgent(in *audit.Input, state *catalog.AgentState, result *audit.Result
 	earlier := in.Earlier(finding.Finding{Scope: state.Node.Scope(), Node: state.Node.Name})
 	all := differences(in, state)
 	lasting := slices.DeleteFunc(slices.Clone(all), func(d difference) bool { return !d.hasLasted(in, earlier) })
+	current := slices.DeleteFunc(slices.Clone(all), func(d difference) bool { return d.isOvertaken(in) })
 	readOnce := in.AgentStates.ReadAt.Sub(state.FirstRead) < audit.SameMoment
 	switch {
 	case len(lasting) > 0:
 		result.Add(outOfSync(state, lasting))
-	case len(all) > 0 && (readOnce || earlier != nil && earlier.Severity == finding.Info):
-		f := outOfSync(state, all)
+	case len(current) > 0 && (readOnce || earlier != nil && earlier.Severity == finding.Info):
+		f := outOfSync(state, current)
 		f.Severity = finding.Info
 		f.Message += "; a later scan, or --watch 30s, will tell whether that lasts"
 		result.Add(f)
@@ -134,8 +135,22 @@ func (d difference) hasLasted(in *audit.Input, earlier *finding.Finding) bool {
 }
 
 func (d difference) changedInCatalog(in *audit.Input, since time.Time) bool {
-	changed := func(t *history.Timeline) bool { return t != nil && t.Last().Time.After(since) }
-	return changed(in.History().ByKey[d.Key]) || changed(in.History().Health[d.Key])
+	return len(d.changesSince(in, since)) > 0
+}
+
+// isOvertaken reports whether the catalog was seen to change after the agent was read, whose answer is then the stale one.
+func (d difference) isOvertaken(in *audit.Input) bool {
+	return slices.ContainsFunc(d.changesSince(in, in.AgentStates.ReadAt), history.SeenLive)
+}
+
+// changesSince gives the instance's last write and its last change of health, if they came after a time.
+func (d difference) changesSince(in *audit.Input, since time.Time) (changes []*catalog.Change) {
+	for _, t := range []*history.Timeline{in.History().ByKey[d.Key], in.History().Health[d.Key]} {
+		if t != nil && t.Last().Time.After(since) {
+			changes = append(changes, t.Last())
+		}
+	}
+	return changes
 }
 
 // differences is sorted by ID.
