@@ -55,6 +55,17 @@ func TestUnhealthyServiceAndItsTwins(t *testing.T) {
 			c.wait(time.Second)
 		}
 	}
+	// An agent that leaves may register its services once more. When it starts, it sets their checks back to critical.
+	restartedAgo := func(d time.Duration) func(*simCluster) {
+		return func(c *simCluster) {
+			c.put(one)
+			delete(c.nodes, "a1")
+			c.remove(one)
+			c.put(simCheck(one, "http", catalog.Passing))
+			c.setHealth(catalog.Critical, one)
+			c.wait(d)
+		}
+	}
 	startingFor := func(d time.Duration) func(*simCluster) {
 		return func(c *simCluster) {
 			c.put(simStarting(one))
@@ -73,6 +84,8 @@ func TestUnhealthyServiceAndItsTwins(t *testing.T) {
 		{"a dead node", "node-failed node a1", nodeCheck("disk", catalog.Critical)},
 		{"a node in maintenance", "", nodeCheck("_node_maintenance", catalog.Passing)},
 		{"a service in maintenance", "", simHolding(simCheck(one, "_service_maintenance:web-1", catalog.Critical))},
+		{"an agent that has just restarted", "", restartedAgo(5 * time.Second)},
+		{"still down long after the restart", down, restartedAgo(3 * time.Minute)},
 		{"starting", "", startingFor(time.Minute)},
 		{"never started", down, startingFor(3 * time.Minute)},
 		{"batch work", "", func(c *simCluster) {
@@ -243,4 +256,21 @@ func TestRivalCatalogSyncsAreOneFinding(t *testing.T) {
 	if !strings.Contains(f.Advice, "k8sTag") {
 		t.Errorf("the advice is %q", f.Advice)
 	}
+}
+
+func TestCatalogSyncsThatLeaveEachOtherAloneAreSilent(t *testing.T) {
+	c := newSimCluster()
+	c.watch()
+	for n := range 8 {
+		for _, cluster := range []string{"east", "west"} {
+			pod := func(n int) catalog.Instance {
+				return simMeta(simInstance(cluster, "web", fmt.Sprint(cluster, n)), "external-source", "kubernetes",
+					"external-k8s-ns", "shop", "external-k8s-ref-name", fmt.Sprintf("web-release%d-%s", n, cluster))
+			}
+			c.put(pod(n + 1))
+			c.remove(pod(n))
+		}
+		c.wait(30 * time.Second)
+	}
+	wantVerdict(t, c.audit(), "")
 }

@@ -20,7 +20,7 @@ var UnhealthyService = &audit.Rule{
 	Summary: "A service has instances, and Consul would hand out none, or too few",
 	Explanation: `Fires when every instance of a service is critical, by its own checks or by those of its node. With healthy: N in a spec file, it fires when fewer than N are not. An instance with a warning still counts as healthy, as it does in Consul's DNS.
 
-It stays silent about maintenance and batch jobs. It gives a new instance two minutes to pass its checks for the first time, and a Kubernetes pod that it has seen go critical 45 seconds to end. Services that one node's check takes out are one finding, and those on a failed node are folded into node-failed.
+It stays silent about maintenance and batch jobs. It gives a new instance, and those on a node that it has seen leave and return, two minutes to pass their checks, and a Kubernetes pod that it has seen go critical 45 seconds to end. Services that one node's check takes out are one finding, and those on a failed node are folded into node-failed.
 
 Look at the failing checks that the finding names.`,
 	Needs: []evidence.Kind{evidence.Specs}, Check: findUnhealthyServices,
@@ -126,6 +126,9 @@ func (s shortage) isExcused(in *audit.Input) bool {
 
 // isStarting reports a new instance, or one with new checks, that has not had the time to pass them.
 func isStarting(in *audit.Input, i *catalog.Instance) bool {
+	if hasJustRejoined(in, i.NodeKey()) {
+		return true
+	}
 	arrival := arrivalOf(in, i)
 	// An agent, and consul-k8s, write a check again as soon as it passes.
 	isKeptUp := in.Snapshot.Nodes[i.NodeKey()].HasAgent() || in.Snapshot.Writer(i) == catalog.WriterK8sInject
@@ -141,6 +144,14 @@ func isStarting(in *audit.Input, i *catalog.Instance) bool {
 		hasPassed = hasPassed || health.Last().Time.After(arrival.Time)
 	}
 	return !hasPassed && in.Now.Sub(arrival.Time) < startUp
+}
+
+// hasJustRejoined reports a node that was seen to leave lately. An agent that starts sets its checks back to critical.
+func hasJustRejoined(in *audit.Input, node catalog.NodeKey) bool {
+	t := in.History().ByKey[history.NodeKey(node)]
+	return t != nil && slices.ContainsFunc(t.From(in.Now.Add(-startUp)), func(c *catalog.Change) bool {
+		return history.SeenLive(c) && (c.Type == catalog.Deregistered || c.Type == catalog.Recreated)
+	})
 }
 
 func arrivalOf(in *audit.Input, i *catalog.Instance) *catalog.Change {
