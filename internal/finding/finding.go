@@ -87,6 +87,8 @@ type Finding struct {
 	DroppedAt  time.Time `json:"dropped_at,omitzero"`
 	Message    string    `json:"message"`
 	Advice     string    `json:"advice"`
+	// Fix is one line for a POSIX shell that repairs the finding, where that is certain. It must be shown whole or not at all.
+	Fix string `json:"fix,omitempty"`
 	// WaivedFor is the reason of the waiver that covers the finding.
 	WaivedFor string `json:"waived_for,omitempty"`
 
