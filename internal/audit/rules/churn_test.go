@@ -116,6 +116,16 @@ func TestInstanceChurnAndItsTwins(t *testing.T) {
 			}
 		}
 	}
+	replacedAfter := func(seconds ...time.Duration) func(*simCluster) {
+		return func(c *simCluster) {
+			c.put(simNomadTask("a1", "web", 0))
+			for n, life := range seconds {
+				c.wait(life * s)
+				c.remove(simNomadTask("a1", "web", n))
+				c.put(simNomadTask("a1", "web", n+1))
+			}
+		}
+	}
 	nomadAccount := func(account spec.Account, failures int) func(*simCluster) {
 		return func(c *simCluster) {
 			c.flap(8, 10*s, 10*s, simNomadTask("a1", "web", 1))
@@ -129,13 +139,9 @@ func TestInstanceChurnAndItsTwins(t *testing.T) {
 	runSimCases(t, true, []simCase{
 		{"replaced at once, as by deploys", "instance-churn web [info]", generations(20*s, s, plain)},
 		{"replaced by new versions", "", generations(20*s, s, func(i catalog.Instance) []catalog.Instance { return plain(simMeta(i, "version", i.ID)) })},
-		{"replaced again and again", "instance-churn web", func(c *simCluster) {
-			for n := range 8 {
-				c.remove(simNomadTask("a1", "web", n-1))
-				c.put(simNomadTask("a1", "web", n))
-				c.wait(25 * s)
-			}
-		}},
+		{"replaced again and again", "instance-churn web", replacedAfter(25, 20, 30, 25, 25, 25)},
+		{"five deploys, and a drain a little later", "instance-churn web [info]", replacedAfter(7, 7, 7, 7, 9, 40)},
+		{"replaced in bursts that go on", "instance-churn web", replacedAfter(7, 7, 7, 7, 40, 7, 7, 7, 40, 7, 7, 7)},
 		{"short-lived pods that are critical as they end", "instance-churn web [info]", func(c *simCluster) {
 			for n := range 5 {
 				pod := simMeta(simInstance("k8s-virtual", "web", fmt.Sprint("web-", n)), "pod-name", fmt.Sprint("web-5d9-", n), "k8s-namespace", "shop",

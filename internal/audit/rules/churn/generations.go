@@ -98,7 +98,7 @@ func (line lineage) finding(in *audit.Input) (f audit.Draft, found bool) {
 	if isFault {
 		f.Cause = crashLoop
 	}
-	rate(in, &f, ends, isFault || goesOn(in, len(ends)))
+	rate(in, &f, ends, isFault || goesOn(in, ends.steadyCount()))
 	sayCause(&f)
 	return f, true
 }

@@ -15,7 +15,7 @@ var InstanceChurn = &audit.Rule{
 	Summary: "A task keeps failing, or one generation of instances after another is replaced within minutes",
 	Explanation: `With --nomad, it goes by Nomad's own account. It fires when one task has failed as many times as the threshold, in place or in the allocations that replaced it. Deploys, drains and restarts by hand are never counted.
 
-Otherwise it fires when an instance lasts less than five minutes and is replaced under a new ID, and the same then happens to its replacement, for as many generations as the threshold. That takes a watch, or scans a couple of minutes apart. Deploys in quick succession can look the same, so it is info until there are twice as many. It is a crash loop from the threshold on if the instances were failing their checks, were restarted in place before each replacement, or stayed away for longer than they had lasted although their job is a service.
+Otherwise it fires when an instance lasts less than five minutes and is replaced under a new ID, and the same then happens to its replacement, for as many generations as the threshold. That takes a watch, or scans a couple of minutes apart. Deploys in quick succession can look the same, so it is info until there are twice as many at a steady pace, or four times as many at any pace. It is a crash loop from the threshold on if the instances were failing their checks, were restarted in place before each replacement, or stayed away for longer than they had lasted although their job is a service.
 
 It stays silent about an instance that is replaced by one of another version, and about scaling, node drains, maintenance and batch jobs. While the loop lasts, the missing or unhealthy service and its flapping checks are folded into this finding.
 

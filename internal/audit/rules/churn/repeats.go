@@ -18,6 +18,8 @@ const (
 	leastQuiet   = time.Minute
 	// Without a sign of a fault, it takes this many times the threshold for repeats to be more than info.
 	goesOnFactor = 2
+	// A pause this many times the usual one ends a steady run.
+	unsteadyFactor = 3
 	// scansInARow that each find one more are a sign of a fault.
 	scansInARow = 4
 )
@@ -78,6 +80,24 @@ func (r repeats) latestRun(in *audit.Input, open *finding.Finding) repeats {
 		longest = max(longest, pause)
 	}
 	return r[start:]
+}
+
+// steadyCount counts the repeats of the longest run without an unusual pause, and at least half of all.
+// A loop keeps its pace. A few deploys and a drain some time later do not, and so do not add up.
+func (r repeats) steadyCount() int {
+	most := len(r) / 2
+	var pauses []time.Duration // Those of the present run, sorted.
+	for n := 1; n < len(r); n++ {
+		pause := r[n].Time.Sub(r[n-1].Time)
+		if len(pauses) > 1 && pause > unsteadyFactor*pauses[len(pauses)/2] {
+			pauses = nil
+			continue
+		}
+		at, _ := slices.BinarySearch(pauses, pause)
+		pauses = slices.Insert(pauses, at, pause)
+		most = max(most, len(pauses)+1)
+	}
+	return most
 }
 
 // foundByEachScan reports whether the last few scans came on a schedule, and each found one more repeat.
