@@ -1,7 +1,9 @@
 package audit
 
 import (
+	"runtime"
 	"slices"
+	"sync"
 
 	"consul-auditor/internal/catalog"
 	"consul-auditor/internal/spec"
@@ -29,6 +31,19 @@ type Comparison struct {
 	Instance    *catalog.Instance
 	Expectation *spec.Service
 	Differences []Difference
+}
+
+// assignAll gives each service its slots. It uses every core, since Consul has answered and they are idle.
+func assignAll(services []*Service) {
+	var workers sync.WaitGroup
+	for share := range slices.Chunk(services, len(services)/runtime.GOMAXPROCS(0)+1) {
+		workers.Go(func() {
+			for _, s := range share {
+				s.Slots = assign(s)
+			}
+		})
+	}
+	workers.Wait()
 }
 
 // assign holds each instance against the expectation that fits it best, once for each origin.

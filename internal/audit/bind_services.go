@@ -43,14 +43,18 @@ func (facts *Facts) bindServices(earlier map[catalog.ServiceKey]*Service) {
 		bindingOf[b.Want] = &ServiceBinding{Binding: b}
 		facts.ExpectedServices = append(facts.ExpectedServices, bindingOf[b.Want])
 	}
+	var changed []*Service
 	for _, s := range facts.Services {
 		s.Expected = owners[s]
 		old := earlier[s.ServiceKey]
 		if old != nil && catalog.SameList(old.Instances, s.Instances) && slices.Equal(old.Expected, s.Expected) {
 			*s = *old
 		} else {
-			s.Slots = assign(s)
+			changed = append(changed, s)
 		}
+	}
+	assignAll(changed)
+	for _, s := range facts.Services {
 		for _, slot := range s.Slots {
 			if !slot.Selects {
 				continue
