@@ -14,7 +14,7 @@ const installed = "/usr/local/bin/auditor"
 
 func TestScheduledCommandsPrintOnlyNews(t *testing.T) {
 	t.Parallel()
-	for file, command := range map[string]string{"crontab": `(?m)^(?:[*/\d]+ ){5}auditor (.+)$`, "auditor.service": `(?m)^ExecStart=(.+)$`} {
+	for file, command := range map[string]string{"crontab": `(?m)^(?:[*/\d]+ ){5}auditor timeout .+ 14m (.+)$`, "auditor.service": `(?m)^ExecStart=(.+)$`} {
 		t.Run(file, func(t *testing.T) {
 			j := newJail(t, installed, 999, 999)
 			e := newEstate(t)
