@@ -76,6 +76,8 @@ type Finding struct {
 	Instances []Instance     `json:"instances"`
 	Source    Source         `json:"source,omitzero"`
 	Writer    catalog.Writer `json:"writer"`
+	// Owner is the team that the finding belongs to, if that is known. It may be catalog text.
+	Owner string `json:"owner,omitempty"`
 	// Cause is the likely cause of churn, in a few words, where the evidence allows one.
 	Cause  string `json:"cause,omitempty"`
 	Status Status `json:"status,omitempty"`
@@ -89,8 +91,10 @@ type Finding struct {
 	Advice     string    `json:"advice"`
 	// Fix is one line for a POSIX shell that repairs the finding, where that is certain. It must be shown whole or not at all.
 	Fix string `json:"fix,omitempty"`
-	// WaivedFor is the reason of the waiver that covers the finding.
-	WaivedFor string `json:"waived_for,omitempty"`
+	// WaivedFor is the reason of the waiver that covers the finding. If that is a silence, it has an ID and an end.
+	WaivedFor     string    `json:"waived_for,omitempty"`
+	SilenceID     string    `json:"silence_id,omitempty"`
+	SilencedUntil time.Time `json:"silenced_until,omitzero"`
 
 	Tracking `json:"-"`
 }

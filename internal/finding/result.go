@@ -39,6 +39,8 @@ type Result struct {
 	Changes       []catalog.Change `json:"-"`
 	HealthChanges []catalog.Change `json:"-"`
 	ChangesSince  time.Time        `json:"-"`
+	// StateFile is the absolute path of the file that keeps the audit's silences, or "".
+	StateFile string `json:"-"`
 }
 
 // Summary counts what was read.

@@ -2,6 +2,7 @@ package finding
 
 import (
 	"regexp"
+	"strconv"
 	"strings"
 	"time"
 
@@ -10,7 +11,13 @@ import (
 
 // Selector picks findings. In each field * stands for any text, and an empty one matches all.
 type Selector struct {
-	Rule, Service, Node, Field, Kind string
+	ID      string `json:"finding_id,omitempty"`
+	Rule    string `json:"rule,omitempty"`
+	Service string `json:"service,omitempty"`
+	Node    string `json:"node,omitempty"`
+	Field   string `json:"field,omitempty"`
+	Kind    string `json:"kind,omitempty"`
+	Owner   string `json:"owner,omitempty"`
 	catalog.Scope
 }
 
@@ -21,29 +28,64 @@ type Waiver struct {
 	// Until is the first instant at which the waiver no longer holds, or zero.
 	Until  time.Time
 	Source Source
+	// SilenceID is set for a silence, which has no Source.
+	SilenceID string
 }
 
-func (s *Selector) fields() [8]string {
-	return [...]string{s.Rule, s.Service, s.Node, s.Field, s.Kind, s.Datacenter, s.Partition, s.Namespace}
+// condition is one field of a selector.
+type condition struct {
+	name, glob string
+	of         func(*Finding) string
+}
+
+// conditions lists the fields that are set.
+func (s *Selector) conditions() []condition {
+	var set []condition
+	for _, c := range []condition{
+		{"id", s.ID, func(f *Finding) string { return f.ID }},
+		{"owner", s.Owner, func(f *Finding) string { return f.Owner }},
+		{"rule", s.Rule, func(f *Finding) string { return f.Rule }},
+		{"kind", s.Kind, func(f *Finding) string { return f.Kind }},
+		{"service", s.Service, func(f *Finding) string { return f.Service }},
+		{"node", s.Node, func(f *Finding) string { return f.Node }},
+		{"field", s.Field, func(f *Finding) string { return f.Field }},
+		{"datacenter", s.Datacenter, func(f *Finding) string { return f.Datacenter }},
+		{"partition", s.Partition, func(f *Finding) string { return f.Partition }},
+		{"namespace", s.Namespace, func(f *Finding) string { return f.Namespace }},
+	} {
+		if c.glob != "" {
+			set = append(set, c)
+		}
+	}
+	return set
 }
 
 // Matcher returns a function that reports whether the selector picks a finding.
 func (s *Selector) Matcher() func(*Finding) bool {
-	globs := s.fields()
-	var patterns [len(globs)]*regexp.Regexp
-	for at, glob := range globs {
-		if strings.Contains(glob, "*") {
-			quoted := regexp.QuoteMeta(strings.ToValidUTF8(glob, "?"))
+	conditions := s.conditions()
+	patterns := make([]*regexp.Regexp, len(conditions))
+	for at, c := range conditions {
+		if strings.Contains(c.glob, "*") {
+			quoted := regexp.QuoteMeta(strings.ToValidUTF8(c.glob, "?"))
 			patterns[at] = regexp.MustCompile(`(?s)^` + strings.ReplaceAll(quoted, `\*`, ".*") + `$`)
 		}
 	}
 	return func(f *Finding) bool {
-		subject := Selector{Rule: f.Rule, Service: f.Service, Node: f.Node, Field: f.Field, Kind: f.Kind, Scope: f.Scope}
-		for at, value := range subject.fields() {
-			if globs[at] != "" && globs[at] != value && (patterns[at] == nil || !patterns[at].MatchString(value)) {
+		for at, c := range conditions {
+			value := c.of(f)
+			if value != c.glob && (patterns[at] == nil || !patterns[at].MatchString(value)) {
 				return false
 			}
 		}
 		return true
 	}
+}
+
+// Describe gives the fields that are set, as in `rule="flapping" service="pay-*"`.
+func (s *Selector) Describe() string {
+	var pairs []string
+	for _, c := range s.conditions() {
+		pairs = append(pairs, c.name+"="+strconv.Quote(c.glob))
+	}
+	return strings.Join(pairs, " ")
 }
