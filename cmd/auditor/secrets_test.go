@@ -84,6 +84,25 @@ func plant(s *workdir, consul *consultest.Agent, round int) {
 			"Name": name, "Services": []object{{"Name": name + "-proxy", "Meta": object{"note": text()}}},
 		}}}})
 
+		labelled := func() object {
+			return object{"name": name, "tags": []string{text()}, "meta": object{"note": text(), "dsn": credential()}, "address": text()}
+		}
+		attributes := labelled()
+		attributes["node"] = node
+		attributes["service_id"] = id
+		s.writeJSON("specs/"+name+".tfstate", object{"version": 4, "terraform_version": "1.9.0", "resources": []object{
+			{"mode": "managed", "type": "consul_service", "name": name, "instances": []object{{"attributes": attributes}}},
+			{"mode": "managed", "type": "consul_node", "name": name, "instances": []object{
+				{"attributes": object{"name": node, "address": "127.0.0.1", "meta": object{"note": text(), "api_keys": credential()}}},
+			}},
+		}})
+		service := labelled()
+		service["id"] = id
+		s.writeJSON("specs/"+name+"-resource.json", object{
+			"apiVersion": "consul.hashicorp.com/v1alpha1", "kind": "Registration", "metadata": object{"name": name},
+			"spec": object{"node": node, "address": "127.0.0.1", "nodeMeta": object{"note": text()}, "service": service},
+		})
+
 		router := func() object {
 			return object{"Kind": "service-router", "Name": name, "Meta": object{"note": text(), "dsn": credential()}, "Routes": []object{{
 				"Match":       object{"HTTP": object{"Header": []object{{"Name": "Authorization", "Exact": credential()}}}},
@@ -108,7 +127,7 @@ func TestGeneratedCredentialsAppearNowhere(t *testing.T) {
 	plant(s, consul, 1)
 	first := s.start("scan", "--format", "json", "--output", "report.html", "--output", "report.md").exits(1)
 	testenv.Contains(t, first.stdout.String(),
-		"tag-drift", "meta-drift", "field-drift", "check-drift", "config-entry-drift", "missing-service")
+		"tag-drift", "meta-drift", "field-drift", "check-drift", "config-entry-drift", "missing-service", "node-drift", "s0.tfstate", "s0-resource.json")
 
 	watch := s.start("watch", "--verbose")
 	watch.awaitLog("watching")
