@@ -95,9 +95,11 @@ type Instance struct {
 	Scope
 	Node, ID, Service string
 	// Kind is empty for a plain service, else "connect-proxy", "mesh-gateway" and so on.
-	Kind        string
-	Address     string
-	Port        int
+	Kind    string
+	Address string
+	Port    int
+	// MaskedPort stands for a Port that is a secret, which is then 0. It is set only in what was stored or saved.
+	MaskedPort  string
 	Tags        []string
 	Meta        map[string]string
 	Weights     Weights
@@ -109,6 +111,8 @@ type Instance struct {
 	Native bool
 	// ProxyUnknown marks an instance that an earlier release stored, with no more of its proxy than its upstreams' names and ports.
 	ProxyUnknown bool
+	// ChecksUnknown marks an instance from the state file, which keeps only the worst status of its checks.
+	ChecksUnknown bool
 	// Rest digests the fields that are not modelled, so that a write to them is not taken for an empty one.
 	Rest   uint64
 	Checks []Check
@@ -156,6 +160,14 @@ func (i *Instance) ServiceKey() ServiceKey { return ServiceKey{i.Scope, i.Servic
 
 // NodeKey names the instance's node.
 func (i *Instance) NodeKey() NodeKey { return NodeKey{i.Datacenter, i.Partition, i.Node} }
+
+// PortValue is the port, or its mask.
+func (i *Instance) PortValue() Value {
+	if i.MaskedPort != "" {
+		return Text(i.MaskedPort)
+	}
+	return Number(i.Port)
+}
 
 // CompareInstances orders the instances of one service.
 func CompareInstances(a, b *Instance) int {

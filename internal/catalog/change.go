@@ -1,6 +1,9 @@
 package catalog
 
-import "time"
+import (
+	"encoding/json"
+	"time"
+)
 
 // ChangeType says what happened.
 type ChangeType string
@@ -59,6 +62,31 @@ type Change struct {
 	Release uint16 `json:"-"`
 	// Why explains a gap.
 	Why string `json:"why,omitempty"`
+	// Holds is what came or went. It is set only where a reader of the state file asks for it.
+	Holds *Holds `json:"holds,omitempty"`
+	// Seen is not masked. It is for the state file alone, which masks it.
+	Seen Sighting `json:"-"`
+}
+
+// Sighting is what a change left behind or, for a removal, what it removed. An instance comes with its node.
+type Sighting struct {
+	Instance *Instance
+	Node     *Node
+	Entry    *Entry
+}
+
+// Holds is the content of an instance or a config entry.
+type Holds struct {
+	Address string            `json:"address,omitempty"`
+	Port    Value             `json:"port,omitzero"`
+	Tags    []string          `json:"tags,omitempty"`
+	Meta    map[string]string `json:"meta,omitempty"`
+	Body    json.RawMessage   `json:"body,omitempty"`
+}
+
+// Holds gives the instance's content.
+func (i *Instance) Holds() *Holds {
+	return &Holds{Address: i.Address, Port: i.PortValue(), Tags: i.Tags, Meta: i.Meta}
 }
 
 // FieldChange is one field's value before and after: "tags", "port", "meta.KEY" or a config entry's path.

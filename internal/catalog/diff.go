@@ -75,26 +75,43 @@ func instanceChange(kind ChangeType, i *Instance, home, after *Snapshot) Change 
 		Time: after.Time, Type: kind, Scope: i.Scope, Service: i.Service, Node: i.Node, ID: i.ID,
 		Fields: []FieldChange{}, Index: i.Modify, Writer: home.Writer(i), Health: home.Health(i), Release: i.Release(),
 	}
-	if node := home.Nodes[i.NodeKey()]; node.HasAgent() {
+	node := home.Nodes[i.NodeKey()]
+	c.Seen = Sighting{Instance: i, Node: node}
+	if node.HasAgent() {
 		c.NodeID = cmp.Or(node.ID, node.Name)
 	}
 	return c
 }
 
 func instanceFields(a, b *Instance) []FieldChange {
+	fields := fieldChanges(InstanceFields(a, b))
+	if len(fields) == 0 {
+		fields.add("other", Text(strconv.FormatUint(a.Rest, 16)), Text(strconv.FormatUint(b.Rest, 16)))
+	}
+	return fields
+}
+
+// InstanceFields lists the fields in which two instances differ, whatever their indexes say.
+func InstanceFields(a, b *Instance) []FieldChange {
 	fields := fieldChanges{}
 	fields.add("tags", List(a.Tags), List(b.Tags))
 	fields.addMeta(a.Meta, b.Meta)
-	fields.add("port", Number(a.Port), Number(b.Port))
+	fields.add("port", a.PortValue(), b.PortValue())
 	fields.add("address", Text(a.Address), Text(b.Address))
 	fields.add("kind", Text(a.Kind), Text(b.Kind))
 	fields.add("weights.passing", Number(a.Weights.Passing), Number(b.Weights.Passing))
 	fields.add("weights.warning", Number(a.Weights.Warning), Number(b.Weights.Warning))
 	fields.add("enable_tag_override", Bool(a.TagOverride), Bool(b.TagOverride))
 	fields.addProxy(a, b)
-	if len(fields) == 0 {
-		fields.add("other", Text(strconv.FormatUint(a.Rest, 16)), Text(strconv.FormatUint(b.Rest, 16)))
-	}
+	return fields
+}
+
+// NodeFields is InstanceFields for two nodes.
+func NodeFields(a, b *Node) []FieldChange {
+	fields := fieldChanges{}
+	fields.add("id", Text(a.ID), Text(b.ID))
+	fields.add("address", Text(a.Address), Text(b.Address))
+	fields.addMeta(a.Meta, b.Meta)
 	return fields
 }
 
@@ -104,16 +121,14 @@ func DiffNode(old, current *Node, after *Snapshot) []Change {
 	if !happened {
 		return nil
 	}
-	fields := fieldChanges{}
+	fields := []FieldChange{}
 	if old != nil && current != nil {
-		fields.add("id", Text(old.ID), Text(current.ID))
-		fields.add("address", Text(old.Address), Text(current.Address))
-		fields.addMeta(old.Meta, current.Meta)
+		fields = NodeFields(old, current)
 	}
 	node := cmp.Or(current, old)
 	return []Change{{
 		Time: after.Time, Type: kind, Scope: node.Scope(), Node: node.Name, NodeID: node.ID,
-		Fields: fields, Index: node.Modify, Health: node.Health(),
+		Fields: fields, Index: node.Modify, Health: node.Health(), Seen: Sighting{Node: node},
 	}}
 }
 
@@ -130,7 +145,7 @@ func DiffEntry(old, current *Entry, after *Snapshot, compare EntryComparer) []Ch
 	entry := cmp.Or(current, old)
 	return []Change{{
 		Time: after.Time, Type: kind, Scope: entry.Scope, Kind: entry.Kind, Service: entry.Name,
-		Fields: fields, Index: entry.Modify, Writer: entry.Writer,
+		Fields: fields, Index: entry.Modify, Writer: entry.Writer, Seen: Sighting{Entry: entry},
 	}}
 }
 

@@ -67,8 +67,8 @@ func (i *Instance) UpstreamNames() []string {
 }
 
 func (f *fieldChanges) addProxy(before, after *Instance) {
-	if before.ProxyUnknown {
-		after = asStoredEarlier(after)
+	if before.ProxyUnknown || after.ProxyUnknown {
+		before, after = asStoredEarlier(before), asStoredEarlier(after)
 	}
 	a, b := cmp.Or(before.Proxy, &Proxy{}), cmp.Or(after.Proxy, &Proxy{})
 	f.add(FieldNative, Bool(before.Native), Bool(after.Native))

@@ -54,12 +54,14 @@ func (r *Recorder) Record(changes ...catalog.Change) {
 	for _, c := range changes {
 		c.Time = c.Time.UTC()
 		c.Since = c.Since.UTC()
+		remembered := c
+		remembered.Seen = catalog.Sighting{}
 		if c.Type == catalog.HealthChanged {
 			r.UnsavedHealth = append(r.UnsavedHealth, c)
-			r.HealthChanges = append(r.HealthChanges, c)
+			r.HealthChanges = append(r.HealthChanges, remembered)
 		} else {
 			r.Unsaved = append(r.Unsaved, c)
-			r.Changes = append(r.Changes, c)
+			r.Changes = append(r.Changes, remembered)
 		}
 	}
 	r.Unsaved = newest(r.Unsaved, maxUnsaved)
