@@ -135,7 +135,9 @@ type Proxy struct {
 	LocalAddress string
 	LocalPort    int
 	// Mode is "direct", "transparent" or empty.
-	Mode      string
+	Mode string
+	// Protocol is that in its own config, in lower case, or empty.
+	Protocol  string
 	Upstreams []Upstream
 	// NomadJob and NomadNamespace come from the Envoy stats tags that Nomad sets.
 	NomadJob, NomadNamespace string
@@ -150,6 +152,8 @@ type Upstream struct {
 	LocalPort int
 	// Type is empty for a service. The others are as they were registered.
 	Type, Datacenter, Peer, Namespace, Partition string
+	// Protocol is that in its own config, in lower case, or empty.
+	Protocol string
 }
 
 // Key names the instance.

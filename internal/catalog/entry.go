@@ -20,6 +20,8 @@ func (k EntryKey) Compare(o EntryKey) int {
 // Entry is a config entry of any kind.
 type Entry struct {
 	EntryKey
+	// WrittenName is set where the name was not written in lower case.
+	WrittenName string
 	// Body is the normalised entry as JSON, without its key and indexes.
 	Body   json.RawMessage
 	Writer Writer

@@ -34,6 +34,9 @@ func New(doc *tree.Node) (*catalog.Entry, error) {
 			e.Kind = strings.ToLower(field.Text)
 		case "name":
 			e.Name = strings.ToLower(field.Text)
+			if e.Name != field.Text {
+				e.WrittenName = field.Text
+			}
 		case "namespace":
 			e.Namespace = field.Text
 		case "partition":

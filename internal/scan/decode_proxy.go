@@ -33,7 +33,7 @@ func (c *decoder) proxy(d *jx.Decoder, i *catalog.Instance) (uint64, error) {
 		case "Upstreams":
 			sum, err = digestAnd(d, func(d *jx.Decoder) error { return c.upstreams(d, &p) })
 		case "Config":
-			sum, err = digestAnd(d, func(d *jx.Decoder) error { return c.nomadStatsTags(d, &p) })
+			sum, err = digestAnd(d, func(d *jx.Decoder) error { return c.proxyConfig(d, &p) })
 		default:
 			sum, err = digest(d)
 		}
@@ -88,6 +88,10 @@ func (c *decoder) upstreams(d *jx.Decoder, p *catalog.Proxy) error {
 				central, err = d.Bool()
 			case "LocalBindPort":
 				u.LocalPort, err = d.Int()
+			case "Config":
+				var config catalog.Proxy
+				err = c.proxyConfig(d, &config)
+				u.Protocol = config.Protocol
 			default:
 				err = d.Skip()
 			}
@@ -104,22 +108,32 @@ func (c *decoder) upstreams(d *jx.Decoder, p *catalog.Proxy) error {
 	})
 }
 
-func (c *decoder) nomadStatsTags(d *jx.Decoder, p *catalog.Proxy) error {
+// proxyConfig reads a map in which Consul takes any value under any key.
+func (c *decoder) proxyConfig(d *jx.Decoder, p *catalog.Proxy) error {
 	return object(d, func(d *jx.Decoder, key []byte) error {
-		if string(key) != "envoy_stats_tags" || d.Next() != jx.Array {
+		switch {
+		case string(key) == "protocol" && d.Next() == jx.String:
+			protocol, err := c.text(d)
+			p.Protocol = strings.ToLower(protocol)
+			return err
+		case string(key) == "envoy_stats_tags" && d.Next() == jx.Array:
+			return nomadStatsTags(d, p)
+		}
+		return d.Skip()
+	})
+}
+
+func nomadStatsTags(d *jx.Decoder, p *catalog.Proxy) error {
+	return d.Arr(func(d *jx.Decoder) error {
+		if d.Next() != jx.String {
 			return d.Skip()
 		}
-		return d.Arr(func(d *jx.Decoder) error {
-			if d.Next() != jx.String {
-				return d.Skip()
-			}
-			tag, err := d.Str()
-			if job, ok := strings.CutPrefix(tag, "nomad.job="); ok {
-				p.NomadJob = job
-			} else if namespace, ok := strings.CutPrefix(tag, "nomad.namespace="); ok {
-				p.NomadNamespace = namespace
-			}
-			return err
-		})
+		tag, err := d.Str()
+		if job, ok := strings.CutPrefix(tag, "nomad.job="); ok {
+			p.NomadJob = job
+		} else if namespace, ok := strings.CutPrefix(tag, "nomad.namespace="); ok {
+			p.NomadNamespace = namespace
+		}
+		return err
 	})
 }
