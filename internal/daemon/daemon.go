@@ -16,11 +16,13 @@ import (
 	"github.com/robfig/cron/v3"
 	"golang.org/x/sync/errgroup"
 
+	"consul-auditor/internal/catalog"
 	"consul-auditor/internal/config"
 	"consul-auditor/internal/engine"
 	"consul-auditor/internal/finding"
 	"consul-auditor/internal/secret"
 	"consul-auditor/internal/setup"
+	"consul-auditor/internal/store"
 	"consul-auditor/internal/wait"
 	"consul-auditor/internal/web"
 )
@@ -44,8 +46,8 @@ type daemon struct {
 	// stopDelivery ends the delivery that runs in the background.
 	stopDelivery func()
 
-	latest atomic.Pointer[finding.Result]
-	ready  atomic.Bool
+	feed  web.Feed
+	ready atomic.Bool
 	// troubles holds the text of each that lasts.
 	troubles [troubleKinds]string
 }
@@ -56,7 +58,10 @@ func Run(ctx context.Context, o setup.Options, reloads Reloads) error {
 	d.Secrets = cmp.Or(d.Secrets, secret.NewKeeper())
 	d.OnRequest = d.metrics.request
 	d.OnFullRead = d.metrics.fullRead
-	d.OnChange = d.metrics.change
+	d.OnChange = func(c *catalog.Change) {
+		d.metrics.change(c)
+		d.feed.NoteChange(c)
+	}
 	var err error
 	if d.schedule, err = ParseSchedule(o.Config.Serve.Schedule); err != nil {
 		return err
@@ -68,7 +73,14 @@ func Run(ctx context.Context, o setup.Options, reloads Reloads) error {
 	if err := d.engine.Open(ctx); err != nil {
 		return err
 	}
-	server, err := d.listen()
+	state, err := d.engine.StateReader(ctx)
+	if err != nil {
+		return err
+	}
+	if state != nil {
+		defer state.Close()
+	}
+	server, err := d.listen(state)
 	if err != nil {
 		return err
 	}
@@ -83,7 +95,7 @@ func Run(ctx context.Context, o setup.Options, reloads Reloads) error {
 	return group.Wait()
 }
 
-func (d *daemon) listen() (*web.Server, error) {
+func (d *daemon) listen(reader *store.Store) (*web.Server, error) {
 	settings := d.Config.Serve
 	token, err := config.Secret("AUDITOR_HTTP_TOKEN", "")
 	if err != nil {
@@ -97,7 +109,8 @@ func (d *daemon) listen() (*web.Server, error) {
 	d.archive.Version = d.Version
 	return web.New(web.Config{
 		Listen: settings.Listen, Token: token, ProxyAuthenticates: settings.ProxyAuthenticates,
-		Latest: d.latest.Load, Ready: d.ready.Load, Metrics: d.metrics.handler, Archive: d.archive, Version: d.Version, Log: d.Log,
+		Feed: &d.feed, State: reader, Ready: d.ready.Load,
+		Metrics: d.metrics.handler, Archive: d.archive, Version: d.Version, Log: d.Log,
 	})
 }
 
@@ -115,8 +128,7 @@ func (d *daemon) audit(ctx context.Context) {
 	for ctx.Err() == nil {
 		d.engine.Read(ctx)
 		if step := d.engine.Step(ctx); step != nil {
-			d.show(step)
-			d.publish(d.latest.Load())
+			d.publish(d.show(step))
 		}
 		if reload := d.follow(ctx); reload {
 			d.reload(ctx)
@@ -151,23 +163,24 @@ func (d *daemon) follow(ctx context.Context) (reload bool) {
 		case <-ctx.Done():
 		}
 	}()
-	d.engine.Follow(ctx, stop, d.show)
+	d.engine.Follow(ctx, stop, func(step *engine.Step) { d.show(step) })
 	<-stop
 	return reload
 }
 
-// show passes a step on to the log, the metrics and the page.
-func (d *daemon) show(step *engine.Step) {
+// show passes a step on to the log, the metrics and the pages. It gives the report with the daemon's own notices.
+func (d *daemon) show(step *engine.Step) *finding.Result {
 	d.noteTrouble(notRecorded, step.StateErr)
 	d.logEvents(step)
 
 	report := *step.Report
 	report.Notices = slices.Concat(report.Notices, d.Secrets.Masker().Texts(d.notices(step)))
 	d.metrics.report(&report)
-	d.latest.Store(&report)
+	d.feed.Publish(web.Audit{Report: &report, Open: d.engine.OpenFindings(), Sight: d.engine.Sight(), Masker: d.Secrets.Masker()}, step.Events)
 	if step.ReadAny {
 		d.ready.Store(true)
 	}
+	return &report
 }
 
 func (d *daemon) publish(r *finding.Result) {

@@ -97,6 +97,7 @@ func (e *Engine) take(ctx context.Context, next *evaluation) *Step {
 	e.noteUnsaved(u)
 
 	report := e.maskReport(e.recent.Report(u))
+	e.describeRecord(report)
 	step := &Step{Events: u.Events, Report: report, ReadAny: e.snapshot.Coverage.ReadAny(), StateErr: e.commit(ctx)}
 	// A scan that cannot record what it has announced would announce it again at each run.
 	if step.StateErr == nil || !e.oneShot {

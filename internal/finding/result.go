@@ -39,6 +39,10 @@ type Result struct {
 	Changes       []catalog.Change `json:"-"`
 	HealthChanges []catalog.Change `json:"-"`
 	ChangesSince  time.Time        `json:"-"`
+	// Unwatched holds a gap for each stretch since then in which the catalog was not followed.
+	Unwatched []catalog.Change `json:"-"`
+	// UnlistedResolved and UnlistedDropped count the findings that closed lately, and that the lists have no room for.
+	UnlistedResolved, UnlistedDropped int `json:"-"`
 	// StateFile is the absolute path of the file that keeps the audit's silences, or "".
 	StateFile string `json:"-"`
 }

@@ -2,64 +2,42 @@ package report
 
 import (
 	"cmp"
-	"fmt"
 	"maps"
 	"slices"
 	"time"
 
 	"consul-auditor/internal/catalog"
 	"consul-auditor/internal/finding"
-	"consul-auditor/internal/phrase"
 )
 
+// What the HTML report holds at most of recent changes.
 const (
-	// slots is the number of bars in the timeline. The SVG is one unit wide for each, and 100 high.
-	slots = 60
-	// What the page holds at most of the ranking, the gaps, the histories, each history and each change.
-	rankedServices, listedGaps, histories, historyChanges, changeFields = 10, 10, 100, 25, 10
+	rankedServices = 10
+	listedGaps     = 10
+	historyChanges = 25
+	fileHistories  = 100
+	// The live report has fewer, since each service has a page.
+	servedHistories = 15
 )
-
-// stacked lists the types of change in the order in which a bar stacks them.
-var stacked = [...]catalog.ChangeType{catalog.Registered, catalog.Changed, catalog.Recreated, catalog.Deregistered, catalog.HealthChanged}
 
 // churn is the HTML report's view of recent changes.
 type churn struct {
-	From, To    time.Time
-	Total, Peak int
-	// Step is the time that one bar stands for.
-	Step    string
-	Ticks   []string
-	Bars    []bar
-	Legend  []tally
+	*chart
 	Gaps    excerpt[event]
-	Blind   []stretch
 	Ranking excerpt[lane]
 	// Histories are of services, config entries and nodes: the linked ones first, then by their number of changes.
-	Histories excerpt[*history]
+	Histories excerpt[*subjectHistory]
+	Root      root
 
-	bySubject map[subject]*history
+	bySubject map[subject]*subjectHistory
 }
-
-type bar struct {
-	Slot  int
-	Title string
-	Parts []barPart
-}
-
-type barPart struct {
-	Type      catalog.ChangeType
-	Y, Height float32
-}
-
-// stretch is a run of slots.
-type stretch struct{ Slot, Slots int }
 
 // lane is one line of the ranking: how many changes, as a share of the most, and when.
 type lane struct {
-	Name, Anchor string
-	Changes      int
-	Percent      float32
-	Active       []int
+	Name, Link string
+	Changes    int
+	Percent    float32
+	Active     []int
 }
 
 type subject struct {
@@ -67,27 +45,17 @@ type subject struct {
 	kind, name string
 }
 
-type history struct {
-	Name, Anchor string
-	Events       excerpt[event]
-	Count        int
-	Last         time.Time
+type subjectHistory struct {
+	// Anchor is the same in every report. Link leads to the service's page, or is "".
+	Name, Anchor, Link string
+	Events             excerpt[event]
+	Count              int
+	Last               time.Time
 
 	changes []*catalog.Change
+	lives   []Life
 	// linked says that a finding or the ranking points here.
 	linked bool
-}
-
-// event is a change laid out.
-type event struct {
-	When, Target, Note string
-	Type               catalog.ChangeType
-	Fields             excerpt[fieldEvent]
-}
-
-type fieldEvent struct {
-	Name          string
-	Before, After line
 }
 
 func subjectOf(scope catalog.Scope, kind, service, node string) subject {
@@ -98,96 +66,56 @@ func subjectOf(scope catalog.Scope, kind, service, node string) subject {
 	return subject{scope, kind, service}
 }
 
+func (s subject) anchor() string {
+	about := finding.Finding{Scope: s.Scope, Kind: s.kind, Service: s.name}
+	return "history-" + about.Identify()
+}
+
 // churnOf gives nil when there is no record of changes.
-func churnOf(r *finding.Result) *churn {
-	c := &churn{From: r.ChangesSince, To: r.Time, bySubject: map[subject]*history{}}
+func churnOf(r *finding.Result, at root) *churn {
+	from, to := r.ChangesSince, r.Time
 	changes := catalog.MergeByTime(r.Changes, r.HealthChanges)
 	if len(changes) > 0 {
-		if first := changes[0].Time; c.From.IsZero() || first.Before(c.From) {
-			c.From = first
+		if first := changes[0].Time; from.IsZero() || first.Before(from) {
+			from = first
 		}
-		if last := changes[len(changes)-1].Time; last.After(c.To) {
-			c.To = last
+		if last := changes[len(changes)-1].Time; last.After(to) {
+			to = last
 		}
-	} else if len(r.Noisiest) == 0 && (c.From.IsZero() || c.To.Sub(c.From) < time.Second) {
+	} else if len(r.Noisiest) == 0 && (from.IsZero() || to.Sub(from) < time.Second) {
 		return nil
 	}
-	c.timeline(changes)
-	c.histories(r, changes)
+	changes = withUnwatched(changes, r.Unwatched)
+	var gaps []*catalog.Change
+	for i := range changes {
+		if changes[i].Type == catalog.Gap {
+			gaps = append(gaps, &changes[i])
+		}
+	}
+	c := &churn{chart: chartOf(changes, from, to), Gaps: latest(gaps, listedGaps), Root: at, bySubject: map[subject]*subjectHistory{}}
+	c.gather(r, changes)
+	c.layOutHistories(r)
 	c.rank(r)
 	return c
 }
 
-func (c *churn) slotOf(t time.Time) int {
-	share := t.Sub(c.From).Seconds() / max(c.To.Sub(c.From).Seconds(), 1e-9)
-	return min(int(min(max(share, 0), 1)*slots), slots-1)
-}
-
-func (c *churn) timeline(changes []catalog.Change) {
-	var counts [slots][len(stacked)]int
-	var totals [slots]int
-	var blind [slots]bool
-	var gaps []*catalog.Change
-	c.Legend = make([]tally, len(stacked))
-	for i, t := range stacked {
-		c.Legend[i].Name = string(t)
-	}
+// withUnwatched adds the stretches that were not watched, apart from those for which a recorded gap gives the reason.
+func withUnwatched(changes, unwatched []catalog.Change) []catalog.Change {
+	// The two are noted by different parts of the auditor, each at its own pace.
+	const slack = 15 * time.Second
+	unwatched = slices.Clone(unwatched)
 	for i := range changes {
-		change := &changes[i]
-		slot := c.slotOf(change.Time)
-		if layer := slices.Index(stacked[:], change.Type); layer >= 0 {
-			counts[slot][layer]++
-			totals[slot]++
-			c.Legend[layer].Count++
-			c.Total++
-			continue
-		}
-		gaps = append(gaps, change)
-		for s := c.slotOf(change.Since); s <= slot; s++ {
-			blind[s] = true
+		if gap := &changes[i]; gap.Type == catalog.Gap {
+			unwatched = slices.DeleteFunc(unwatched, func(u catalog.Change) bool {
+				return gap.Admits(u.Scope) && gap.Since.Before(u.Since.Add(slack)) && gap.Time.After(u.Time.Add(-slack)) &&
+					gap.Since.Before(u.Time) && gap.Time.After(u.Since)
+			})
 		}
 	}
-	c.Gaps, c.Peak = latest(gaps, listedGaps), slices.Max(totals[:])
-
-	length := c.To.Sub(c.From)
-	layout := "15:04:05"
-	if length > 12*time.Hour {
-		layout = "Jan 2 15:04"
-	}
-	at := func(slot int) string {
-		return c.From.Add(length / slots * time.Duration(slot)).Round(time.Second).UTC().Format(layout)
-	}
-	c.Step = phrase.Duration(length / slots)
-	if length/slots < 2*time.Second {
-		c.Step = (length / slots).Round(time.Millisecond).String()
-	}
-	for slot := 0; slot <= slots; slot += slots / 4 {
-		c.Ticks = append(c.Ticks, at(slot))
-	}
-	for slot, total := range totals {
-		if blind[slot] {
-			if slot == 0 || !blind[slot-1] {
-				c.Blind = append(c.Blind, stretch{Slot: slot})
-			}
-			c.Blind[len(c.Blind)-1].Slots++
-		}
-		if total == 0 {
-			continue
-		}
-		b := bar{Slot: slot, Title: at(slot) + " UTC: " + phrase.Count(total, "change")}
-		// However high the peak, a single change stays visible.
-		y, unit := float32(100), max(100/float32(c.Peak), 2/float32(total))
-		for layer, n := range counts[slot] {
-			if n > 0 {
-				y -= unit * float32(n)
-				b.Parts = append(b.Parts, barPart{stacked[layer], y, unit * float32(n)})
-			}
-		}
-		c.Bars = append(c.Bars, b)
-	}
+	return catalog.MergeByTime(changes, unwatched)
 }
 
-func (c *churn) histories(r *finding.Result, changes []catalog.Change) {
+func (c *churn) gather(r *finding.Result, changes []catalog.Change) {
 	n := namerOf(r)
 	for i := range changes {
 		change := &changes[i]
@@ -195,13 +123,23 @@ func (c *churn) histories(r *finding.Result, changes []catalog.Change) {
 			continue
 		}
 		key := subjectOf(change.Scope, change.Kind, change.Service, change.Node)
-		if c.bySubject[key] == nil {
-			c.bySubject[key] = &history{Name: n.placed(changeSubject(change), change.Scope)}
-		}
 		h := c.bySubject[key]
-		h.changes, h.Count, h.Last = append(h.changes, change), h.Count+1, change.Time
+		if h == nil {
+			h = &subjectHistory{Name: n.placed(changeSubject(change), change.Scope)}
+			c.bySubject[key] = h
+		}
+		h.changes = append(h.changes, change)
+		h.Count++
+		h.Last = change.Time
 	}
-	worst, _ := head(r.Findings, histories-rankedServices)
+}
+
+func (c *churn) layOutHistories(r *finding.Result) {
+	limit := servedHistories
+	if c.Root == inFile {
+		limit = fileHistories
+	}
+	worst, _ := head(r.Findings, limit-rankedServices)
 	for i := range worst {
 		if h := c.historyOf(&worst[i]); h != nil {
 			h.linked = true
@@ -214,12 +152,33 @@ func (c *churn) histories(r *finding.Result, changes []catalog.Change) {
 		}
 	}
 	rank := map[bool]int{true: 0, false: 1}
-	c.Histories = excerptOf(slices.SortedFunc(maps.Values(c.bySubject), func(a, b *history) int {
+	c.Histories = excerptOf(slices.SortedFunc(maps.Values(c.bySubject), func(a, b *subjectHistory) int {
 		return cmp.Or(rank[a.linked]-rank[b.linked], b.Count-a.Count, cmp.Compare(a.Name, b.Name))
-	}), histories)
-	for i, h := range c.Histories.Items {
-		h.Anchor, h.Events = fmt.Sprintf("history-%d", i+1), latest(withRoomForRegistrations(h.changes), historyChanges)
-		h.Events.Others = h.Count - len(h.Events.Items)
+	}), limit)
+	for _, h := range c.Histories.Items {
+		first := h.changes[0]
+		h.Anchor = subjectOf(first.Scope, first.Kind, first.Service, first.Node).anchor()
+		h.Link = c.Root.service(first.Service)
+	}
+	c.gatherLives(r)
+	for _, h := range c.Histories.Items {
+		changes := latest(withRoomForRegistrations(h.changes), historyChanges).Items
+		slices.Reverse(changes)
+		turns := slices.DeleteFunc(lifeEvents(h.lives, c.Root), func(e event) bool { return e.time.Before(c.From) })
+		h.Events = excerpt[event]{newestFirst(append(changes, turns...)), h.Count - len(changes)}
+	}
+}
+
+func (c *churn) gatherLives(r *finding.Result) {
+	for _, findings := range [][]finding.Finding{r.Findings, r.Waived, r.Resolved, r.Dropped} {
+		for i := range findings {
+			f := &findings[i]
+			if h := c.historyOf(f); h != nil && h.Anchor != "" && len(h.lives) < historyChanges {
+				// A report does not hold the text with which a finding opened.
+				opened := finding.Finding{ID: f.ID, Rule: f.Rule, Severity: f.Severity, FirstSeen: f.FirstSeen}
+				h.lives = append(h.lives, Life{opened, *f})
+			}
+		}
 	}
 }
 
@@ -241,7 +200,7 @@ func withRoomForRegistrations(changes []*catalog.Change) []*catalog.Change {
 	})
 }
 
-func (c *churn) historyOf(f *finding.Finding) *history {
+func (c *churn) historyOf(f *finding.Finding) *subjectHistory {
 	return c.bySubject[subjectOf(f.Scope, f.Kind, f.Service, f.Node)]
 }
 
@@ -263,24 +222,9 @@ func (c *churn) rank(r *finding.Result) {
 			for _, change := range h.changes {
 				l.Active = append(l.Active, c.slotOf(change.Time))
 			}
-			l.Anchor, l.Active = h.Anchor, slices.Compact(l.Active)
+			l.Active = slices.Compact(l.Active)
+			l.Link = cmp.Or(h.Link, "#"+h.Anchor)
 		}
 		c.Ranking.Items = append(c.Ranking.Items, l)
 	}
-}
-
-// latest lays out the last changes, newest first.
-func latest(changes []*catalog.Change, limit int) excerpt[event] {
-	out := excerpt[event]{Others: max(0, len(changes)-limit)}
-	for _, c := range slices.Backward(changes[out.Others:]) {
-		e := event{When: changeTime(c), Type: c.Type, Target: changeTarget(c), Note: changeNote(c)}
-		fields, others := head(visibleFields(c), changeFields)
-		e.Fields.Others = others
-		for _, f := range fields {
-			before, after := tight.compare(f.Before, f.After)
-			e.Fields.Items = append(e.Fields.Items, fieldEvent{f.Field, before, after})
-		}
-		out.Items = append(out.Items, e)
-	}
-	return out
 }

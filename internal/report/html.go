@@ -2,12 +2,15 @@ package report
 
 import (
 	"bufio"
+	"bytes"
 	"crypto/sha256"
 	"embed"
 	"encoding/base64"
 	"fmt"
 	"html/template"
 	"io"
+	"net/url"
+	"regexp"
 	"slices"
 	"strings"
 	"sync"
@@ -17,46 +20,55 @@ import (
 	"consul-auditor/internal/phrase"
 )
 
-// What the HTML report holds at most, so that a huge one still opens at once. It says what it leaves out.
-const (
-	htmlCards  = 500
-	htmlBriefs = 20_000
-	// htmlChunk is how many one-line findings the browser lays out at a time.
-	htmlChunk = 100
-	// htmlAsides bounds each of the other lists.
-	htmlAsides = 500
-)
-
 var (
 	//go:embed page/*.html
 	templateFiles embed.FS
 	//go:embed page/style.css
 	styleSheet string
-	//go:embed page/filter.js
-	script string
+	//go:embed page/common.js
+	commonScript string
+	//go:embed page/file.js
+	fileScript string
+	//go:embed page/live.js
+	liveScript string
 )
 
-// ContentSecurityPolicy is the policy that every HTML page carries: its own style and script, and no request.
-func ContentSecurityPolicy() string {
+// scriptOf gives the script of the server's pages, or that of a report file.
+func scriptOf(served bool) string {
+	if served {
+		return commonScript + liveScript
+	}
+	return commonScript + fileScript
+}
+
+// policyOf allows a page its own style and script. A file may make no request, and a served page only to its server.
+func policyOf(served bool) string {
 	hash := func(source string) string {
 		sum := sha256.Sum256([]byte(source))
 		return "'sha256-" + base64.StdEncoding.EncodeToString(sum[:]) + "'"
 	}
-	return "default-src 'none'; img-src data:; style-src " + hash(styleSheet) + "; script-src " + hash(script) +
-		"; base-uri 'none'; form-action 'none'"
+	policy := "default-src 'none'; img-src data:; base-uri 'none'; style-src " + hash(styleSheet) + "; script-src " + hash(scriptOf(served))
+	if served {
+		return policy + "; connect-src 'self'; form-action 'self'"
+	}
+	return policy + "; form-action 'none'"
 }
+
+// ContentSecurityPolicy is the policy of the server's pages.
+func ContentSecurityPolicy() string { return policyOf(true) }
 
 var templates = sync.OnceValue(func() *template.Template {
 	return template.Must(template.New("").Funcs(template.FuncMap{
-		"policy":    ContentSecurityPolicy,
+		"policy":    policyOf,
 		"style":     func() template.CSS { return template.CSS(styleSheet) },
-		"script":    func() template.JS { return template.JS(script) },
-		"text":      Printable,
+		"script":    func(served bool) template.JS { return template.JS(scriptOf(served)) },
+		"text":      func(s string) string { return joinEmoji(Printable(s)) },
+		"exact":     Printable,
 		"number":    phrase.Number,
 		"plural":    phrase.Count,
 		"stamp":     stamp,
-		"iso":       func(t time.Time) string { return t.UTC().Format(time.RFC3339) },
-		"sentence":  sentence,
+		"iso":       iso,
+		"sentence":  func(f *finding.Finding) string { return joinEmoji(sentence(f)) },
 		"unsaid":    unsaid,
 		"unchecked": whyUnchecked,
 		"clauses":   func(text string) []string { return strings.Split(strings.ReplaceAll(text, ", ", ",\n"), "\n") },
@@ -74,12 +86,28 @@ func execute[T any](w io.Writer, name string, data T) error {
 	return buffered.Flush()
 }
 
+func iso(t time.Time) string { return t.UTC().Format(time.RFC3339Nano) }
+
+var escapedEmojiJoiner = regexp.MustCompile(`([\p{So}\p{Sk}\x{fe0f}])\\u200d(\p{So})`)
+
+// joinEmoji puts back the joiners between emoji in printable text. Anywhere else, one would make two names look alike.
+func joinEmoji(text string) string {
+	if !strings.Contains(text, `\u200d`) {
+		return text
+	}
+	// In a chain, each match uses up the emoji that the next would start with.
+	for range 2 {
+		text = escapedEmojiJoiner.ReplaceAllString(text, "$1\u200d$2")
+	}
+	return text
+}
+
 // html puts each word in a box of its own, so that a browser does not break a tag at a hyphen.
 func (l line) html() template.HTML {
 	var b strings.Builder
 	b.WriteString("<span>")
 	for _, s := range l {
-		text := template.HTMLEscapeString(s.Text)
+		text := template.HTMLEscapeString(joinEmoji(s.Text))
 		switch {
 		case text == "":
 		case s.Style == breakable:
@@ -98,28 +126,11 @@ func (l line) html() template.HTML {
 // sentence starts a finding's message with a capital, unless its first word may be a name, whose case matters.
 func sentence(f *finding.Finding) string {
 	word, _, _ := strings.Cut(f.Message, " ")
-	if word == "" || strings.ContainsFunc(word, func(r rune) bool { return r < 'a' || r > 'z' }) || slices.Contains([]string{f.Service, f.Node, f.Field}, word) {
+	isName := slices.Contains([]string{f.Service, f.Node, f.Field}, word)
+	if word == "" || isName || strings.ContainsFunc(word, func(r rune) bool { return r < 'a' || r > 'z' }) {
 		return Printable(f.Message)
 	}
 	return Printable(strings.ToUpper(word[:1]) + f.Message[1:])
-}
-
-// page is what the report's template draws.
-type page struct {
-	*finding.Result
-	Options
-	Verdict                         string
-	Tone                            style
-	Origin, Extent, Movement, Stale string
-	Failed, Skipped, Remarks        excerpt[finding.Unchecked]
-	AllChecked                      bool
-	Filters                         []filter
-	Cards                           []card
-	// Briefs are the findings after the cards, in chunks, and Cut counts those after them.
-	Briefs                                   [][]card
-	BriefCount, Cut                          int
-	ResolvedCards, DroppedCards, WaivedCards excerpt[card]
-	Churn                                    *churn
 }
 
 // excerpt is the start of a list.
@@ -133,70 +144,61 @@ func excerptOf[T any](list []T, limit int) excerpt[T] {
 	return excerpt[T]{first, others}
 }
 
-// filter is a drop-down list. Key is also the data attribute that it looks at.
-type filter struct {
-	Key, Label string
-	Choices    []tally
+// root leads from a page to the top of the server. Links are relative, so that a proxy may serve it under a path.
+type root string
+
+const (
+	inFile   root = ""
+	atTop    root = "./"
+	oneBelow root = "../"
+)
+
+func (r root) finding(id string) string {
+	if r == inFile {
+		return "#" + id
+	}
+	return string(r) + "findings/" + url.PathEscape(id)
 }
 
-// card is a finding as the page shows it. A brief one lacks Values and Names.
-type card struct {
-	*finding.Finding
-	Title, Place, Life, By, Spec string
-	// History is the anchor of the service's history, or "".
-	History string
-	Values  []row
-	Names   excerpt[string]
+// service gives "" where there is no such page.
+func (r root) service(name string) string {
+	switch {
+	case r == inFile || name == "":
+		return ""
+	case strings.ContainsAny(name, `/\`) || strings.Trim(name, ".") == "":
+		// Browsers and proxies would take these for parts of the path, even when escaped.
+		return string(r) + "services/-?name=" + url.QueryEscape(name)
+	}
+	return string(r) + "services/" + url.PathEscape(name)
 }
 
-func writeHTML(w io.Writer, r *finding.Result, o Options) error {
-	n := namerOf(r)
-	p := page{
-		Result: r, Options: o, Origin: origin(r), Extent: extent(r.Summary), Movement: movement(r), Stale: staleness(r),
-		Churn: churnOf(r),
-	}
-	p.Verdict, p.Tone = verdictOf(r)
-	failed, skipped := splitUnchecked(r)
-	var notices []finding.Unchecked
-	for _, text := range r.Notices {
-		notices = append(notices, finding.Unchecked{Why: text})
-	}
-	p.Failed, p.Skipped, p.Remarks = excerptOf(failed, htmlAsides), excerptOf(skipped, htmlAsides), excerptOf(notices, htmlAsides)
+// Server is what each of the server's pages is drawn from.
+type Server struct {
+	// Report is the latest. Only the list of past reports can do without one.
+	Report  *finding.Result
+	Version string
+}
 
-	briefs := func(findings []finding.Finding, limit int) excerpt[card] {
-		first, others := head(findings, limit)
-		cards := make([]card, len(first))
-		for i := range first {
-			f := &first[i]
-			cards[i] = card{Finding: f, Title: f.Subject(), Place: n.place(f.Scope), Life: n.life(f), By: writerName(f.Writer), Spec: f.Source.String()}
+// frame is what a page has around its content.
+type frame struct {
+	Title, Origin, Version string
+	Root                   root
+	// Warning says that the latest audit is incomplete, on a page that does not give its verdict.
+	Warning string
+}
+
+func (f frame) Served() bool { return f.Root != inFile }
+
+// frame is for a page beside the live report.
+func (s Server) frame(title string) frame {
+	f := frame{Title: title, Version: s.Version, Root: oneBelow}
+	if r := s.Report; r != nil {
+		f.Origin = origin(r)
+		if !r.Complete {
+			f.Warning = joinSet(" ", "The latest audit is incomplete, so this page may be out of date.", staleness(r))
 		}
-		return excerpt[card]{cards, others}
 	}
-	all := briefs(r.Findings, htmlCards+htmlBriefs)
-	p.Cut = all.Others
-	p.Cards, p.BriefCount = head(all.Items, htmlCards)
-	for i := range p.Cards {
-		c := &p.Cards[i]
-		c.Values, c.History = roomy.values(c.Finding), p.Churn.anchorOf(c.Finding)
-		c.Names.Items, c.Names.Others = instanceNames(c.Finding, 20)
-	}
-	p.Briefs = slices.Collect(slices.Chunk(all.Items[len(p.Cards):], htmlChunk))
-	p.ResolvedCards = briefs(r.Resolved, htmlAsides)
-	p.DroppedCards = briefs(r.Dropped, htmlAsides)
-	p.WaivedCards = briefs(r.Waived, htmlAsides)
-	p.AllChecked = r.Complete && countStatus(r, finding.StatusUnchecked) == 0
-
-	held := r.Findings[:len(all.Items)]
-	severities := tallyBy(held, func(f *finding.Finding) string { return f.Severity.String() })
-	order := []string{"error", "warning", "info"}
-	slices.SortFunc(severities, func(a, b tally) int { return slices.Index(order, a.Name) - slices.Index(order, b.Name) })
-	p.Filters = []filter{
-		{"severity", "Severity", severities},
-		{"rule", "Rule", tallyBy(held, ruleOf)},
-		{"namespace", "Namespace", tallyBy(held, func(f *finding.Finding) string { return f.Namespace })},
-		{"writer", "Writer", tallyBy(held, func(f *finding.Finding) string { return string(f.Writer) })},
-	}
-	return execute(w, "report.html", &p)
+	return f
 }
 
 // Past describes a report that was kept. Its files are Name with .html and .json.
@@ -207,8 +209,8 @@ type Past struct {
 	Errors, Warnings, Infos int
 }
 
-// WriteIndex writes the page that lists past reports. It is served one level below the live report.
-func WriteIndex(w io.Writer, reports []Past) error {
+// WriteIndex writes the page that lists past reports.
+func (s Server) WriteIndex(w io.Writer, reports []Past) error {
 	type entry struct {
 		Past
 		Verdict string
@@ -219,5 +221,22 @@ func WriteIndex(w io.Writer, reports []Past) error {
 		entries[i].Past = p
 		entries[i].Verdict, entries[i].Tone = verdict(p.Complete, p.Errors, p.Warnings, p.Infos)
 	}
-	return execute(w, "index.html", entries)
+	return execute(w, "index.html", struct {
+		Frame   frame
+		Reports []entry
+	}{s.frame("Past reports"), entries})
+}
+
+// WritePast writes a kept HTML report, of this or an earlier release, with a notice that it is past and links that lead back.
+func WritePast(w io.Writer, file []byte, p Past) error {
+	start, rest, _ := bytes.Cut(file, []byte("<body>"))
+	start = bytes.Replace(start, []byte("<title>"), []byte("<title>Past report: "), 1)
+	if _, err := w.Write(start); err != nil {
+		return err
+	}
+	if err := execute(w, "past", p); err != nil {
+		return err
+	}
+	_, err := w.Write(rest)
+	return err
 }

@@ -34,8 +34,6 @@ type Options struct {
 	Verbose bool
 	// Version is the auditor's own.
 	Version string
-	// Served adds links to the server's other routes to the HTML report.
-	Served bool
 }
 
 // ParseFormat reads the value of --format.

@@ -5,6 +5,7 @@ import (
 	"os"
 	"path/filepath"
 	"reflect"
+	"regexp"
 	"strings"
 	"testing"
 	"time"
@@ -65,7 +66,7 @@ func TestChurnValuesAreNotCalledExpected(t *testing.T) {
 		Cause: "two writers", Message: "Likely cause: two writers.", Tracking: finding.Tracking{ValueLabels: [2]string{"before", "after"}},
 	}}
 	for _, f := range []Format{Table, HTML, Markdown} {
-		out := draw(t, f, r, Options{})
+		out := regexp.MustCompile(` data-text="[^"]*"`).ReplaceAllString(draw(t, f, r, Options{}), "")
 		if strings.Contains(out, "expected") || strings.Count(out, "two writers") != 1 {
 			t.Errorf("%s calls a value expected, or repeats the cause", f)
 		}
@@ -110,7 +111,7 @@ func TestWriteFile(t *testing.T) {
 
 func TestTimelineCountsEveryChangeOnce(t *testing.T) {
 	r := reporttest.Typical()
-	c := churnOf(r)
+	c := churnOf(r, inFile)
 	var drawn float32
 	for _, b := range c.Bars {
 		for _, p := range b.Parts {
@@ -123,14 +124,14 @@ func TestTimelineCountsEveryChangeOnce(t *testing.T) {
 	if want := []stretch{{0, 4}}; !reflect.DeepEqual(c.Blind, want) {
 		t.Errorf("the gap covers %v, want %v", c.Blind, want)
 	}
-	if churnOf(reporttest.Clean()) != nil {
+	if churnOf(reporttest.Clean(), inFile) != nil {
 		t.Error("an audit without a record of changes has a churn section")
 	}
 
 	// All at one instant, which is ahead of the audit's clock.
 	r.ChangesSince, r.Changes = time.Time{}, r.Changes[1:2]
 	r.Changes[0].Time = r.Time.Add(time.Hour)
-	if c := churnOf(r); len(c.Bars) != 1 {
+	if c := churnOf(r, inFile); len(c.Bars) != 1 {
 		t.Errorf("one change gives the bars %v", c.Bars)
 	}
 }

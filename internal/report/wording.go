@@ -57,7 +57,8 @@ func movement(r *finding.Result) string {
 		return phrase.Number(n) + " " + what
 	}
 	return joinSet(", ", count(countStatus(r, finding.StatusNew), "new"), count(countStatus(r, finding.StatusUnchecked), "unchecked"),
-		count(len(r.Resolved), "resolved"), count(len(r.Dropped), "dropped"), count(len(r.Waived), "waived"))
+		count(len(r.Resolved)+r.UnlistedResolved, "resolved"), count(len(r.Dropped)+r.UnlistedDropped, "dropped"),
+		count(len(r.Waived), "waived"))
 }
 
 func countStatus(r *finding.Result, status finding.Status) (n int) {

@@ -101,14 +101,20 @@ func (a *Archive) list() ([]report.Past, error) {
 	return slices.Compact(reports), err
 }
 
-func (a *Archive) copy(w io.Writer, file string) error {
-	if _, ours := parseFile(file); !ours {
+// copy writes a file as it was saved or, if it is to be shown as a page, with a notice that it is past.
+func (a *Archive) copy(w io.Writer, file string, asPage bool) error {
+	past, ours := parseFile(file)
+	if !ours {
 		return fs.ErrNotExist
 	}
 	content, err := a.shelf.get(file)
-	if err == nil {
-		_, err = w.Write(content)
+	if err != nil {
+		return err
 	}
+	if asPage {
+		return report.WritePast(w, content, past)
+	}
+	_, err = w.Write(content)
 	return err
 }
 

@@ -6,10 +6,12 @@ import (
 	"path/filepath"
 	"regexp"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
 	"consul-auditor/internal/testkit/reporttest"
+	"consul-auditor/internal/testkit/testenv"
 )
 
 func saveAt(t *testing.T, a *Archive, minutes ...int) {
@@ -51,8 +53,11 @@ func TestArchive(t *testing.T) {
 				t.Fatalf("links: %v", links)
 			}
 			for _, link := range links {
-				get(t, url+link[1]).must(t, http.StatusOK, "flapping")
+				download := get(t, url+link[1])
+				download.must(t, http.StatusOK, "flapping")
+				testenv.Same(t, strings.Contains(download.body, "past report"), false)
 			}
+			get(t, url+"audit-20270102T100400Z-2e-2w-1i.html").must(t, http.StatusOK, "<title>Past report: ", "This is a past report", `href="../"`)
 			get(t, url+"audit-20270102T100100Z-2e-2w-1i.html").must(t, http.StatusNotFound, "retention")
 
 			saveAt(t, a, -60) // The clock stepped back.

@@ -1,231 +1,210 @@
 package web
 
 import (
-	"context"
 	"fmt"
 	"os"
 	"path/filepath"
-	"slices"
 	"strings"
-	"sync"
 	"testing"
-	"time"
 
 	"github.com/chromedp/cdproto/browser"
 	"github.com/chromedp/cdproto/emulation"
-	"github.com/chromedp/cdproto/input"
-	"github.com/chromedp/cdproto/log"
-	"github.com/chromedp/cdproto/network"
-	"github.com/chromedp/cdproto/runtime"
 	"github.com/chromedp/chromedp"
 
 	"consul-auditor/internal/finding"
 	"consul-auditor/internal/report"
+	"consul-auditor/internal/testkit/browsertest"
 	"consul-auditor/internal/testkit/reporttest"
 	"consul-auditor/internal/testkit/testenv"
 )
 
-// tab is a page in a real headless Chromium.
-type tab struct {
-	testing.TB
-	ctx context.Context
-}
-
-// newTab fails the test on any console message, and on any request that is not for a file or the site.
-func newTab(t testing.TB, origin string) tab {
-	options := append(chromedp.DefaultExecAllocatorOptions[:],
-		chromedp.ExecPath(testenv.Tool(t, "chromium")), chromedp.DisableGPU, chromedp.WindowSize(1280, 900),
-		chromedp.Flag("disable-quic", true), chromedp.Flag("disable-component-update", true),
-		chromedp.Flag("host-resolver-rules", "MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"), chromedp.Flag("no-sandbox", os.Geteuid() == 0))
-	var mu sync.Mutex
-	var faults []string
-	listen := func(event any) {
-		mu.Lock()
-		defer mu.Unlock()
-		switch e := event.(type) {
-		case *log.EventEntryAdded:
-			faults = append(faults, "console: "+e.Entry.Text)
-		case *runtime.EventConsoleAPICalled:
-			faults = append(faults, fmt.Sprint("console.", e.Type))
-		case *runtime.EventExceptionThrown:
-			faults = append(faults, fmt.Sprintf("exception: %+v", e.ExceptionDetails.Exception))
-		case *network.EventRequestWillBeSent:
-			if url := e.Request.URL; !slices.ContainsFunc([]string{origin + "/", "file:", "data:"}, func(p string) bool { return strings.HasPrefix(url, p) }) {
-				faults = append(faults, "request: "+url)
-			}
-		}
-	}
-	ctx, cancel := context.WithTimeout(context.Background(), 5*time.Minute)
-	ctx, stopBrowser := chromedp.NewExecAllocator(ctx, options...)
-	ctx, closeTab := chromedp.NewContext(ctx, chromedp.WithListener(listen))
-	t.Cleanup(func() {
-		closeTab()
-		stopBrowser()
-		cancel()
-		mu.Lock()
-		defer mu.Unlock()
-		for _, fault := range faults {
-			t.Error(fault)
-		}
-	})
-	b := tab{t, ctx}
-	b.do(chromedp.Navigate("about:blank"))
-	return b
-}
-
-func (b tab) do(steps ...chromedp.Action[chromedp.Void]) {
-	b.Helper()
-	b.check(chromedp.Do(b.ctx, steps...))
-}
-
-func (b tab) check(err error) {
-	b.Helper()
-	if err != nil {
-		b.Fatal(err)
-	}
-}
-
-// await waits until the expression, as text, is what is wanted.
-func (b tab) await(expression, want string) {
-	b.Helper()
-	var got string
-	var err error
-	for range 300 {
-		if got, err = chromedp.Run(b.ctx, chromedp.Evaluate[string]("String("+expression+")")); err == nil && got == want {
-			return
-		}
-		time.Sleep(50 * time.Millisecond)
-	}
-	b.Fatalf("%s is %q (%v), want %q", expression, got, err, want)
-}
-
-func (b tab) shows(services string) {
-	b.Helper()
-	b.await(`[...document.querySelectorAll(".finding")].filter(f => f.checkVisibility()).map(f => f.querySelector("h3, a").firstChild.data.trim())`, services)
-}
-
-// choose picks from a drop-down list by keyboard.
-func (b tab) choose(list, choice string) {
-	b.Helper()
-	b.do(chromedp.Focus(chromedp.ID(list)), chromedp.KeyEvent(choice))
-}
-
-// search reaches the search box by its shortcut. chromedp.KeyEvent would type the slash even if the page declines it.
-func (b tab) search(words string) {
-	b.Helper()
-	b.do(chromedp.Blur(chromedp.ID("search")))
-	_, err := chromedp.Call(b.ctx, input.DispatchKeyEvent, input.DispatchKeyEventParams{Type: "keyDown", Key: "/", Text: "/"})
-	b.check(err)
-	b.do(chromedp.KeyEvent(words + "\r"))
-}
-
-func (b tab) clear() {
-	b.Helper()
-	b.do(chromedp.Click(chromedp.ID("clear")))
-}
-
-const typicalServices = "cart,gateway,billing,web,redis"
-
-func (b tab) filtersAndSearches() {
-	b.Helper()
-	b.shows(typicalServices)
-	b.await(`getComputedStyle(document.querySelector(".verdict")).borderLeftWidth`, "6px")
-	b.choose("severity", "warning")
-	b.shows("billing,web")
-	b.choose("namespace", "finance")
-	b.shows("billing")
-	b.clear()
-	b.choose("writer", "agent")
-	b.shows("web,redis")
-	b.choose("rule", "tag-order")
-	b.shows("web")
-	b.clear()
-	b.search("TRAEFIK n4")
-	b.shows("gateway")
-	b.await(`document.getElementById("matches").textContent`, "Showing 1 of 5.")
-
-	// A link reaches a finding that the search hides.
-	id := reporttest.Typical().Findings[3].ID
-	b.await(`location.hash = "`+id+`"`, id)
-	b.shows(typicalServices)
-	b.await(`[...document.querySelectorAll(":target mark.moved")].map(m => m.textContent)`, `"http","http"`)
-}
-
-func TestBrowserUsesTheServedReportAndItsDownload(t *testing.T) {
-	archive, downloads := NewArchive("", 2), t.TempDir()
-	saveAt(t, archive, 1)
-	origin := start(t, Config{Archive: archive})
-	b := newTab(t, origin)
-	b.do(chromedp.Navigate(origin))
-	b.filtersAndSearches()
-
-	_, err := chromedp.CallBrowser(b.ctx, browser.SetDownloadBehavior, browser.SetDownloadBehaviorParams{Behavior: "allow", DownloadPath: downloads})
-	b.check(err)
-	b.do(chromedp.Click(chromedp.ID("download")))
-	file := filepath.Join(downloads, nameOf(reporttest.Typical())+".html")
-	for range 600 {
-		if info, err := os.Stat(file); err == nil && info.Size() > 0 {
-			break
-		}
-		time.Sleep(50 * time.Millisecond)
-	}
-
-	b.do(chromedp.Click(chromedp.CSS(`a[href="reports/"]`)))
-	b.await(`document.querySelector("h1").textContent`, "Past reports")
-	b.do(chromedp.Click(chromedp.CSS(".past a")))
-	b.shows(typicalServices)
-
-	b.do(chromedp.Navigate("file://" + file))
-	b.filtersAndSearches()
-
-	b.do(chromedp.EmulateViewport(360, 740))
-	b.await(`(document.querySelectorAll("details").forEach(d => d.open = true), document.documentElement.scrollWidth <= innerWidth)`, "true")
-
-	_, err = chromedp.Call(b.ctx, emulation.SetScriptExecutionDisabled, emulation.SetScriptExecutionDisabledParams{Value: true})
-	b.check(err)
-	b.do(chromedp.Reload())
-	b.await(`document.getElementById("filters").checkVisibility()`, "false")
-	b.shows(typicalServices)
-}
+var typicalSubjects = []string{"cart", "gateway", "billing", "web", "redis", "search", "legacy-mail"}
 
 func onDisk(t testing.TB, r *finding.Result) string {
 	path := filepath.Join(t.TempDir(), "report.html")
-	if err := report.WriteFile(path, r, report.Options{}); err != nil {
-		t.Fatal(err)
-	}
+	testenv.Must(t, report.WriteFile(path, r, report.Options{}))
 	return "file://" + path
 }
 
-func TestBrowserShowsHostileTagsAsText(t *testing.T) {
-	b := newTab(t, "file:")
+// withNamesakes adds findings whose names and advice hold the names of others.
+func withNamesakes() *finding.Result {
+	r := reporttest.Typical()
+	for service, severity := range map[string]finding.Severity{"web-admin": finding.Error, "catalog": finding.Info} {
+		f := finding.Finding{Rule: "tag-drift", Severity: severity, Scope: reporttest.Scope, Service: service, Owner: "shop"}
+		f.ID = f.Identify()
+		r.Findings = append(r.Findings, f)
+	}
+	for at := range r.Findings {
+		r.Findings[at].Advice = "Update the spec if the catalog is right."
+	}
+	finding.Sort(r.Findings)
+	return r
+}
+
+func TestBrowserSearchesThePageAndTheFileAlike(t *testing.T) {
+	all := []string{"cart", "gateway", "web-admin", "billing", "web", "catalog", "redis", "search", "legacy-mail"}
+	origin := start(t, Config{Feed: feedOf(withNamesakes())})
+	b := browsertest.New(t, origin)
+	for _, url := range []string{origin + "/", onDisk(t, withNamesakes())} {
+		b.Open(url)
+		b.Shows(all...)
+		b.Type("severity", "warning")
+		b.Shows("billing", "web", "legacy-mail")
+		b.Type("namespace", "finance")
+		b.Shows("billing")
+		b.Await("location.search", "?severity=warning&namespace=finance")
+		b.Back()
+		b.Shows("billing", "web", "legacy-mail")
+		b.Await(`document.getElementById("namespace").value`, "")
+
+		b.Click("#clear")
+		b.Search("TRAEFIK n4")
+		b.Shows("gateway")
+		b.Says("#matches", "1 of 9 match.")
+		b.Do(chromedp.Reload())
+		b.Shows("gateway")
+		b.Await(`document.getElementById("search").value`, "TRAEFIK n4")
+		b.Back() // All that was typed is one step.
+		b.Shows(all...)
+
+		for query, want := range map[string][]string{
+			"q=web": {"web", "web-admin"}, "q=catalog": {"catalog"}, "service=Web": {"web"}, "q=9201": {"search"}, "rule=gone": nil,
+			"owner=shop": {"web-admin", "catalog"}, "writer=agent&rule=tag-order": {"web"},
+		} {
+			b.Open(url + "?" + query)
+			b.Shows(want...)
+		}
+	}
+}
+
+func TestBrowserFollowsTheAuditAndKeepsItsPlace(t *testing.T) {
+	before := reporttest.Huge(40)
+	arrival := before.Findings[0]
+	before.Findings = before.Findings[1:]
+	feed := feedOf(before)
+	origin := start(t, Config{Feed: feed})
+	b := browsertest.New(t, origin)
+	b.Open(origin + "/?severity=error")
+	b.Search("service")
+	b.Says("#matches", "19 of")
+	b.Eval(`window.card = document.querySelectorAll(".card")[12], card.querySelector("details").open = true, card.scrollIntoView()`)
+	// Cards get their height when they come into view.
+	b.Await(`(card.scrollIntoView(), card.checkVisibility({contentVisibilityAuto: true}) && card.querySelector("ul").offsetHeight > 0)`, "true")
+	const state = `[Math.round(card.getBoundingClientRect().top / 10), card.isConnected, card.querySelector("details").open,
+		document.activeElement.id, document.activeElement.value, document.getElementById("severity").value]`
+	want := b.Eval(state)
+
+	publish(feed, reporttest.Huge(40))
+	b.Await(`document.querySelector(".card").id`, arrival.ID)
+	b.Await("document.title", "20 errors, 20 warnings · Consul audit")
+	b.Await(state, want)
+	testenv.Contains(t, want, "true,true,search,service,error")
+}
+
+func TestBrowserDownloadsOneFileAndLeavesAPastReport(t *testing.T) {
+	archive := NewArchive("", 2)
+	saveAt(t, archive, 1)
+	origin := start(t, Config{Archive: archive})
+	b := browsertest.New(t, origin)
+	downloads := t.TempDir()
+	_, err := chromedp.CallBrowser(b.Browser, browser.SetDownloadBehavior, browser.SetDownloadBehaviorParams{Behavior: "allow", DownloadPath: downloads})
+	testenv.Must(t, err)
+	b.Open(origin)
+	b.Click("#download")
+	file := filepath.Join(downloads, nameOf(reporttest.Typical())+".html")
+	testenv.Eventually(t, "the file is there", func() bool {
+		info, err := os.Stat(file)
+		return err == nil && info.Size() > 0
+	})
+
+	b.Click(`a[href="./reports/"]`)
+	b.Click(".past a")
+	b.Says("#past", "This is a past report", "10:01:00")
+	b.Shows(typicalSubjects...)
+	b.Click("#past a")
+	b.Await("location.href", origin+"/")
+
+	id := reporttest.Typical().Findings[3].ID
+	for _, link := range []string{"/#" + id, "/report.html#" + id} {
+		b.Eval(fmt.Sprintf("location.href = %q", origin+link))
+		b.Await("location.pathname", "/findings/"+id)
+		b.Shows("web")
+		b.Open(origin + "/reports/")
+	}
+
+	// A link reaches a finding that the search hides, and one that leads nowhere says so.
+	b.Open("file://" + file + "?q=gateway#" + id)
+	b.Shows(typicalSubjects...)
+	b.Await(`[...document.querySelectorAll(":target mark.moved")].map(m => m.textContent)`, `"http","http"`)
+	b.Eval(`location.hash = "0123456789ab"`)
+	b.Says("#notice", "nothing with the ID 0123456789ab")
+
+	_, err = chromedp.Call(b.Browser, emulation.SetScriptExecutionDisabled, emulation.SetScriptExecutionDisabledParams{Value: true})
+	testenv.Must(t, err)
+	b.Do(chromedp.Reload())
+	b.Await(`document.getElementById("filters").checkVisibility()`, "false")
+	b.Shows(typicalSubjects...)
+	b.Open(origin)
+	b.Type("search", "redis\r")
+	b.Shows("redis")
+}
+
+func TestBrowserShowsOddTextAsText(t *testing.T) {
 	tag := strings.Join(reporttest.Hostile(), "")
-	b.do(chromedp.Navigate(onDisk(t, reporttest.Saturated(tag))))
-	b.await(`[window.injected, document.scripts.length, document.images.length]`, ",1,0")
-	b.await(`document.querySelector(".card > p").textContent`, report.Printable(tag))
-	b.choose("namespace", "<")
-	b.await(`document.getElementById("matches").textContent`, "Showing 3 of 3.")
+	hostile := reporttest.Saturated(tag)
+	feed := feedOf(hostile)
+	origin := start(t, Config{Feed: feed})
+	b := browsertest.New(t, origin)
+	for _, url := range []string{origin + "/findings/" + hostile.Findings[0].ID, origin, onDisk(t, hostile)} {
+		b.Open(url)
+		b.Await(`[window.injected, document.scripts.length, document.images.length]`, ",1,0")
+		b.Await(`document.querySelector(".card > p").textContent`, report.Printable(tag))
+	}
+	b.Type("namespace", "<")
+	b.Says("#matches", "5 of 5 match.")
+
+	const family = "👨\u200d👩\u200d👧\u200d👦"
+	b.Open(onDisk(t, reporttest.Saturated(family+"a\u200db")))
+	b.Await(`document.querySelector(".card > p").textContent`, family+`a\u200db`)
+
+	r := reporttest.Typical()
+	r.Changes[1].Service = "שירות"
+	b.Open(onDisk(t, r))
+	b.Await(`(summary => {
+		const count = new Range();
+		count.setStart(summary.lastChild.firstChild, 0);
+		count.setEnd(summary.lastChild.firstChild, 1);
+		return count.getBoundingClientRect().left > summary.firstChild.getBoundingClientRect().right;
+	})([...document.querySelectorAll("#history summary")].find(s => s.textContent.includes("שירות")))`, "true")
 }
 
 func TestBrowserFindsAnyOfTenThousand(t *testing.T) {
-	b := newTab(t, "file:")
 	r := reporttest.Huge(10_000)
-	b.do(chromedp.Navigate(onDisk(t, r) + "#" + r.Findings[7000].ID))
-	b.await(`(({top, bottom}) => top >= 0 && bottom > 0 && top < innerHeight)(document.querySelector(":target").getBoundingClientRect())`, "true")
-	b.search("09999")
-	b.await(`[...document.querySelectorAll(".finding:not([hidden]) > a")].some(a => a.text === "service-09999" && a.checkVisibility())`, "true")
-	b.await(`document.querySelectorAll(".finding:not([hidden])").length < 5`, "true")
+	deep := &r.Findings[7000]
+	deep.Instances = []finding.Instance{{Node: "far-node", ID: "far-1"}}
+	origin := start(t, Config{Feed: feedOf(r)})
+	b := browsertest.New(t, origin)
+	b.Open(origin + "/?q=far-node")
+	b.Shows(deep.Service)
+
+	b.Open(onDisk(t, r) + "#" + deep.ID)
+	b.Await(`(({top, bottom}) => top >= 0 && bottom > 0 && top < innerHeight)(document.querySelector(":target").getBoundingClientRect())`, "true")
+	testenv.Contains(t, b.Eval(`getComputedStyle(document.querySelector(":target"), "::after").content`), "expected", "far-1 on far-node")
+	b.Eval(`(box => (box.value = "far-node", box.dispatchEvent(new Event("input", {bubbles: true}))))(document.getElementById("search"))`)
+	b.Shows(deep.Service)
 }
 
 // BenchmarkOpenReport times Chromium from the request to the first frame after loading.
 func BenchmarkOpenReport(b *testing.B) {
 	for _, n := range []int{100, 10_000} {
 		b.Run(fmt.Sprint(n), func(b *testing.B) {
-			page, url := newTab(b, "file:"), onDisk(b, reporttest.Huge(n))
+			tab := browsertest.New(b, "file:")
+			url := onDisk(b, reporttest.Huge(n))
 			for b.Loop() {
-				page.do(chromedp.Navigate(url))
-				_, err := chromedp.Run(page.ctx, chromedp.Evaluate[bool](
+				tab.Open(url)
+				_, err := chromedp.Run(tab.Browser, chromedp.Evaluate[bool](
 					`new Promise(done => requestAnimationFrame(() => setTimeout(done, 0, true)))`, chromedp.EvalAwaitPromise))
-				page.check(err)
+				testenv.Must(b, err)
 			}
 		})
 	}

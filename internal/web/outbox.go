@@ -2,13 +2,16 @@ package web
 
 import (
 	"bytes"
-	"compress/flate"
+	"compress/gzip"
+	"fmt"
 	"io"
 	"net/http"
 	"slices"
 	"strconv"
 	"sync"
 	"time"
+
+	"github.com/cespare/xxhash/v2"
 )
 
 const (
@@ -22,6 +25,9 @@ const (
 type packed struct {
 	compressed []byte
 	length     int
+	// tag is its ETag, and cost the time that it took to make.
+	tag  string
+	cost time.Duration
 }
 
 type countingWriter struct {
@@ -35,18 +41,26 @@ func (w *countingWriter) Write(p []byte) (int, error) {
 	return n, err
 }
 
+// compressors are reused, as each is larger than most pages.
+var compressors = sync.Pool{New: func() any {
+	compressor, _ := gzip.NewWriterLevel(nil, gzip.BestSpeed) // Only an unknown level fails.
+	return compressor
+}}
+
 func pack(write func(io.Writer) error) (packed, error) {
+	began := time.Now()
 	var buffer bytes.Buffer
-	compressor, err := flate.NewWriter(&buffer, flate.BestSpeed)
-	if err != nil {
-		return packed{}, err
-	}
+	compressor := compressors.Get().(*gzip.Writer)
+	compressor.Reset(&buffer)
+	defer compressors.Put(compressor)
+	defer compressor.Reset(nil)
 	content := &countingWriter{Writer: compressor}
 	if err := write(content); err != nil {
 		return packed{}, err
 	}
-	err = compressor.Close()
-	return packed{bytes.Clone(buffer.Bytes()), content.n}, err
+	err := compressor.Close()
+	tag := fmt.Sprintf(`W/"%x"`, xxhash.Sum64(buffer.Bytes()))
+	return packed{bytes.Clone(buffer.Bytes()), content.n, tag, time.Since(began)}, err
 }
 
 // outbox holds the answers that are on their way. When it is full, the client that has taken longest is cut off,
@@ -64,12 +78,20 @@ type sender struct {
 	bytes   int
 }
 
-func (o *outbox) send(w http.ResponseWriter, body packed) {
+// send leaves the body compressed if the header says that it is.
+func (o *outbox) send(w http.ResponseWriter, status int, body packed) {
 	s := &sender{http.NewResponseController(w), len(body.compressed) + senderBytes}
 	o.admit(s)
 	defer o.release(s)
-	w.Header().Set("Content-Length", strconv.Itoa(body.length))
-	_, _ = io.Copy(w, flate.NewReader(bytes.NewReader(body.compressed))) // It fails only when the client has gone.
+	var content io.Reader = bytes.NewReader(body.compressed)
+	length := len(body.compressed)
+	if w.Header().Get(encodingHeader) == "" {
+		content, _ = gzip.NewReader(content) // It is what pack wrote.
+		length = body.length
+	}
+	w.Header().Set("Content-Length", strconv.Itoa(length))
+	w.WriteHeader(status)
+	_, _ = io.Copy(w, content) // It fails only when the client has gone.
 }
 
 func (o *outbox) admit(s *sender) {

@@ -27,7 +27,7 @@ func TestStalledReadersAreCutOffOldestFirst(t *testing.T) {
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
 		sending.Add(1)
 		defer sending.Add(-1)
-		box.send(w, body)
+		box.send(w, http.StatusOK, body)
 	}))
 	defer server.Close()
 

@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"net/http"
 	"path"
+	"strings"
 
 	"consul-auditor/internal/report"
 )
@@ -17,6 +18,7 @@ const (
 	// concurrentRenders bounds the memory and CPU that readers can take from the audit.
 	concurrentRenders = 1
 	policyHeader      = "Content-Security-Policy"
+	encodingHeader    = "Content-Encoding"
 	noFraming         = "frame-ancestors 'none'"
 )
 
@@ -24,15 +26,21 @@ type handler struct {
 	Config
 	rendering chan struct{}
 	outbox    *outbox
+	followed  *followedPages
 }
 
 func routes(c Config) http.Handler {
-	s := &handler{c, make(chan struct{}, concurrentRenders), &outbox{capacity: maxHeldBytes}}
+	s := &handler{
+		Config: c, rendering: make(chan struct{}, concurrentRenders), outbox: &outbox{capacity: maxHeldBytes},
+		followed: &followedPages{feed: c.Feed, byURL: map[string]*followedPage{}},
+	}
 	private := http.NewServeMux()
-	private.Handle("GET /{$}", s.live(report.HTML, false))
-	private.Handle("GET /report.html", s.live(report.HTML, true))
-	private.Handle("GET /report.json", s.live(report.JSON, false))
-	private.HandleFunc("GET /reports/{$}", s.index)
+	private.Handle("GET /{$}", s.audited(s.livePage))
+	private.Handle("GET /findings/{$}", s.audited(s.findingsPage))
+	private.Handle("GET /findings/{id}", s.audited(s.findingPage))
+	private.Handle("GET /report.html", orLivePage(s.file(report.HTML)))
+	private.Handle("GET /report.json", s.file(report.JSON))
+	private.HandleFunc("GET /reports/{$}", func(w http.ResponseWriter, r *http.Request) { s.show(w, r, s.reportsPage()) })
 	private.HandleFunc("GET /reports/{file}", s.past)
 
 	mux := http.NewServeMux()
@@ -67,59 +75,57 @@ func notYet(w http.ResponseWriter) {
 	http.Error(w, "The first audit has not finished yet.", http.StatusServiceUnavailable)
 }
 
-func (s *handler) live(format report.Format, download bool) http.HandlerFunc {
-	contentType := htmlType
-	if format == report.JSON {
-		contentType = jsonType
-	}
+// file serves the whole live report.
+func (s *handler) file(format report.Format) http.HandlerFunc {
 	var latest latestAnswer
 	return func(w http.ResponseWriter, r *http.Request) {
-		result := s.Latest()
-		if result == nil {
+		audit := s.Feed.latest.Load()
+		if audit == nil {
 			notYet(w)
 			return
 		}
-		if download {
-			w.Header().Set("Content-Disposition", `attachment; filename="`+nameOf(result)+`.html"`)
+		w.Header().Set("Content-Type", jsonType)
+		if format == report.HTML {
+			w.Header().Set("Content-Type", htmlType)
+			w.Header().Set("Content-Disposition", `attachment; filename="`+nameOf(audit.Report)+`.html"`)
 		}
-		body, err := latest.get(result, func() (packed, error) {
+		body, err := latest.get(audit.Report, func() (packed, error) {
 			return s.pack(r, func(out io.Writer) error {
-				return report.Write(out, format, result, report.Options{Version: s.Version, Served: !download})
+				return report.Write(out, format, audit.Report, report.Options{Version: s.Version})
 			})
 		})
-		s.answer(w, r, contentType, body, err)
+		s.answer(w, r, http.StatusOK, body, err)
 	}
 }
 
-func (s *handler) index(w http.ResponseWriter, r *http.Request) {
-	s.render(w, r, htmlType, func(out io.Writer) error {
-		reports, err := s.Archive.list()
-		if err != nil {
-			return err
+// orLivePage sends a browser that follows a link such as /report.html#ID to the live page. It takes the #ID along.
+func orLivePage(download http.Handler) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
+		if !strings.HasPrefix(r.Header.Get("Accept"), "text/html") || r.URL.Query().Has("download") {
+			download.ServeHTTP(w, r)
+			return
 		}
-		return report.WriteIndex(out, reports)
-	})
+		// http.Redirect would make the path absolute, which is wrong behind a proxy.
+		w.Header().Set("Location", "./?"+r.URL.RawQuery)
+		w.WriteHeader(http.StatusFound)
+	}
 }
 
 func (s *handler) past(w http.ResponseWriter, r *http.Request) {
 	file := r.PathValue("file")
-	contentType := jsonType
-	if path.Ext(file) == ".html" {
-		contentType = htmlType
+	isHTML := path.Ext(file) == ".html"
+	w.Header().Set("Content-Type", jsonType)
+	if isHTML {
+		w.Header().Set("Content-Type", htmlType)
 		// An earlier version's page has other hashes. Its own policy, in its head, is the one that fits it.
 		w.Header().Set(policyHeader, noFraming+"; connect-src 'none'; object-src 'none'; base-uri 'none'; form-action 'none'")
 	}
-	s.render(w, r, contentType, func(out io.Writer) error { return s.Archive.copy(out, file) })
+	body, err := s.pack(r, func(out io.Writer) error { return s.Archive.copy(out, file, isHTML && !r.URL.Query().Has("download")) })
+	s.answer(w, r, http.StatusOK, body, err)
 }
 
-// render makes the whole answer before it sends any, so that a failure is never half a report
-// and a slow client holds up no other.
-func (s *handler) render(w http.ResponseWriter, r *http.Request, contentType string, write func(io.Writer) error) {
-	body, err := s.pack(r, write)
-	s.answer(w, r, contentType, body, err)
-}
-
-// pack waits for its turn to render.
+// pack waits for its turn to render. It makes the whole answer before any is sent, so that a failure is never
+// half a report and a slow client holds up no other.
 func (s *handler) pack(r *http.Request, write func(io.Writer) error) (packed, error) {
 	select {
 	case s.rendering <- struct{}{}:
@@ -130,7 +136,7 @@ func (s *handler) pack(r *http.Request, write func(io.Writer) error) (packed, er
 	}
 }
 
-func (s *handler) answer(w http.ResponseWriter, r *http.Request, contentType string, body packed, err error) {
+func (s *handler) answer(w http.ResponseWriter, r *http.Request, status int, body packed, err error) {
 	switch {
 	case r.Context().Err() != nil: // The client has gone.
 	case errors.Is(err, fs.ErrNotExist):
@@ -140,7 +146,6 @@ func (s *handler) answer(w http.ResponseWriter, r *http.Request, contentType str
 		w.Header().Del("Content-Disposition")
 		http.Error(w, "The report could not be served. The auditor's log says why.", http.StatusInternalServerError)
 	default:
-		w.Header().Set("Content-Type", contentType)
-		s.outbox.send(w, body)
+		s.outbox.send(w, status, body)
 	}
 }

@@ -1,4 +1,4 @@
-// Package web serves the live report, past reports, metrics and health checks.
+// Package web serves the live report, the pages of services and findings, past reports, metrics and health checks.
 package web
 
 import (
@@ -10,7 +10,7 @@ import (
 	"net/http"
 	"time"
 
-	"consul-auditor/internal/finding"
+	"consul-auditor/internal/store"
 )
 
 // shutdownGrace is how long requests under way may take once the server is told to stop.
@@ -23,10 +23,10 @@ type Config struct {
 	Token string
 	// ProxyAuthenticates says that a proxy in front decides who may read.
 	ProxyAuthenticates bool
-	// Latest gives the current Result, which must not change afterwards, or nil until the first audit.
-	Latest func() *finding.Result
-	Ready  func() bool
-	// Metrics and Archive may be nil.
+	Feed               *Feed
+	Ready              func() bool
+	// State is a reader of the state file. It, Metrics and Archive may be nil.
+	State   *store.Store
 	Metrics http.Handler
 	Archive *Archive
 	Version string

@@ -5,23 +5,43 @@ import (
 	"io"
 	"net"
 	"net/http"
+	"slices"
 	"strings"
-	"sync/atomic"
 	"testing"
 	"time"
 
 	"consul-auditor/internal/finding"
+	"consul-auditor/internal/history"
+	"consul-auditor/internal/lifecycle"
+	"consul-auditor/internal/testkit/catalogtest"
 	"consul-auditor/internal/testkit/reporttest"
 )
+
+// publish makes a report the latest, as if each of its findings had just opened.
+func publish(feed *Feed, r *finding.Result) {
+	audit := Audit{Report: r, Open: map[string]*finding.Finding{}, Sight: history.Sight{Snapshot: catalogtest.New()}}
+	var events []lifecycle.Event
+	for _, f := range slices.Concat(r.Findings, r.Waived) {
+		audit.Open[f.ID] = &f
+		events = append(events, lifecycle.Event{Type: lifecycle.Opened, Finding: &f})
+	}
+	feed.Publish(audit, events)
+}
+
+func feedOf(r *finding.Result) *Feed {
+	feed := &Feed{}
+	publish(feed, r)
+	return feed
+}
 
 // start serves on a free loopback port until the test ends, and gives the URL.
 func start(t *testing.T, c Config) string {
 	t.Helper()
 	c.Listen, c.Version = "127.0.0.1:0", "1.2.3"
-	if c.Latest == nil {
-		c.Latest = reporttest.Typical
+	if c.Feed == nil {
+		c.Feed = feedOf(reporttest.Typical())
 	}
-	c.Ready = func() bool { return c.Latest() != nil }
+	c.Ready = func() bool { return c.Feed.latest.Load() != nil }
 	c.Metrics = http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, "auditor_up 1\n") })
 	s, err := New(c)
 	if err != nil {
@@ -77,14 +97,14 @@ func (a answer) must(t *testing.T, status int, phrases ...string) {
 }
 
 func TestRoutes(t *testing.T) {
-	var latest atomic.Pointer[finding.Result]
-	url := start(t, Config{Latest: latest.Load})
+	feed := &Feed{}
+	url := start(t, Config{Feed: feed})
 	get(t, url+"/healthz").must(t, http.StatusOK)
-	for _, route := range []string{"/", "/report.html", "/report.json", "/readyz"} {
+	for _, route := range []string{"/", "/report.html", "/report.json", "/findings/", "/findings/1", "/readyz"} {
 		get(t, url+route).must(t, http.StatusServiceUnavailable, "first audit")
 	}
 
-	latest.Store(reporttest.Typical())
+	publish(feed, reporttest.Typical())
 	get(t, url+"/readyz").must(t, http.StatusOK)
 	get(t, url+"/metrics").must(t, http.StatusOK, "auditor_up")
 	get(t, url+"/report.json").must(t, http.StatusOK, `"rule": "flapping"`)
@@ -93,7 +113,7 @@ func TestRoutes(t *testing.T) {
 	get(t, url, func(r *http.Request) { r.Method = http.MethodPost }).must(t, http.StatusMethodNotAllowed)
 
 	live := get(t, url)
-	live.must(t, http.StatusOK, "2 errors, 2 warnings", `href="reports/"`, "auditor 1.2.3")
+	live.must(t, http.StatusOK, "2 errors, 2 warnings", `href="./reports/"`, "auditor 1.2.3")
 	if policy := live.header.Get(policyHeader); !strings.Contains(policy, "default-src 'none'") || strings.Contains(policy, "unsafe") {
 		t.Errorf("policy %q", policy)
 	}
@@ -105,7 +125,7 @@ func TestRoutes(t *testing.T) {
 		t.Error("the download links to the server")
 	}
 
-	latest.Store(reporttest.Incomplete())
+	publish(feed, reporttest.Incomplete())
 	get(t, url).must(t, http.StatusOK, "Incomplete audit", "This view is 17m old")
 }
 
@@ -142,7 +162,10 @@ func TestWhoMayRead(t *testing.T) {
 		"token as user alone": {locked, func(r *http.Request) { r.SetBasicAuth(token, "") }, http.StatusUnauthorized},
 	} {
 		t.Run(name, func(t *testing.T) {
-			for _, route := range []string{"/", "/report.html", "/report.json", "/reports/", "/reports/" + nameOf(reporttest.Typical()) + ".json"} {
+			for _, route := range []string{
+				"/", "/report.html", "/report.json", "/reports/", "/reports/" + nameOf(reporttest.Typical()) + ".json",
+				"/findings/", "/findings/" + reporttest.Typical().Findings[0].ID,
+			} {
 				a := get(t, c.url+route, c.adjust)
 				a.must(t, c.status)
 				if c.status != http.StatusOK && strings.Contains(a.body, "cart") {
@@ -182,10 +205,10 @@ func TestListenAddress(t *testing.T) {
 
 func TestServeEndsDespiteAStuckRequest(t *testing.T) {
 	entered := make(chan struct{})
-	s, err := New(Config{Listen: "127.0.0.1:0", Latest: func() *finding.Result {
+	s, err := New(Config{Listen: "127.0.0.1:0", Ready: func() bool {
 		close(entered)
 		<-t.Context().Done()
-		return nil
+		return false
 	}})
 	if err != nil {
 		t.Fatal(err)
@@ -199,7 +222,7 @@ func TestServeEndsDespiteAStuckRequest(t *testing.T) {
 		t.Fatal(err)
 	}
 	defer conn.Close()
-	if _, err := io.WriteString(conn, "GET / HTTP/1.1\r\nHost: localhost\r\n\r\n"); err != nil {
+	if _, err := io.WriteString(conn, "GET /readyz HTTP/1.1\r\nHost: localhost\r\n\r\n"); err != nil {
 		t.Fatal(err)
 	}
 	<-entered

@@ -1,0 +1,42 @@
+package history
+
+import (
+	"slices"
+
+	"consul-auditor/internal/catalog"
+)
+
+// Sight tells which part of a recorded past one audit may show. Audits with a wider scope or token can share its state file.
+type Sight struct {
+	Snapshot *catalog.Snapshot
+	// Sites are those that the audit has read, in this run or an earlier one.
+	Sites     []catalog.Scope
+	Intervals []Interval
+}
+
+// ReadsAll reports whether each site can be read now.
+func (s Sight) ReadsAll() bool {
+	sites := s.Snapshot.Coverage.Sites
+	return len(sites) > 0 && !slices.ContainsFunc(sites, func(site catalog.Site) bool { return !site.Readable() })
+}
+
+// Shows reports whether a service, or with no name a node, is in the audit's scope and is not hidden from it by ACLs.
+func (s Sight) Shows(key catalog.ServiceKey) bool {
+	if len(s.Snapshot.Coverage.Sites) == 0 {
+		// Only Consul can say which namespaces are meant, so this takes those that every audit of the site has read.
+		leftOut := func(i Interval) bool {
+			return i.Site == key.Site() && key.Namespace != "" && len(i.Namespaces) > 0 && !slices.Contains(i.Namespaces, key.Namespace)
+		}
+		return slices.Contains(s.Sites, key.Site()) && !slices.ContainsFunc(s.Intervals, leftOut)
+	}
+	site := s.Snapshot.Coverage.Site(key.Scope)
+	return site != nil && (site.Visibility != catalog.Filtered || s.Snapshot.Services[key] != nil)
+}
+
+// ShowsChange is Shows for a change or a gap.
+func (s Sight) ShowsChange(c *catalog.Change) bool {
+	if c.Type == catalog.Gap {
+		return c.Datacenter == "" || slices.ContainsFunc(s.Sites, func(site catalog.Scope) bool { return Touches(c, site) })
+	}
+	return s.Shows(c.ServiceKey())
+}

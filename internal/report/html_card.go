@@ -1,0 +1,69 @@
+package report
+
+import (
+	"strings"
+
+	"consul-auditor/internal/finding"
+)
+
+// card is a finding as a page shows it. One that gets only a line lacks Values and Names.
+type card struct {
+	*finding.Finding
+	Title, Place, Life, By, Spec string
+	// Link leads to the finding, ServiceLink to its service's page and History to its history. The last two may be "".
+	Link, ServiceLink, History string
+	Values                     []row
+	Names                      excerpt[string]
+	// InFile is nil on the server's pages, which the server searches.
+	InFile *searchable
+}
+
+// searchable is what a file's script needs of a finding. Details are what a one-line finding shows when a link leads to it.
+type searchable struct{ Name, Text, Details string }
+
+// cardMaker lays findings out for one page.
+type cardMaker struct {
+	namer
+	root root
+}
+
+func (m cardMaker) brief(f *finding.Finding) card {
+	c := card{
+		Finding: f, Title: f.Subject(), Place: m.place(f.Scope), Life: m.life(f), By: writerName(f.Writer), Spec: f.Source.String(),
+		Link: m.root.finding(f.ID), ServiceLink: m.root.service(f.Service),
+	}
+	if m.root == inFile {
+		text := joinSet(" ", searchTexts(nil, f)...)
+		c.InFile = &searchable{Name: strings.ToLower(nameSearched(f)), Text: strings.ToLower(Printable(text))}
+	}
+	return c
+}
+
+// briefs gives the first findings a line each.
+func (m cardMaker) briefs(findings []*finding.Finding, limit int) excerpt[card] {
+	first, others := head(findings, limit)
+	cards := make([]card, len(first))
+	for i, f := range first {
+		cards[i] = m.brief(f)
+		if m.root == inFile {
+			cards[i].InFile.Details = detailsOf(f)
+		}
+	}
+	return excerpt[card]{cards, others}
+}
+
+func (m cardMaker) full(f *finding.Finding, lim limits, instances int) card {
+	c := m.brief(f)
+	c.Values = lim.values(f)
+	c.Names.Items, c.Names.Others = instanceNames(f, instances)
+	return c
+}
+
+func detailsOf(f *finding.Finding) string {
+	var lines []string
+	for _, r := range tight.values(f) {
+		lines = append(lines, r.Label+" "+r.Value.render(false))
+	}
+	lines = append(lines, Printable(enumerate(instanceNames(f, 3))))
+	return joinEmoji(joinSet("\n", lines...))
+}

@@ -1,0 +1,183 @@
+package report
+
+import (
+	"cmp"
+	"maps"
+	"net/url"
+	"slices"
+	"strconv"
+	"strings"
+
+	"consul-auditor/internal/catalog"
+	"consul-auditor/internal/finding"
+)
+
+// suggestedServices bounds the names that the service filter offers. Any other can be typed.
+const suggestedServices = 200
+
+// criterion is something that findings are filtered by. Its key names its URL parameter and its data attribute.
+type criterion struct {
+	key, label string
+	of         func(*finding.Finding) string
+}
+
+var criteria = []criterion{
+	{"service", "Service", func(f *finding.Finding) string { return f.Service }},
+	{"severity", "Severity", func(f *finding.Finding) string { return f.Severity.String() }},
+	{"rule", "Rule", ruleOf},
+	{"namespace", "Namespace", func(f *finding.Finding) string { return f.Namespace }},
+	{"writer", "Writer", func(f *finding.Finding) string { return string(f.Writer) }},
+	{"owner", "Owner", func(f *finding.Finding) string { return f.Owner }},
+}
+
+// Search is what a URL asks of a list: the words of q, the filters and the page. page/file.js does the same in a file.
+type Search struct {
+	query url.Values
+	words []string
+	page  int
+	// texts is reused from one finding to the next.
+	texts []string
+}
+
+// ParseSearch ignores what it does not know.
+func ParseSearch(query url.Values) *Search {
+	s := &Search{query: url.Values{}, words: strings.Fields(strings.ToLower(query.Get("q")))}
+	if len(s.words) > 0 {
+		s.query.Set("q", query.Get("q"))
+	}
+	for _, c := range criteria {
+		if value := strings.TrimSpace(query.Get(c.key)); value != "" {
+			s.query.Set(c.key, value)
+		}
+	}
+	page, _ := strconv.ParseInt(query.Get("page"), 10, 20)
+	s.page = max(int(page), 1)
+	return s
+}
+
+// Active reports whether the search can leave anything out.
+func (s *Search) Active() bool { return len(s.query) > 0 }
+
+// Words gives what was typed in the search box.
+func (s *Search) Words() string { return s.query.Get("q") }
+
+// Link gives the query of the same search's first page.
+func (s *Search) Link() string { return s.linkTo(1) }
+
+func (s *Search) linkTo(page int) string {
+	query := maps.Clone(s.query)
+	if page > 1 {
+		query.Set("page", strconv.Itoa(page))
+	}
+	return "?" + query.Encode()
+}
+
+// searchTexts appends what a finding is found by. Advice and writer are left out: many findings share them.
+func searchTexts(texts []string, f *finding.Finding) []string {
+	texts = append(texts, f.Service, f.Node, f.Kind, f.Datacenter, f.Namespace, f.Owner)
+	texts = append(texts, f.ID, f.Rule, f.Field, f.Message, f.Source.File)
+	for _, value := range []catalog.Value{f.Expected, f.Actual} {
+		texts = append(append(texts, value.Text), value.List...)
+	}
+	for _, i := range f.Instances {
+		texts = append(texts, i.Node, i.ID)
+	}
+	return texts
+}
+
+func (s *Search) fits(f *finding.Finding) bool {
+	for _, c := range criteria {
+		if wanted := s.query.Get(c.key); wanted != "" && !strings.EqualFold(wanted, c.of(f)) {
+			return false
+		}
+	}
+	if len(s.words) == 0 {
+		return true
+	}
+	s.texts = searchTexts(s.texts[:0], f)
+	return s.findsWordsIn(s.texts...)
+}
+
+func (s *Search) findsWordsIn(texts ...string) bool {
+	for _, word := range s.words {
+		if !slices.ContainsFunc(texts, func(text string) bool { return strings.Contains(strings.ToLower(text), word) }) {
+			return false
+		}
+	}
+	return true
+}
+
+func (s *Search) names(name string) bool { return slices.Contains(s.words, strings.ToLower(name)) }
+
+// nameSearched is the name that ranks a finding first when it is one of the words.
+func nameSearched(f *finding.Finding) string { return cmp.Or(f.Service, f.Node) }
+
+// pick gives the findings that fit, those with an exact name first.
+func (s *Search) pick(findings []finding.Finding) []*finding.Finding {
+	var exact, others []*finding.Finding
+	for at := range findings {
+		switch f := &findings[at]; {
+		case !s.fits(f):
+		case s.names(nameSearched(f)):
+			exact = append(exact, f)
+		default:
+			others = append(others, f)
+		}
+	}
+	return append(exact, others...)
+}
+
+// pager says which part of a list a page has. The links are "" at the ends.
+type pager struct {
+	First, Last, Total int
+	Previous, Next     string
+}
+
+// pagerOf gives the last page in place of one beyond it, since a list may shrink while it is read.
+func (s *Search) pagerOf(total, size int) pager {
+	page := min(s.page, (total+size-1)/size)
+	p := pager{First: max(page-1, 0)*size + 1, Last: min(page*size, total), Total: total}
+	if page > 1 {
+		p.Previous = s.linkTo(page - 1)
+	}
+	if p.Last < total {
+		p.Next = s.linkTo(page + 1)
+	}
+	return p
+}
+
+// filter is a criterion as the form shows it.
+type filter struct {
+	Key, Label, Chosen string
+	Choices            []tally
+}
+
+// filters offers the values that the findings have, and the chosen one even if none has it any more.
+func (s *Search) filters(lists ...[]finding.Finding) []filter {
+	var filters []filter
+	for _, c := range criteria {
+		f := filter{Key: c.key, Label: c.label, Chosen: s.query.Get(c.key)}
+		counts := map[string]int{}
+		for _, findings := range lists {
+			for at := range findings {
+				counts[c.of(&findings[at])]++
+			}
+		}
+		if _, offered := counts[f.Chosen]; !offered {
+			counts[f.Chosen] = 0
+		}
+		delete(counts, "")
+		for _, name := range slices.Sorted(maps.Keys(counts)) {
+			f.Choices = append(f.Choices, tally{name, counts[name]})
+		}
+		switch c.key {
+		case "service":
+			f.Choices, _ = head(f.Choices, suggestedServices)
+		case "severity":
+			order := []string{"error", "warning", "info"}
+			slices.SortFunc(f.Choices, func(a, b tally) int { return slices.Index(order, a.Name) - slices.Index(order, b.Name) })
+		}
+		filters = append(filters, f)
+	}
+	return filters
+}
