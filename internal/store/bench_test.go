@@ -19,7 +19,7 @@ func large(instances int, after time.Duration) *catalog.Snapshot {
 		i.Meta, i.Checks = map[string]string{"team": "shop", "version": "1.2.3"}, []catalog.Check{{ID: i.ID, Status: catalog.Passing}}
 		all[n] = i
 	}
-	return snapshot(after, all...)
+	return catalogAfter(after, all...)
 }
 
 // BenchmarkScan is all that state adds to a scan, from Open to Close.

@@ -64,33 +64,52 @@ func (s *Store) saveCatalog(t *tx, run *Run) {
 	}
 	stored := s.storedCatalog(t)
 	snapshot := stored.withoutOvertakenSites(run)
-	stored.saveSites(t, snapshot, run)
-	for _, object := range stored.compare(snapshot) {
+	versions := newVersionWriter(t, stored, snapshot, run)
+	stored.saveSites(t, snapshot, run, versions)
+	for _, object := range versions.withUndone(stored.compare(snapshot), stored, snapshot) {
+		s.saveObject(t, run, object, versions)
 		if object.live {
 			stored.objects[object.objectKey] = &storedObject{fingerprint: object.fingerprint}
-			s.saveObject(t, run, object)
 		} else {
 			delete(stored.objects, object.objectKey)
-			t.exec(`DELETE FROM objects`+whereObject, object.columns()...)
 		}
 	}
 	s.saveCritical(t, snapshot.Coverage, run.Critical.WithIDs(run.Masker.ID))
 }
 
-func (s *Store) saveObject(t *tx, run *Run, object difference) {
-	m := newObjectMasker(s.key, object.name, run.Masker)
+// saveObject replaces or removes an object, and keeps what it was.
+func (s *Store) saveObject(t *tx, run *Run, object difference, versions *versionWriter) {
+	old := &storedRow{}
 	if object.stored {
-		t.get(`SELECT digests FROM objects`+whereObject, object.columns(), asJSON(&m.earlier))
+		eachObject(t, whereObject, object.columns(), func(row *storedRow) { old = row })
 	}
+	m := newObjectMasker(s.key, object.name, run.Masker)
+	m.earlier = old.digests
+	// The digests that go with the live object are of its own values alone.
+	between := newObjectMasker(s.key, object.name, run.Masker)
+	between.earlier = old.digests
+
 	var body driver.Valuer
 	switch object.kind {
 	case kindNode:
-		body = asJSON(m.node(new(recordNode(run.Snapshot.Nodes[object.node()]))))
+		var live *nodeRecord
+		if object.live {
+			live = m.node(new(recordNode(run.Snapshot.Nodes[object.node()])))
+		}
+		versions.node(object.objectKey, between, old.node, live)
+		body = asJSON(live)
 	case kindService:
-		body = asJSON(new(m.instances(recordInstances(run.Snapshot.Services[object.service()]))))
+		live := m.instances(recordInstances(run.Snapshot.Services[object.service()]))
+		versions.instances(object.objectKey, between, old.instances, live)
+		body = asJSON(&live)
 	default:
-		entry := m.entry(run.Snapshot.Entries[object.entry()])
-		body = asJSON(&entryRecord{entry.Body, entry.Writer, recordState(entry.Indexes, "")})
+		live := recordEntry(m.entry(run.Snapshot.Entries[object.entry()]))
+		versions.entry(object.objectKey, between, old.entry, live)
+		body = asJSON(live)
+	}
+	if !object.live {
+		t.exec(`DELETE FROM objects`+whereObject, object.columns()...)
+		return
 	}
 	t.exec(`INSERT OR REPLACE INTO objects VALUES (?, ?, ?, ?, ?, ?, ?, ?)`,
 		append(object.columns(), object.fingerprint, asJSON(&m.made), body)...)

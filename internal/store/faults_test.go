@@ -31,7 +31,7 @@ func child(t *testing.T, path string) *exec.Cmd {
 
 // generation is a catalog in which one instance has been written n times.
 func generation(n int) *catalog.Snapshot {
-	return snapshot(time.Duration(n)*time.Second, instance("web", "web1", uint64(n), strconv.Itoa(n)))
+	return catalogAfter(time.Duration(n)*time.Second, instance("web", "web1", uint64(n), strconv.Itoa(n)))
 }
 
 func lastGeneration(t *testing.T, s *Store) int {

@@ -46,7 +46,7 @@ func instance(service, id string, modify uint64, tags ...string) *catalog.Instan
 	return &catalog.Instance{Service: service, ID: id, Tags: tags, Indexes: catalog.Indexes{Create: 1, Modify: modify}}
 }
 
-func snapshot(after time.Duration, instances ...*catalog.Instance) *catalog.Snapshot {
+func catalogAfter(after time.Duration, instances ...*catalog.Instance) *catalog.Snapshot {
 	snap := catalogtest.New(instances...)
 	snap.Time = start.Add(after)
 	return snap

@@ -27,6 +27,8 @@ type Query struct {
 	Limit         int
 	// NoHealth leaves out the changes of health.
 	NoHealth bool
+	// Holds asks for what each registration and removal held.
+	Holds bool
 }
 
 // names gives the conditions on the service and the node.
@@ -132,6 +134,9 @@ func (s *Store) History(ctx context.Context, q Query) ([]catalog.Change, error) 
 		slices.SortFunc(rows, inOrder)
 
 		changes = plainChanges(rows, droppedUntil(t), since)
+		if q.Holds {
+			addHolds(t, changes)
+		}
 		if !q.NoHealth {
 			health = readHealthChanges(t, q, since, until)
 		}

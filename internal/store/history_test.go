@@ -70,7 +70,7 @@ func TestRecallFollowsTheJournal(t *testing.T) {
 	for minute := range 4 {
 		after := time.Duration(minute) * time.Minute
 		testenv.Must(t, s.Commit(ctx, Run{
-			Snapshot: snapshot(after), Masker: masker(s), Time: start.Add(after), Intervals: watched(after),
+			Snapshot: catalogAfter(after), Masker: masker(s), Time: start.Add(after), Intervals: watched(after),
 			Changes: []catalog.Change{change(after, catalog.Changed, "web", "n1", fmt.Sprint(minute))},
 		}))
 		testenv.Same(t, len(recall(t, s, start.Add(after-time.Minute)).Past.Changes), min(minute+1, 2))

@@ -16,6 +16,8 @@ import (
 const (
 	kindNode    = "node"
 	kindService = "service"
+	// kindSite is among the versions only.
+	kindSite = "site"
 )
 
 const whereObject = ` WHERE datacenter = ? AND partition = ? AND namespace = ? AND kind = ? AND name = ?`

@@ -3,8 +3,11 @@ package store
 import (
 	"cmp"
 	"encoding/json"
+	"maps"
+	"slices"
 
 	"consul-auditor/internal/catalog"
+	"consul-auditor/internal/configentry"
 )
 
 // The records are the file's format, so they are apart from the catalog's types. They keep what a later
@@ -65,13 +68,36 @@ type stateRecord struct {
 	Create uint64         `json:"ci"`
 	Modify uint64         `json:"mi"`
 	Health catalog.Health `json:"h,omitempty"`
+	// Since is when this version began, or 0 if that was before versions were kept.
+	Since instant `json:"s,omitempty"`
+}
+
+func (r *stateRecord) state() *stateRecord { return r }
+
+func (r *stateRecord) sameState(o *stateRecord) bool {
+	return r.Create == o.Create && r.Health == o.Health
+}
+
+func (r *nodeRecord) sameAs(o *nodeRecord) bool {
+	return r.sameState(o.state()) && r.ID == o.ID && r.Address == o.Address && r.Agent == o.Agent && maps.Equal(r.Meta, o.Meta)
+}
+
+func (r *instanceRecord) sameAs(o *instanceRecord) bool {
+	sameProxy := r.Proxy == o.Proxy || r.Proxy != nil && o.Proxy != nil && *r.Proxy == *o.Proxy
+	return r.sameState(o.state()) && r.Kind == o.Kind && r.Address == o.Address && r.Port == o.Port && r.MaskedPort == o.MaskedPort &&
+		r.Weights == o.Weights && r.TagOverride == o.TagOverride && slices.Equal(r.Tags, o.Tags) && maps.Equal(r.Meta, o.Meta) &&
+		sameProxy && slices.Equal(r.Upstreams, o.Upstreams)
+}
+
+func (r *entryRecord) sameAs(o *entryRecord) bool {
+	return r.sameState(o.state()) && len(configentry.Compare(r.entry(catalog.EntryKey{}), o.entry(catalog.EntryKey{}))) == 0
 }
 
 func recordState(indexes catalog.Indexes, health catalog.Health) stateRecord {
 	if health == catalog.Passing {
 		health = ""
 	}
-	return stateRecord{indexes.Create, indexes.Modify, health}
+	return stateRecord{Create: indexes.Create, Modify: indexes.Modify, Health: health}
 }
 
 func (r stateRecord) indexes() catalog.Indexes {
@@ -101,7 +127,8 @@ func recordInstances(instances []*catalog.Instance) []instanceRecord {
 	records := make([]instanceRecord, len(instances))
 	for at, i := range instances {
 		records[at] = instanceRecord{
-			Node: i.Node, ID: i.ID, Kind: i.Kind, Address: i.Address, Port: i.Port, Tags: i.Tags, Meta: i.Meta,
+			Node: i.Node, ID: i.ID, Kind: i.Kind, Address: i.Address, Port: i.Port, MaskedPort: i.MaskedPort,
+			Tags: i.Tags, Meta: i.Meta,
 			Weights: [2]int{i.Weights.Passing, i.Weights.Warning}, TagOverride: i.TagOverride, Rest: i.Rest,
 			stateRecord: recordState(i.Indexes, i.Health()),
 		}
@@ -141,23 +168,27 @@ func (r *instanceRecord) restoreProxy(i *catalog.Instance) {
 
 func instancesOf(key catalog.ServiceKey, records []instanceRecord) []*catalog.Instance {
 	instances := make([]*catalog.Instance, len(records))
-	for at, r := range records {
-		i := &catalog.Instance{
-			Scope: key.Scope, Service: key.Name, Node: r.Node, ID: r.ID, Kind: r.Kind, Address: r.Address, Port: r.Port,
-			Tags: r.Tags, Meta: r.Meta, Weights: catalog.Weights{Passing: r.Weights[0], Warning: r.Weights[1]},
-			TagOverride: r.TagOverride, Rest: r.Rest, Checks: r.checks(), Indexes: r.indexes(),
-		}
-		r.restoreProxy(i)
-		instances[at] = i
+	for at := range records {
+		instances[at] = records[at].instance(key)
 	}
 	return instances
 }
 
-func (r *instanceRecord) port() catalog.Value {
-	if r.MaskedPort != "" {
-		return catalog.Text(r.MaskedPort)
+func (r *instanceRecord) instance(key catalog.ServiceKey) *catalog.Instance {
+	i := &catalog.Instance{
+		Scope: key.Scope, Service: key.Name, Node: r.Node, ID: r.ID, Kind: r.Kind, Address: r.Address, Port: r.Port, MaskedPort: r.MaskedPort,
+		Tags: r.Tags, Meta: r.Meta, Weights: catalog.Weights{Passing: r.Weights[0], Warning: r.Weights[1]},
+		TagOverride: r.TagOverride, Rest: r.Rest, Checks: r.checks(), ChecksUnknown: true, Indexes: r.indexes(),
 	}
-	return catalog.Number(r.Port)
+	r.restoreProxy(i)
+	return i
+}
+
+func recordEntry(e *catalog.Entry) *entryRecord {
+	if e == nil {
+		return nil
+	}
+	return &entryRecord{e.Body, e.Writer, recordState(e.Indexes, "")}
 }
 
 func (r *entryRecord) entry(key catalog.EntryKey) *catalog.Entry {

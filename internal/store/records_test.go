@@ -18,7 +18,7 @@ func TestARowWithoutProxyFieldsGivesNoFalseChange(t *testing.T) {
 	now.Proxy = &catalog.Proxy{
 		DestinationService: "web", LocalPort: 80, Mode: "direct", Upstreams: []catalog.Upstream{{Name: "db", LocalPort: 1, Peer: "p"}},
 	}
-	after := snapshot(0, now)
+	after := catalogAfter(0, now)
 	// Writing the row again, as masking does, must not make it look complete.
 	old := instancesOf(now.ServiceKey(), recordInstances(instancesOf(now.ServiceKey(), records)))
 	changed := func() []string { return fieldNames(catalog.DiffService(old, []*catalog.Instance{now}, after, after)) }

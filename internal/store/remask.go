@@ -18,6 +18,7 @@ func remask(t *tx, key []byte, m *secret.Masker) {
 	t.get(`SELECT total_changes()`, nil, &before)
 
 	remaskObjects(t, key, m)
+	remaskVersions(t, key, m)
 	for _, table := range []string{"changes", "health_changes"} {
 		rewrite(t, table, "body", func(c catalog.Change) catalog.Change { return m.Changes([]catalog.Change{c})[0] })
 	}
@@ -56,39 +57,10 @@ func rewriteTexts(t *tx, table, column string, edit func(string) string) {
 	}
 }
 
-// storedRow is a row of the stored catalog. Of node, instances and entry it has one.
-type storedRow struct {
-	objectKey
-	digests   digests
-	node      *nodeRecord
-	instances []instanceRecord
-	entry     *entryRecord
-}
-
-func eachObject(t *tx, condition string, visit func(*storedRow)) {
-	var o storedRow
-	var body string
-	columns := list(&o.Datacenter, &o.Partition, &o.Namespace, &o.kind, &o.name, asJSON(&o.digests), &body)
-	t.each(`SELECT datacenter, partition, namespace, kind, name, digests, body FROM objects WHERE `+condition, nil, columns, func() {
-		row := storedRow{objectKey: o.objectKey, digests: o.digests}
-		switch row.kind {
-		case kindNode:
-			t.fail(asJSON(&row.node).Scan(body))
-		case kindService:
-			t.fail(asJSON(&row.instances).Scan(body))
-		default:
-			t.fail(asJSON(&row.entry).Scan(body))
-		}
-		if t.err == nil {
-			visit(&row)
-		}
-	})
-}
-
 // remaskObjects adds a digest for each value that it masks, so that the next run finds that value unchanged.
 func remaskObjects(t *tx, key []byte, masker *secret.Masker) {
 	const update = `UPDATE objects SET digests = ?, body = ?` + whereObject
-	eachObject(t, `true`, func(o *storedRow) {
+	eachObject(t, ``, nil, func(o *storedRow) {
 		m := newObjectMasker(key, o.name, masker)
 		body := m.remask(o)
 		if len(m.made) == 0 {
@@ -96,6 +68,22 @@ func remaskObjects(t *tx, key []byte, masker *secret.Masker) {
 		}
 		maps.Copy(m.made, o.digests)
 		t.exec(update, append(list(asJSON(&m.made), body), o.columns()...)...)
+	})
+}
+
+func remaskVersions(t *tx, key []byte, masker *secret.Masker) {
+	var m *objectMasker
+	eachVersion(t, `versioned CROSS JOIN versions ON object = id WHERE kind != ?`, list(kindSite), func(v *version) {
+		if m == nil || m.owner != v.name || len(m.made) > 0 {
+			m = newObjectMasker(key, v.name, masker)
+		}
+		body := m.remask(&v.storedRow)
+		if v.kind == kindService {
+			body = asJSON(&v.instances[0])
+		}
+		if len(m.made) > 0 {
+			t.exec(`UPDATE versions SET body = ? WHERE rowid = ?`, body, v.row)
+		}
 	})
 }
 
@@ -115,6 +103,9 @@ func (m *objectMasker) remask(o *storedRow) driver.Valuer {
 		body = asJSON(o.node)
 	}
 	m.instances(o.instances)
+	if len(o.digests) == 0 {
+		return body
+	}
 
 	// What was masked in part has a digest already, which must lead to its new form.
 	renamed := map[string]string{}

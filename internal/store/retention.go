@@ -74,6 +74,7 @@ func dropChanges(t *tx, at instant, seq int64) {
 	const older = ` FROM changes WHERE at <= ?1 AND (at < ?1 OR seq < ?2)`
 	t.exec(`UPDATE file SET dropped_until = max(dropped_until, coalesce((SELECT max(at)`+older+`), 0))`, at, seq)
 	t.exec(`DELETE`+older, at, seq)
+	dropVersions(t, at)
 }
 
 // dropRecords drops the findings that closed before one time, and what nobody has used since another.
@@ -106,7 +107,7 @@ func (s *Store) shrink(t *tx, inUseSince instant) {
 		if size <= s.options.MaxBytes {
 			return
 		}
-		if used > s.options.MaxBytes && dropOldestHealthChanges(t) {
+		if used > s.options.MaxBytes && (dropOldestHealthChanges(t) || dropSurplusVersions(t)) {
 			continue
 		}
 		var before instant

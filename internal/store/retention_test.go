@@ -67,7 +67,9 @@ func TestEveryTableFallsUnderRetention(t *testing.T) {
 		i := instance("web", name, 1)
 		i.Datacenter = name
 		i.Checks = []catalog.Check{{Status: catalog.Critical}}
-		scan(t, s, snapshot(after, i), masker(s))
+		earlier := catalogAfter(after-time.Second, &catalog.Instance{Scope: i.Scope, Service: "db"})
+		testenv.Must(t, s.Commit(ctx, Run{Time: earlier.Time, Snapshot: earlier, Masker: masker(s)}))
+		scan(t, s, catalogAfter(after, i), masker(s))
 		_, run := step(lifecycle.State{}, after, finding.FoundRight, problem(name))
 		run.HealthChanges = []catalog.Change{healthChange(after, name, catalog.Passing, catalog.Critical)}
 		run.Masker = secret.New(s.Key(), []string{name + "-password"}, []secret.Field{{Owner: name, Path: "meta.dsn"}})

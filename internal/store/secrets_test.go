@@ -19,7 +19,7 @@ func secretive(t *testing.T, modify uint64, extra string) *catalog.Snapshot {
 	i := instance("web", "web1", modify, "dsn=pg://u:SECRET-url@db", "SECRET-tag", extra)
 	i.Meta, i.Port = map[string]string{"password": "SECRET-meta", "licence": "SECRET-marked"}, 31337
 	i.Checks = []catalog.Check{{ID: "SECRET-check", Name: "SECRET-check", Status: catalog.Critical}}
-	snap := snapshot(time.Duration(modify)*time.Minute, i)
+	snap := catalogAfter(time.Duration(modify)*time.Minute, i)
 	snap.Nodes[i.NodeKey()].Meta = map[string]string{"token": "SECRET-node"}
 	snap.Coverage.Sites[0].EntriesWhy = "SECRET-why"
 	catalogtest.PutEntry(t, snap, fmt.Sprintf(`{"Kind":"service-defaults","Name":"web","ModifyIndex":%d,"ExternalSNI":%q,

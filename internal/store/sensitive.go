@@ -64,7 +64,7 @@ func inferSensitiveFields(t *tx, key []byte) {
 	const probe = "any value"
 	now := readClock(t).lastCommit
 	fields := map[secret.Field]bool{}
-	eachObject(t, `digests != '{}'`, func(o *storedRow) {
+	eachObject(t, ` WHERE digests != '{}'`, nil, func(o *storedRow) {
 		note := func(path, prefix, value string) {
 			if secret.IsMask(value) && m.Field(o.name, path, prefix+probe) == prefix+probe {
 				fields[secret.Field{Owner: o.name, Path: path, Prefix: prefix}] = true

@@ -24,8 +24,8 @@ func TestOnlyASecondRunOfTheSameAuditIsRefused(t *testing.T) {
 
 	other := open(t, link, Options{AuditKeys: []string{"other"}})
 	testenv.Same(t, other.Key(), first.Key())
-	scan(t, first, snapshot(0, instance("web", "web1", 1)), masker(first))
-	changed := snapshot(time.Minute, instance("web", "web1", 2))
+	scan(t, first, catalogAfter(0, instance("web", "web1", 1)), masker(first))
+	changed := catalogAfter(time.Minute, instance("web", "web1", 2))
 	testenv.Same(t, brief(scan(t, other, changed, masker(other))), []string{"changed web1"})
 	testenv.Same(t, scan(t, first, changed, masker(first)), nil)
 
@@ -73,7 +73,7 @@ func TestAWriteThatTwoAuditsSawIsKeptOnce(t *testing.T) {
 
 func TestAReadThatAnotherAuditOvertookUndoesNothing(t *testing.T) {
 	at := func(after time.Duration, index uint64, instances ...*catalog.Instance) *catalog.Snapshot {
-		snap := snapshot(after, instances...)
+		snap := catalogAfter(after, instances...)
 		snap.Coverage.Sites[0].Index = index
 		return snap
 	}

@@ -165,27 +165,8 @@ func (d *differ) diffService(key catalog.ServiceKey, stored []instanceRecord, m 
 	d.compared[key] = true
 	old := instancesOf(key, stored)
 	current := d.after.Services[key]
-	var live []instanceRecord
 	if len(m.earlier) > 0 {
-		live = m.instances(recordInstances(current))
-		current = instancesOf(key, live)
+		current = instancesOf(key, m.instances(recordInstances(current)))
 	}
-	changes := catalog.DiffService(old, current, d.before, d.after)
-	for at := range changes {
-		comparePorts(&changes[at], stored, live)
-	}
-	return append(changes, catalog.DiffHealth(old, current, d.before, d.after)...)
-}
-
-// comparePorts corrects a change for the masked ports, which are 0 in the instances that were compared.
-func comparePorts(c *catalog.Change, stored, live []instanceRecord) {
-	before, wasStored := slices.BinarySearchFunc(stored, instanceRecord{Node: c.Node, ID: c.ID}, compareRecords)
-	after, isLive := slices.BinarySearchFunc(live, instanceRecord{Node: c.Node, ID: c.ID}, compareRecords)
-	if !wasStored || !isLive || stored[before].MaskedPort == "" && live[after].MaskedPort == "" {
-		return
-	}
-	c.Fields = slices.DeleteFunc(c.Fields, func(f catalog.FieldChange) bool { return f.Field == "port" })
-	if before, after := stored[before].port(), live[after].port(); !before.Equal(after) {
-		c.Fields = append(c.Fields, catalog.FieldChange{Field: "port", Before: before, After: after})
-	}
+	return append(catalog.DiffService(old, current, d.before, d.after), catalog.DiffHealth(old, current, d.before, d.after)...)
 }

@@ -101,7 +101,11 @@ func evolve(t *rapid.T, before *catalog.Snapshot, index uint64) *catalog.Snapsho
 }
 
 // healthLast gives the changes of health a fixed order. Those that a node's check made are found after the others.
+// It leaves out the sightings, as the file has less of what was removed.
 func healthLast(changes []catalog.Change) []catalog.Change {
+	for at := range changes {
+		changes[at].Seen = catalog.Sighting{}
+	}
 	key := func(c catalog.Change) string {
 		if c.Type != catalog.HealthChanged {
 			return ""
@@ -116,7 +120,7 @@ func TestSinceAfterCommitEqualsDiff(t *testing.T) {
 	s := open(t, tempPath(t), Options{})
 	testenv.Property(t, func(t *rapid.T) {
 		m := masker(s)
-		before := snapshot(0)
+		before := catalogAfter(0)
 		scan(t, s, before, m)
 		for index := range uint64(4) {
 			if rapid.Bool().Draw(t, "new process") {
@@ -145,7 +149,7 @@ func TestScopesAreComparedOnlyWhereBothLooked(t *testing.T) {
 		return i
 	}
 	look := func(after time.Duration, namespaces []string, instances ...*catalog.Instance) []catalog.Change {
-		snap := snapshot(after, instances...)
+		snap := catalogAfter(after, instances...)
 		snap.Coverage.Sites[0].Namespaces = namespaces
 		s = reopen(t, s)
 		return scan(t, s, snap, masker(s))
@@ -162,7 +166,7 @@ func TestScopesAreComparedOnlyWhereBothLooked(t *testing.T) {
 	testenv.Same(t, brief(look(4*time.Minute, nil, in("a", 2), in("c", 1), in("d", 3))), []string{"deregistered b", "registered d"})
 
 	// After a restore that one namespace saw, the others must not be compared with the old cluster.
-	restored := snapshot(5*time.Minute, in("a", 1))
+	restored := catalogAfter(5*time.Minute, in("a", 1))
 	restored.Coverage.Sites[0].Namespaces = []string{"a"}
 	gap := catalog.NewGap(catalog.Scope{Datacenter: "dc1", Partition: catalog.Default}, start, restored.Time, "restored")
 	testenv.Must(t, s.Commit(ctx, Run{Time: restored.Time, Snapshot: restored, Masker: masker(s), Changes: []catalog.Change{gap}}))
@@ -171,7 +175,7 @@ func TestScopesAreComparedOnlyWhereBothLooked(t *testing.T) {
 
 func TestWhatWasNotReadStaysStored(t *testing.T) {
 	whole := func(after time.Duration) *catalog.Snapshot {
-		snap := snapshot(after, instance("web", "web1", 1))
+		snap := catalogAfter(after, instance("web", "web1", 1))
 		catalogtest.PutEntry(t, snap, `{"Kind":"service-defaults","Name":"web","Protocol":"http"}`)
 		return snap
 	}
@@ -199,7 +203,7 @@ func TestWhatWasNotReadStaysStored(t *testing.T) {
 func TestAnotherClusterWithTheSameIndexesReplacesTheCatalog(t *testing.T) {
 	s := open(t, tempPath(t), Options{})
 	look := func(server string, i *catalog.Instance) []catalog.Change {
-		snap := snapshot(0, i)
+		snap := catalogAfter(0, i)
 		snap.Coverage.Sites[0].Servers = []string{server}
 		return scan(t, s, snap, masker(s))
 	}
@@ -238,7 +242,7 @@ func TestCriticalSince(t *testing.T) {
 	since := func(after time.Duration, create uint64, own, node catalog.Check) []time.Time {
 		i := instance("web", "web1", create)
 		i.Create, i.Checks = create, []catalog.Check{own}
-		snap := snapshot(after, i)
+		snap := catalogAfter(after, i)
 		snap.Nodes[i.NodeKey()].Checks = []catalog.Check{node}
 		scan(t, s, snap, masker(s))
 		s = reopen(t, s)
@@ -259,8 +263,8 @@ func TestCriticalSince(t *testing.T) {
 
 func TestAClockThatSteppedBackIsOneGap(t *testing.T) {
 	s, web := open(t, tempPath(t), Options{}), instance("web", "web-1", 1)
-	scan(t, s, snapshot(0, web), masker(s))
-	testenv.Same(t, brief(scan(t, s, snapshot(-time.Second, web), masker(s))), nil)
-	testenv.Same(t, brief(scan(t, s, snapshot(-5*time.Hour, web), masker(s))), []string{"gap"})
-	testenv.Same(t, brief(scan(t, s, snapshot(-4*time.Hour, web), masker(s))), nil)
+	scan(t, s, catalogAfter(0, web), masker(s))
+	testenv.Same(t, brief(scan(t, s, catalogAfter(-time.Second, web), masker(s))), nil)
+	testenv.Same(t, brief(scan(t, s, catalogAfter(-5*time.Hour, web), masker(s))), []string{"gap"})
+	testenv.Same(t, brief(scan(t, s, catalogAfter(-4*time.Hour, web), masker(s))), nil)
 }

@@ -23,9 +23,29 @@ type siteRecord struct {
 	Servers    []string `json:"servers,omitempty"`
 	// Seen is by kind of object, then by namespace. A namespace's own time is later than that of everyNamespace.
 	Seen map[string]map[string]instant `json:"seen"`
+	// These are 0 if an earlier release made the read.
+	FirstRead  instant `json:"first_read,omitempty"`
+	LatestRead instant `json:"latest_read,omitempty"`
+	// ViewSince is when Visibility or EntryKinds last changed.
+	ViewSince instant `json:"view_since,omitempty"`
 
 	// savedAt is when the commit was made that last wrote it.
 	savedAt instant
+}
+
+// viewRecord says how much of a site could be seen.
+type viewRecord struct {
+	Visibility string   `json:"visibility"`
+	EntryKinds []string `json:"entry_kinds,omitempty"`
+	stateRecord
+}
+
+func (r *viewRecord) sameAs(o *viewRecord) bool {
+	return r.Visibility == o.Visibility && slices.Equal(r.EntryKinds, o.EntryKinds)
+}
+
+func (r *siteRecord) view() *viewRecord {
+	return &viewRecord{Visibility: r.Visibility, EntryKinds: r.EntryKinds, stateRecord: stateRecord{Since: r.ViewSince}}
 }
 
 // visibilities are stored by name, so that their numbers may change.
@@ -47,6 +67,14 @@ func (r *siteRecord) lastSeen(kind, namespace string) instant {
 		return 0
 	}
 	return cmp.Or(r.Seen[kind][namespace], r.Seen[kind][everyNamespace])
+}
+
+// lastRead gives the latest time of any read, or 0. An audit whose read began earlier may have committed later.
+func (r *siteRecord) lastRead() instant {
+	if r == nil {
+		return 0
+	}
+	return max(r.LatestRead, r.lastSeen(kindNode, everyNamespace))
 }
 
 // initialGaps gives a gap for each part of the site that no earlier run has read, or none that can be dated.
@@ -78,6 +106,7 @@ func (r *siteRecord) note(site *catalog.Site, at time.Time) {
 	*r = siteRecord{
 		Datacenter: site.Datacenter, Partition: site.Partition, Enterprise: site.Enterprise, Namespaces: site.Namespaces,
 		Visibility: visibilities[site.Visibility], EntryKinds: site.EntryKinds, Index: site.Index, Servers: site.Servers, Seen: r.Seen,
+		FirstRead: min(r.FirstRead, instantOf(at)),
 	}
 	if r.Seen == nil {
 		r.Seen = map[string]map[string]instant{}
@@ -115,9 +144,10 @@ func (c *storedCatalog) withoutOvertakenSites(run *Run) *catalog.Snapshot {
 	return &snapshot
 }
 
-func (c *storedCatalog) saveSites(t *tx, snapshot *catalog.Snapshot, run *Run) {
+func (c *storedCatalog) saveSites(t *tx, snapshot *catalog.Snapshot, run *Run, versions *versionWriter) {
 	for _, site := range readSites(snapshot) {
-		record := cmp.Or(c.sites[site.Scope()], &siteRecord{})
+		record := cmp.Or(c.sites[site.Scope()], &siteRecord{FirstRead: instantOf(snapshot.Time)})
+		earlierView := record.view()
 		// Fingerprints are made of indexes, which a restore or another cluster uses again.
 		replaced := site.IsBehind(record.site()) || site.IsAnotherCluster(record.site())
 		if replaced {
@@ -128,6 +158,10 @@ func (c *storedCatalog) saveSites(t *tx, snapshot *catalog.Snapshot, run *Run) {
 			record.Seen = nil
 		}
 		record.note(site, snapshot.Time)
+		record.LatestRead = versions.windows[site.Scope()].to
+		view := record.view()
+		advance(versions, objectKey{Scope: site.Scope(), kind: kindSite}, earlierView, nil, view)
+		record.ViewSince = view.Since
 		record.savedAt = instantOf(run.Time)
 		c.sites[site.Scope()] = record
 		t.exec(`INSERT OR REPLACE INTO sites VALUES (?, ?, ?, ?)`, site.Datacenter, site.Partition, asJSON(record), record.savedAt)

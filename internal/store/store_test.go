@@ -114,9 +114,9 @@ func TestUnfitFilesAreRefusedUntouched(t *testing.T) {
 
 func TestDamageFoundLaterEndsAllWriting(t *testing.T) {
 	s := open(t, tempPath(t), Options{})
-	scan(t, s, snapshot(0, instance("web", "web1", 1)), masker(s))
+	scan(t, s, catalogAfter(0, instance("web", "web1", 1)), masker(s))
 	execSQL(t, s.path, `UPDATE objects SET body = '[{'`)
-	_, err := since(s, snapshot(0, instance("web", "web1", 2)), masker(s))
+	_, err := since(s, catalogAfter(0, instance("web", "web1", 2)), masker(s))
 	testenv.Same(t, errors.Is(err, ErrDamaged), true)
 	testenv.Same(t, errors.Is(journal(s, storm(0, 1)...), ErrDamaged), true)
 }

@@ -19,7 +19,7 @@ func leaky(t *testing.T, modify uint64, version string) *catalog.Snapshot {
 	i.Meta = map[string]string{"master_key": "SECRET-meta", "licence": "marked"}
 	i.Port = 31337
 	i.Checks = []catalog.Check{{Status: catalog.Critical}}
-	snap := snapshot(time.Duration(modify)*time.Minute, i, instance("web", "https://user:A@db", 1), instance("web", "https://user:z@db", 1))
+	snap := catalogAfter(time.Duration(modify)*time.Minute, i, instance("web", "https://user:A@db", 1), instance("web", "https://user:z@db", 1))
 	snap.Nodes[i.NodeKey()].Meta = map[string]string{"api_keys": "SECRET-node"}
 	catalogtest.PutEntry(t, snap, fmt.Sprintf(`{"Kind":"service-defaults","Name":"web","ModifyIndex":%d,"ExternalSNI":%q,
 		"Meta":{"master_key":"SECRET-entry","note":"password=a SECRET-part","plan":"marked"}}`, modify, version))

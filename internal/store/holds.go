@@ -1,0 +1,68 @@
+package store
+
+import (
+	"math"
+	"sort"
+
+	"consul-auditor/internal/catalog"
+	"consul-auditor/internal/history"
+)
+
+// slack allows for a version that is dated later than its change: by another audit, or by the end of a read.
+const slack = instant(history.ClockSlack)
+
+// held is what an instance or a config entry held for a time.
+type held struct {
+	began, ended instant
+	create       uint64
+	holds        *catalog.Holds
+}
+
+// addHolds says what each registration brought and each removal took, where a version tells. The changes are in order of time.
+func addHolds(t *tx, changes []catalog.Change) {
+	byObject := map[objectKey][]*catalog.Change{}
+	for at := range changes {
+		c := &changes[at]
+		if (c.Type == catalog.Registered || c.Type == catalog.Deregistered) && c.Object() != catalog.NodeObject {
+			byObject[objectOf(c)] = append(byObject[objectOf(c)], c)
+		}
+	}
+	for key, own := range byObject {
+		versions := readHeld(t, key, instantOf(own[0].Time), instantOf(own[len(own)-1].Time))
+		for _, c := range own {
+			c.Holds = heldAt(versions[instanceName{c.Node, c.ID}], c)
+		}
+	}
+}
+
+// readHeld gives each instance's versions, oldest first. Those of a config entry are under the empty name.
+func readHeld(t *tx, key objectKey, since, until instant) map[instanceName][]held {
+	versions := map[instanceName][]held{}
+	add := func(o *storedRow, began, ended instant) {
+		if e := o.entry; e != nil {
+			versions[instanceName{}] = append(versions[instanceName{}], held{max(began, e.Since), ended, e.Create, &catalog.Holds{Body: e.Body}})
+		}
+		for _, i := range o.instances {
+			versions[i.name()] = append(versions[i.name()], held{max(began, i.Since), ended, i.Create, i.instance(key.service()).Holds()})
+		}
+	}
+	eachVersionOf(t, key, since-1, until+slack, func(v *version) { add(&v.storedRow, v.began, v.ended) })
+	eachObject(t, whereObject, key.columns(), func(o *storedRow) { add(o, 0, math.MaxInt64) })
+	return versions
+}
+
+func heldAt(versions []held, c *catalog.Change) *catalog.Holds {
+	at := instantOf(c.Time)
+	if c.Type == catalog.Deregistered {
+		at--
+	}
+	n := sort.Search(len(versions), func(n int) bool { return versions[n].ended > at })
+	if n == len(versions) || versions[n].began > at+slack || versions[n].create > c.Index {
+		return nil
+	}
+	// An undated version is older than the versions, and may have been changed since it was registered.
+	if c.Type == catalog.Registered && versions[n].began == 0 {
+		return nil
+	}
+	return versions[n].holds
+}
