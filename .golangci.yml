@@ -21,6 +21,9 @@ linters:
         nomad:
           files: ["!**/internal/nomad/**", "!**/internal/testkit/**", "!$test"]
           deny: [{pkg: github.com/hashicorp/nomad, desc: only nomad talks to Nomad}]
+        kubernetes:
+          files: ["!**/internal/kubernetes/**", "!**/internal/testkit/**", "!$test"]
+          deny: [{pkg: k8s.io/, desc: only kubernetes talks to Kubernetes}]
         cobra:
           files: ["!**/cmd/auditor/**"]
           deny: [{pkg: github.com/spf13/cobra, desc: only cmd/auditor has commands}]
@@ -87,6 +90,7 @@ linters:
           deny:
             - {pkg: consul-auditor/internal/scan, desc: the engine is given its sources}
             - {pkg: consul-auditor/internal/nomad, desc: the engine is given its sources}
+            - {pkg: consul-auditor/internal/kubernetes, desc: the engine is given its sources}
             - {pkg: consul-auditor/internal/config, desc: the engine is given its settings}
   exclusions:
     presets: [std-error-handling]

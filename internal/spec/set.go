@@ -19,6 +19,8 @@ type Set struct {
 	Exhaustive bool
 	// Allocations is nil unless live Nomad was read.
 	Allocations *Allocations
+	// Cluster is nil unless live Kubernetes was read.
+	Cluster *Cluster
 
 	// Files are the files that were read as specs.
 	Files []string
@@ -47,6 +49,9 @@ func (s *Set) Merge(o *Set) {
 	if o.Allocations != nil {
 		s.Allocations = o.Allocations
 	}
+	if o.Cluster != nil {
+		s.Cluster = o.Cluster
+	}
 	s.Files = append(s.Files, o.Files...)
 	s.Partial = append(s.Partial, o.Partial...)
 	s.Skipped = append(s.Skipped, o.Skipped...)
@@ -58,7 +63,7 @@ func (s *Set) Merge(o *Set) {
 }
 
 // Given reports whether any spec was read, even an empty one.
-func (s *Set) Given() bool { return len(s.Files) > 0 || s.Allocations != nil }
+func (s *Set) Given() bool { return len(s.Files) > 0 || s.Allocations != nil || s.Cluster != nil }
 
 // File is one input for a Reader.
 type File struct {
