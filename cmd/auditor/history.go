@@ -4,10 +4,7 @@ import (
 	"bufio"
 	"cmp"
 	"context"
-	"errors"
-	"fmt"
 	"io"
-	"io/fs"
 	"slices"
 	"time"
 
@@ -16,24 +13,28 @@ import (
 
 	"consul-auditor/internal/catalog"
 	"consul-auditor/internal/finding"
+	"consul-auditor/internal/history"
 	"consul-auditor/internal/report"
 	"consul-auditor/internal/setup"
+	"consul-auditor/internal/snapshot"
 	"consul-auditor/internal/store"
-	"consul-auditor/internal/yamlfile"
 )
+
+const timeUsage = "a while ago (2h, 7d), a time of day in UTC (14:05), a date or an RFC 3339 time"
 
 func newHistory() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "history [SERVICE]",
 		Short: "Print the recorded changes and findings",
-		Long:  "Print what scan and serve have recorded, oldest first. It does not contact Consul.",
+		Long: "Print what scan and serve have recorded, oldest first. It does not contact Consul.\n" +
+			"A deploy is one line, unless --verbose is given.",
 		Example: `  auditor history web
-  auditor history --node worker-3 --since 2h
+  auditor history --node worker-3 --since 14:05 --until 14:30
   auditor history --since 2027-01-01 --until 2027-01-02 --format json`,
 		Args: cobra.MaximumNArgs(1),
 	}
-	var query store.Query
-	cmd.Flags().Var((*moment)(&query.Since), "since", "start at a date, an RFC 3339 time, or a while ago, such as 2h or 7d")
+	query := store.Query{Holds: true}
+	cmd.Flags().Var((*moment)(&query.Since), "since", "start here: "+timeUsage)
 	cmd.Flags().Var((*moment)(&query.Until), "until", "end there")
 	cmd.Flags().StringVar(&query.Node, "node", "", "only what happened on the node of this `name`")
 	cmd.Flags().IntVar(&query.Limit, "limit", 1000, "print the newest `number` of changes; 0 is all")
@@ -48,7 +49,7 @@ func newHistory() *cobra.Command {
 			return err
 		}
 		query.Service = firstArgument(args)
-		entries, err := readHistory(cmd.Context(), s.options(), query)
+		entries, err := readHistory(cmd.Context(), s.options(), query, s.format() != report.JSON && !s.verbose)
 		if err != nil {
 			return err
 		}
@@ -65,32 +66,16 @@ func newHistory() *cobra.Command {
 	return cmd
 }
 
-// historyEntry is either a change, or the opening or closing of a finding.
+// historyEntry is a change, a deploy, or the opening or closing of a finding.
 type historyEntry struct {
-	time    time.Time
-	change  *catalog.Change
+	time time.Time
+	history.Item
 	finding *finding.Finding
 }
 
-func openHistory(ctx context.Context, o setup.Options) (*store.Store, error) {
-	client, err := o.Consul()
-	if err != nil {
-		return nil, err
-	}
-	path, err := o.StatePath(client.Address())
-	if err != nil {
-		return nil, err
-	}
-	s, err := store.OpenReader(ctx, path, store.Options{})
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil, fmt.Errorf("there is no history in %s yet: auditor scan and auditor serve record it", path)
-	}
-	return s, err
-}
-
 // readHistory gives what is recorded, oldest first.
-func readHistory(ctx context.Context, o setup.Options, q store.Query) ([]historyEntry, error) {
-	s, err := openHistory(ctx, o)
+func readHistory(ctx context.Context, o setup.Options, q store.Query, foldDeploys bool) ([]historyEntry, error) {
+	s, err := o.OpenHistory(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -99,8 +84,14 @@ func readHistory(ctx context.Context, o setup.Options, q store.Query) ([]history
 	lives, livesErr := s.Lives(ctx, q)
 
 	var entries []historyEntry
-	for at := range changes {
-		entries = append(entries, historyEntry{time: changes[at].Time, change: &changes[at]})
+	if foldDeploys {
+		for _, item := range history.Fold(changes) {
+			entries = append(entries, historyEntry{time: item.Changes()[0].Time, Item: item})
+		}
+	} else {
+		for at := range changes {
+			entries = append(entries, historyEntry{time: changes[at].Time, Item: history.Item{Change: &changes[at]}})
+		}
 	}
 	addFinding := func(at time.Time, f *finding.Finding) {
 		if !at.IsZero() && !at.Before(q.Since) && (q.Until.IsZero() || !at.After(q.Until)) {
@@ -121,16 +112,21 @@ func writeHistory(w io.Writer, s *settings, entries []historyEntry) (changes int
 	format := s.format()
 	options := s.reportOptions()
 	for _, e := range entries {
-		if e.finding != nil {
+		switch {
+		case e.finding != nil:
 			err = report.WriteFindingEvent(out, format, *e.finding, options)
-		} else {
-			err = report.WriteChange(out, format, *e.change, options)
+		case e.Deploy != nil:
+			err = report.WriteDeploy(out, e.Deploy, options)
+		default:
+			err = report.WriteChange(out, format, *e.Change, options)
 		}
 		if err != nil {
 			return changes, err
 		}
-		if e.change != nil && e.change.Type != catalog.Gap && e.change.Type != catalog.HealthChanged {
-			changes++
+		for _, c := range e.Changes() {
+			if c.Type != catalog.Gap && c.Type != catalog.HealthChanged {
+				changes++
+			}
 		}
 	}
 	return changes, out.Flush()
@@ -144,15 +140,7 @@ func (m *moment) Type() string { return "time" }
 func (m *moment) String() string { return "" }
 
 func (m *moment) Set(text string) error {
-	if ago, err := yamlfile.ParseDuration(text); err == nil {
-		*m = moment(time.Now().Add(-ago))
-		return nil
-	}
-	for _, layout := range []string{time.RFC3339, time.DateOnly, time.DateTime, "2006-01-02 15:04", "2006-01-02T15:04:05", "2006-01-02T15:04"} {
-		if at, err := time.Parse(layout, text); err == nil {
-			*m = moment(at)
-			return nil
-		}
-	}
-	return errors.New("give a while ago (2h, 7d), a date (2027-01-02) or a time (2027-01-02T15:04:05Z)")
+	at, err := snapshot.ParseTime(text, time.Now())
+	*m = moment(at)
+	return err
 }

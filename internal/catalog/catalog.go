@@ -111,8 +111,6 @@ type Instance struct {
 	Native bool
 	// ProxyUnknown marks an instance that an earlier release stored, with no more of its proxy than its upstreams' names and ports.
 	ProxyUnknown bool
-	// ChecksUnknown marks an instance from the state file, which keeps only the worst status of its checks.
-	ChecksUnknown bool
 	// Rest digests the fields that are not modelled, so that a write to them is not taken for an empty one.
 	Rest   uint64
 	Checks []Check

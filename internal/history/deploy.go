@@ -23,6 +23,17 @@ type Item struct {
 	Deploy *Deploy
 }
 
+// Changes lists those that it stands for.
+func (item Item) Changes() []*catalog.Change {
+	switch {
+	case item.Deploy != nil:
+		return item.Deploy.Changes
+	case item.Change != nil:
+		return []*catalog.Change{item.Change}
+	}
+	return nil
+}
+
 // Deploy is a run of instances of one service that gave way to others.
 type Deploy struct {
 	catalog.ServiceKey

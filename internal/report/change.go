@@ -10,6 +10,7 @@ import (
 
 	"consul-auditor/internal/catalog"
 	"consul-auditor/internal/finding"
+	"consul-auditor/internal/history"
 	"consul-auditor/internal/phrase"
 )
 
@@ -29,29 +30,58 @@ func WriteChange(w io.Writer, f Format, c catalog.Change, o Options) error {
 		}
 		return writeJSONLine(w, doc)
 	}
-	subject := changeSubject(&c)
+	b := o.block()
+	b.change(&c, o.limits())
+	_, err := io.WriteString(w, b.String()+"\n")
+	return err
+}
+
+func (b *block) change(c *catalog.Change, lim limits) {
+	subject := changeSubject(c)
 	if c.Type == catalog.Gap {
 		subject = ""
 	}
-	first := logLine(changeTime(&c), string(c.Type), changeTone(c.Type)).then(strong, subject).then(plain, changeTarget(&c))
-	if context := joinSet(", ", namer{manyDatacenters: true}.place(c.Scope), writerName(c.Writer)); context != "" {
-		first = first.then(faint, "("+context+")")
+	first := logLine(changeTime(c), string(c.Type), changeTone(c.Type)).then(strong, subject).then(plain, changeTarget(c))
+	b.unwrapped("", first.then(faint, changeContext(c)).then(plain, changeNote(c)))
+	b.changeDetails(c, lim)
+}
+
+func changeContext(c *catalog.Change) string {
+	context := joinSet(", ", namer{manyDatacenters: true}.place(c.Scope), writerName(c.Writer))
+	if context == "" {
+		return ""
 	}
-	b := o.block()
-	b.lines = []string{first.then(plain, changeNote(&c)).render(o.Color)}
-	for _, field := range visibleFields(&c) {
-		before, after := o.limits().compare(field.Before, field.After)
+	return "(" + context + ")"
+}
+
+// changeDetails writes the fields that differ, and what something new holds.
+func (b *block) changeDetails(c *catalog.Change, lim limits) {
+	b.fields(visibleFields(c), lim)
+	if c.Holds != nil && c.Type == catalog.Registered {
+		b.holds(logIndent, c.Holds, lim)
+	}
+}
+
+func (b *block) fields(fields []catalog.FieldChange, lim limits) {
+	for _, field := range fields {
+		before, after := lim.compare(field.Before, field.After)
 		name := prose(plain, field.Field+":")
 		oneLine := slices.Concat(name, line{space()}, before, line{space(), {"->", faint}, space()}, after)
 		if len(logIndent)+oneLine.width() <= b.width {
-			b.lines = append(b.lines, logIndent+oneLine.render(o.Color))
+			b.unwrapped(logIndent, oneLine)
 			continue
 		}
 		b.labelled(logIndent, name)
 		b.labelled(logIndent+"  before ", before)
 		b.labelled(logIndent+"  after  ", after)
 	}
-	_, err := io.WriteString(w, b.String()+"\n")
+}
+
+// WriteDeploy writes a deploy as one line of the text log.
+func WriteDeploy(w io.Writer, d *history.Deploy, o Options) error {
+	when := changeTime(&catalog.Change{Since: d.From, Time: d.To})
+	text := logLine(when, "deploy", note).then(strong, d.Name+":").then(plain, d.Summary())
+	_, err := io.WriteString(w, text.then(faint, changeContext(d.Changes[0])).render(o.Color)+"\n")
 	return err
 }
 
@@ -82,7 +112,11 @@ func WriteFindingEvent(w io.Writer, format Format, f finding.Finding, o Options)
 }
 
 func logLine(when, what string, tone style) line {
-	return line{{when, faint}, {"  ", plain}, {fmt.Sprintf("%-13s", Printable(what)), tone}}
+	return append(line{{when, faint}, {"  ", plain}}, typeLine(what, tone)...)
+}
+
+func typeLine(what string, tone style) line {
+	return line{{fmt.Sprintf("%-13s", Printable(what)), tone}}
 }
 
 func changeTone(t catalog.ChangeType) style {

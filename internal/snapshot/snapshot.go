@@ -19,6 +19,8 @@ type Catalog struct {
 	*catalog.Snapshot
 	// Service is set if it holds only what has that name, and those instances' nodes.
 	Service string
+	// Recorded is true if it comes from the state file, which keeps only the worst status of checks.
+	Recorded bool
 	// MaskKey is the masker's KeyID. Masks under different keys cannot be compared.
 	MaskKey string
 	Doubts  []Doubt

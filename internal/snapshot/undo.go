@@ -57,7 +57,7 @@ func (u *Undo) instance(c *catalog.Change) {
 	case c.Type == catalog.Deregistered:
 		u.inexact[c.Service] = true
 		u.instances[key] = &catalog.Instance{
-			Scope: c.Scope, Service: c.Service, Node: c.Node, ID: c.ID, Checks: checksFor(c.Health), ChecksUnknown: true, ProxyUnknown: true,
+			Scope: c.Scope, Service: c.Service, Node: c.Node, ID: c.ID, Checks: checksFor(c.Health), ProxyUnknown: true,
 		}
 	case i != nil:
 		for _, f := range c.Fields {

@@ -18,7 +18,9 @@ var ErrBeforeHistory = errors.New("the catalog of that time is not recorded")
 // CatalogAt gives the catalog as it was at a time or, if that is zero, when it was last read. The name of a service,
 // in any case, narrows it to that service's instances, their nodes and the config entries of that name.
 func (s *Store) CatalogAt(ctx context.Context, at time.Time, service string) (*snapshot.Catalog, error) {
-	past := &snapshot.Catalog{Snapshot: catalog.NewSnapshot(at.UTC()), Service: service, MaskKey: secret.New(s.key, nil, nil).KeyID()}
+	past := &snapshot.Catalog{
+		Snapshot: catalog.NewSnapshot(at.UTC()), Service: service, Recorded: true, MaskKey: secret.New(s.key, nil, nil).KeyID(),
+	}
 	var refusal error
 	err := s.read(ctx, func(t *tx) {
 		sites := readSiteHistories(t)

@@ -47,6 +47,7 @@ type upstreamRecord struct {
 	Peer       string `json:"peer,omitempty"`
 	Namespace  string `json:"ns,omitempty"`
 	Partition  string `json:"ap,omitempty"`
+	Protocol   string `json:"pr,omitempty"`
 }
 
 type proxyRecord struct {
@@ -56,6 +57,7 @@ type proxyRecord struct {
 	LocalAddress       string `json:"a,omitempty"`
 	LocalPort          int    `json:"p,omitempty"`
 	Mode               string `json:"m,omitempty"`
+	Protocol           string `json:"pr,omitempty"`
 }
 
 type entryRecord struct {
@@ -140,10 +142,10 @@ func recordInstances(instances []*catalog.Instance) []instanceRecord {
 func (r *instanceRecord) setProxy(i *catalog.Instance) {
 	p := cmp.Or(i.Proxy, &catalog.Proxy{})
 	for _, u := range p.Upstreams {
-		r.Upstreams = append(r.Upstreams, upstreamRecord{u.Name, u.LocalPort, u.Type, u.Datacenter, u.Peer, u.Namespace, u.Partition})
+		r.Upstreams = append(r.Upstreams, upstreamRecord{u.Name, u.LocalPort, u.Type, u.Datacenter, u.Peer, u.Namespace, u.Partition, u.Protocol})
 	}
 	if !i.ProxyUnknown {
-		r.Proxy = &proxyRecord{i.Native, p.DestinationService, p.DestinationID, p.LocalAddress, p.LocalPort, p.Mode}
+		r.Proxy = &proxyRecord{i.Native, p.DestinationService, p.DestinationID, p.LocalAddress, p.LocalPort, p.Mode, p.Protocol}
 	}
 }
 
@@ -156,11 +158,11 @@ func (r *instanceRecord) restoreProxy(i *catalog.Instance) {
 	}
 	i.Proxy = &catalog.Proxy{
 		DestinationService: p.DestinationService, DestinationID: p.DestinationID,
-		LocalAddress: p.LocalAddress, LocalPort: p.LocalPort, Mode: p.Mode,
+		LocalAddress: p.LocalAddress, LocalPort: p.LocalPort, Mode: p.Mode, Protocol: p.Protocol,
 	}
 	for _, u := range r.Upstreams {
 		i.Proxy.Upstreams = append(i.Proxy.Upstreams, catalog.Upstream{
-			Name: u.Name, LocalPort: u.Port, Type: u.Type,
+			Name: u.Name, LocalPort: u.Port, Type: u.Type, Protocol: u.Protocol,
 			Datacenter: u.Datacenter, Peer: u.Peer, Namespace: u.Namespace, Partition: u.Partition,
 		})
 	}
@@ -178,7 +180,7 @@ func (r *instanceRecord) instance(key catalog.ServiceKey) *catalog.Instance {
 	i := &catalog.Instance{
 		Scope: key.Scope, Service: key.Name, Node: r.Node, ID: r.ID, Kind: r.Kind, Address: r.Address, Port: r.Port, MaskedPort: r.MaskedPort,
 		Tags: r.Tags, Meta: r.Meta, Weights: catalog.Weights{Passing: r.Weights[0], Warning: r.Weights[1]},
-		TagOverride: r.TagOverride, Rest: r.Rest, Checks: r.checks(), ChecksUnknown: true, Indexes: r.indexes(),
+		TagOverride: r.TagOverride, Rest: r.Rest, Checks: r.checks(), Indexes: r.indexes(),
 	}
 	r.restoreProxy(i)
 	return i

@@ -189,18 +189,7 @@ func (w *versionWriter) instances(key objectKey, m *objectMasker, stored, live [
 		seen := &m.instances(recordInstances([]*catalog.Instance{c.Seen.Instance}))[0]
 		between[seen.name()] = append(between[seen.name()], sightingOf(c, seen))
 	}
-	for len(stored) > 0 || len(live) > 0 {
-		order := cmp.Compare(len(live), len(stored))
-		if len(stored) > 0 && len(live) > 0 {
-			order = compareRecords(stored[0], live[0])
-		}
-		var before, after *instanceRecord
-		if order <= 0 {
-			before, stored = &stored[0], stored[1:]
-		}
-		if order >= 0 {
-			after, live = &live[0], live[1:]
-		}
+	for before, after := range catalog.Pairs(stored, live, compareRecords) {
 		name := cmp.Or(before, after).name()
 		advance(w, key, before, between[name], after)
 		delete(between, name)

@@ -1,0 +1,126 @@
+package setup
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"time"
+
+	"consul-auditor/internal/audit/rules"
+	"consul-auditor/internal/catalog"
+	"consul-auditor/internal/engine"
+	"consul-auditor/internal/finding"
+	"consul-auditor/internal/secret"
+	"consul-auditor/internal/snapshot"
+	"consul-auditor/internal/spec"
+	"consul-auditor/internal/store"
+)
+
+// OpenHistory opens the state file to read it.
+func (o Options) OpenHistory(ctx context.Context) (*store.Store, error) {
+	client, err := o.Consul()
+	if err != nil {
+		return nil, err
+	}
+	path, err := o.StatePath(client.Address())
+	if err != nil {
+		return nil, err
+	}
+	s, err := store.OpenReader(ctx, path, store.Options{})
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, fmt.Errorf("there is no history in %s yet: auditor scan and auditor serve record it", path)
+	}
+	return s, err
+}
+
+// LiveCatalog reads Consul. It fails if nothing could be read.
+func (o Options) LiveCatalog(ctx context.Context, masker *secret.Masker) (*snapshot.Catalog, error) {
+	client, err := o.Consul()
+	if err != nil {
+		return nil, err
+	}
+	raw, err := client.Snapshot(ctx, o.Scope())
+	if err != nil {
+		return nil, err
+	}
+	live := snapshot.Live(raw, masker)
+	if !raw.Coverage.ReadAny() {
+		return nil, fmt.Errorf("nothing could be read of the catalog. %s", live.Doubts[0])
+	}
+	return live, nil
+}
+
+// RecordedCatalog gives the catalog of a time, or one service of it, within the scope of the settings.
+func (o Options) RecordedCatalog(ctx context.Context, at time.Time, service string) (*snapshot.Catalog, error) {
+	s, err := o.OpenHistory(ctx)
+	if err != nil {
+		return nil, err
+	}
+	defer s.Close()
+	c, err := s.CatalogAt(ctx, at, service)
+	if err != nil {
+		return nil, err
+	}
+	return c, o.narrow(c, "the history of that time")
+}
+
+// SavedCatalog reads a snapshot, within the scope of the settings.
+func (o Options) SavedCatalog(path string) (*snapshot.Catalog, error) {
+	c, err := snapshot.ReadFile(path)
+	if err != nil {
+		return nil, err
+	}
+	return c, o.narrow(c, "snapshot "+path)
+}
+
+// narrow refuses a catalog that lacks a datacenter which the settings name: it would pass for an empty one.
+func (o Options) narrow(c *snapshot.Catalog, name string) error {
+	c.KeepScopes(o.Config.Datacenters, o.Config.Partitions, o.Config.Namespaces)
+	if len(c.Coverage.Sites) == 0 {
+		return fmt.Errorf("%s holds nothing of the datacenters, partitions and namespaces that are asked for", name)
+	}
+	for _, datacenter := range o.Config.Datacenters {
+		if datacenter != "*" && len(c.Coverage.SitesFor(catalog.Scope{Datacenter: datacenter})) == 0 {
+			return fmt.Errorf("%s does not hold the datacenter %s", name, datacenter)
+		}
+	}
+	return nil
+}
+
+// SnapshotEngine prepares the audit of a snapshot file. It has no live source, no state and no receiver.
+func (o Options) SnapshotEngine(path string, c *snapshot.Catalog) (*engine.Engine, error) {
+	o.Secrets = o.secrets()
+	if c.Service != "" {
+		return nil, fmt.Errorf("snapshot %s holds only the service %s, and an audit needs the whole catalog", path, c.Service)
+	}
+	// A second read would find the same.
+	settings := engine.Settings{Audit: o.Config.Audit, Waivers: o.Config.Waived, RecheckFrom: finding.Error + 1}
+	if len(o.Config.Specs) > 0 {
+		settings.SpecFiles = snapshotSpecs{o.SpecFiles(), c}
+	}
+	return engine.New(engine.Config{
+		Settings: settings, Rules: rules.All, Address: "snapshot " + path, Catalog: savedCatalog{c.Snapshot}, Secrets: o.Secrets, Log: o.Log,
+	}), nil
+}
+
+// snapshotSpecs expect nothing of what a snapshot masks.
+type snapshotSpecs struct {
+	*SpecFiles
+	catalog *snapshot.Catalog
+}
+
+func (s snapshotSpecs) Load() *spec.Set {
+	set := s.SpecFiles.Load()
+	s.catalog.LeaveOpen(set, s.secrets.Masker())
+	return set
+}
+
+// savedCatalog is an engine.Catalog that never changes.
+type savedCatalog struct{ snapshot *catalog.Snapshot }
+
+func (savedCatalog) Refresh(context.Context) error                  { return nil }
+func (savedCatalog) Follow(context.Context)                         {}
+func (savedCatalog) Changed() <-chan struct{}                       { return nil }
+func (savedCatalog) Confirm(context.Context, catalog.Recheck)       {}
+func (c savedCatalog) Drain() (*catalog.Snapshot, []catalog.Change) { return c.snapshot, nil }
