@@ -1,7 +1,8 @@
 # yaml-language-server: $schema=auditor.schema.json
 #
 # Every setting, for `auditor scan --config FILE` and `auditor serve --config FILE`. All are optional.
-# The values are the defaults, but for specs, rules, overrides and waivers. Paths are relative to this file.
+# The values are the defaults, but for specs, rules, overrides, waivers, owners and routes.
+# Paths are relative to this file.
 # Flags beat AUDITOR_* variables, which beat this file. It holds no secret, only the names of files that do.
 
 name: ""               # under which findings and alerts are kept; default: this file's path
@@ -70,6 +71,7 @@ waivers:
     reason: lab machines come and go
   - kind: service-router # of a config entry
     service: checkout
+    owner: payments
     reason: the release tool edits it
 
 format: table          # of standard output: table, json, html or markdown
@@ -97,8 +99,32 @@ slack:
   token_file: ""       # or AUDITOR_SLACK_TOKEN
   channel: ""
   api_url: ""          # a relay in place of Slack's own API
-  hold: 60s            # how long a finding must last before Slack hears of it
+  hold: 60s            # how long a finding must last before Slack or Alertmanager hears of it
   reminder: 24h        # 0s for none
+  min_severity: warning
+
+# Which team a finding belongs to.
+owner_keys: [team, owner] # a key of a service's meta, or a tag KEY=value
+owners:                # the first that selects a finding counts, and beats owner_keys
+  - {owner: payments, service: "pay-*", datacenter: dc1, partition: default, namespace: "*"}
+  - {owner: network, kind: service-intentions, rule: config-entry-drift, field: "Sources*"}
+  - {owner: storage, node: "db-*"}
+
+# Where Slack is told. The first that selects a finding counts. The rest goes to the destination under slack.
+routes:
+  - {owner: payments, min_severity: error, webhook_url_file: payments.url}
+  - {service: "search-*", datacenter: dc1, partition: default, namespace: "*", channel: "#search"}
+  - {kind: service-intentions, rule: config-entry-drift, field: "Sources*", channel: "#network"}
+  - {node: "db-*", channel: "#storage"}
+
+# Alertmanager hears of every finding, whatever the routes say.
+alertmanager:
+  urls: []             # every member of a cluster; or AUDITOR_ALERTMANAGER_URLS
+  token_file: ""       # a bearer token, or:
+  username: ""
+  password_file: ""
+  ca_file: ""
+  lifetime: 26h        # how long an alert fires after it was last sent; longer than the time between two scans
   min_severity: warning
 
 serve:

@@ -149,7 +149,7 @@ func TestAnUpgradeRepeatsNoAlert(t *testing.T) {
 		// A reminder may be due by now.
 		var said []string
 		for _, m := range s.slack.Messages() {
-			said = append(said, m.Text)
+			said = append(said, m.Headline())
 		}
 		heard := strings.Join(said, "\n")
 		testenv.Same(t, []int{strings.Count(heard, "opened"), strings.Count(heard, "regained sight"), strings.Count(heard, "resolved (cart)")}, []int{0, 1, 1})

@@ -12,6 +12,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"consul-auditor/internal/config"
+	"consul-auditor/internal/finding"
 	"consul-auditor/internal/yamlfile"
 )
 
@@ -21,6 +22,7 @@ type settings struct {
 	configPath      string
 	specs, vars     []string
 	verbose, dryRun bool
+	only            finding.Selector
 	logFormat       string
 	logLevelName    string
 }
@@ -65,7 +67,7 @@ func logFlag(f *pflag.FlagSet, s *settings) {
 }
 
 func dryRunFlag(f *pflag.FlagSet, s *settings) {
-	f.BoolVar(&s.dryRun, "dry-run", false, "print Slack's payloads instead of sending them, and record nothing")
+	f.BoolVar(&s.dryRun, "dry-run", false, "print what Slack and Alertmanager would be sent, and record nothing")
 }
 
 func auditFlags(f *pflag.FlagSet, s *settings) {
@@ -78,7 +80,7 @@ func auditFlags(f *pflag.FlagSet, s *settings) {
 	f.BoolVar(&s.Nomad, "nomad", s.Nomad, "also take expectations from the live Nomad at NOMAD_ADDR")
 	f.BoolVar(&s.State.Disabled, "no-state", s.State.Disabled, "read and keep no history")
 	f.StringArrayVar(&s.Outputs, "output", s.Outputs, "also write a report to this .html, .json, .md or .txt `file`; repeatable")
-	f.Var((*duration)(&s.Slack.Hold), "slack-hold", "how long a finding must last before Slack hears of it")
+	f.Var((*duration)(&s.Slack.Hold), "slack-hold", "how long a finding must last before Slack or Alertmanager hears of it")
 	f.StringVar(&s.Serve.PublicURL, "public-url", s.Serve.PublicURL, "`URL` of the report, for Slack to link to")
 }
 

@@ -66,11 +66,12 @@ func newHistory() *cobra.Command {
 	return cmd
 }
 
-// historyEntry is a change, a deploy, or the opening or closing of a finding.
+// historyEntry is a change, a deploy, the opening or closing of a finding, or the start or end of a silence.
 type historyEntry struct {
 	time time.Time
 	history.Item
 	finding *finding.Finding
+	silence *finding.Silence
 }
 
 // readHistory gives what is recorded, oldest first.
@@ -102,8 +103,10 @@ func readHistory(ctx context.Context, o setup.Options, q store.Query, foldDeploy
 		addFinding(life.First.FirstSeen, &life.First)
 		addFinding(life.Last.ClosedAt(), &life.Last)
 	}
+	silences, silencesErr := silenceHistory(ctx, s, q)
+	entries = append(entries, silences...)
 	slices.SortStableFunc(entries, func(a, b historyEntry) int { return a.time.Compare(b.time) })
-	return entries, cmp.Or(changesErr, livesErr)
+	return entries, cmp.Or(changesErr, livesErr, silencesErr)
 }
 
 // writeHistory also counts the changes to which the limit applies.
@@ -115,6 +118,8 @@ func writeHistory(w io.Writer, s *settings, entries []historyEntry) (changes int
 		switch {
 		case e.finding != nil:
 			err = report.WriteFindingEvent(out, format, *e.finding, options)
+		case e.silence != nil:
+			err = report.WriteSilenceEvent(out, format, e.silence, e.time, options)
 		case e.Deploy != nil:
 			err = report.WriteDeploy(out, e.Deploy, options)
 		default:

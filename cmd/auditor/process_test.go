@@ -157,7 +157,7 @@ func (s *workdir) awaitHeadlines(want ...string) {
 	s.awaitMessages(len(want))
 	var got []string
 	for _, m := range s.slack.Messages() {
-		got = append(got, strings.TrimPrefix(m.Text, "Consul audit: "))
+		got = append(got, strings.TrimPrefix(m.Headline(), "Consul audit: "))
 	}
 	testenv.Same(s.t, got, want)
 }

@@ -24,7 +24,7 @@ func newScan() *cobra.Command {
 --watch, and the faults that need no spec.
 
 Slack is told when AUDITOR_SLACK_WEBHOOK_URL is set, or AUDITOR_SLACK_TOKEN
-with AUDITOR_SLACK_CHANNEL.`,
+with AUDITOR_SLACK_CHANNEL, and Alertmanager when AUDITOR_ALERTMANAGER_URLS is.`,
 		Example: `  auditor scan --spec services.yaml
   auditor scan --spec . --watch 2m --output report.html
   auditor scan --nomad --format json
@@ -34,6 +34,8 @@ with AUDITOR_SLACK_CHANNEL.`,
 	load := withSettings(cmd, auditFlags, formatFlag("table, json, html or markdown"), func(f *pflag.FlagSet, s *settings) {
 		f.Var((*duration)(&s.Watch), "watch", "follow the catalog this long first, to measure churn")
 		f.StringVar(&s.FailOn, "fail-on", s.FailOn, "exit with 1 from this `severity`: error, warning, info or never")
+		f.StringVar(&s.only.Owner, "owner", "", "report, and exit by, only the findings of the team with this `name`")
+		f.StringVar(&s.only.Service, "service", "", "report, and exit by, only the findings of services that match this `glob`")
 		f.BoolVarP(&s.Quiet, "quiet", "q", s.Quiet, "print nothing unless a finding opened or resolved, or the audit failed")
 	})
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
@@ -54,7 +56,7 @@ with AUDITOR_SLACK_CHANNEL.`,
 			}
 			return errors.Join(err, options.WriteOutputs(r))
 		}
-		result, err := audit.Scan(cmd.Context(), engine.Scan{Watch: s.Watch, Progress: options.Progress, Publish: publish})
+		result, err := audit.Scan(cmd.Context(), engine.Scan{Watch: s.Watch, Only: s.only, Progress: options.Progress, Publish: publish})
 		failsAt, fails := s.FailsAt()
 		switch {
 		case result != nil && result.Failed():

@@ -5,14 +5,12 @@ import (
 	"os"
 	"os/signal"
 	"syscall"
-	"time"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
 	"consul-auditor/internal/config"
 	"consul-auditor/internal/daemon"
-	"consul-auditor/internal/notify"
 )
 
 func newServe() *cobra.Command {
@@ -58,36 +56,5 @@ AUDITOR_HTTP_TOKEN.`,
 			return reloaded.Config, nil
 		}})
 	}
-	return cmd
-}
-
-func newNotify() *cobra.Command {
-	test := &cobra.Command{
-		Use:     "test",
-		Short:   "Send a sample alert to Slack",
-		Example: "  AUDITOR_SLACK_WEBHOOK_URL_FILE=webhook auditor notify test\n  auditor notify test --dry-run",
-		Args:    cobra.NoArgs,
-	}
-	load := withSettings(test, dryRunFlag)
-	test.RunE = func(cmd *cobra.Command, _ []string) error {
-		s, err := load()
-		if err != nil {
-			return err
-		}
-		s.Format = "table"
-		notifications, err := s.options().Notifications()
-		if err != nil {
-			return err
-		}
-		if len(notifications.Integrations) == 0 {
-			return errors.New("no Slack destination: set AUDITOR_SLACK_WEBHOOK_URL, or AUDITOR_SLACK_TOKEN and AUDITOR_SLACK_CHANNEL")
-		}
-		return notify.NewDispatcher(notifications, nil, time.Now).Test(cmd.Context())
-	}
-	cmd := &cobra.Command{
-		Use: "notify", Short: "Try the Slack settings", Args: cobra.NoArgs,
-		RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
-	}
-	cmd.AddCommand(test)
 	return cmd
 }

@@ -82,7 +82,8 @@ func newValidate() *cobra.Command {
 		if _, err := daemon.ParseSchedule(s.Serve.Schedule); err != nil {
 			set.Errors = append(set.Errors, &spec.Error{File: s.Path, Message: err.Error()})
 		}
-		errs := []error{inventory.Write(cmd.OutOrStdout(), s.format(), set, s.verbose)}
+		routing, routingErr := s.options().Routing()
+		errs := []error{routingErr, inventory.Write(cmd.OutOrStdout(), s.format(), set, s.verbose, routing...)}
 		for _, fault := range set.Errors {
 			errs = append(errs, fault)
 		}

@@ -47,6 +47,12 @@ type Config struct {
 	State State `yaml:"state"`
 	Slack Slack `yaml:"slack"`
 	Serve Serve `yaml:"serve"`
+
+	// OwnerKeys name a service's owner, as a key of its meta or in a tag KEY=value. The first that it has counts.
+	OwnerKeys    []string     `yaml:"owner_keys"`
+	Owners       []Owner      `yaml:"owners"`
+	Routes       []Route      `yaml:"routes"`
+	Alertmanager Alertmanager `yaml:"alertmanager"`
 }
 
 // Consul says how to reach Consul. What is empty comes from the CONSUL_* variables.
@@ -118,5 +124,9 @@ func Default() Config {
 		State:  State{Retention: 30 * 24 * time.Hour, MaxSizeMB: 512},
 		Slack:  Slack{Hold: time.Minute, Reminder: 24 * time.Hour, MinSeverity: finding.Warning},
 		Serve:  Serve{Listen: "127.0.0.1:8080", Schedule: "*/15 * * * *", KeepReports: 96},
+
+		OwnerKeys: []string{"team", "owner"},
+		// An alert outlasts a daily schedule, also on the day on which the clocks go back.
+		Alertmanager: Alertmanager{Lifetime: 26 * time.Hour, MinSeverity: finding.Warning},
 	}
 }

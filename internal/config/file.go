@@ -116,6 +116,9 @@ func parse(path string, text []byte) (Config, *yamlfile.Error) {
 			return c, yamlfile.Errorf(item("specs", index), "%q is not a valid glob", p.Exclude[bad])
 		}
 	}
+	if fault := c.checkTeams(at, item); fault != nil {
+		return c, fault
+	}
 	if fault := c.Check(); fault != nil {
 		return c, yamlfile.Errorf(at(strings.Split(fault.Key, ".")...), "%v", fault)
 	}
@@ -127,6 +130,7 @@ func (c *Config) resolvePaths(dir string) {
 		&c.Consul.TokenFile, &c.Consul.CAFile, &c.Consul.CAPath, &c.Consul.ClientCert, &c.Consul.ClientKey,
 		&c.State.File, &c.Slack.WebhookURLFile, &c.Slack.TokenFile, &c.Serve.ReportDir,
 	}
+	paths = append(paths, c.teamPaths()...)
 	lists := [][]string{c.VarFiles, c.Outputs}
 	for at := range c.Specs {
 		paths, lists = append(paths, &c.Specs[at].Path), append(lists, c.Specs[at].VarFiles)

@@ -37,15 +37,9 @@ type Override struct {
 
 // Waiver sets findings aside. In what it selects by, * stands for any text.
 type Waiver struct {
-	Rule       string `yaml:"rule"`
-	Service    string `yaml:"service"`
-	Node       string `yaml:"node"`
-	Field      string `yaml:"field"`
-	Kind       string `yaml:"kind"`
-	Datacenter string `yaml:"datacenter"`
-	Partition  string `yaml:"partition"`
-	Namespace  string `yaml:"namespace"`
-	Reason     string `yaml:"reason" jsonschema:"required"`
+	Selectors `yaml:",inline"`
+	Owner     string `yaml:"owner"`
+	Reason    string `yaml:"reason" jsonschema:"required"`
 	// Until is the last day, in UTC, on which the waiver holds, or an RFC 3339 time.
 	Until string `yaml:"until"`
 }
@@ -104,19 +98,15 @@ func (o Override) override(at *yaml.Node) (override audit.Override, fault *yamlf
 
 func (w Waiver) waiver(at *yaml.Node) (finding.Waiver, *yamlfile.Error) {
 	waiver := finding.Waiver{Reason: strings.TrimSpace(w.Reason), Source: finding.Source{Line: at.Line}}
-	waiver.Selector = finding.Selector{
-		Rule: w.Rule, Service: w.Service, Node: w.Node, Field: w.Field, Kind: w.Kind,
-		Scope: catalog.Scope{Datacenter: w.Datacenter, Partition: w.Partition, Namespace: w.Namespace},
-	}
+	waiver.Selector = w.Selector(w.Owner)
 	switch {
 	case waiver.Reason == "":
 		return waiver, yamlfile.Errorf(at, "a waiver needs a reason")
 	case w == Waiver{Reason: w.Reason, Until: w.Until}:
 		return waiver, yamlfile.Errorf(at, "a waiver needs a rule, service or something else to select by")
-	case w.Rule != "" && !strings.Contains(w.Rule, "*"):
-		if _, fault := findRule(w.Rule, at); fault != nil {
-			return waiver, fault
-		}
+	}
+	if fault := w.checkAt(at); fault != nil {
+		return waiver, fault
 	}
 	if day, err := time.Parse(time.DateOnly, w.Until); err == nil {
 		waiver.Until = day.AddDate(0, 0, 1)

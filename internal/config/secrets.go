@@ -22,16 +22,21 @@ func Secret(variable, fallbackFile string) (string, error) {
 	if value := strings.TrimSpace(os.Getenv(variable)); value != "" {
 		return value, nil
 	}
-	path := cmp.Or(os.Getenv(variable+"_FILE"), fallbackFile)
+	value, err := SecretInFile(cmp.Or(os.Getenv(variable+"_FILE"), fallbackFile))
+	if err != nil {
+		return "", fmt.Errorf("read %s_FILE: %w", variable, err)
+	}
+	return value, nil
+}
+
+// SecretInFile gives "" if there is no path, and refuses an empty file.
+func SecretInFile(path string) (string, error) {
 	if path == "" {
 		return "", nil
 	}
 	value, err := textfile.ReadCredential(path)
-	if err != nil {
-		return "", fmt.Errorf("read %s_FILE: %w", variable, err)
+	if err == nil && value == "" {
+		return "", fmt.Errorf("%s is empty", path)
 	}
-	if value == "" {
-		return "", fmt.Errorf("read %s_FILE: %s is empty", variable, path)
-	}
-	return value, nil
+	return value, err
 }

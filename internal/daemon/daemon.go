@@ -20,6 +20,7 @@ import (
 	"consul-auditor/internal/config"
 	"consul-auditor/internal/engine"
 	"consul-auditor/internal/finding"
+	"consul-auditor/internal/notify"
 	"consul-auditor/internal/secret"
 	"consul-auditor/internal/setup"
 	"consul-auditor/internal/store"
@@ -143,9 +144,9 @@ func (d *daemon) audit(ctx context.Context) {
 
 func (d *daemon) startDelivery(ctx context.Context) {
 	d.stopDelivery = wait.Background(ctx, func(ctx context.Context) {
-		d.engine.Deliver(ctx, func(err error) {
-			d.metrics.failures.WithLabelValues(toSlack).Inc()
-			d.Log.Error("Slack was not told, and will be", "error", err)
+		d.engine.Deliver(ctx, func(kind notify.Kind, err error) {
+			d.metrics.failures.WithLabelValues(string(kind)).Inc()
+			d.Log.Error(kind.Name()+" was not told, and will be", "error", err)
 		})
 	})
 }
@@ -171,6 +172,7 @@ func (d *daemon) follow(ctx context.Context) (reload bool) {
 // show passes a step on to the log, the metrics and the pages. It gives the report with the daemon's own notices.
 func (d *daemon) show(step *engine.Step) *finding.Result {
 	d.noteTrouble(notRecorded, step.StateErr)
+	d.metrics.receivers(step.Failing)
 	d.logEvents(step)
 
 	report := *step.Report

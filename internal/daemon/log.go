@@ -24,11 +24,14 @@ var troubleWords = [troubleKinds]struct{ text, destination string }{
 
 // noteTrouble notes that something failed or, with no error, that it works again.
 func (d *daemon) noteTrouble(t trouble, err error) {
+	words := troubleWords[t]
+	if words.destination != "" {
+		d.metrics.setFailing(words.destination, err != nil)
+	}
 	if err == nil {
 		d.troubles[t] = ""
 		return
 	}
-	words := troubleWords[t]
 	if words.destination != "" {
 		d.metrics.failures.WithLabelValues(words.destination).Inc()
 	}
@@ -48,7 +51,7 @@ func (d *daemon) notices(step *engine.Step) []string {
 		}
 	}
 	if step.NotifyErr != nil {
-		notices = append(notices, "Slack is not being told: "+step.NotifyErr.Error())
+		notices = append(notices, "alerts are not being delivered: "+step.NotifyErr.Error())
 	}
 	return notices
 }

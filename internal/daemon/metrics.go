@@ -2,6 +2,7 @@ package daemon
 
 import (
 	"net/http"
+	"slices"
 	"strconv"
 	"sync/atomic"
 	"time"
@@ -14,13 +15,14 @@ import (
 	"consul-auditor/internal/audit/rules"
 	"consul-auditor/internal/catalog"
 	"consul-auditor/internal/finding"
+	"consul-auditor/internal/notify"
 	"consul-auditor/internal/scan"
 )
 
 // metrics name no service: they are served without a credential.
 type metrics struct {
 	handler                          http.Handler
-	findings                         *prometheus.GaugeVec
+	findings, failing                *prometheus.GaugeVec
 	changes, requests, failures      *prometheus.CounterVec
 	fullReads                        *prometheus.CounterVec
 	complete, lastComplete, lastView prometheus.Gauge
@@ -30,9 +32,10 @@ type metrics struct {
 
 // The things that can fail to be delivered.
 const (
-	toSlack  = "slack"
-	toState  = "state"
-	toReport = "report"
+	toSlack        = string(notify.Slack)
+	toAlertmanager = string(notify.Alertmanager)
+	toState        = "state"
+	toReport       = "report"
 )
 
 func newMetrics() *metrics {
@@ -53,18 +56,25 @@ func newMetrics() *metrics {
 	for _, reason := range scan.Reasons {
 		reasons = append(reasons, string(reason))
 	}
+	destinations := []string{toSlack, toAlertmanager, toState, toReport}
 	m := &metrics{
 		handler:  promhttp.HandlerFor(registry, promhttp.HandlerOpts{}),
 		findings: with.NewGaugeVec(prometheus.GaugeOpts{Name: "auditor_findings", Help: "Open findings that no waiver covers."}, []string{"rule", "severity"}),
 		changes: counter("changes_total", "Changes seen in the catalog.", "type",
 			string(catalog.Registered), string(catalog.Deregistered), string(catalog.Recreated), string(catalog.Changed),
 			string(catalog.HealthChanged), string(catalog.Gap)),
-		requests:     counter("consul_requests_total", "Requests to Consul, by HTTP status; 0 is no answer.", "code", "200"),
-		failures:     counter("delivery_failures_total", "Failed attempts to tell Slack, save state or write a report.", "destination", toSlack, toState, toReport),
+		requests: counter("consul_requests_total", "Requests to Consul, by HTTP status; 0 is no answer.", "code", "200"),
+		failures: counter("delivery_failures_total", "Failed attempts to send an alert, save state or write a report.", "destination", destinations...),
+		failing: with.NewGaugeVec(prometheus.GaugeOpts{
+			Name: "auditor_delivery_failing", Help: "1 if the latest attempt to send an alert, save state or write a report failed.",
+		}, []string{"destination"}),
 		complete:     gauge("audit_complete", "1 if the latest audit read everything that was asked for, or a waiver accepts its view."),
 		lastComplete: gauge("last_complete_audit_timestamp_seconds", "When an audit was last complete."),
 		lastView:     gauge("last_view_timestamp_seconds", "When the catalog was last known to be current."),
 		fullReads:    counter("full_reads_total", "Reads of a whole datacenter or partition, by their reason.", "reason", reasons...),
+	}
+	for _, destination := range destinations {
+		m.setFailing(destination, false)
 	}
 	m.viewTime.Store(new(time.Now()))
 	with.NewGaugeFunc(prometheus.GaugeOpts{Name: "auditor_view_age_seconds", Help: "The age of the view that the findings rest on."},
@@ -77,6 +87,19 @@ func (m *metrics) request(status int) { m.requests.WithLabelValues(strconv.Itoa(
 func (m *metrics) fullRead(reason scan.Reason) { m.fullReads.WithLabelValues(string(reason)).Inc() }
 
 func (m *metrics) change(c *catalog.Change) { m.changes.WithLabelValues(string(c.Type)).Inc() }
+
+func (m *metrics) setFailing(destination string, fails bool) {
+	value := 0.0
+	if fails {
+		value = 1
+	}
+	m.failing.WithLabelValues(destination).Set(value)
+}
+
+func (m *metrics) receivers(failing []notify.Kind) {
+	m.setFailing(toSlack, slices.Contains(failing, notify.Slack))
+	m.setFailing(toAlertmanager, slices.Contains(failing, notify.Alertmanager))
+}
 
 func (m *metrics) report(r *finding.Result) {
 	type series struct {

@@ -16,6 +16,7 @@ import (
 	"consul-auditor/internal/history"
 	"consul-auditor/internal/lifecycle"
 	"consul-auditor/internal/notify"
+	"consul-auditor/internal/owner"
 	"consul-auditor/internal/secret"
 	"consul-auditor/internal/spec"
 	"consul-auditor/internal/store"
@@ -73,6 +74,7 @@ type AgentStates interface {
 type Settings struct {
 	Audit   audit.Settings
 	Waivers []finding.Waiver
+	Owners  owner.Settings
 	// SpecFiles is nil if there are none.
 	SpecFiles SpecFiles
 	Notify    notify.Config
@@ -141,6 +143,9 @@ type Engine struct {
 
 	state  lifecycle.State
 	recent lifecycle.Recent
+	owners owner.Directory
+	// silences are those that held when the state file was last asked.
+	silences []finding.Silence
 	// rechecked holds when each transition that has not happened yet was read again, and verified when each service was.
 	rechecked map[transition]time.Time
 	verified  map[catalog.ServiceKey]time.Time
@@ -171,6 +176,7 @@ func (e *Engine) Configure(settings Settings) {
 	e.config.Settings = settings
 	e.auditor = audit.Auditor{Rules: e.config.Rules, Settings: settings.Audit}
 	e.dispatcher.Configure(settings.Notify)
+	e.owners.Configure(settings.Owners)
 	e.configureAgentSources()
 	e.recorder.Span = 0
 	for _, rule := range e.config.Rules {
@@ -193,7 +199,9 @@ func (e *Engine) configureAgentSources() {
 }
 
 // Deliver notifies the receivers after each step, until ctx ends. It may run beside the other methods.
-func (e *Engine) Deliver(ctx context.Context, failed func(error)) { e.dispatcher.Run(ctx, failed) }
+func (e *Engine) Deliver(ctx context.Context, failed func(notify.Kind, error)) {
+	e.dispatcher.Run(ctx, failed)
+}
 
 // MarkReported notes that a report has gone out, so that what is open now is no longer new.
 func (e *Engine) MarkReported() { e.recent.Mark() }

@@ -58,6 +58,8 @@ func (e *Engine) awaitStep(ctx context.Context, stop <-chan struct{}, rest time.
 	}
 	polls := time.NewTicker(time.Second)
 	defer polls.Stop()
+	silencePolls := time.NewTicker(silencePeriod)
+	defer silencePolls.Stop()
 	sources := e.sources()
 	for {
 		for _, s := range sources {
@@ -69,6 +71,10 @@ func (e *Engine) awaitStep(ctx context.Context, stop <-chan struct{}, rest time.
 		case <-stop:
 			return false
 		case <-polls.C:
+		case <-silencePolls.C:
+			if e.readSilences(ctx) {
+				return true
+			}
 		case <-e.sourceMoved:
 			bringForward(settleTime)
 		case <-e.config.Catalog.Changed():

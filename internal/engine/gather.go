@@ -58,6 +58,7 @@ func (e *Engine) gather(ctx context.Context) (*evidence.Set, rawIDs, time.Time) 
 	}
 	e.updateMasker(files.value, live.value)
 	now := e.drainCatalog(ctx)
+	e.learnOwners(files.value, live.value, now)
 	ids := e.findRawIDs(e.snapshot, files.value, live.value)
 
 	set := &evidence.Set{Catalog: evidence.OfCatalog(e.snapshot), History: evidence.OfHistory(ids.inPast(&e.recorder.Past), e.snapshot)}

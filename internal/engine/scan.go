@@ -10,6 +10,7 @@ import (
 
 	"consul-auditor/internal/finding"
 	"consul-auditor/internal/lifecycle"
+	"consul-auditor/internal/notify"
 	"consul-auditor/internal/store"
 	"consul-auditor/internal/wait"
 )
@@ -21,6 +22,8 @@ const wrapUpTime = 5 * time.Second
 type Scan struct {
 	// Watch is how long the catalog is followed.
 	Watch time.Duration
+	// Only narrows the report. All else is still recorded and announced.
+	Only finding.Selector
 	// Progress shows what is going on, and hears "" at the end. It may be nil.
 	Progress func(status string)
 	// Publish is given the report before the last messages are sent.
@@ -56,16 +59,17 @@ func (e *Engine) Scan(ctx context.Context, scan Scan) (*finding.Result, error) {
 	last := e.lastStep(reading)
 	if ends := e.dispatcher.HoldEnds(); len(ends) > 0 && ctx.Err() == nil {
 		deliver()
-		e.watch(ctx, reading, ends[len(ends)-1].Sub(e.clock.now()), "seeing what lasts before Slack is told", scan.Progress)
+		e.watch(ctx, reading, ends[len(ends)-1].Sub(e.clock.now()), "seeing what lasts before it is announced", scan.Progress)
 		last = e.lastStep(reading)
 	}
 	scan.Progress("")
 
-	report := e.reportOfScan(last)
+	whole := e.reportOfScan(last)
+	report := e.narrow(whole, scan.Only)
 	published := scan.Publish(report)
 	stopDelivering()
 	deliveries.Wait()
-	return report, errors.Join(last.StateErr, published, e.notifyOfScan(context.WithoutCancel(ctx), report, last.StateErr))
+	return report, errors.Join(last.StateErr, published, e.notifyOfScan(context.WithoutCancel(ctx), whole, last.StateErr))
 }
 
 // lastStep waits for every source, as no later step will make up for one.
@@ -92,7 +96,7 @@ func (e *Engine) watch(ctx, reading context.Context, d time.Duration, doing stri
 }
 
 // logNotDelivered is for a delivery during a watch. What failed stays owed, and the last delivery reports it.
-func (e *Engine) logNotDelivered(err error) {
+func (e *Engine) logNotDelivered(_ notify.Kind, err error) {
 	e.config.Log.Debug("a receiver was not notified, and will be", "error", err)
 }
 

@@ -11,6 +11,7 @@ import (
 	"consul-auditor/internal/audit"
 	"consul-auditor/internal/finding"
 	"consul-auditor/internal/lifecycle"
+	"consul-auditor/internal/notify"
 )
 
 // How long a step waits for a source that it reads again.
@@ -28,6 +29,8 @@ type Step struct {
 	ReadAny bool
 	// StateErr says why the step was not recorded, and NotifyErr why a receiver is not being notified.
 	StateErr, NotifyErr error
+	// Failing lists the kinds of those receivers.
+	Failing []notify.Kind
 }
 
 // evaluation is a step that has not been taken yet.
@@ -64,6 +67,7 @@ func (e *Engine) evaluate(ctx context.Context, patience time.Duration) *evaluati
 
 func (e *Engine) audit(ctx context.Context) *evaluation {
 	set, ids, now := e.gather(ctx)
+	e.readSilences(ctx)
 	outcome := e.auditor.Run(set, ids.inFindings(e.state.Open), e.masker, now)
 	if len(ids) > 0 {
 		outcome.Report.Changes = e.masker.Changes(outcome.Report.Changes)
@@ -75,7 +79,7 @@ func (e *Engine) audit(ctx context.Context) *evaluation {
 
 func (e *Engine) stepLifecycle(outcome *audit.Outcome) lifecycle.Update {
 	in := lifecycle.Input{
-		Outcome: &outcome.Outcome, Waivers: e.config.Waivers,
+		Outcome: &outcome.Outcome, Waivers: e.waivers(), OwnerOf: e.owners.Of,
 		Now: outcome.Report.Time, ClockStep: e.clock.step, ExpireBefore: e.expireBefore(),
 	}
 	if e.storage.err != nil && !e.oneShot {
@@ -98,12 +102,13 @@ func (e *Engine) take(ctx context.Context, next *evaluation) *Step {
 
 	report := e.maskReport(e.recent.Report(u))
 	e.describeRecord(report)
+	e.describeForTeams(report, u)
 	step := &Step{Events: u.Events, Report: report, ReadAny: e.snapshot.Coverage.ReadAny(), StateErr: e.commit(ctx)}
 	// A scan that cannot record what it has announced would announce it again at each run.
 	if step.StateErr == nil || !e.oneShot {
 		e.dispatcher.Observe(ctx, u, step.Report, e.clock.step)
 	}
-	step.NotifyErr = e.dispatcher.Failure()
+	step.Failing, step.NotifyErr = e.dispatcher.Failure()
 	e.clock.step = 0
 	return step
 }

@@ -51,6 +51,7 @@ func (e *Engine) recall(ctx context.Context) error {
 	e.config.Secrets.UseKey(s.Key())
 	e.recorder.Past = memory.Past
 	e.state = memory.State
+	e.owners.Recall(memory.Owners)
 	e.declared.paths = memory.SpecFiles
 	e.clock.continueFrom(memory.LastRun)
 	e.dispatcher = notify.NewDispatcher(e.config.Notify, s, e.clock.now)
@@ -155,11 +156,12 @@ func (e *Engine) commit(ctx context.Context) error {
 		s.err = s.store.Commit(ctx, store.Run{
 			Time: e.clock.now(), Snapshot: e.snapshot, Update: s.unsaved, Masker: e.masker,
 			Changes: e.recorder.Unsaved, HealthChanges: e.recorder.UnsavedHealth,
-			Intervals: e.recorder.Current(), Critical: e.recorder.Critical,
+			Intervals: e.recorder.Current(), Critical: e.recorder.Critical, Owners: e.owners.Unsaved,
 		})
 	}
 	if s.err == nil || s.store == nil {
 		s.unsaved = nil
+		e.owners.Unsaved = nil
 		e.recorder.Unsaved = nil
 		e.recorder.UnsavedHealth = nil
 	}

@@ -32,13 +32,15 @@ type inventory struct {
 	Skipped  []spec.Skipped      `json:"skipped"`
 	Unknown  []finding.Unchecked `json:"unchecked"`
 	Errors   []*spec.Error       `json:"errors"`
+	Routes   []Route             `json:"routes"`
 }
 
-// Write says what was understood of some specs.
-func Write(w io.Writer, format report.Format, set *spec.Set, verbose bool) error {
+// Write says what was understood of some specs, and of the routes.
+func Write(w io.Writer, format report.Format, set *spec.Set, verbose bool, routing ...Route) error {
 	list := inventory{
 		[]declared{}, []declared{}, []declared{},
 		append([]spec.Skipped{}, set.Skipped...), append([]finding.Unchecked{}, set.Unchecked...), append([]*spec.Error{}, set.Errors...),
+		append([]Route{}, routing...),
 	}
 	for _, u := range set.Uncompared {
 		// A whole file is among the skipped.
@@ -85,6 +87,7 @@ func Write(w io.Writer, format report.Format, set *spec.Set, verbose bool) error
 	for _, u := range list.Unknown {
 		fmt.Fprintf(&notes, "unchecked %s\n", report.Printable(u.What+": "+u.Why))
 	}
+	writeRouting(&notes, routing)
 	fmt.Fprintf(out, "%sSpec files: %d. Services: %d. Config entries: %d. Nodes: %d. Skipped: %d. Errors: %d.\n", &notes,
 		len(set.Files), len(list.Services), len(list.Entries), len(list.Nodes), len(list.Skipped), len(list.Errors))
 	return out.Flush()

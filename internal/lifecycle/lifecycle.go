@@ -23,7 +23,10 @@ type State struct {
 // Input is what moves a state on.
 type Input struct {
 	Outcome *finding.Outcome
+	// Waivers include the silences.
 	Waivers []finding.Waiver
+	// OwnerOf names a finding's team. It may be nil.
+	OwnerOf func(*finding.Finding) string
 	// Trouble is a fault of the auditor itself, such as a state file that it cannot write.
 	Trouble error
 	Now     time.Time
@@ -92,6 +95,7 @@ func Step(previous State, in Input) Update {
 			s.carryOver(earlier, in.Outcome.Verdicts[id])
 		}
 	}
+	s.assignOwners()
 	s.waive()
 	s.fold()
 	s.raiseAlarms()
@@ -116,6 +120,17 @@ func (s *step) admit(found *finding.Found) {
 	}
 	s.found[f.ID] = found
 	s.Open[f.ID] = &f
+}
+
+// assignOwners comes before the waivers, which may select by owner. An owner is no part of a finding's ID,
+// so one that changes hands goes on with its life.
+func (s *step) assignOwners() {
+	if s.OwnerOf == nil {
+		return
+	}
+	for _, f := range s.Open {
+		f.Owner = s.OwnerOf(f)
+	}
 }
 
 // followClock keeps a jump of the clock from passing for time in which a finding lasted.

@@ -23,6 +23,13 @@ type Recent struct {
 	// and raised also what has worsened or surfaced since then.
 	opened, raised map[string]bool
 	closed         map[string]closing
+	// unlisted holds what closed before the last mark, and is only counted.
+	unlisted map[string]ending
+}
+
+type ending struct {
+	status finding.Status
+	at     time.Time
 }
 
 type closing struct {
@@ -35,6 +42,7 @@ type closing struct {
 func (r *Recent) Add(u *Update) {
 	if r.closed == nil {
 		r.closed = map[string]closing{}
+		r.unlisted = map[string]ending{}
 		r.Mark()
 	}
 	for _, e := range u.Events {
@@ -49,6 +57,7 @@ func (r *Recent) Add(u *Update) {
 			delete(r.raised, f.ID)
 		case e.Type == Opened:
 			delete(r.closed, f.ID)
+			delete(r.unlisted, f.ID)
 			r.opened[f.ID] = true
 			r.raised[f.ID] = true
 		case e.Type == Worsened, e.Type == Surfaced:
@@ -58,6 +67,7 @@ func (r *Recent) Add(u *Update) {
 	maps.DeleteFunc(r.closed, func(_ string, c closing) bool {
 		return !c.unseen && u.Report.Time.Sub(c.ClosedAt()) > closedListed
 	})
+	maps.DeleteFunc(r.unlisted, func(_ string, e ending) bool { return u.Report.Time.Sub(e.at) > closedListed })
 }
 
 // Mark notes that the reader has seen a report. What is open now is no longer new.
@@ -66,8 +76,13 @@ func (r *Recent) Mark() {
 	r.raised = map[string]bool{}
 	newestFirst := slices.SortedFunc(maps.Values(r.closed), func(a, b closing) int { return b.ClosedAt().Compare(a.ClosedAt()) })
 	clear(r.closed)
-	for _, c := range newestFirst[:min(len(newestFirst), maxClosedEarlier)] {
-		r.closed[c.ID] = closing{Finding: c.Finding}
+	for at, c := range newestFirst {
+		switch {
+		case at < maxClosedEarlier:
+			r.closed[c.ID] = closing{Finding: c.Finding}
+		case len(r.unlisted) < maxClosed:
+			r.unlisted[c.ID] = ending{c.Status, c.ClosedAt()}
+		}
 	}
 }
 
@@ -96,6 +111,13 @@ func (r *Recent) Report(u *Update) *finding.Result {
 			report.Dropped = append(report.Dropped, *c.Finding)
 		}
 	}
+	for _, e := range r.unlisted {
+		if e.status == finding.StatusResolved {
+			report.UnlistedResolved++
+		} else {
+			report.UnlistedDropped++
+		}
+	}
 	finding.Sort(report.Resolved)
 	finding.Sort(report.Dropped)
 	return &report
@@ -109,9 +131,10 @@ func (r *Recent) HasNews(report *finding.Result, least finding.Severity, hold ti
 			return true
 		}
 	}
-	for _, c := range r.closed {
-		passing := c.brief && c.ClosedAt().Sub(c.FirstSeen) < hold
-		if c.unseen && !passing && c.Severity >= least && c.WaivedFor == "" {
+	for _, f := range slices.Concat(report.Resolved, report.Dropped) {
+		c := r.closed[f.ID]
+		passing := c.brief && f.ClosedAt().Sub(f.FirstSeen) < hold
+		if c.unseen && !passing && f.Severity >= least && f.WaivedFor == "" {
 			return true
 		}
 	}

@@ -1,6 +1,7 @@
 package lifecycle
 
 import (
+	"cmp"
 	"fmt"
 	"strings"
 	"time"
@@ -12,6 +13,8 @@ import (
 func (s *step) waive() {
 	for _, f := range s.Open {
 		f.WaivedFor = ""
+		f.SilenceID = ""
+		f.SilencedUntil = time.Time{}
 	}
 	for _, waiver := range s.Waivers {
 		if !waiver.Until.IsZero() && !s.Now.Before(waiver.Until) {
@@ -38,8 +41,13 @@ func (s *step) applyWaiver(waiver finding.Waiver) (used bool) {
 			continue
 		}
 		used = true
-		if f.WaivedFor == "" {
-			f.WaivedFor = waiver.Reason
+		if f.WaivedFor != "" {
+			continue
+		}
+		f.WaivedFor = waiver.Reason
+		if waiver.SilenceID != "" {
+			f.SilenceID = waiver.SilenceID
+			f.SilencedUntil = waiver.Until
 		}
 	}
 	return used
@@ -54,7 +62,11 @@ func (s *step) acceptNarrowView(waived *finding.Finding) {
 	}
 }
 
+// noticeOf points out a waiver to take out of the config. A silence goes by itself.
 func (s *step) noticeOf(w finding.Waiver, what string) {
-	subject := strings.TrimSpace(w.Rule + " " + w.Service + w.Node)
+	if w.SilenceID != "" {
+		return
+	}
+	subject := cmp.Or(strings.TrimSpace(w.Rule+" "+w.Service+w.Node), w.Describe())
 	s.Report.Notices = append(s.Report.Notices, fmt.Sprintf("the waiver for %s at %s %s (%s)", subject, w.Source, what, w.Reason))
 }

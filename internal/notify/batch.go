@@ -12,13 +12,18 @@ import (
 // maxThreads is how many threads one delivery posts to. Updates for more are one message in the channel.
 const maxThreads = 3
 
-// owed lists the batches that the receiver is owed. Without threads there is at most one.
-func (l *notificationLog) owed(now time.Time, reminder time.Duration, threads bool) []*Batch {
-	// One reminder names all that is open, so that there is only one in each period.
-	remind := false
+// isReminderDue is for all alerts at once: one reminder names all that is open, so that there is only one in each period.
+func (l *notificationLog) isReminderDue(now time.Time, period time.Duration) bool {
 	for _, a := range l.Alerts {
-		remind = remind || reminder > 0 && a.wantsReminder() && now.Sub(a.NotifiedAt) >= reminder
+		if period > 0 && a.wantsReminder() && now.Sub(a.NotifiedAt) >= period {
+			return true
+		}
 	}
+	return false
+}
+
+// owed lists the batches that the receiver is owed. Without threads there is at most one.
+func (l *notificationLog) owed(remind, threads bool) []*Batch {
 	updated := map[string]bool{}
 	for _, a := range l.Alerts {
 		if _, owed := a.reason(remind); owed && a.Thread != "" {
@@ -26,6 +31,12 @@ func (l *notificationLog) owed(now time.Time, reminder time.Duration, threads bo
 		}
 	}
 	byThread := map[string]*Batch{}
+	add := func(thread string, reason Reason, f finding.Finding) {
+		if byThread[thread] == nil {
+			byThread[thread] = &Batch{Thread: thread}
+		}
+		byThread[thread].Findings[reason] = append(byThread[thread].Findings[reason], f)
+	}
 	for id, a := range l.Alerts {
 		reason, owed := a.reason(remind)
 		if !owed {
@@ -35,10 +46,10 @@ func (l *notificationLog) owed(now time.Time, reminder time.Duration, threads bo
 		if threads && len(updated) <= maxThreads {
 			thread = a.Thread
 		}
-		if byThread[thread] == nil {
-			byThread[thread] = &Batch{Thread: thread}
-		}
-		byThread[thread].Findings[reason] = append(byThread[thread].Findings[reason], a.finding(id))
+		add(thread, reason, a.finding(id))
+	}
+	for _, w := range l.Withdrawn {
+		add("", Withdrawn, w.finding())
 	}
 	for _, batch := range byThread {
 		for _, findings := range batch.Findings {
@@ -72,13 +83,18 @@ func (a *alert) reason(remind bool) (reason Reason, owed bool) {
 	return Reminded, remind && a.wantsReminder()
 }
 
-func (a *alert) wantsReminder() bool { return a.Notified != 0 && a.firing && !a.open.NoReminder }
+func (a *alert) wantsReminder() bool {
+	return a.Mirrored != nil || a.Notified != 0 && a.firing && !a.open.NoReminder
+}
 
 func (a *alert) finding(id string) finding.Finding {
+	f := a.subject.finding(id)
+	f.Severity = a.Severity
 	if a.open != nil {
-		return *a.open
+		f = *a.open
 	}
-	return finding.Finding{
-		ID: id, Rule: a.Rule, Severity: a.Severity, Scope: a.Scope, Kind: a.Kind, Service: a.Service, Node: a.Node, Field: a.Field,
+	if a.Mirrored != nil {
+		a.Mirrored.applyTo(&f)
 	}
+	return f
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/cenkalti/backoff/v5"
@@ -26,29 +27,29 @@ const (
 
 // Deliver sends each receiver what it is owed. What fails stays owed. It takes at most 25 s.
 func (d *Dispatcher) Deliver(ctx context.Context) error {
-	return d.eachRoute(func(r *route) error {
-		err := d.deliver(ctx, r)
+	return d.eachOutbox(func(o *outbox) error {
+		err := d.deliver(ctx, o)
 		d.mu.Lock()
 		defer d.mu.Unlock()
-		return errors.Join(err, r.loadErr, r.saveErr)
+		return errors.Join(err, o.loadErr, o.saveErr)
 	})
 }
 
 // Run delivers after each step until ctx ends, and tells failed of each delivery that does not succeed.
-func (d *Dispatcher) Run(ctx context.Context, failed func(error)) {
+func (d *Dispatcher) Run(ctx context.Context, failed func(Kind, error)) {
 	sending, cancel := wait.WithGracePeriod(ctx, recordingTime)
 	defer cancel()
-	_ = d.eachRoute(func(r *route) error {
+	_ = d.eachOutbox(func(o *outbox) error {
 		pauses := &backoff.ExponentialBackOff{InitialInterval: firstPause, MaxInterval: longestPause, Multiplier: 2}
 		for ctx.Err() == nil {
-			if err := d.deliver(sending, r); err != nil {
-				failed(err)
+			if err := d.deliver(sending, o); err != nil {
+				failed(o.Kind, err)
 				_ = wait.Sleep(ctx, pauses.NextBackOff())
 				continue
 			}
 			pauses.Reset()
 			select {
-			case <-r.wake:
+			case <-o.wake:
 			case <-ctx.Done():
 			}
 		}
@@ -56,18 +57,18 @@ func (d *Dispatcher) Run(ctx context.Context, failed func(error)) {
 	})
 }
 
-func (d *Dispatcher) deliver(ctx context.Context, r *route) (err error) {
+func (d *Dispatcher) deliver(ctx context.Context, o *outbox) (err error) {
 	ctx, cancel := context.WithTimeout(ctx, deliveryTime)
 	defer cancel()
 	var followUps []func(context.Context)
-	batches, notBefore := d.owed(r)
+	batches, notBefore := d.owed(o)
 	for _, batch := range batches {
 		var receipt Receipt
-		if err = d.awaitRetryAfter(ctx, r, notBefore); err != nil {
+		if err = d.awaitRetryAfter(ctx, o, notBefore); err != nil {
 			break
 		}
-		receipt, err = send(ctx, r.Integration, batch)
-		d.record(ctx, r, batch, receipt, err)
+		receipt, err = send(ctx, o.Integration, batch)
+		d.record(ctx, o, batch, receipt, err)
 		if err != nil {
 			break
 		}
@@ -80,45 +81,57 @@ func (d *Dispatcher) deliver(ctx context.Context, r *route) (err error) {
 	}
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	r.sendErr = err
+	o.sendErr = err
+	if err != nil {
+		o.renewedAt = time.Time{} // A receiver that was down may have lost all that it held.
+	}
 	return err
 }
 
-func (d *Dispatcher) owed(r *route) (batches []*Batch, notBefore time.Time) {
+func (d *Dispatcher) owed(o *outbox) (batches []*Batch, notBefore time.Time) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	if r.log == nil {
+	if o.log == nil {
 		return nil, time.Time{}
 	}
-	batches = r.log.owed(d.now(), d.policy.Reminder, r.Threads)
+	remind := o.log.isReminderDue(d.now(), d.policy.Reminder)
+	if o.Mirrors {
+		// An alert that replaces one which is withdrawn goes out with the renewal.
+		remind = d.now().Sub(o.renewedAt).Abs() >= renewalPeriod || len(o.log.Withdrawn) > 0
+	}
+	if o.Mirrors && remind {
+		o.renewedAt = d.now()
+	}
+	batches = o.log.owed(remind, o.Threads)
 	for _, batch := range batches {
 		batch.Report = d.report
+		batch.Unrecorded = d.store == nil
 	}
-	return batches, r.log.NotBefore
+	return batches, o.log.NotBefore
 }
 
-func (d *Dispatcher) awaitRetryAfter(ctx context.Context, r *route, notBefore time.Time) error {
+func (d *Dispatcher) awaitRetryAfter(ctx context.Context, o *outbox, notBefore time.Time) error {
 	left := notBefore.Sub(d.now())
 	switch {
 	case left <= 0 || left > MaxRetryAfter:
 		return nil
 	case left >= deliveryTime:
-		return fmt.Errorf("%s: asked to wait another %s", r.Name, left.Round(time.Second))
+		return fmt.Errorf("%s: asked to wait another %s", o.Name, left.Round(time.Second))
 	}
 	return wait.Sleep(ctx, left)
 }
 
-func (d *Dispatcher) record(ctx context.Context, r *route, batch *Batch, receipt Receipt, err error) {
+func (d *Dispatcher) record(ctx context.Context, o *outbox, batch *Batch, receipt Receipt, err error) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	r.log.NotBefore = time.Time{}
+	o.log.NotBefore = time.Time{}
 	if retry, ok := errors.AsType[*RetryError](err); ok && retry.After > 0 {
-		r.log.NotBefore = d.now().Add(retry.After)
+		o.log.NotBefore = d.now().Add(retry.After)
 	}
 	if err == nil {
-		r.log.recordSent(batch, receipt.Thread, d.now())
+		o.log.recordSent(batch, receipt.Thread, d.now())
 	}
-	d.save(ctx, r)
+	d.save(ctx, o)
 }
 
 // send tries one batch a few times, within the context's deadline, which it must have.
@@ -145,19 +158,37 @@ func send(ctx context.Context, to Integration, batch *Batch) (Receipt, error) {
 
 // SendAlarm sends one alarm at once, and records nothing. It is for a run that cannot keep a log.
 func (d *Dispatcher) SendAlarm(ctx context.Context, alarm finding.Finding, report *finding.Result) error {
-	batch := &Batch{Report: report}
+	batch := &Batch{Report: report, Unrecorded: true}
 	batch.Findings[Opened] = []finding.Finding{alarm}
-	return d.sendToAll(ctx, batch)
+	d.mu.Lock()
+	shares := d.router.share(map[string]*finding.Finding{alarm.ID: &alarm})
+	d.mu.Unlock()
+	return d.eachOutbox(func(o *outbox) error {
+		if len(shares[o.Key]) == 0 {
+			return nil
+		}
+		return sendOnce(ctx, o.Integration, batch)
+	})
 }
 
-// Test sends a sample to each receiver.
-func (d *Dispatcher) Test(ctx context.Context) error { return d.sendToAll(ctx, &Batch{}) }
+// Test sends a sample to each receiver, and gives the sorted names of those that took it.
+func (d *Dispatcher) Test(ctx context.Context) (reached []string, err error) {
+	err = d.eachOutbox(func(o *outbox) error {
+		if err := sendOnce(ctx, o.Integration, &Batch{Unrecorded: true}); err != nil {
+			return err
+		}
+		d.mu.Lock()
+		defer d.mu.Unlock()
+		reached = append(reached, o.Name)
+		return nil
+	})
+	slices.Sort(reached)
+	return reached, err
+}
 
-func (d *Dispatcher) sendToAll(ctx context.Context, batch *Batch) error {
+func sendOnce(ctx context.Context, to Integration, batch *Batch) error {
 	ctx, cancel := context.WithTimeout(ctx, deliveryTime)
 	defer cancel()
-	return d.eachRoute(func(r *route) error {
-		_, err := send(ctx, r.Integration, batch)
-		return err
-	})
+	_, err := send(ctx, to, batch)
+	return err
 }

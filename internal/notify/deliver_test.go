@@ -41,7 +41,7 @@ func TestOpenRepeatRestartResolveAreTwoMessages(t *testing.T) {
 		}
 		sent := server.Messages()
 		testenv.Same(t, len(sent), 2)
-		testenv.Same(t, []string{sent[0].Text, sent[1].Text}, []string{"Consul audit: 1 finding opened (web)", "Consul audit: 1 finding resolved (web)"})
+		testenv.Same(t, []string{sent[0].Headline(), sent[1].Headline()}, []string{"Consul audit: 1 finding opened (web)", "Consul audit: 1 finding resolved (web)"})
 		testenv.Same(t, sent[1].Thread == sent[0].Timestamp, sent[1].Bot)
 	})
 }
@@ -221,7 +221,7 @@ func TestAReceiverThatFailsForGoodIsTriedEverMoreRarely(t *testing.T) {
 		o.down = true
 		d := o.dispatcher(t)
 		attempts := 0
-		stop := wait.Background(ctx, func(ctx context.Context) { d.Run(ctx, func(error) { attempts++ }) })
+		stop := wait.Background(ctx, func(ctx context.Context) { d.Run(ctx, func(notify.Kind, error) { attempts++ }) })
 		for range hour / (10 * second) {
 			o.observe(d, 0, result(broken("web")))
 			time.Sleep(10 * second)
@@ -290,14 +290,16 @@ func TestADryRunPrintsWhatWouldBeSent(t *testing.T) {
 
 func TestSample(t *testing.T) {
 	eachKind(t, func(t *testing.T, server *slacktest.Server, c *cron) {
-		testenv.Must(t, c.dispatcher(t).Test(ctx))
+		_, err := c.dispatcher(t).Test(ctx)
+		testenv.Must(t, err)
 		testenv.Contains(t, server.Messages()[0].Text, "this is a test")
 	})
 	wrong := newCron(slack.Config{WebhookURL: slacktest.New(t).WebhookURL() + "x"})
-	testenv.Same(t, fmt.Sprint(wrong.dispatcher(t).Test(ctx)), "Slack webhook: HTTP 404 no_service")
+	_, err := wrong.dispatcher(t).Test(ctx)
+	testenv.Same(t, fmt.Sprint(err), "Slack webhook: HTTP 404 no_service")
 }
 
-// Integrations sends nothing, so no address here is ever dialled.
+// Receivers sends nothing, so no address here is ever dialled.
 func TestSettings(t *testing.T) {
 	const path = "/services/" + slacktest.WebhookSecret
 	for _, c := range []struct {
@@ -317,7 +319,7 @@ func TestSettings(t *testing.T) {
 		{slack.Config{PublicURL: "auditor.example"}, "public URL"},
 		{slack.Config{PublicURL: "https://me:" + slacktest.Token + "@auditor.example"}, "public URL"},
 	} {
-		_, err := slack.Integrations(c.config)
+		_, err := slack.Receivers(c.config)
 		testenv.Contains(t, fmt.Sprint(err), c.want)
 		noSecrets(t, fmt.Sprint(err))
 	}
@@ -334,7 +336,7 @@ func TestManyFindingsAreOneMessage(t *testing.T) {
 		testenv.Must(t, c.run(t, minute, result()))
 		sent := server.Messages()
 		testenv.Same(t, len(sent), 2)
-		testenv.Contains(t, sent[0].Blocks[1].Text.Text, "zz-worst", "<https://auditor.example/#"+broken("zz-worst").ID+"|tag-drift>")
+		testenv.Contains(t, sent[0].Blocks[1].Text.Text, "zz-worst", "<https://auditor.example/findings/"+broken("zz-worst").ID+"|tag-drift>")
 		testenv.Contains(t, sent[0].String(), "500 findings opened", "and 494 more: 494 tag-drift", `Expected: ["http", "v2"]`, "<https://auditor.example/|")
 		testenv.Contains(t, sent[1].String(), "500 findings resolved", "zz-worst", "and 495 more")
 	})

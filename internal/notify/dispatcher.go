@@ -15,12 +15,6 @@ import (
 	"consul-auditor/internal/wait"
 )
 
-// Config says who is notified, and of what.
-type Config struct {
-	Integrations []Integration
-	Policy
-}
-
 // Dispatcher notifies the receivers of one audit. It is safe for concurrent use.
 type Dispatcher struct {
 	// store is nil where nothing is kept.
@@ -28,18 +22,21 @@ type Dispatcher struct {
 	now   func() time.Time
 
 	// mu is never held while a receiver is called.
-	mu     sync.Mutex
-	policy Policy
-	routes []*route
-	report *finding.Result
+	mu       sync.Mutex
+	policy   Policy
+	router   *router
+	outboxes []*outbox
+	report   *finding.Result
 }
 
-// route is one receiver with its log.
-type route struct {
+// outbox is one receiver with its log.
+type outbox struct {
 	Integration
 	// log is nil until the first step. It is ahead of saved while the state file cannot be written.
 	log   *notificationLog
 	saved []byte
+	// renewedAt is when a receiver that mirrors last got all of its alerts from this process.
+	renewedAt time.Time
 	// wake tells Run that something may be owed.
 	wake                      chan struct{}
 	loadErr, saveErr, sendErr error
@@ -56,17 +53,18 @@ func NewDispatcher(config Config, store Store, now func() time.Time) *Dispatcher
 func (d *Dispatcher) Configure(config Config) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	var routes []*route
+	var outboxes []*outbox
 	for _, integration := range config.Integrations {
-		r := &route{wake: make(chan struct{}, 1)}
-		if at := slices.IndexFunc(d.routes, func(r *route) bool { return r.Key == integration.Key }); at >= 0 {
-			r = d.routes[at]
+		o := &outbox{wake: make(chan struct{}, 1)}
+		if at := slices.IndexFunc(d.outboxes, func(o *outbox) bool { return o.Key == integration.Key }); at >= 0 {
+			o = d.outboxes[at]
 		}
-		r.Integration = integration
-		routes = append(routes, r)
+		o.Integration = integration
+		outboxes = append(outboxes, o)
 	}
-	d.routes = routes
+	d.outboxes = outboxes
 	d.policy = config.Policy
+	d.router = newRouter(config)
 }
 
 // Observe works out what each receiver is owed after a step, and saves that, so that it outlives a kill.
@@ -74,59 +72,85 @@ func (d *Dispatcher) Observe(ctx context.Context, u *lifecycle.Update, report *f
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	d.report = report
-	for _, r := range d.routes {
-		if r.log == nil {
-			d.load(ctx, r)
-		}
-		r.log.followClock(clockStep, report.Time)
-		r.log.observe(u, d.policy, func(id string) finding.Status { return d.lastStatus(ctx, r, id) })
-		d.save(ctx, r)
-		wait.Signal(r.wake)
+	if len(d.outboxes) == 0 {
+		return
 	}
+	closed := map[string]finding.Status{}
+	for _, e := range u.Events {
+		if e.Closes() {
+			closed[e.Finding.ID] = e.Finding.Status
+		}
+	}
+	shares := d.router.share(u.Open)
+	for _, o := range d.outboxes {
+		if o.log == nil {
+			d.load(ctx, o)
+		}
+		o.log.followClock(clockStep, report.Time)
+		o.log.noteClosed(u.Open, func(id string) finding.Status {
+			if status, known := closed[id]; known {
+				return status
+			}
+			return d.lastStatus(ctx, o, id) // It closed in a run without this receiver.
+		})
+		o.log.noteOpen(shares[o.Key], d.policy.Hold)
+		if o.Mirrors {
+			o.log.mirror()
+		}
+		d.save(ctx, o)
+		wait.Signal(o.wake)
+	}
+}
+
+// Unrouted counts the findings that are worth a message, and that no receiver hears of although there are routes.
+func (d *Dispatcher) Unrouted(u *lifecycle.Update) int {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	return d.router.unrouted(u.Open)
 }
 
 // load starts an empty log if the saved one cannot be read: an alert that is repeated is better than none.
-func (d *Dispatcher) load(ctx context.Context, r *route) {
-	r.log = &notificationLog{}
+func (d *Dispatcher) load(ctx context.Context, o *outbox) {
+	o.log = &notificationLog{}
 	var err error
 	if d.store != nil {
-		r.saved, err = d.store.NotificationLog(ctx, r.Key)
+		o.saved, err = d.store.NotificationLog(ctx, o.Key)
 	}
-	if err == nil && len(r.saved) > 0 {
-		err = json.Unmarshal(r.saved, r.log)
+	if err == nil && len(o.saved) > 0 {
+		err = json.Unmarshal(o.saved, o.log)
 	}
 	if err != nil {
-		r.loadErr = fmt.Errorf("%s: read what was announced: %w", r.Name, err)
+		o.loadErr = fmt.Errorf("%s: read what was announced: %w", o.Name, err)
 	}
-	if err != nil || r.log.Alerts == nil {
-		r.log.Alerts = map[string]*alert{}
+	if err != nil || o.log.Alerts == nil {
+		o.log.Alerts = map[string]*alert{}
 	}
 }
 
-func (d *Dispatcher) lastStatus(ctx context.Context, r *route, id string) finding.Status {
+func (d *Dispatcher) lastStatus(ctx context.Context, o *outbox, id string) finding.Status {
 	if d.store == nil {
 		return ""
 	}
 	status, err := d.store.LastStatus(ctx, id)
 	if err != nil {
-		r.loadErr = fmt.Errorf("%s: read what became of an alert: %w", r.Name, err)
+		o.loadErr = fmt.Errorf("%s: read what became of an alert: %w", o.Name, err)
 	}
 	return status
 }
 
 // save holds up no alert. What it cannot write stays in memory, so that a full disk repeats nothing.
-func (d *Dispatcher) save(ctx context.Context, r *route) {
-	text, err := json.Marshal(r.log)
-	if err == nil && d.store != nil && !bytes.Equal(text, r.saved) {
+func (d *Dispatcher) save(ctx context.Context, o *outbox) {
+	text, err := json.Marshal(o.log)
+	if err == nil && d.store != nil && !bytes.Equal(text, o.saved) {
 		// A message that went out must be recorded, even if time has run out.
-		err = d.store.SaveNotificationLog(context.WithoutCancel(ctx), r.Key, text)
+		err = d.store.SaveNotificationLog(context.WithoutCancel(ctx), o.Key, text)
 	}
 	if err != nil {
-		r.saveErr = fmt.Errorf("%s: record what was announced: %w", r.Name, err)
+		o.saveErr = fmt.Errorf("%s: record what was announced: %w", o.Name, err)
 		return
 	}
-	r.saved = text
-	r.saveErr = nil
+	o.saved = text
+	o.saveErr = nil
 }
 
 // HoldEnds lists, in order, when the findings that are waiting will have lasted the hold.
@@ -135,35 +159,39 @@ func (d *Dispatcher) HoldEnds() []time.Time {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	var ends []time.Time
-	for _, r := range d.routes {
-		if r.log != nil {
-			ends = append(ends, r.log.holdEnds(d.policy.Hold)...)
+	for _, o := range d.outboxes {
+		if o.log != nil {
+			ends = append(ends, o.log.holdEnds(d.policy.Hold)...)
 		}
 	}
 	slices.SortFunc(ends, time.Time.Compare)
 	return ends
 }
 
-// Failure says why receivers are not being notified at present, if any is not.
-func (d *Dispatcher) Failure() error {
+// Failure says which kinds of receiver are not being notified at present, if any, and why.
+func (d *Dispatcher) Failure() ([]Kind, error) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
+	var kinds []Kind
 	var errs []error
-	for _, r := range d.routes {
-		errs = append(errs, r.sendErr)
+	for _, o := range d.outboxes {
+		if o.sendErr != nil {
+			kinds = append(kinds, o.Kind)
+			errs = append(errs, o.sendErr)
+		}
 	}
-	return errors.Join(errs...)
+	return kinds, errors.Join(errs...)
 }
 
-// eachRoute serves the receivers side by side, so that one that hangs does not use up another's time.
-func (d *Dispatcher) eachRoute(serve func(*route) error) error {
+// eachOutbox serves the receivers side by side, so that one that hangs does not use up another's time.
+func (d *Dispatcher) eachOutbox(serve func(*outbox) error) error {
 	d.mu.Lock()
-	routes := d.routes
+	outboxes := d.outboxes
 	d.mu.Unlock()
-	errs := make([]error, len(routes))
+	errs := make([]error, len(outboxes))
 	var group sync.WaitGroup
-	for at, r := range routes {
-		group.Go(func() { errs[at] = serve(r) })
+	for at, o := range outboxes {
+		group.Go(func() { errs[at] = serve(o) })
 	}
 	group.Wait()
 	return errors.Join(errs...)

@@ -93,6 +93,8 @@ type cron struct {
 	store  memory
 	state  lifecycle.State
 	now    time.Time
+	// others are receivers beside Slack's.
+	others []notify.Integration
 	// wrap may put something in front of each receiver.
 	wrap func(notify.Receiver) notify.Receiver
 }
@@ -103,14 +105,16 @@ func newCron(config slack.Config) *cron {
 
 func (c *cron) dispatcher(t testenv.Fataler) *notify.Dispatcher {
 	t.Helper()
-	integrations, err := slack.Integrations(c.config)
+	config, err := slack.Receivers(c.config)
 	testenv.Must(t, err)
-	for at := range integrations {
+	for at := range config.Integrations {
 		if c.wrap != nil {
-			integrations[at].Receiver = c.wrap(integrations[at].Receiver)
+			config.Integrations[at].Receiver = c.wrap(config.Integrations[at].Receiver)
 		}
 	}
-	return notify.NewDispatcher(notify.Config{Integrations: integrations, Policy: c.policy}, &c.store, func() time.Time { return c.now })
+	config.Integrations = append(config.Integrations, c.others...)
+	config.Policy = c.policy
+	return notify.NewDispatcher(config, &c.store, func() time.Time { return c.now })
 }
 
 // observe takes a step, and shows it to the dispatcher. A time before the last one is a step of the clock.
@@ -182,7 +186,7 @@ func (o *offline) says(t testenv.Fataler, after time.Duration, a *audit, want ..
 	sent := o.sent(t)
 	var got []string
 	for _, m := range sent {
-		got = append(got, strings.TrimPrefix(m.Text, "Consul audit: "))
+		got = append(got, strings.TrimPrefix(m.Headline(), "Consul audit: "))
 	}
 	testenv.Same(t, got, want)
 	return sent

@@ -6,26 +6,36 @@ import (
 
 	"consul-auditor/internal/catalog"
 	"consul-auditor/internal/finding"
-	"consul-auditor/internal/lifecycle"
 )
 
 // notificationLog is what one receiver knows, and what it is owed. The state file keeps it as JSON.
 type notificationLog struct {
 	// Alerts are by the ID of their finding.
 	Alerts map[string]*alert `json:"alerts"`
+	// Withdrawn holds the alerts that a receiver which mirrors must still be told to end, by withdrawalKey.
+	Withdrawn map[string]*withdrawal `json:"withdrawn,omitempty"`
 	// NotBefore is the end of a Retry-After that could not be waited for.
 	NotBefore time.Time `json:"not_before,omitzero"`
 }
 
-// alert is a finding that a receiver has been notified of, or will be if it lasts.
-type alert struct {
-	Rule     string           `json:"rule"`
-	Severity finding.Severity `json:"severity"`
+// subject is what is kept of a finding, to name it after it has closed.
+type subject struct {
+	Rule string `json:"rule"`
 	catalog.Scope
 	Kind    string `json:"kind,omitempty"`
 	Service string `json:"service,omitempty"`
 	Node    string `json:"node,omitempty"`
 	Field   string `json:"field,omitempty"`
+}
+
+func (s subject) finding(id string) finding.Finding {
+	return finding.Finding{ID: id, Rule: s.Rule, Scope: s.Scope, Kind: s.Kind, Service: s.Service, Node: s.Node, Field: s.Field}
+}
+
+// alert is a finding that a receiver has been notified of, or will be if it lasts.
+type alert struct {
+	subject
+	Severity finding.Severity `json:"severity"`
 
 	// Notified is the highest severity that was sent, NotifiedAt when it was last mentioned, and Thread where.
 	Notified   finding.Severity `json:"told,omitempty"`
@@ -36,42 +46,44 @@ type alert struct {
 	Since    time.Time `json:"since,omitzero"`
 	Due      bool      `json:"due,omitempty"`
 	Resolved bool      `json:"gone,omitempty"`
+	// Mirrored is set from when the alert is due at a receiver that mirrors.
+	Mirrored *mirrored `json:"mirrored,omitempty"`
 
-	// open is the finding while that is open, and firing whether it is worth a message now.
-	open   *finding.Finding
-	firing bool
+	// open is the finding while that is open. Assigned says that it is this receiver's to hear of,
+	// by its route and severity, and firing that it is also worth a message now.
+	open             *finding.Finding
+	assigned, firing bool
 }
 
-// observe brings the log up to date with a step. It marks nothing as sent.
-// For a finding that closed in a run without this receiver, there is no event, and lastStatus is asked.
-func (l *notificationLog) observe(u *lifecycle.Update, policy Policy, lastStatus func(id string) finding.Status) {
-	closed := map[string]finding.Status{}
-	for _, e := range u.Events {
-		if e.Closes() {
-			closed[e.Finding.ID] = e.Finding.Status
-		}
-	}
+// noteClosed takes in which findings are still open after a step, and what became of the others.
+func (l *notificationLog) noteClosed(open map[string]*finding.Finding, statusOf func(id string) finding.Status) {
 	for id, a := range l.Alerts {
-		a.open = u.Open[id]
+		a.open = open[id]
+		a.assigned = false
 		a.firing = false
 		if a.open != nil || a.Resolved {
 			continue
 		}
-		status := closed[id]
-		if status == "" {
-			status = lastStatus(id)
-		}
-		a.Resolved = status == finding.StatusResolved && (a.Notified != 0 || a.Due)
+		a.Resolved = statusOf(id) == finding.StatusResolved && (a.Notified != 0 || a.Due)
 		if !a.Resolved {
-			delete(l.Alerts, id)
+			l.forget(id, "it was dropped without a check")
 		}
 	}
-	for id, f := range u.Open {
-		switch {
-		case f.IsFiring() && f.Severity >= cmp.Or(policy.MinSeverity, finding.Warning):
-			l.raise(f, policy.Hold)
-		case l.Alerts[id] != nil:
-			l.quieten(f)
+}
+
+// noteOpen follows noteClosed, with the open findings that are assigned to the receiver. It marks nothing as sent.
+func (l *notificationLog) noteOpen(assigned []*finding.Finding, hold time.Duration) {
+	for _, f := range assigned {
+		if f.IsFiring() {
+			l.raise(f, hold)
+		}
+		if a := l.Alerts[f.ID]; a != nil {
+			a.assigned = true
+		}
+	}
+	for _, a := range l.Alerts {
+		if a.open != nil && !a.firing {
+			l.quieten(a.open)
 		}
 	}
 }
@@ -79,7 +91,7 @@ func (l *notificationLog) observe(u *lifecycle.Update, policy Policy, lastStatus
 func (l *notificationLog) raise(f *finding.Finding, hold time.Duration) {
 	a := l.Alerts[f.ID]
 	if a == nil {
-		a = &alert{Rule: f.Rule, Scope: f.Scope, Kind: f.Kind, Service: f.Service, Node: f.Node, Field: f.Field}
+		a = &alert{subject: subject{Rule: f.Rule, Scope: f.Scope, Kind: f.Kind, Service: f.Service, Node: f.Node, Field: f.Field}}
 		l.Alerts[f.ID] = a
 	}
 	a.open = f
@@ -95,7 +107,8 @@ func (l *notificationLog) raise(f *finding.Finding, hold time.Duration) {
 	a.Due = a.Due || f.LastSeen.Sub(a.Since) >= hold
 }
 
-// quieten handles a finding that is not fixed and is no news: waived, explained, unchecked or below the minimum.
+// quieten handles a finding that is not fixed and is no news: waived, explained, unchecked, below the minimum
+// or now on another route. A receiver that has heard of it keeps its record, and so hears when it does resolve.
 func (l *notificationLog) quieten(f *finding.Finding) {
 	a := l.Alerts[f.ID]
 	a.Resolved = false
@@ -105,7 +118,7 @@ func (l *notificationLog) quieten(f *finding.Finding) {
 	a.Since = time.Time{}
 	a.Due = false
 	if a.Notified == 0 {
-		delete(l.Alerts, f.ID)
+		l.forget(f.ID, "it no longer calls for an alert")
 	}
 }
 
@@ -152,8 +165,13 @@ func (l *notificationLog) recordSent(batch *Batch, thread string, now time.Time)
 }
 
 func (l *notificationLog) recordSentFinding(reason Reason, f *finding.Finding, thread string, now time.Time) {
+	if reason == Withdrawn {
+		delete(l.Withdrawn, withdrawalKey(f.ID, f.Severity, f.Owner))
+		return
+	}
 	a := l.Alerts[f.ID]
-	if a == nil {
+	// A renewal leaves no trace, or the whole log would be written each time.
+	if a == nil || reason == Reminded && a.Mirrored != nil {
 		return
 	}
 	if reason == Missed || reason == Resolved {

@@ -15,13 +15,33 @@ type Receiver interface {
 	Notify(context.Context, *Batch) (Receipt, error)
 }
 
+// Kind is a kind of receiver. Its value is a label of the metrics.
+type Kind string
+
+// The kinds.
+const (
+	Slack        Kind = "slack"
+	Alertmanager Kind = "alertmanager"
+)
+
+// Name is for a sentence.
+func (k Kind) Name() string { return map[Kind]string{Slack: "Slack", Alertmanager: "Alertmanager"}[k] }
+
 // Integration is a receiver, with what the dispatcher must know of it.
 type Integration struct {
 	Receiver
+	Kind Kind
 	// Name is for errors, and Key for the notification log. Neither reveals a credential.
 	Name, Key string
 	// Threads is true if a batch can be sent as a reply to an earlier one.
 	Threads bool
+	// RoutedOnly is true if it hears only what routes send it. The others are the default receivers.
+	RoutedOnly bool
+	// Mirrors is true if it holds a list of alerts, where others take messages. It hears of every finding,
+	// whatever the routes say. Its alerts are sent again and again while they last, and are withdrawn when they end.
+	Mirrors bool
+	// MinSeverity replaces that of the policy, unless it is unset.
+	MinSeverity finding.Severity
 }
 
 // Reason is why a finding is in a batch.
@@ -35,6 +55,8 @@ const (
 	Missed
 	Resolved
 	Reminded
+	// Withdrawn ends an alert of a receiver that mirrors, although its finding has not resolved. The finding's Reason says why.
+	Withdrawn
 	// Reasons is their number.
 	Reasons
 )
@@ -47,6 +69,8 @@ type Batch struct {
 	Thread string
 	// Report is the latest one. It is nil in a test of the settings, where there are no findings either.
 	Report *finding.Result
+	// Unrecorded is true if no later run will know that the batch was sent.
+	Unrecorded bool
 }
 
 // Receipt says what became of a batch.

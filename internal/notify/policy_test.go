@@ -204,7 +204,7 @@ func TestTheChannelEndsUpKnowingTheTruth(t *testing.T) {
 			}
 		}
 		for _, m := range o.sent(t) {
-			text := strings.NewReplacer("finding opened and resolved", "", "lost and regained sight", "").Replace(m.Text)
+			text := strings.NewReplacer("finding opened and resolved", "", "lost and regained sight", "").Replace(m.Headline())
 			flip(&open, text, "finding opened", "finding resolved")
 			flip(&blind, text, "lost sight", "regained sight")
 		}

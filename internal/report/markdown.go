@@ -92,7 +92,7 @@ func (m *markdown) briefs(findings []finding.Finding) []string {
 			texts[i] += " (" + string(f.Status) + ": " + f.Reason + ")"
 		}
 		if f.WaivedFor != "" {
-			texts[i] += " (waived: " + f.WaivedFor + ")"
+			texts[i] += " (waived: " + f.WhyWaived() + ")"
 		}
 	}
 	return texts
@@ -122,7 +122,7 @@ func (m *markdown) finding(f *finding.Finding) string {
 		names[i] = code(names[i])
 	}
 	for _, fact := range [][2]string{
-		{"Unchecked", inline(whyUnchecked(f))},
+		{"Unchecked", inline(whyUnchecked(f))}, {"Owner", code(f.Owner)},
 		{"Field", code(f.Field)}, {"Likely cause", inline(unsaid(f, f.Cause))}, {"Spec", code(f.Source.String())},
 		{"Instances", enumerate(names, others)}, {"Writer", inline(writerName(f.Writer))}, {"Advice", inline(f.Advice)},
 	} {

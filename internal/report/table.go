@@ -165,8 +165,9 @@ func (t terminal) details(b *block, f *finding.Finding) {
 	fact("spec", f.Source.String())
 	fact("instances", t.instances(f, b.width-labelWidth))
 	fact("writer", writerName(f.Writer))
+	fact("owner", f.Owner)
 	fact("advice", f.Advice)
-	fact("waived", f.WaivedFor)
+	fact("waived", f.WhyWaived())
 	if t.Verbose {
 		fact("id", f.ID)
 	}
@@ -212,6 +213,9 @@ func (t terminal) closed(title string, findings []finding.Finding) {
 }
 
 func (t terminal) asides(r *finding.Result) {
+	if !t.Verbose {
+		t.list(strong, "Silenced", silenced(r.Waived), 10)
+	}
 	t.closed("Resolved", r.Resolved)
 	t.closed("Dropped without a check", r.Dropped)
 	if len(r.Noisiest) > 0 {

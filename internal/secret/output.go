@@ -60,7 +60,7 @@ func (m *Masker) Finding(f finding.Finding) finding.Finding {
 	}
 	f.Expected = m.valueOf(f.Kind, cmp.Or(f.Service, f.Node), path, f.Expected)
 	f.Actual = m.valueOf(f.Kind, cmp.Or(f.Service, f.Node), path, f.Actual)
-	for _, text := range []*string{&f.Message, &f.Advice, &f.Cause, &f.Reason, &f.WaivedFor} {
+	for _, text := range []*string{&f.Message, &f.Advice, &f.Cause, &f.Reason, &f.WaivedFor, &f.Owner} {
 		*text = m.Text(*text)
 	}
 	return f

@@ -3,34 +3,101 @@ package setup
 import (
 	"cmp"
 	"errors"
+	"fmt"
 	"io"
 	"os"
+	"strings"
 
 	"consul-auditor/internal/config"
 	"consul-auditor/internal/finding"
 	"consul-auditor/internal/notify"
+	"consul-auditor/internal/notify/alertmanager"
 	"consul-auditor/internal/notify/slack"
+	"consul-auditor/internal/owner"
 	"consul-auditor/internal/report"
+	"consul-auditor/internal/textfile"
 )
 
-// Notifications sets up the receivers from the settings and the AUDITOR_SLACK_* variables.
+// Notifications sets up the receivers from the settings, and the AUDITOR_SLACK_* and AUDITOR_ALERTMANAGER_* variables.
 func (o Options) Notifications() (notify.Config, error) {
+	notifications, slackErr := o.slackReceivers()
+	alertmanagers, alertmanagerErr := o.alertmanagers()
+	notifications.Integrations = append(notifications.Integrations, alertmanagers...)
+	s := o.Config.Slack
+	notifications.Policy = notify.Policy{Hold: s.Hold, Reminder: s.Reminder, MinSeverity: s.MinSeverity}
+	return notifications, errors.Join(slackErr, alertmanagerErr)
+}
+
+func (o Options) slackReceivers() (notify.Config, error) {
 	s := o.Config.Slack
 	webhook, webhookErr := config.Secret("AUDITOR_SLACK_WEBHOOK_URL", s.WebhookURLFile)
 	token, tokenErr := config.Secret("AUDITOR_SLACK_TOKEN", s.TokenFile)
 	channel, channelErr := config.Secret("AUDITOR_SLACK_CHANNEL", "")
-	if err := errors.Join(webhookErr, tokenErr, channelErr); err != nil {
+	routes, routesErr := o.slackRoutes()
+	if err := errors.Join(webhookErr, tokenErr, channelErr, routesErr); err != nil {
 		return notify.Config{}, err
 	}
 	o.secrets().AddOwn(webhook, token)
-	integrations, err := slack.Integrations(slack.Config{
-		WebhookURL: webhook, Token: token, Channel: cmp.Or(channel, s.Channel),
+	return slack.Receivers(slack.Config{
+		WebhookURL: webhook, Token: token, Channel: cmp.Or(channel, s.Channel), Routes: routes,
 		APIURL: cmp.Or(os.Getenv("AUDITOR_SLACK_API_URL"), s.APIURL), PublicURL: o.Config.Serve.PublicURL,
 		DryRun: o.DryRun, Log: o.Log,
 		HTML: func(w io.Writer, r *finding.Result) error {
 			return report.Write(w, report.HTML, r, report.Options{Version: o.Version})
 		},
 	})
-	policy := notify.Policy{Hold: s.Hold, Reminder: s.Reminder, MinSeverity: s.MinSeverity}
-	return notify.Config{Integrations: integrations, Policy: policy}, err
+}
+
+func (o Options) slackRoutes() ([]slack.Route, error) {
+	var routes []slack.Route
+	for _, r := range o.Config.Routes {
+		route := slack.Route{
+			Route:   notify.Route{Selector: r.Selector(r.Owner), MinSeverity: r.MinSeverity},
+			Channel: r.Channel, Source: finding.Source{File: o.Config.Path, Line: r.Line},
+		}
+		var err error
+		if route.WebhookURL, err = config.SecretInFile(r.WebhookURLFile); err != nil {
+			return nil, fmt.Errorf("%s: read webhook_url_file: %w", route.Source, err)
+		}
+		o.secrets().AddOwn(route.WebhookURL)
+		routes = append(routes, route)
+	}
+	return routes, nil
+}
+
+func (o Options) alertmanagerURLs() []string {
+	if list := strings.Fields(strings.ReplaceAll(os.Getenv("AUDITOR_ALERTMANAGER_URLS"), ",", " ")); len(list) > 0 {
+		return list
+	}
+	return o.Config.Alertmanager.URLs
+}
+
+func (o Options) alertmanagers() ([]notify.Integration, error) {
+	a := o.Config.Alertmanager
+	c := alertmanager.Config{
+		URLs: o.alertmanagerURLs(), Username: a.Username, Lifetime: a.Lifetime, MinSeverity: a.MinSeverity,
+		Audit: o.Config.Name, PublicURL: o.Config.Serve.PublicURL, DryRun: o.DryRun,
+	}
+	if len(c.URLs) == 0 {
+		return nil, nil
+	}
+	var tokenErr, passwordErr, caErr error
+	c.Token, tokenErr = config.Secret("AUDITOR_ALERTMANAGER_TOKEN", a.TokenFile)
+	c.Password, passwordErr = config.Secret("AUDITOR_ALERTMANAGER_PASSWORD", a.PasswordFile)
+	if a.CAFile != "" {
+		c.CA, caErr = textfile.ReadFile(a.CAFile)
+	}
+	if err := errors.Join(tokenErr, passwordErr, caErr); err != nil {
+		return nil, err
+	}
+	o.secrets().AddOwn(c.Token, c.Password)
+	return alertmanager.Integrations(c)
+}
+
+func (o Options) owners() owner.Settings {
+	settings := owner.Settings{Keys: o.Config.OwnerKeys}
+	for _, item := range o.Config.Owners {
+		settings.Rules = append(settings.Rules, owner.Rule{Selector: item.Selector(""), Owner: strings.TrimSpace(item.Owner)})
+	}
+	return settings
 }

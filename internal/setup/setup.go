@@ -34,7 +34,7 @@ type Options struct {
 	Verbose bool
 	// Progress shows what is going on. It may be nil, and is called often and from several goroutines.
 	Progress func(status string)
-	// DryRun gets Slack's payloads in Slack's place, and nothing is recorded. It may be nil.
+	// DryRun gets the payloads in the receivers' place, and nothing is recorded. It may be nil.
 	DryRun io.Writer
 	// OnRequest hears the status of each request to Consul, and OnChange each change. They may be nil.
 	OnRequest func(status int)
@@ -102,8 +102,8 @@ func (o Options) Engine() (*engine.Engine, error) {
 func (o Options) EngineSettings() (engine.Settings, error) {
 	notifications, err := o.Notifications()
 	settings := engine.Settings{
-		Audit: o.Config.Audit, Waivers: o.Config.Waived, Notify: notifications,
-		RecheckFrom: min(o.Config.NewsFrom(), o.Config.Slack.MinSeverity),
+		Audit: o.Config.Audit, Waivers: o.Config.Waived, Owners: o.owners(), Notify: notifications,
+		RecheckFrom: min(o.Config.NewsFrom(), notifications.LeastSeverity()),
 	}
 	if len(o.Config.Specs) > 0 {
 		settings.SpecFiles = o.SpecFiles()

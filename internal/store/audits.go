@@ -38,6 +38,8 @@ func (s *Store) inheritState(t *tx) {
 	t.exec(`INSERT INTO audits SELECT ?, last_run, sites FROM audits WHERE audit = ?`, s.audit, earlier)
 	t.exec(`INSERT OR REPLACE INTO specs SELECT ?, body FROM specs WHERE audit = ?`, s.audit, earlier)
 	t.exec(`INSERT OR REPLACE INTO notifications SELECT ?, receiver, body FROM notifications WHERE audit = ?`, s.audit, earlier)
+	t.exec(`INSERT OR REPLACE INTO owners
+		SELECT ?, datacenter, partition, namespace, service, owner, gone_at FROM owners WHERE audit = ?`, s.audit, earlier)
 	// Of the closed findings, only those that a receiver may not have heard the end of.
 	const columns = `id, service, first_seen, last_seen, closed_at, body, status, reason, tracking, first_body`
 	t.exec(`INSERT INTO findings (audit, `+columns+`) SELECT ?1, `+columns+` FROM findings WHERE audit = ?2 AND (closed_at = 0 OR id IN (

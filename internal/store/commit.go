@@ -8,6 +8,7 @@ import (
 	"consul-auditor/internal/catalog"
 	"consul-auditor/internal/history"
 	"consul-auditor/internal/lifecycle"
+	"consul-auditor/internal/owner"
 	"consul-auditor/internal/secret"
 )
 
@@ -23,6 +24,8 @@ type Run struct {
 	// Intervals extend the stored ones with the same site and start.
 	Intervals []history.Interval
 	Critical  history.CriticalSince
+	// Owners are the records that have changed.
+	Owners owner.Records
 	// Update is nil if the audit has not been evaluated, and its findings then stay as they are.
 	Update *AuditUpdate
 }
@@ -49,6 +52,7 @@ func (s *Store) Commit(ctx context.Context, run Run) error {
 		saveChanges(t, run.Changes)
 		saveHealthChanges(t, run.HealthChanges)
 		saveIntervals(t, run.Intervals)
+		s.saveOwners(t, run.Owners)
 		s.saveAudit(t, &run)
 		s.trim(t, instantOf(run.Time))
 	})

@@ -8,6 +8,7 @@ import (
 
 	"consul-auditor/internal/history"
 	"consul-auditor/internal/lifecycle"
+	"consul-auditor/internal/owner"
 )
 
 // maxRecalled bounds an audit's time and memory after a storm of changes.
@@ -15,8 +16,9 @@ const maxRecalled = 50_000
 
 // Memory is what the file holds for a run that starts. The caller may change it.
 type Memory struct {
-	Past  history.Past
-	State lifecycle.State
+	Past   history.Past
+	State  lifecycle.State
+	Owners owner.Records
 	// SpecFiles declared something when they were last understood.
 	SpecFiles []string
 	// LastRun is zero for an audit's first run.
@@ -32,6 +34,7 @@ func (s *Store) Recall(ctx context.Context, since, now time.Time) (Memory, error
 		t.get(`SELECT last_run, sites FROM audits WHERE audit = ?`, list(s.audit), &lastRun, asJSON(&m.State.Sites))
 		m.LastRun = lastRun.time()
 		m.State.Open = s.openFindings(t)
+		m.Owners = s.recallOwners(t)
 
 		var specs SpecMemory
 		t.get(`SELECT body FROM specs WHERE audit = ?`, list(s.audit), asJSON(&specs))

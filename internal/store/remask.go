@@ -25,6 +25,8 @@ func remask(t *tx, key []byte, m *secret.Masker) {
 	rewrite(t, "findings", "body", m.Finding)
 	rewrite(t, "findings", "first_body", m.Finding)
 	rewriteTexts(t, "findings", "reason", m.Text)
+	rewriteTexts(t, "silences", "reason", m.Text)
+	rewriteTexts(t, "owners", "owner", m.Text)
 	rewriteTexts(t, "critical", "id", m.ID)
 
 	t.get(`SELECT total_changes()`, nil, &after)

@@ -65,6 +65,7 @@ func (s *Store) trim(t *tx, now instant) {
 	dropChanges(t, end, 0)
 	t.exec(`DELETE FROM health_changes WHERE at < ?`, end)
 	s.dropRecords(t, end, end)
+	t.exec(`DELETE FROM silences WHERE ends < ?`, end)
 	dropSensitive(t, end)
 	s.shrink(t, now-inUse)
 }
@@ -86,7 +87,7 @@ func (s *Store) dropRecords(t *tx, closedBefore, unusedSince instant) {
 	t.get(`SELECT (SELECT count(*) FROM audits WHERE last_run < ?1 AND audit != ?2), (SELECT count(*) FROM sites WHERE saved_at < ?1)`,
 		list(unusedSince, s.audit), &audits, &sites)
 	if audits > 0 {
-		for _, table := range []string{"findings", "specs", "notifications", "audits"} {
+		for _, table := range []string{"findings", "specs", "notifications", "owners", "audits"} {
 			t.exec(`DELETE FROM `+table+` WHERE audit IN (SELECT audit FROM audits WHERE last_run < ? AND audit != ?)`, unusedSince, s.audit)
 		}
 	}

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
+	"net/url"
 	"slices"
 	"strings"
 
@@ -15,20 +16,22 @@ import (
 	"consul-auditor/internal/phrase"
 )
 
-// With these, the largest message is well within Slack's 50 blocks and 3,000 characters a section.
 const (
-	maxDetailed  = 6
-	maxListed    = 5
-	maxName      = 80
-	maxSentence  = 360
-	maxValue     = 160
-	maxHeader    = 150
-	maxPublicURL = 250
+	maxDetailed = 6
+	maxListed   = 5
+	maxName     = 80
+	maxSentence = 360
+	maxValue    = 160
+	maxCommand  = 800
+	maxHeader   = 150
+	maxSection  = 3000
+	// maxMessage is for all of a message's text. Slack documents no such limit, and has refused messages of under 12,000 characters.
+	maxMessage = 9000
 )
 
 // message is what is sent.
 type message struct {
-	// text is for notifications.
+	// text is all that a notification shows, or a server that takes Slack's webhooks without their blocks.
 	text   string
 	blocks []slack.Block
 	thread string
@@ -40,23 +43,26 @@ type message struct {
 type composer struct {
 	result    *finding.Result
 	publicURL string
+	// named is the most findings that are named for each reason.
+	named int
 }
 
-var headings = [notify.Reasons]string{
-	notify.Opened:   "New",
-	notify.Worsened: "Worse",
-	notify.Missed:   "Opened and resolved while Slack could not be reached",
-	notify.Resolved: "Resolved",
-	notify.Reminded: "Still open",
-}
-
+// compose names fewer findings until the message fits. With one for each reason, every message does.
 func compose(batch *notify.Batch, publicURL string) message {
 	if batch.Report == nil {
 		return sample(publicURL)
 	}
-	c := composer{batch.Report, publicURL}
+	for named := maxDetailed; ; named-- {
+		m := composer{batch.Report, publicURL, named}.message(batch)
+		if named == 1 || m.fits() {
+			return m
+		}
+	}
+}
+
+func (c composer) message(batch *notify.Batch) message {
 	m := message{thread: batch.Thread}
-	var titles, names []string
+	var titles, subjects, summary []string
 	var body []slack.Block
 	for reason := range notify.Reasons {
 		findings := batch.Findings[reason]
@@ -64,9 +70,13 @@ func compose(batch *notify.Batch, publicURL string) message {
 			continue
 		}
 		titles = append(titles, title(reason, findings)...)
-		for _, f := range findings[:min(len(findings), maxListed)] {
-			if f.Service != "" && isWord(f.Service) && !slices.Contains(names, f.Service) {
-				names = append(names, f.Service)
+		for _, f := range findings[:min(len(findings), c.named, maxListed)] {
+			if f.IsAlarm() {
+				continue
+			}
+			summary = append(summary, brief(reason, &f))
+			if subject := notify.Subject(&f); !slices.Contains(subjects, subject) {
+				subjects = append(subjects, subject)
 			}
 		}
 		body = append(body, c.part(reason, findings)...)
@@ -74,98 +84,107 @@ func compose(batch *notify.Batch, publicURL string) message {
 		m.broadcast = m.broadcast || m.thread != "" && (reason != notify.Resolved || findings[0].IsAlarm())
 	}
 	headline := "Consul audit: " + strings.Join(titles, ", ")
-	m.text = headline
-	if len(names) > 0 {
-		m.text += " (" + strings.Join(names, ", ") + ")"
+	header := slack.NewHeaderBlock(plain(escape(withNames(headline, subjects), maxHeader)))
+	for at := range subjects {
+		subjects[at] = inert(subjects[at], maxName)
 	}
-	m.blocks = slices.Concat([]slack.Block{slack.NewHeaderBlock(plain(escape(headline, maxHeader)))}, body, []slack.Block{c.footer()})
+	m.text = strings.Join(append([]string{withNames(headline, subjects)}, summary...), "\n")
+	m.blocks = slices.Concat([]slack.Block{header}, body, []slack.Block{c.footer(batch)})
 	return m
 }
 
-var (
-	findingTitles = [notify.Reasons]string{
-		notify.Opened:   "%s opened",
-		notify.Worsened: "%s got worse",
-		notify.Missed:   "%s opened and resolved",
-		notify.Resolved: "%s resolved",
-		notify.Reminded: "%s still open",
+func withNames(headline string, names []string) string {
+	if len(names) == 0 {
+		return headline
 	}
-	sightTitles = [notify.Reasons]string{
-		notify.Opened:   "lost sight of Consul",
-		notify.Missed:   "lost and regained sight of Consul",
-		notify.Resolved: "regained sight of Consul",
-		notify.Reminded: "still no sight of Consul",
-	}
-	incompleteTitles = [notify.Reasons]string{
-		notify.Opened:   "audit incomplete",
-		notify.Missed:   "audit was incomplete",
-		notify.Resolved: "audit complete again",
-		notify.Reminded: "audit still incomplete",
-	}
-)
-
-func title(reason notify.Reason, findings []finding.Finding) []string {
-	var titles []string
-	others := 0
-	for at := range findings {
-		switch findings[at].Rule {
-		case finding.SightLost:
-			titles = append(titles, sightTitles[reason])
-		case finding.AuditIncomplete:
-			titles = append(titles, incompleteTitles[reason])
-		default:
-			others++
-		}
-	}
-	if others > 0 {
-		titles = append(titles, fmt.Sprintf(findingTitles[reason], phrase.Count(others, "finding")))
-	}
-	return slices.Compact(titles)
+	return headline + " (" + strings.Join(names, ", ") + ")"
 }
 
-// part names the worst findings of onreason notify.Reason, and counts the rest.
-func (c composer) part(reason notify.Reason, findings []finding.Finding) []slack.Block {
-	var blocks []slack.Block
-	var lines []string
-	named := min(len(findings), maxListed)
-	if reason == notify.Opened {
-		named = min(len(findings), maxDetailed)
-		for at := range named {
-			blocks = append(blocks, section(markup(c.line(&findings[at]))))
-			if detail := details(&findings[at]); detail != "" {
-				blocks = append(blocks, section(plain(detail)))
+// brief is a finding's line in the text.
+func brief(reason notify.Reason, f *finding.Finding) string {
+	return fmt.Sprintf("%s: %s %s on %s", briefWords[reason], f.Severity, inert(f.Rule, maxName/2), inert(subjectAndField(f), maxName))
+}
+
+func subjectAndField(f *finding.Finding) string {
+	return strings.TrimSuffix(notify.Subject(f)+" "+f.Field, " ")
+}
+
+// fits counts bytes, which are never fewer than Slack's characters.
+func (m message) fits() bool {
+	const headerAndFooter = maxHeader + maxName + 3*notify.MaxPublicURL
+	total := len(m.text) + headerAndFooter
+	for _, block := range m.blocks {
+		if s, ok := block.(*slack.SectionBlock); ok {
+			total += len(s.Text.Text)
+			if len(s.Text.Text) > maxSection {
+				return false
 			}
 		}
-	} else {
-		lines = append(lines, "*"+headings[reason]+"*")
-		for at := range named {
-			lines = append(lines, c.line(&findings[at]))
+	}
+	return total <= maxMessage && len(m.text) <= maxSection
+}
+
+// part names the worst findings of one reason, and counts the rest.
+func (c composer) part(reason notify.Reason, findings []finding.Finding) []slack.Block {
+	var blocks []slack.Block
+	add := func(kind func(string) *slack.TextBlockObject, lines ...string) {
+		lines = slices.DeleteFunc(lines, func(line string) bool { return line == "" })
+		if len(lines) > 0 {
+			blocks = append(blocks, section(kind(strings.Join(lines, "\n"))))
 		}
 	}
-	if rest := findings[named:]; len(rest) > 0 {
-		lines = append(lines, tally(rest))
+	if reason == notify.Opened {
+		named := min(len(findings), c.named)
+		for at := range named {
+			f := &findings[at]
+			add(markup, c.line(f))
+			add(plain, details(f))
+			add(markup, labelled("Fix:", command(f.Fix)), labelled("Silence:", command(c.result.SilenceCommand(f))))
+		}
+		add(markup, tally(findings[named:]))
+		return blocks
 	}
-	if len(lines) > 0 {
-		blocks = append(blocks, section(markup(strings.Join(lines, "\n"))))
+	named := min(len(findings), c.named, maxListed)
+	lines := []string{"*" + headings[reason] + "*"}
+	for at := range named {
+		lines = append(lines, c.line(&findings[at]))
+	}
+	add(markup, append(lines, tally(findings[named:]))...)
+	if reason == notify.Worsened || reason == notify.Reminded {
+		// Alarms come first, and cannot be silenced.
+		first := slices.IndexFunc(findings[:named], func(f finding.Finding) bool { return !f.IsAlarm() })
+		if first >= 0 {
+			add(markup, labelled("Silence one by its ID:", command(c.result.SilenceCommand(&findings[first]))))
+		}
 	}
 	return blocks
 }
 
+func labelled(label, text string) string {
+	if text == "" {
+		return ""
+	}
+	return label + " " + text
+}
+
 func (c composer) line(f *finding.Finding) string {
 	rule := escape(f.Rule, maxName/2)
-	if c.publicURL != "" && !f.IsAlarm() {
-		rule = "<" + c.publicURL + "/#" + escape(f.ID, maxName/2) + "|" + rule + ">"
+	if link := notify.Link(c.publicURL, f); link != "" && f.ID != "" && !f.IsAlarm() {
+		rule = "<" + link + "|" + rule + ">"
 	}
-	subject := f.Subject()
-	if f.Field != "" {
-		subject += " " + f.Field
-	}
+	subject := subjectAndField(f)
 	line := fmt.Sprintf("*%s* %s %s", f.Severity, rule, code(subject, maxName))
 	place := slices.DeleteFunc([]string{f.Datacenter, f.Partition, f.Namespace}, func(s string) bool {
 		return s == "" || s == catalog.Default || s == subject
 	})
 	if len(place) > 0 {
 		line += " in " + code(strings.Join(place, "/"), maxName/2)
+	}
+	if f.Owner != "" {
+		line += ", owner " + code(f.Owner, maxName/2)
+	}
+	if f.ID != "" && !f.IsAlarm() {
+		line += " · " + code(f.ID, maxName/2)
 	}
 	return line
 }
@@ -178,9 +197,8 @@ func details(f *finding.Finding) string {
 		}
 	}
 	add("", f.Message, maxSentence)
-	if f.Expected.Kind != catalog.AbsentValue || f.Actual.Kind != catalog.AbsentValue {
-		add("Expected: ", f.Expected.String(), maxValue)
-		add("Actual: ", f.Actual.String(), maxValue)
+	for _, v := range notify.Values(f) {
+		add(strings.ToUpper(v.Label[:1])+v.Label[1:]+": ", v.Text, maxValue)
 	}
 	add("Spec: ", f.Source.String(), maxName)
 	add("", f.Advice, maxSentence)
@@ -188,6 +206,9 @@ func details(f *finding.Finding) string {
 }
 
 func tally(findings []finding.Finding) string {
+	if len(findings) == 0 {
+		return ""
+	}
 	counts := map[string]int{}
 	for at := range findings {
 		counts[findings[at].Rule]++
@@ -203,7 +224,7 @@ func tally(findings []finding.Finding) string {
 	return fmt.Sprintf("and %d more: %s", len(findings), strings.Join(parts, ", "))
 }
 
-func (c composer) footer() slack.Block {
+func (c composer) footer(batch *notify.Batch) slack.Block {
 	var parts []string
 	if c.result.Consul != "" {
 		parts = append(parts, code(c.result.Consul, maxName))
@@ -215,9 +236,25 @@ func (c composer) footer() slack.Block {
 		parts = append(parts, "not everything could be checked")
 	}
 	if c.publicURL != "" {
-		parts = append(parts, "<"+c.publicURL+"/|Open the report>")
+		parts = append(parts, "<"+c.publicURL+"/"+ownerFilter(batch)+"|Open the report>")
 	}
 	return slack.NewContextBlock("", markup(strings.Join(parts, " · ")))
+}
+
+// ownerFilter narrows the report's page to the owner of the batch's findings, if they all have the same.
+func ownerFilter(batch *notify.Batch) string {
+	owners := map[string]bool{}
+	for _, findings := range batch.Findings {
+		for at := range findings {
+			owners[findings[at].Owner] = true
+		}
+	}
+	for owner := range owners {
+		if query := url.QueryEscape(owner); len(owners) == 1 && owner != "" && len(query) <= maxName {
+			return "?owner=" + query
+		}
+	}
+	return ""
 }
 
 // sample is the message of "auditor notify test".
@@ -228,6 +265,6 @@ func sample(publicURL string) message {
 		Expected: catalog.List([]string{"http", "v2"}), Actual: catalog.List([]string{"v2", "http"}),
 		Message: "A real finding looks like this.",
 	}
-	blocks := composer{publicURL: publicURL}.part(notify.Opened, []finding.Finding{example})
+	blocks := composer{&finding.Result{}, publicURL, 1}.part(notify.Opened, []finding.Finding{example})
 	return message{text: text, blocks: append([]slack.Block{slack.NewHeaderBlock(plain(text))}, blocks...)}
 }

@@ -27,6 +27,8 @@ func saying(text string) finding.Finding {
 	f := finding.Finding{Rule: "tag-drift", Severity: finding.Error, Service: text}
 	f.Scope = catalog.Scope{Datacenter: text, Partition: text, Namespace: text}
 	f.Field, f.Message, f.Advice, f.Source.File = text, text, text, text
+	f.Node, f.Kind, f.Owner, f.Fix = text, text, text, text
+	f.ID = f.Identify()
 	f.Expected, f.Actual = catalog.Text(text), catalog.List([]string{text})
 	return f
 }
@@ -42,12 +44,12 @@ func TestCatalogTextStaysText(t *testing.T) {
 }
 
 func TestAnyTextFitsSlackAndStaysText(t *testing.T) {
-	base := "https://a.example/" + strings.Repeat("p", maxPublicURL-len("https://a.example/"))
+	base := "https://a.example/" + strings.Repeat("p", notify.MaxPublicURL-len("https://a.example/"))
 	piece := rapid.OneOf(rapid.String(), rapid.SampledFrom([]string{"<!here>", "&", "`", "@all", "a.example", "\x1b", "\u202e", "\xff", "word"}))
 	testenv.Property(t, func(t *rapid.T) {
-		text := strings.Repeat(piece.Draw(t, "text"), rapid.SampledFrom([]int{1, 15, 1000}).Draw(t, "times"))
-		batch := &notify.Batch{Report: &finding.Result{Consul: text}}
-		for e := range batch.Findings {
+		text := strings.Repeat(piece.Draw(t, "text"), rapid.SampledFrom([]int{1, 15, 150, 1000}).Draw(t, "times"))
+		batch := &notify.Batch{Report: &finding.Result{Consul: text, StateFile: text}}
+		for e := range notify.Withdrawn {
 			for at := range rapid.SampledFrom([]int{1, 12}).Draw(t, "findings") {
 				f := saying(text)
 				f.Rule, f.Service = fmt.Sprint("config-entry-missing-", at), fmt.Sprint(text, e, at)

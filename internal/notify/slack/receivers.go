@@ -2,13 +2,10 @@ package slack
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
-	"io"
 	"net/http"
 	"slices"
 	"strings"
-	"sync"
 	"time"
 
 	"github.com/slack-go/slack"
@@ -16,6 +13,7 @@ import (
 
 	"consul-auditor/internal/finding"
 	"consul-auditor/internal/notify"
+	"consul-auditor/internal/notify/post"
 )
 
 // pace keeps to the one message a second that Slack takes for a channel.
@@ -33,6 +31,7 @@ func (p pace) await(ctx context.Context) error {
 // webhook can neither reply in a thread nor upload.
 type webhook struct {
 	*Config
+	url    string
 	client *http.Client
 	pace   pace
 }
@@ -41,7 +40,7 @@ func (w *webhook) Notify(ctx context.Context, batch *notify.Batch) (notify.Recei
 	if err := w.pace.await(ctx); err != nil {
 		return notify.Receipt{}, err
 	}
-	err := slack.PostWebhookCustomHTTPContext(ctx, w.WebhookURL, w.client, compose(batch, w.PublicURL).payload())
+	err := slack.PostWebhookCustomHTTPContext(ctx, w.url, w.client, compose(batch, w.PublicURL).payload())
 	return notify.Receipt{}, w.explain(err)
 }
 
@@ -52,11 +51,14 @@ func (m message) payload() *slack.WebhookMessage {
 	}
 }
 
-// bot posts to a channel, and attaches the report to what opens.
+// bot posts to a channel.
 type bot struct {
 	*Config
-	client *slack.Client
-	pace   pace
+	channel string
+	// attaches is true if the report is uploaded with what opens. A team's channel is not sent the findings of all.
+	attaches bool
+	client   *slack.Client
+	pace     pace
 }
 
 func (b *bot) Notify(ctx context.Context, batch *notify.Batch) (notify.Receipt, error) {
@@ -70,7 +72,7 @@ func (b *bot) Notify(ctx context.Context, batch *notify.Batch) (notify.Receipt, 
 		return notify.Receipt{}, b.explain(err)
 	}
 	receipt := notify.Receipt{Thread: timestamp}
-	if len(batch.Findings[notify.Opened]) > 0 && b.HTML != nil {
+	if len(batch.Findings[notify.Opened]) > 0 && b.attaches {
 		receipt.FollowUp = func(ctx context.Context) { b.attach(ctx, channel, timestamp, batch.Report) }
 	}
 	return receipt, nil
@@ -90,7 +92,17 @@ func (b *bot) post(ctx context.Context, m message) (channel, timestamp string, e
 	if m.thread != "" && m.broadcast {
 		options = append(options, slack.MsgOptionBroadcast())
 	}
-	return b.client.PostMessageContext(ctx, b.Channel, options...)
+	return b.client.PostMessageContext(ctx, b.channel, options...)
+}
+
+// explain also knows which of the Web API's errors may pass.
+func (c *Config) explain(err error) error {
+	explained := post.Explain(err, c.secrets)
+	answer, ok := errors.AsType[slack.SlackErrorResponse](err)
+	if ok && slices.Contains([]string{"ratelimited", "rate_limited", "service_unavailable", "internal_error"}, answer.Err) {
+		return &notify.RetryError{Err: explained}
+	}
+	return explained
 }
 
 // refusesThread reports whether the message might be taken in the channel.
@@ -119,19 +131,16 @@ func (b *bot) attach(ctx context.Context, channel, thread string, report *findin
 
 // printer writes each payload as JSON, in a dry run.
 type printer struct {
-	// mu keeps the payloads of two receivers apart.
-	mu                 *sync.Mutex
-	out                io.Writer
-	channel, publicURL string
+	*Config
+	// name tells the webhooks of routes apart.
+	name, channel string
 }
 
 func (p *printer) Notify(_ context.Context, batch *notify.Batch) (notify.Receipt, error) {
-	payload := compose(batch, p.publicURL).payload()
+	payload := struct {
+		Receiver string `json:"receiver,omitempty"`
+		*slack.WebhookMessage
+	}{p.name, compose(batch, p.PublicURL).payload()}
 	payload.Channel = p.channel
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	encoder := json.NewEncoder(p.out)
-	encoder.SetEscapeHTML(false)
-	encoder.SetIndent("", "  ")
-	return notify.Receipt{}, encoder.Encode(payload)
+	return notify.Receipt{}, post.Print(p.DryRun, payload)
 }

@@ -1,10 +1,10 @@
 package slack
 
 import (
+	"html"
 	"strconv"
 	"strings"
 	"unicode"
-	"unicode/utf8"
 
 	"github.com/slack-go/slack"
 )
@@ -38,11 +38,27 @@ func code(s string, limit int) string {
 	return "`" + escape(strings.ReplaceAll(s, "`", "'"), limit) + "`"
 }
 
-// isWord reports whether a name is safe in a notification's text, which Slack searches for links and mentions.
-func isWord(s string) bool {
-	return len(s) <= 64 && !strings.ContainsFunc(s, func(r rune) bool {
-		return r >= utf8.RuneSelf || r != '-' && !unicode.IsLetter(r) && !unicode.IsDigit(r)
-	})
+// inert is for a message's text, which Slack searches for links and mentions, and which cannot be verbatim.
+// A dot becomes one that looks the same and makes no host name, and any other sign that may mean something becomes "?".
+func inert(s string, limit int) string {
+	return escape(strings.Map(func(r rune) rune {
+		switch {
+		case r == '.':
+			return '\u2024'
+		case unicode.IsLetter(r), unicode.IsDigit(r), strings.ContainsRune("-_/[] ", r):
+			return r
+		}
+		return '?'
+	}, s), limit)
+}
+
+// command shows a shell command whole. It gives "" for one that is too long, or that Slack would alter.
+func command(s string) string {
+	escaped := escape(s, maxCommand)
+	if s == "" || strings.Contains(s, "`") || html.UnescapeString(escaped) != s {
+		return ""
+	}
+	return "```" + escaped + "```"
 }
 
 // markup is verbatim, or Slack would turn a bare @here or host name into a mention or a link.

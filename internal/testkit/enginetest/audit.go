@@ -87,9 +87,9 @@ func (a *Audit) Engine() *engine.Engine {
 		},
 	}
 	c.RecheckFrom = finding.Warning
-	c.Notify = notify.Config{Policy: notify.Policy{Hold: a.Hold}}
+	c.Notify.Hold = a.Hold
 	if a.Receiver != nil {
-		c.Notify.Integrations = []notify.Integration{{Name: "test", Key: "test", Receiver: a.Receiver}}
+		c.Notify.Integrations = append([]notify.Integration{{Name: "test", Key: "test", Receiver: a.Receiver}}, c.Notify.Integrations...)
 	}
 	if a.SpecDir != "" {
 		c.SpecFiles = setup.Options{Config: config.Config{Specs: []config.SpecPath{{Path: a.SpecDir}}}}.SpecFiles()
@@ -134,7 +134,7 @@ func (a *Audit) Serve() *Server {
 	s := &Server{}
 	s.Stop = wait.Background(context.Background(), func(ctx context.Context) {
 		defer e.Close()
-		defer wait.Background(ctx, func(ctx context.Context) { e.Deliver(ctx, func(error) {}) })()
+		defer wait.Background(ctx, func(ctx context.Context) { e.Deliver(ctx, func(notify.Kind, error) {}) })()
 		e.Read(ctx)
 		s.latest.Store(e.Step(ctx))
 		e.Follow(ctx, nil, s.latest.Store)

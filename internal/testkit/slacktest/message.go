@@ -10,6 +10,9 @@ import (
 	"unicode/utf8"
 )
 
+// maxTotal is not documented. Users of chat.postMessage report msg_blocks_too_long from about 11,300 characters.
+const maxTotal = 11_000
+
 // Message is a message as Slack took it.
 type Message struct {
 	Text      string  `json:"text"`
@@ -17,7 +20,8 @@ type Message struct {
 	Thread    string  `json:"thread_ts"`
 	Broadcast bool    `json:"reply_broadcast"`
 
-	// Bot is false for a message that came by the webhook.
+	// Bot is false for a message that came by a webhook. Channel is where it went, either way.
+	Channel   string    `json:"-"`
 	Bot       bool      `json:"-"`
 	Timestamp string    `json:"-"`
 	At        time.Time `json:"-"`
@@ -58,6 +62,12 @@ func (m Message) String() string {
 	return strings.Join(lines, "\n")
 }
 
+// Headline gives the first line of the text.
+func (m Message) Headline() string {
+	first, _, _ := strings.Cut(m.Text, "\n")
+	return first
+}
+
 // Live lists what Slack would turn into a mention or a link.
 func (m Message) Live() []string {
 	explicit := regexp.MustCompile(`<[^<>]*>`)
@@ -73,7 +83,7 @@ func (m Message) Live() []string {
 	return live
 }
 
-// Validate checks the message against Slack's documented limits.
+// Validate checks the message against Slack's documented limits, and one for its whole size.
 func (m Message) Validate() error {
 	switch {
 	case m.Text == "" && len(m.Blocks) == 0:
@@ -82,6 +92,8 @@ func (m Message) Validate() error {
 		return errors.New("text is over 4,000 characters")
 	case len(m.Blocks) > 50:
 		return fmt.Errorf("%d blocks are over 50", len(m.Blocks))
+	case utf8.RuneCountInString(m.String()) > maxTotal:
+		return fmt.Errorf("all its text is over %d characters", maxTotal)
 	}
 	for at, b := range m.Blocks {
 		if err := b.validate(); err != nil {

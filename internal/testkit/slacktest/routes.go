@@ -1,6 +1,7 @@
 package slacktest
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"io"
@@ -8,6 +9,8 @@ import (
 	"slices"
 	"strconv"
 	"time"
+
+	"golang.org/x/time/rate"
 )
 
 // File is an upload.
@@ -36,6 +39,7 @@ const rateLimited = "ratelimited"
 func (s *Server) routes() http.Handler {
 	mux := http.NewServeMux()
 	mux.HandleFunc("POST "+webhookPath, s.webhook)
+	mux.HandleFunc("POST "+webhookPath+"/{channel}", s.webhook)
 	mux.HandleFunc("POST /services/", func(w http.ResponseWriter, _ *http.Request) { reply(w, http.StatusNotFound, "no_service") })
 	mux.HandleFunc("POST /upload/{id}", s.takeUpload)
 	mux.Handle("POST /api/chat.postMessage", method(s.postMessage))
@@ -71,7 +75,11 @@ func (m method) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 }
 
 func (s *Server) webhook(w http.ResponseWriter, r *http.Request) {
-	var m Message
+	m := Message{Channel: s.channelNamed(cmp.Or(r.PathValue("channel"), Channel))}
+	if m.Channel == "" {
+		reply(w, http.StatusNotFound, "no_service")
+		return
+	}
 	if err := json.NewDecoder(r.Body).Decode(&m); err != nil {
 		reply(w, http.StatusBadRequest, "invalid_payload")
 		return
@@ -88,7 +96,8 @@ func (s *Server) webhook(w http.ResponseWriter, r *http.Request) {
 
 func (s *Server) postMessage(r *http.Request) answer {
 	m := Message{Bot: true, Text: r.FormValue("text"), Thread: r.FormValue("thread_ts"), Broadcast: r.FormValue("reply_broadcast") == "true"}
-	if channel := r.FormValue("channel"); channel != Channel && "#"+channel != Channel && channel != ChannelID {
+	m.Channel = s.channelNamed(r.FormValue("channel"))
+	if m.Channel == "" {
 		return answer{Error: "channel_not_found"}
 	}
 	if blocks := r.FormValue("blocks"); blocks != "" && json.Unmarshal([]byte(blocks), &m.Blocks) != nil {
@@ -97,7 +106,17 @@ func (s *Server) postMessage(r *http.Request) answer {
 	if reason := s.take(&m); reason != "" {
 		return answer{Error: reason}
 	}
-	return answer{Channel: ChannelID, Timestamp: m.Timestamp}
+	return answer{Channel: s.channels[m.Channel], Timestamp: m.Timestamp}
+}
+
+// channelNamed takes a name, with or without its #, or an ID. It gives "" if there is no such channel.
+func (s *Server) channelNamed(given string) string {
+	for name, id := range s.channels {
+		if given == name || "#"+given == name || given == id {
+			return name
+		}
+	}
+	return ""
 }
 
 // take gives Slack's reason if it refuses the message.
@@ -109,7 +128,12 @@ func (s *Server) take(m *Message) string {
 	if !s.hasThread(m.Thread) {
 		return "thread_not_found"
 	}
-	if !s.limits[m.Bot].Allow() {
+	to := destination{m.Channel, m.Bot}
+	if s.limits[to] == nil {
+		// Slack allows one message a second, and short bursts.
+		s.limits[to] = rate.NewLimiter(rate.Every(time.Second), 2)
+	}
+	if !s.limits[to].Allow() {
 		s.throttled++
 		return rateLimited
 	}

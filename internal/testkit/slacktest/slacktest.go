@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"slices"
 	"strconv"
+	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -15,7 +16,7 @@ import (
 	"golang.org/x/time/rate"
 )
 
-// The double's credentials and its one channel.
+// The double's credentials and its first channel.
 const (
 	Token     = "xoxb-double-7f3a9c1e5b2d"
 	Channel   = "#alerts"
@@ -47,7 +48,9 @@ type Server struct {
 	listener  net.Listener
 	fault     *Fault
 	noUploads bool
-	limits    map[bool]*rate.Limiter
+	// channels holds each channel's ID by its name.
+	channels  map[string]string
+	limits    map[destination]*rate.Limiter
 	messages  []Message
 	uploads   map[string]*File
 	files     []File
@@ -55,12 +58,19 @@ type Server struct {
 	throttled int
 }
 
+// destination is what Slack counts a rate for.
+type destination struct {
+	channel string
+	bot     bool
+}
+
 // New starts a double that ends with the test. A message that breaks one of Slack's limits fails the test.
 func New(t testing.TB) *Server {
 	t.Helper()
-	// Slack allows one message a second, and short bursts.
-	limit := func() *rate.Limiter { return rate.NewLimiter(rate.Every(time.Second), 2) }
-	s := &Server{t: t, address: "127.0.0.1:0", uploads: map[string]*File{}, limits: map[bool]*rate.Limiter{false: limit(), true: limit()}}
+	s := &Server{
+		t: t, address: "127.0.0.1:0", uploads: map[string]*File{},
+		channels: map[string]string{Channel: ChannelID}, limits: map[destination]*rate.Limiter{},
+	}
 	s.Recover()
 	t.Cleanup(s.Refuse)
 	return s
@@ -68,6 +78,24 @@ func New(t testing.TB) *Server {
 
 // WebhookURL is the value for AUDITOR_SLACK_WEBHOOK_URL.
 func (s *Server) WebhookURL() string { return "http://" + s.address + webhookPath }
+
+// AddChannel makes a further channel, such as "#payments", with the bot in it. It gives the URL of its webhook.
+func (s *Server) AddChannel(name string) string {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.channels[name] = "C" + strconv.Itoa(len(s.channels))
+	return s.WebhookURL() + "/" + strings.TrimPrefix(name, "#")
+}
+
+// Headlines gives those of the messages in a channel, oldest first.
+func (s *Server) Headlines(channel string) (headlines []string) {
+	for _, m := range s.Messages() {
+		if m.Channel == channel {
+			headlines = append(headlines, strings.TrimPrefix(m.Headline(), "Consul audit: "))
+		}
+	}
+	return headlines
+}
 
 // APIURL is the value for the setting slack.api_url.
 func (s *Server) APIURL() string { return "http://" + s.address + "/api/" }

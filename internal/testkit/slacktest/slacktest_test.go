@@ -18,6 +18,11 @@ func TestLimits(t *testing.T) {
 		"header":  {150, func(n int) Message { return Message{Blocks: []Block{{Type: "header", Text: text(n)}}} }},
 		"section": {3000, func(n int) Message { return Message{Blocks: []Block{{Type: "section", Text: text(n)}}} }},
 		"field":   {2000, func(n int) Message { return Message{Blocks: []Block{{Type: "section", Fields: []Text{*text(n)}}}} }},
+		"total": {maxTotal, func(n int) Message {
+			// The message's own text is empty, and a line break comes before each block's.
+			blocks := slices.Repeat([]Block{{Type: "section", Text: text(2999)}}, n/3000)
+			return Message{Blocks: append(blocks, Block{Type: "section", Text: text(max(n%3000-1, 0))})}
+		}},
 		"fields": {10, func(n int) Message {
 			return Message{Blocks: []Block{{Type: "section", Fields: slices.Repeat([]Text{*text(1)}, n)}}}
 		}},

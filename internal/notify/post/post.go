@@ -1,27 +1,28 @@
-package slack
+// Package post is the HTTP client that receivers share. It takes only an answer which says so for a delivery,
+// follows no redirect, and keeps credentials out of its errors.
+package post
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"net"
 	"net/http"
+	"net/netip"
 	"net/url"
-	"slices"
 	"strconv"
 	"strings"
 	"time"
-
-	"github.com/slack-go/slack"
 
 	"consul-auditor/internal/notify"
 )
 
 const (
 	requestTimeout = 10 * time.Second
-	// maxAnswer is how much of a webhook's answer is looked at.
+	// maxAnswer is how much of an answer is looked at.
 	maxAnswer = 16 << 10
 )
 
@@ -40,22 +41,26 @@ func (r *refusal) Error() string {
 	return text
 }
 
-// answers turns refusals into errors. slack-go would drop the reason, and a redirect would carry the token away.
-type answers struct {
-	// webhook is true where slack-go looks at nothing but the status, and takes none but 200.
-	webhook bool
+// Transport turns refusals into errors. A client library would drop the reason, and a redirect would carry a token away.
+type Transport struct {
+	// Base is http.DefaultTransport if it is nil.
+	Base http.RoundTripper
+	// PassAnswer hands an answer with the status 200 to the caller. Otherwise each success arrives as an empty 200.
+	PassAnswer bool
 }
 
-func newClient(a answers) *http.Client { return &http.Client{Timeout: requestTimeout, Transport: a} }
+// NewClient gives a client whose requests have a time limit.
+func NewClient(t Transport) *http.Client { return &http.Client{Timeout: requestTimeout, Transport: t} }
 
-func (a answers) RoundTrip(request *http.Request) (*http.Response, error) {
-	response, err := http.DefaultTransport.RoundTrip(request)
-	if err != nil || !a.webhook && response.StatusCode == http.StatusOK {
+// RoundTrip sends one request.
+func (t Transport) RoundTrip(request *http.Request) (*http.Response, error) {
+	response, err := cmp.Or(t.Base, http.DefaultTransport).RoundTrip(request)
+	if err != nil || t.PassAnswer && response.StatusCode == http.StatusOK {
 		return response, err
 	}
 	defer response.Body.Close()
 	body, _ := io.ReadAll(io.LimitReader(response.Body, maxAnswer)) // The status may be all that there is to go by.
-	if !a.webhook || response.StatusCode/100 != 2 {
+	if t.PassAnswer || response.StatusCode/100 != 2 {
 		return nil, refusalOf(response, body)
 	}
 	if why := whyNotDelivered(body); why != "" {
@@ -96,8 +101,8 @@ func whyNotDelivered(body []byte) string {
 	return ""
 }
 
-// explain gives an error that holds no secret, in its text or in what it wraps, and says whether it may pass.
-func (c *Config) explain(err error) error {
+// Explain gives an error that holds no secret, in its text or in what it wraps, and says whether it may pass.
+func Explain(err error, secrets []string) error {
 	if err == nil {
 		return nil
 	}
@@ -105,7 +110,7 @@ func (c *Config) explain(err error) error {
 	if failure, ok := errors.AsType[*url.Error](err); ok {
 		text = failure.Err.Error()
 	}
-	for _, secret := range c.secrets {
+	for _, secret := range secrets {
 		text = strings.ReplaceAll(text, secret, "<hidden>")
 	}
 	if !mayPass(err) {
@@ -123,9 +128,13 @@ func mayPass(err error) bool {
 	if refused, ok := errors.AsType[*refusal](err); ok {
 		return refused.status == http.StatusTooManyRequests || refused.status >= http.StatusInternalServerError
 	}
-	if answer, ok := errors.AsType[slack.SlackErrorResponse](err); ok {
-		return slices.Contains([]string{"ratelimited", "rate_limited", "service_unavailable", "internal_error"}, answer.Err)
-	}
 	failure, ok := errors.AsType[net.Error](err)
 	return ok && !failure.Timeout()
+}
+
+// IsPrivate reports whether a credential that is sent to the URL stays out of sight: it is https, or http on loopback.
+func IsPrivate(u *url.URL) bool {
+	address, _ := netip.ParseAddr(u.Hostname())
+	loopback := address.IsLoopback() || u.Hostname() == "localhost"
+	return u.Scheme == "https" || u.Scheme == "http" && loopback
 }

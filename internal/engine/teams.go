@@ -1,0 +1,70 @@
+package engine
+
+import (
+	"context"
+	"fmt"
+	"path/filepath"
+	"slices"
+	"time"
+
+	"consul-auditor/internal/finding"
+	"consul-auditor/internal/lifecycle"
+	"consul-auditor/internal/owner"
+	"consul-auditor/internal/phrase"
+	"consul-auditor/internal/spec"
+)
+
+// silencePeriod is how often an engine that follows the catalog looks for silences that have begun or ended.
+const silencePeriod = 2 * time.Second
+
+func (e *Engine) learnOwners(files, live *spec.Set, now time.Time) {
+	e.owners.Learn(owner.Evidence{
+		Snapshot: e.snapshot, Specs: [2]*spec.Set{files, live}, Masker: e.masker, Open: e.state.Open, Now: now, ExpireBefore: e.expireBefore(),
+	})
+}
+
+// readSilences takes those that hold now from the state file, and reports whether they have changed.
+func (e *Engine) readSilences(ctx context.Context) (changed bool) {
+	if e.storage.store == nil {
+		return false
+	}
+	silences, err := e.storage.store.Silences(context.WithoutCancel(ctx), e.clock.now())
+	if err != nil {
+		return false // The last ones stay. A file that cannot be read fails the commit too, which says so.
+	}
+	changed = !slices.Equal(silences, e.silences)
+	e.silences = silences
+	return changed
+}
+
+// waivers gives those of the config first, as they outlast the silences.
+func (e *Engine) waivers() []finding.Waiver {
+	waivers := slices.Clone(e.config.Waivers)
+	for _, silence := range e.silences {
+		silence.Reason = e.masker.Text(silence.Reason)
+		waivers = append(waivers, silence.Waiver())
+	}
+	return waivers
+}
+
+// describeForTeams adds where findings are silenced, and that some reach nobody.
+func (e *Engine) describeForTeams(report *finding.Result, u *lifecycle.Update) {
+	if path := e.StatePath(); path != "" {
+		report.StateFile, _ = filepath.Abs(path) // The file was opened by its absolute path.
+	}
+	if count := e.dispatcher.Unrouted(u); count > 0 {
+		report.Notices = append(report.Notices,
+			"nobody is told of "+phrase.Count(count, "finding")+" that no route selects: there is no default Slack channel or webhook")
+	}
+}
+
+// narrow gives the part of a report that the selector picks.
+func (e *Engine) narrow(whole *finding.Result, only finding.Selector) *finding.Result {
+	if only == (finding.Selector{}) {
+		return whole
+	}
+	report := e.state.Narrow(whole, only.Matcher(), e.owners.Of)
+	others := phrase.Count(len(whole.Findings)-len(report.Findings), "other finding")
+	report.Notices = append(slices.Clip(report.Notices), fmt.Sprintf("this report is narrowed to %s, and leaves out %s", only.Describe(), others))
+	return report
+}

@@ -1,0 +1,191 @@
+// Package owner tells which team a finding belongs to. It is pure.
+package owner
+
+import (
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"consul-auditor/internal/catalog"
+	"consul-auditor/internal/finding"
+	"consul-auditor/internal/secret"
+	"consul-auditor/internal/spec"
+)
+
+// Settings say where owners come from.
+type Settings struct {
+	// Rules are tried in order, and beat Keys.
+	Rules []Rule
+	// Keys are of a service's meta, or of a tag KEY=value. The first that a service has counts.
+	Keys []string
+}
+
+// Rule gives the findings that it selects an owner.
+type Rule struct {
+	Selector finding.Selector
+	Owner    string
+}
+
+// Record is the owner that a service's instances last named. The zero value stands for none.
+type Record struct {
+	Owner string
+	// GoneAt is when the service was first found absent, or zero while it is there.
+	GoneAt time.Time
+}
+
+// Records are by service.
+type Records map[catalog.ServiceKey]Record
+
+// Evidence is what a directory learns from.
+type Evidence struct {
+	Snapshot *catalog.Snapshot
+	// Specs are those of the files and of live Nomad. Either may be nil.
+	Specs  [2]*spec.Set
+	Masker *secret.Masker
+	// A service that went before ExpireBefore is forgotten, unless a finding about it is in Open.
+	Open              map[string]*finding.Finding
+	Now, ExpireBefore time.Time
+}
+
+// Directory knows the owners of the services that are there, that have gone, and that only a spec names.
+// The zero value is ready. It is not safe for concurrent use.
+type Directory struct {
+	// Unsaved holds the records that have changed. The caller clears it.
+	Unsaved Records
+
+	settings Settings
+	matchers []func(*finding.Finding) bool
+	// registered and declared are by the service's name first, as a spec or a finding may leave part of its scope open.
+	registered, declared map[string]map[catalog.Scope]Record
+	// learnt is the last evidence, so that only what has changed is looked at.
+	learnt Evidence
+}
+
+// Configure takes new settings.
+func (d *Directory) Configure(settings Settings) {
+	d.settings = settings
+	d.learnt = Evidence{}
+	d.matchers = nil
+	for _, rule := range settings.Rules {
+		d.matchers = append(d.matchers, rule.Selector.Matcher())
+	}
+}
+
+// Recall takes the records of earlier runs.
+func (d *Directory) Recall(records Records) {
+	for key, record := range records {
+		d.set(key, record)
+	}
+	d.Unsaved = nil
+}
+
+// Learn brings the directory up to date.
+func (d *Directory) Learn(e Evidence) {
+	last := d.learnt
+	if e.Masker != last.Masker {
+		last = Evidence{}
+	}
+	for key, instances := range e.Snapshot.Services {
+		if last.Snapshot == nil || !catalog.SameList(instances, last.Snapshot.Services[key]) {
+			d.set(key, Record{Owner: d.namedByMost(instances, e.Masker)})
+		}
+	}
+	d.noteGone(e)
+	if e.Specs != last.Specs || last.Masker == nil {
+		d.learnSpecs(e)
+	}
+	d.learnt = Evidence{Snapshot: e.Snapshot, Specs: e.Specs, Masker: e.Masker}
+}
+
+func (d *Directory) set(key catalog.ServiceKey, record Record) {
+	if d.registered[key.Name][key.Scope] == record {
+		return
+	}
+	if d.Unsaved == nil {
+		d.Unsaved = Records{}
+	}
+	d.Unsaved[key] = record
+	if record.Owner != "" {
+		d.registered = with(d.registered, key, record)
+		return
+	}
+	delete(d.registered[key.Name], key.Scope)
+	if len(d.registered[key.Name]) == 0 {
+		delete(d.registered, key.Name)
+	}
+}
+
+func with(index map[string]map[catalog.Scope]Record, key catalog.ServiceKey, record Record) map[string]map[catalog.Scope]Record {
+	if index == nil {
+		index = map[string]map[catalog.Scope]Record{}
+	}
+	if index[key.Name] == nil {
+		index[key.Name] = map[catalog.Scope]Record{}
+	}
+	index[key.Name][key.Scope] = record
+	return index
+}
+
+func (d *Directory) noteGone(e Evidence) {
+	if !e.Snapshot.Coverage.ReadAny() {
+		return
+	}
+	expired := map[string][]catalog.Scope{}
+	for name, scopes := range d.registered {
+		for scope, record := range scopes {
+			key := catalog.ServiceKey{Scope: scope, Name: name}
+			switch {
+			case e.Snapshot.Services[key] != nil:
+			case record.GoneAt.IsZero():
+				d.set(key, Record{Owner: record.Owner, GoneAt: e.Now})
+			case record.GoneAt.Before(e.ExpireBefore):
+				expired[name] = append(expired[name], scope)
+			}
+		}
+	}
+	if len(expired) == 0 {
+		return
+	}
+	for _, f := range e.Open {
+		delete(expired, f.Service)
+	}
+	for name, scopes := range expired {
+		for _, scope := range scopes {
+			d.set(catalog.ServiceKey{Scope: scope, Name: name}, Record{})
+		}
+	}
+}
+
+// Of gives a finding's owner, or "". A config entry belongs with the service of its name, and a sidecar with its service.
+func (d *Directory) Of(f *finding.Finding) string {
+	for at, matches := range d.matchers {
+		if matches(f) {
+			return d.settings.Rules[at].Owner
+		}
+	}
+	if service, isSidecar := strings.CutSuffix(f.Service, catalog.SidecarSuffix); isSidecar {
+		parent := *f
+		parent.Service = service
+		if name := d.Of(&parent); name != "" {
+			return name
+		}
+	}
+	if name := lookUp(d.registered[f.Service], f.Scope); name != "" {
+		return name
+	}
+	return lookUp(d.declared[f.Service], f.Scope)
+}
+
+// lookUp takes the first in order of the scopes that may be meant.
+func lookUp(scopes map[catalog.Scope]Record, meant catalog.Scope) string {
+	if record, exact := scopes[meant]; exact || len(scopes) == 0 {
+		return record.Owner
+	}
+	for _, scope := range slices.SortedFunc(maps.Keys(scopes), catalog.Scope.Compare) {
+		if meant.Admits(scope) || scope.Admits(meant) {
+			return scopes[scope].Owner
+		}
+	}
+	return ""
+}
