@@ -64,7 +64,8 @@ Each flag can also be set as a variable: --fail-on is AUDITOR_FAIL_ON.`,
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
 		return fmt.Errorf("%w (see %s --help)", err, cmd.CommandPath())
 	})
-	root.AddCommand(newScan(), newServe(), newWatch(), newHistory(), newInit(), newValidate(), newRules(), newNotify(), newSilence(), newReport(), &cobra.Command{
+	root.AddCommand(newScan(), newServe(), newWatch(), newHistory(), newShow(), newDiff())
+	root.AddCommand(newInit(), newValidate(), newRules(), newNotify(), newSilence(), newReport(), &cobra.Command{
 		Use: "version", Short: "Print the version", Args: cobra.NoArgs,
 		Run: func(cmd *cobra.Command, _ []string) { fmt.Fprintln(cmd.OutOrStdout(), "auditor", root.Version) },
 	})

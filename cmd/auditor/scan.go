@@ -28,6 +28,7 @@ with AUDITOR_SLACK_CHANNEL, and Alertmanager when AUDITOR_ALERTMANAGER_URLS is.`
 		Example: `  auditor scan --spec services.yaml
   auditor scan --spec . --watch 2m --output report.html
   auditor scan --nomad --format json
+  auditor scan --from snapshot.json --spec .
   terraform show -json | auditor scan --spec -`,
 		Args: cobra.NoArgs,
 	}
@@ -38,6 +39,8 @@ with AUDITOR_SLACK_CHANNEL, and Alertmanager when AUDITOR_ALERTMANAGER_URLS is.`
 		f.StringVar(&s.only.Service, "service", "", "report, and exit by, only the findings of services that match this `glob`")
 		f.BoolVarP(&s.Quiet, "quiet", "q", s.Quiet, "print nothing unless a finding opened or resolved, or the audit failed")
 	})
+	var source scanSource
+	source.declare(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		tuneCollectorForScan()
 		s, err := load()
@@ -45,12 +48,13 @@ with AUDITOR_SLACK_CHANNEL, and Alertmanager when AUDITOR_ALERTMANAGER_URLS is.`
 			return err
 		}
 		options := s.options()
-		audit, err := options.Engine()
+		audit, err := source.engine(cmd, s, options)
 		if err != nil {
 			return err
 		}
 		defer audit.Close()
 		publish := func(r *finding.Result) (err error) {
+			source.describe(s, r)
 			if !s.Quiet || audit.HasNews(r, s.NewsFrom()) {
 				err = report.Write(cmd.OutOrStdout(), s.format(), r, s.reportOptions())
 			}

@@ -95,7 +95,7 @@ func (o Options) SnapshotEngine(path string, c *snapshot.Catalog) (*engine.Engin
 		return nil, fmt.Errorf("snapshot %s holds only the service %s, and an audit needs the whole catalog", path, c.Service)
 	}
 	// A second read would find the same.
-	settings := engine.Settings{Audit: o.Config.Audit, Waivers: o.Config.Waived, RecheckFrom: finding.Error + 1}
+	settings := engine.Settings{Audit: o.Config.Audit, Waivers: o.Config.Waived, Owners: o.owners(), RecheckFrom: finding.Error + 1}
 	if len(o.Config.Specs) > 0 {
 		settings.SpecFiles = snapshotSpecs{o.SpecFiles(), c}
 	}

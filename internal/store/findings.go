@@ -82,12 +82,8 @@ func (s *Store) saveFindings(t *tx, events []lifecycle.Event) {
 				status = excluded.status, reason = excluded.reason, tracking = excluded.tracking`,
 			s.audit, f.ID, strings.ToLower(f.Service), instantOf(f.FirstSeen), lastSeen,
 			asJSON(bodyOf(*f)), string(f.Status), f.Reason, asJSON(&f.Tracking))
-		switch {
-		case e.Closes() && f.Listed:
+		if e.Closes() {
 			t.exec(`UPDATE findings SET closed_at = ?`+whereOpen, instantOf(f.ClosedAt()), s.audit, f.ID)
-		case e.Closes():
-			// Its cause told its whole story.
-			t.exec(`DELETE FROM findings`+whereOpen, s.audit, f.ID)
 		}
 	}
 }
