@@ -51,6 +51,7 @@ type ruledDraft struct {
 func (a *Auditor) Run(set *evidence.Set, open map[string]*finding.Finding, masker *secret.Masker, now time.Time) *Outcome {
 	r := &run{Facts: newFacts(set, now), evidence: set, rules: a.Rules, byID: map[string]*ruledDraft{}}
 	r.Exhaustive = a.Settings.Exhaustive
+	r.Masker = masker
 	r.open = open
 	r.bindServices(a.services)
 	r.bindEntries()

@@ -80,7 +80,7 @@ func (r *run) causesOf(d *ruledDraft, byRule map[*Rule]accounts) []string {
 			causes = append(causes, r.causeOfSurplus(accounted, d))
 		}
 		if slices.Contains(rule.Explains.Rules, d.rule) {
-			causes = append(causes, causeOfAll(accounted, d))
+			causes = append(causes, causeOfAll(accounted, d), accounted[Lack(d.Absent.Service)])
 		}
 	}
 	return slices.DeleteFunc(causes, func(id string) bool { return id == "" })

@@ -31,6 +31,11 @@ type Target struct {
 	Service string
 }
 
+// Lack is the target for what a service lacks in one site.
+func Lack(service catalog.ServiceKey) Target {
+	return Target{Node: service.Node(""), Service: service.Name}
+}
+
 // Absence is a number of instances that a service lacks.
 type Absence struct {
 	// Service may have empty parts in its scope, as a spec's has.

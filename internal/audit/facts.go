@@ -8,6 +8,7 @@ import (
 	"consul-auditor/internal/evidence"
 	"consul-auditor/internal/finding"
 	"consul-auditor/internal/history"
+	"consul-auditor/internal/secret"
 	"consul-auditor/internal/spec"
 )
 
@@ -27,6 +28,8 @@ type Facts struct {
 	NoisyChecks []catalog.NoisyCheck
 	// Exhaustive is the config's setting.
 	Exhaustive bool
+	// Masker is for a rule that must leave out what cannot be masked afterwards.
+	Masker *secret.Masker
 
 	// Services holds the services of every site that was read, sorted.
 	Services []*Service

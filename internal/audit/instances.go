@@ -15,6 +15,8 @@ import (
 const (
 	// SameMoment is how far apart a watcher may see two writes that were made together.
 	SameMoment = 2 * time.Second
+	// RedeployTime is how long a service with one instance is usually away while that is replaced.
+	RedeployTime = 30 * time.Second
 	// RolloutTime is how long a difference may be put down to a deploy.
 	RolloutTime = 30 * time.Minute
 

@@ -54,6 +54,8 @@ type Rule struct {
 	CountsEvents bool
 	// Misplaced is true where a finding's scope is not the one that its spec asks for.
 	Misplaced bool
+	// CitesSpec is true where a finding's source is a spec that names its subject, and need not declare it.
+	CitesSpec bool
 	// ValueLabels replace "expected" and "actual" where neither value is the right one.
 	ValueLabels [2]string
 	// Topic groups rules in the report, where none of them could look.

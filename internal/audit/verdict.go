@@ -65,7 +65,7 @@ func (r *run) whyNotAsked(f *finding.Finding, rule *Rule) string {
 			return "the audit no longer reads " + kind
 		}
 	}
-	if f.Source.File != "" && r.SpecsWhole && r.evidence.Nomad.Lacks(f) == "" && len(r.declarationsOf(f, rule)) == 0 {
+	if f.Source.File != "" && !rule.CitesSpec && r.SpecsWhole && r.evidence.Nomad.Lacks(f) == "" && len(r.declarationsOf(f, rule)) == 0 {
 		return "no spec declares it any more"
 	}
 	return ""
@@ -82,7 +82,7 @@ func (r *run) leftTheScope(scope catalog.Scope) bool {
 
 // whyNothingToJudge keeps a difference from a spec from resolving because its subject has gone altogether.
 func (r *run) whyNothingToJudge(f *finding.Finding, rule *Rule) string {
-	if f.Source.File == "" {
+	if f.Source.File == "" || rule.CitesSpec {
 		return ""
 	}
 	declarations := r.declarationsOf(f, rule)

@@ -38,7 +38,7 @@ var Kinds = []Kind{
 	{Name: "service-router", Resource: "ServiceRouter", Routes: true},
 	{Name: "service-splitter", Resource: "ServiceSplitter", Routes: true},
 	{Name: "tcp-route", Since: 115, Routes: true, HasStatus: true},
-	{Name: "terminating-gateway", Since: 108, Resource: "TerminatingGateway"},
+	{Name: "terminating-gateway", Since: 108, Resource: "TerminatingGateway", Routes: true},
 }
 
 // KindNamed gives the zero Kind for a name that is not known.

@@ -19,8 +19,7 @@ func Validate(e *catalog.Entry) error {
 		return fmt.Errorf("the name of %s must be %q", e.Kind, fixed)
 	}
 	validate := map[string]func(*catalog.Entry, *tree.Node) error{
-		"service-splitter": validateSplitter, "service-resolver": validateResolver,
-		"service-router": validateRouter, "service-intentions": validateIntentions,
+		Splitter: validateSplitter, Resolver: validateResolver, Router: validateRouter, Intentions: validateIntentions,
 	}[e.Kind]
 	if validate == nil {
 		return nil
@@ -54,20 +53,20 @@ func validateResolver(e *catalog.Entry, body *tree.Node) error {
 	if body.Get("Redirect") != nil && body.Get("Failover") != nil {
 		return errors.New("a resolver cannot have both Redirect and Failover")
 	}
-	own := []SubsetTarget{{Field: "DefaultSubset", Subset: body.Get("DefaultSubset").String()}}
+	resolver := ReadRouting(e)
+	own := []Reference{{Field: "DefaultSubset", Subset: resolver.DefaultSubset}}
 	for _, failover := range body.Get("Failover").Children() {
-		if failover.Key != "*" {
-			own = append(own, SubsetTarget{Field: "Failover", Subset: failover.Key})
+		if failover.Key != Wildcard {
+			own = append(own, Reference{Field: "Failover", Subset: failover.Key})
 		}
 	}
-	for _, target := range subsetTargets(e, body) {
+	for _, target := range resolver.subsetTargets() {
 		if target.Service == e.Name && target.Namespace == "" {
 			own = append(own, target)
 		}
 	}
-	defined := definedSubsets(body)
 	for _, target := range own {
-		if target.Subset != "" && !defined[target.Subset] {
+		if target.Subset != "" && !resolver.defines(target.Subset) {
 			return fmt.Errorf("%s names the subset %q, which Subsets does not define", target.Field, target.Subset)
 		}
 	}

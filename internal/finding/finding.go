@@ -110,6 +110,8 @@ type Tracking struct {
 	Services []catalog.ServiceKey `json:"services,omitempty"`
 	// Nodes are those, beside the nodes of its instances, that it rests on.
 	Nodes []string `json:"nodes,omitempty"`
+	// EntryKinds are the kinds of config entry, beside its subject's, that it rests on.
+	EntryKinds []string `json:"entry_kinds,omitempty"`
 	// QuietTime is how long what it counts must have been seen not to happen, for it to be over.
 	QuietTime time.Duration `json:"quiet_time,omitempty"`
 

@@ -167,7 +167,7 @@ type row struct {
 func (lim limits) values(f *finding.Finding) []row {
 	expected, actual := f.Expected.Kind != catalog.AbsentValue, f.Actual.Kind != catalog.AbsentValue
 	switch {
-	case !expected && (!actual || f.Field == ""): // A lone value of no field would be a riddle.
+	case !expected && (!actual || f.Field == "" && f.Kind == ""): // A lone value of no field is a riddle, unless it is a config entry.
 		return nil
 	case !expected && f.Source.File == "":
 		return []row{{"actual", lim.value(f.Actual)}}

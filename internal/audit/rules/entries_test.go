@@ -37,10 +37,12 @@ func entrySpecs(t *testing.T, docs ...string) *spec.Set {
 func entryOutcome(specs *spec.Set, snapshot *catalog.Snapshot) (outcome []string) {
 	result := audittest.Run(audittest.Input{Specs: specs, Snapshot: snapshot})
 	for _, f := range result.Findings {
-		outcome = append(outcome, strings.TrimSpace(f.Rule+" "+f.Field))
+		if f.Severity > finding.Info {
+			outcome = append(outcome, strings.TrimSpace(f.Rule+" "+f.Field))
+		}
 	}
 	for _, u := range result.Unchecked {
-		if strings.Contains(u.What, "config entry") || strings.Contains(u.What, "expected node") {
+		if strings.Contains(u.What, "config entry spec") || strings.Contains(u.What, "expected node") {
 			outcome = append(outcome, map[bool]string{false: "unchecked", true: "failed"}[u.Failure])
 		}
 	}
@@ -115,7 +117,7 @@ func TestEntryDriftIsShownMasked(t *testing.T) {
 	catalogtest.PutEntry(t, snapshot, fmt.Sprintf(router, "QZ1"))
 	result := audittest.Run(audittest.Input{Specs: entrySpecs(t, fmt.Sprintf(router, "QZ2")), Snapshot: snapshot})
 	report, err := json.Marshal(result)
-	if err != nil || len(result.Findings) != 1 || strings.Contains(string(report), "QZ") || result.Findings[0].Expected.Equal(result.Findings[0].Actual) {
+	if err != nil || result.Count(finding.Error) != 1 || strings.Contains(string(report), "QZ") || result.Findings[0].Expected.Equal(result.Findings[0].Actual) {
 		t.Errorf("%v: %s", err, report)
 	}
 }
@@ -148,7 +150,9 @@ func TestNoWriteIsAdvisedThatConsulWouldRefuse(t *testing.T) {
 	advice := func() string {
 		return audittest.Run(audittest.Input{Specs: specs, Snapshot: snapshot}).Findings[0].Advice
 	}
-	testenv.Contains(t, advice(), `until a resolver defines the subset "v2" of "web"`)
+	testenv.Contains(t, advice(), `because of "web": no resolver defines its subset "v2"`)
 	catalogtest.PutEntry(t, snapshot, `{"Kind": "service-resolver", "Name": "web", "Subsets": {"v2": {}}}`)
-	testenv.Contains(t, advice(), "Write the entry again")
+	testenv.Contains(t, advice(), "its protocol is tcp")
+	catalogtest.PutEntry(t, snapshot, allHTTP)
+	testenv.Contains(t, advice(), "Write the entry in entries.hcl")
 }

@@ -80,7 +80,20 @@ func openings() map[string][]opening {
 		})},
 		"config-entry-missing": {declaringEntry("")},
 		"config-entry-drift":   {declaringEntry(`"Protocol": "http",`, "")},
-		"flapping":             {playing(func(c *simCluster) { c.flap(6, s, s, web) })},
+		"unexpected-config-entry": {func(t *testing.T, c *simCluster) {
+			declaring("")(t, c)
+			catalogtest.PutEntry(t, c.Snapshot, webDefaults(""))
+		}},
+		"dangling-reference": {
+			holding(web, simDialler(web, "db")),
+			func(t *testing.T, c *simCluster) {
+				catalogtest.PutEntry(t, c.Snapshot, `{"Kind": "service-intentions", "Name": "web", "Sources": [{"Name": "db", "Action": "allow"}]}`)
+			},
+			func(t *testing.T, c *simCluster) {
+				c.Specs = entrySpecs(t, `{"Kind": "service-resolver", "Name": "web", "Redirect": {"Service": "db"}}`)
+			},
+		},
+		"flapping": {playing(func(c *simCluster) { c.flap(6, s, s, web) })},
 		"rewrite-churn": {playing(func(c *simCluster) {
 			for n := range 9 {
 				c.put(simInstance("a1", "web", "web", fmt.Sprint(n%2)))

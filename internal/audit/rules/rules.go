@@ -9,6 +9,7 @@ import (
 	"consul-auditor/internal/audit/rules/health"
 	"consul-auditor/internal/audit/rules/hygiene"
 	"consul-auditor/internal/audit/rules/membership"
+	"consul-auditor/internal/audit/rules/mesh"
 )
 
 // All lists the rules, in the order in which they run and in which the manual gives them.
@@ -26,6 +27,8 @@ var All = []*audit.Rule{
 	drift.NodeDrift,
 	drift.ConfigEntryMissing,
 	drift.ConfigEntryDrift,
+	mesh.UnexpectedConfigEntry,
+	mesh.DanglingReference,
 	churn.Flapping,
 	churn.RewriteChurn,
 	churn.InstanceChurn,

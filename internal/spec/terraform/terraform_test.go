@@ -78,7 +78,6 @@ func TestSensitiveValuesStayMasked(t *testing.T) {
 	const attribute = `[{"type": "get_attr", "value": %q}, {"type": "index", "value": {"value": %s}}]`
 	snapshot := catalogtest.New(&catalog.Instance{Service: "db", Tags: []string{"a", "QZ2"}, Meta: map[string]string{"pin": "QZ4"}, Port: 97532})
 	snapshot.Nodes[catalog.NodeKey{Datacenter: "dc1", Partition: "default", Name: "n1"}].Address = "QZ6"
-	catalogtest.PutEntry(t, snapshot, `{"Kind": "service-router", "Name": "db", "Routes": [{"Destination": {"Service": "QZ8", "PrefixRewrite": "/"}}]}`)
 	for want, text := range map[string]string{
 		"tag-drift":  state("consul_service", `{"name": "db", "node": "n1", "port": 97532, "meta": {"pin": "QZ4"}, "tags": ["a", "QZ1"]}`, fmt.Sprintf(attribute, "tags", "1")),
 		"meta-drift": state("consul_service", `{"name": "db", "node": "n1", "port": 97532, "meta": {"pin": "QZ3"}, "tags": ["a", "QZ2"]}`, fmt.Sprintf(attribute, "meta", `"pin"`)),
@@ -88,6 +87,10 @@ func TestSensitiveValuesStayMasked(t *testing.T) {
 		"config-entry-drift": state("consul_config_entry_service_router", `{"name": "db", "routes": [{"match": [{"http": [{"path_exact": "QZ7"}]}]}]}`,
 			fmt.Sprintf(attribute, "routes", "0")),
 	} {
+		clear(snapshot.Entries)
+		if want == "config-entry-drift" {
+			catalogtest.PutEntry(t, snapshot, `{"Kind": "service-router", "Name": "db", "Routes": [{"Destination": {"Service": "QZ8", "PrefixRewrite": "/"}}]}`)
+		}
 		result := spectest.Audit(t, parse(t, want, []byte(text)), snapshot)
 		report, err := json.Marshal(result)
 		if err != nil || result.Findings[0].Rule != want || strings.Contains(string(report), "QZ") || strings.Contains(string(report), ":9753") {

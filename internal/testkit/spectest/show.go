@@ -42,8 +42,8 @@ func ShowTags(tags *spec.Tags) string {
 func Verdicts(set *spec.Set, snapshot *catalog.Snapshot, least finding.Severity) []string {
 	found := []string{}
 	for _, f := range audittest.Run(audittest.Input{Specs: set, Snapshot: snapshot, Now: snapshot.Time}).Findings {
-		// The recordings hold unexpanded variables and failing checks on purpose, and those rules need no spec.
-		if f.Severity >= least && f.Rule != "unexpanded-variable" && f.Rule != "unhealthy-service" {
+		// The recordings hold unexpanded variables, failing checks and idle upstreams on purpose, and those rules need no spec.
+		if f.Severity >= least && !slices.Contains([]string{"unexpanded-variable", "unhealthy-service", "dangling-reference"}, f.Rule) {
 			found = append(found, strings.TrimSpace(fmt.Sprint(f.Rule, " ", f.Service, " ", f.Field)))
 		}
 	}

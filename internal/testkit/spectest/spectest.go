@@ -91,7 +91,9 @@ func Expect(t testing.TB, specs *spec.Set, snapshot *catalog.Snapshot, want ...s
 	var got []string
 	var details strings.Builder
 	result.Findings = slices.DeleteFunc(result.Findings, func(f finding.Finding) bool {
-		return !slices.ContainsFunc(rules.All, func(r *audit.Rule) bool { return r.ID == f.Rule && audittest.IsAboutSpecs(r) })
+		// A test's catalog often has more config entries than one case declares.
+		return f.Rule == "unexpected-config-entry" ||
+			!slices.ContainsFunc(rules.All, func(r *audit.Rule) bool { return r.ID == f.Rule && audittest.IsAboutSpecs(r) })
 	})
 	for _, f := range result.Findings {
 		got = append(got, strings.TrimSpace(f.Rule+" "+f.Subject()+" "+f.Field))

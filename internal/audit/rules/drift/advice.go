@@ -1,13 +1,11 @@
 package drift
 
 import (
-	"cmp"
 	"fmt"
-	"slices"
 
 	"consul-auditor/internal/audit"
+	"consul-auditor/internal/audit/rules/mesh"
 	"consul-auditor/internal/catalog"
-	"consul-auditor/internal/configentry"
 	"consul-auditor/internal/spec"
 )
 
@@ -78,23 +76,15 @@ func rewriteAdvice(origin spec.Origin) string {
 	}
 }
 
-// entryAdvice does not advise a write that Consul would refuse for a subset that no resolver defines.
-func entryAdvice(facts *audit.Facts, want *spec.Entry, scope catalog.Scope) string {
-	site := facts.Snapshot.Coverage.Site(scope)
-	if site == nil || site.Visibility != catalog.Full || !slices.Contains(site.EntryKinds, resolverKind) {
-		return rewriteAdvice(want.Origin)
+// entryRepair says how to have an entry written, and gives the command where Consul is sure to take its file.
+// It advises no write that Consul would refuse.
+func entryRepair(facts *audit.Facts, want *spec.Entry, scope catalog.Scope) (advice, fix string) {
+	refusal, _ := mesh.CheckWrite(facts, want, scope)
+	switch {
+	case refusal != nil:
+		return fmt.Sprintf("Consul would refuse the entry because of %q: %s. Correct that first", refusal.Service.Name, refusal.Why), ""
+	case want.Origin != spec.ConsulFile:
+		return rewriteAdvice(want.Origin), ""
 	}
-	for _, target := range configentry.SubsetTargets(want.Entry) {
-		key := catalog.EntryKey{Scope: scope, Kind: resolverKind, Name: target.Service}
-		key.Namespace = cmp.Or(target.Namespace, scope.Namespace)
-		resolver := facts.Snapshot.Entries[key]
-		isOwn := want.Kind == resolverKind && target.Service == want.Name
-		if !isOwn && site.Holds(key.Scope) && (resolver == nil || !configentry.SubsetsOf(resolver).Has(target.Subset)) {
-			return fmt.Sprintf("Consul refuses the entry until a resolver defines the subset %q of %q. Write that first",
-				target.Subset, target.Service)
-		}
-	}
-	return rewriteAdvice(want.Origin)
+	return "Write the entry in " + want.Source.File + " with consul config write", ""
 }
-
-const resolverKind = "service-resolver"

@@ -50,13 +50,18 @@ func findEntryDrift(in *audit.Input) audit.Result {
 	for _, p := range parts {
 		entry, m := p.entry, nearest[p]
 		differing[entry.EntryKey] = append(differing[entry.EntryKey], m.changes...)
+		if len(m.changes) == 0 {
+			continue
+		}
+		advice, fix := entryRepair(in.Facts, m.want, entry.Scope)
 		for _, change := range m.changes {
 			f := aboutEntry(m.want, entry.Scope, entry.Writer)
 			f.Field = change.Field
 			f.Expected = change.Before
 			f.Actual = change.After
 			f.Message = describeEntryChange(change)
-			f.Advice = entryAdvice(in.Facts, m.want, entry.Scope) + ", or update the spec if Consul is right."
+			f.Advice = advice + ", or update the spec if Consul is right."
+			f.Fix = fix
 			result.Add(f)
 		}
 	}

@@ -28,7 +28,8 @@ func findMissingEntries(in *audit.Input) audit.Result {
 		}
 		f.Expected = catalog.Text(f.Subject())
 		f.Message = "the config entry does not exist"
-		f.Advice = entryAdvice(in.Facts, b.Want, b.Scope) + orRetire
+		f.Advice, f.Fix = entryRepair(in.Facts, b.Want, b.Scope)
+		f.Advice += orRetire
 		result.Add(f)
 	}
 	return result

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"consul-auditor/internal/audit"
+	"consul-auditor/internal/audit/rules/mesh"
 	"consul-auditor/internal/catalog"
 	"consul-auditor/internal/finding"
 	"consul-auditor/internal/phrase"
@@ -20,8 +21,11 @@ var MissingService = &audit.Rule{
 A sidecar that is absent along with its service is not reported twice. A Nomad job of which nothing runs is one finding. If that job was found in a folder it is info, unless it was seen running before or the config sets exhaustive.
 
 With --nomad, the service of a group with a shutdown_delay must be absent on two reads that are further apart than the delay, and a scan waits for the second.`,
-	Check: findMissingServices, Recheck: recheckAnywhere, Outage: true,
+	Check: findMissingServices, Recheck: recheckAnywhere, Outage: true, Explains: mesh.ExplainsReferences,
 }
+
+// jobField is that of the one finding on a job of which nothing runs. Its expected value lists the job's services.
+const jobField = "job"
 
 // absences gathers what is absent into findings: one for a stopped job, and one for a service's named instances.
 type absences struct {
@@ -60,6 +64,11 @@ func findMissingServices(in *audit.Input) audit.Result {
 	for at := range a.Findings {
 		f := &a.Findings[at]
 		f.Absent = audit.Absence{Service: f.ServiceKey(), Count: max(len(f.Instances), 1), Instances: f.Instances}
+		if f.Field == jobField {
+			mesh.AccountFor(in.Facts, f, f.Expected.List...)
+		} else {
+			mesh.AccountFor(in.Facts, f, f.Service)
+		}
 		if node := in.AgentHolding(f.ServiceKey()); node != "" && len(f.Instances) == 0 {
 			f.Advice = fmt.Sprintf("The agent on %s has the service, and has not got it into the catalog. %s", node, audit.SyncAdvice)
 		}
@@ -99,7 +108,7 @@ func (a *absences) addToJob(f audit.Draft, job *spec.Job) {
 		return
 	}
 	a.byJob[job] = len(a.Findings)
-	f.Field = "job"
+	f.Field = jobField
 	f.Source = job.Source
 	f.Expected = catalog.List([]string{f.Service})
 	f.Actual = catalog.List(nil)

@@ -1,18 +1,15 @@
 package health
 
 import (
-	"cmp"
 	"slices"
-	"strings"
 	"time"
 
 	"consul-auditor/internal/audit"
+	"consul-auditor/internal/audit/rules/mesh"
 	"consul-auditor/internal/catalog"
-	"consul-auditor/internal/configentry"
 	"consul-auditor/internal/evidence"
 	"consul-auditor/internal/finding"
 	"consul-auditor/internal/history"
-	"consul-auditor/internal/phrase"
 	"consul-auditor/internal/spec"
 )
 
@@ -26,12 +23,10 @@ It takes a watch or an earlier scan to know that the service was there. It stays
 
 Bring the service back, or remove what points at it.`,
 	Requires: "--watch, serve or earlier scans", Needs: []evidence.Kind{evidence.History, evidence.Specs},
-	Check: findVanishedServices, AllowsForGaps: true, SidecarFollows: true,
+	Check: findVanishedServices, AllowsForGaps: true, SidecarFollows: true, Explains: mesh.ExplainsReferences,
 }
 
 const (
-	// redeploy is how long a service with one instance is usually away while that is replaced.
-	redeploy = 30 * time.Second
 	// reapedFor is how long a service that was reaped is reported.
 	reapedFor = 24 * time.Hour
 	reaping   = "DeregisterCriticalServiceAfter"
@@ -63,7 +58,7 @@ func findVanishedServices(in *audit.Input) audit.Result {
 func isLoss(in *audit.Input, t *history.Timeline) bool {
 	removal := t.Last()
 	age := in.Now.Sub(removal.Time)
-	tooSoon := history.SeenLive(removal) && age < redeploy && removal.Mechanism != catalog.Reaped
+	tooSoon := history.SeenLive(removal) && age < audit.RedeployTime && removal.Mechanism != catalog.Reaped
 	return removal.Type == catalog.Deregistered && removal.Health != catalog.Maintenance && age < in.Window && !tooSoon &&
 		in.Snapshot.Coverage.SeesService(t.ServiceKey) && in.SpecsWhole && !isDeclared(in, t.ServiceKey) &&
 		in.JobKind(t.Name, t.ID) != audit.BatchJob
@@ -79,7 +74,7 @@ func judgeVanished(in *audit.Input, open *finding.Finding, result *audit.Result)
 		result.NotChecked(open, "ACLs may hide it")
 	case isDeclared(in, key):
 		result.Drop(open, "a spec names it now")
-	case age < in.Window || open.Cause == reaping && age < reapedFor || len(dependants(in.Facts)[key]) > 0:
+	case age < in.Window || open.Cause == reaping && age < reapedFor || len(mesh.Dependants(in.Facts, key)) > 0:
 		same := finding.Finding{Scope: open.Scope, Service: open.Service, Instances: open.Instances, Writer: open.Writer, Cause: open.Cause}
 		result.Add(vanished(in, audit.Draft{Finding: same}))
 	default:
@@ -96,12 +91,11 @@ func vanished(in *audit.Input, f audit.Draft) audit.Draft {
 		f.Message = "its last instance was reaped after its check had been critical, as " + reaping + " does"
 		f.Advice = "Repair the service and register it again: a reaped service does not come back when it recovers."
 	}
-	users := dependants(in.Facts)[f.ServiceKey()]
-	if len(users) > 0 {
-		f.Message += "; traffic is still sent to it by " + phrase.Names(users)
+	dialled := mesh.AccountFor(in.Facts, &f, f.Service)
+	if dialled {
 		f.Advice = "Bring the service back, or remove the upstreams and routes that point at it."
 	}
-	if f.Cause == reaping || len(users) > 0 {
+	if f.Cause == reaping || dialled {
 		f.Severity = max(finding.Warning, in.For(f.Finding).Severity)
 	}
 	return f
@@ -113,44 +107,3 @@ func isDeclared(in *audit.Input, key catalog.ServiceKey) bool {
 		return !e.Name.Vacuous() && e.Name.Match(key.Name) && (e.Origin != spec.NomadLive || e.Count.Min > 0)
 	})
 }
-
-// dependants names what sends traffic to each service that has no instance.
-var dependants = audit.Shared(func(facts *audit.Facts) map[catalog.ServiceKey][]string {
-	users := map[catalog.ServiceKey][]string{}
-	// virtual holds the names whose own entries send all their traffic elsewhere.
-	virtual := map[catalog.ServiceKey]bool{}
-	for _, entry := range facts.Snapshot.Entries {
-		own := catalog.ServiceKey{Scope: entry.Scope, Name: entry.Name}
-		targets := configentry.Targets(entry)
-		virtual[own] = virtual[own] || configentry.Diverts(entry) && !slices.Contains(targets, own)
-		for _, key := range targets {
-			// An entry that sends a service's traffic to itself is left over, and in use only if something else dials it.
-			if key != own {
-				users[key] = append(users[key], entry.Kind+"/"+entry.Name)
-			}
-		}
-	}
-	for _, s := range facts.Services {
-		for _, i := range s.Instances {
-			if i.Proxy == nil {
-				continue
-			}
-			for _, u := range i.Proxy.Upstreams {
-				key := catalog.ServiceKey{Name: u.Name, Scope: catalog.Scope{
-					Datacenter: cmp.Or(strings.ToLower(u.Datacenter), i.Datacenter),
-					Partition:  cmp.Or(u.Partition, i.Partition), Namespace: cmp.Or(u.Namespace, i.Namespace),
-				}}
-				isOwnService := u.Peer == "" && u.Type != "prepared_query"
-				if isOwnService && facts.Snapshot.Services[key] == nil && !slices.Contains(users[key], s.Name) {
-					users[key] = append(users[key], s.Name)
-				}
-			}
-		}
-	}
-	for key, isVirtual := range virtual {
-		if isVirtual {
-			delete(users, key)
-		}
-	}
-	return users
-})

@@ -1,0 +1,137 @@
+package mesh
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"strings"
+
+	"consul-auditor/internal/audit"
+	"consul-auditor/internal/catalog"
+	"consul-auditor/internal/configentry"
+	"consul-auditor/internal/evidence"
+	"consul-auditor/internal/finding"
+	"consul-auditor/internal/history"
+	"consul-auditor/internal/phrase"
+)
+
+// DanglingReference is the rule dangling-reference.
+var DanglingReference = &audit.Rule{
+	ID: "dangling-reference", Severity: finding.Warning, Needs: []evidence.Kind{evidence.Specs},
+	Summary: "An upstream, a route or a gateway entry leads nowhere",
+	Explanation: `Each upstream and each gateway's service is followed through routers, splitters and resolvers, as in Consul's discovery chain. The rule fires where that ends in a service that is not registered or has no sidecar, in a subset that matches no proxy, or in a terminating gateway that is not registered. It also fires where one side of an upstream is set to HTTP and the other to TCP, or one to http and the other to grpc. The finding is about the place where the traffic ends. It names what sends traffic there, and suggests the nearest name.
+
+An entry that a spec declares, and that is not applied yet, is also judged as if it were. The finding then points at its file, and also says if Consul would refuse the entry for its subsets or protocols.
+
+It is info for an entry that nothing dials, for the source of an intention, and for HTTP that is sent to a service with no declared protocol. It stays silent about virtual services, a failover that works or is idle, splits of weight 0, prepared queries, and the first 30 seconds after a removal that was watched. A peer, or a datacenter or namespace that was not read, is listed as not checked. A service that is missing or has vanished stays one finding, which names what still points at it.
+
+Correct the name, or register what it stands for.`,
+	Check: findDanglingReferences, Recheck: recheckChain, CitesSpec: true,
+}
+
+func findDanglingReferences(in *audit.Input) audit.Result {
+	var result audit.Result
+	live := liveTraffic(in.Facts)
+	w := wording{plan: planOf(in.Facts), traffic: live}
+	drafts := map[place]audit.Draft{}
+	for _, f := range live.faults {
+		drafts[f.place()] = w.draft(in, f)
+	}
+	unjudged := maps.Clone(live.unjudged)
+	if len(w.pending) > 0 {
+		w.traffic = follow(in.Facts, live.mesh.With(slices.Collect(maps.Values(w.pending))...), live.filters)
+		w.planned = true
+		w.noteRefusals()
+		maps.Copy(unjudged, w.unjudged)
+		for _, f := range w.faults {
+			addPlanned(in, f, w.draft(in, f), drafts, &result)
+		}
+	}
+	for _, at := range slices.SortedFunc(maps.Keys(drafts), place.compare) {
+		if in.Earlier(drafts[at].Finding) != nil || !isRedeploying(in.Facts, at.service) {
+			result.Add(drafts[at])
+		}
+	}
+	for _, open := range in.Open {
+		_, isAbsent := drafts[place{service: open.ServiceKey()}]
+		if isAbsent || unjudged[open.ServiceKey()] || !seesCallers(live.mesh, open) {
+			result.NotChecked(open, "its traffic cannot be followed to its end")
+		}
+	}
+	describeCoverage(live, unjudged, &result)
+	return result
+}
+
+func (p place) compare(other place) int {
+	return cmp.Or(p.service.Compare(other.service), strings.Compare(p.field, other.field))
+}
+
+// addPlanned takes in a fault that the pending entries would bring about, or make worse.
+func addPlanned(in *audit.Input, f *fault, planned audit.Draft, drafts map[place]audit.Draft, result *audit.Result) {
+	now, isLive := drafts[f.place()]
+	switch {
+	case !isLive && declaredNames(in.Facts)[f.lacks()]:
+		result.Drop(in.Earlier(planned.Finding), "a spec declares what it leads to")
+	case !isLive || planned.Severity > now.Severity || planned.Severity == now.Severity && planned.Count > now.Count:
+		drafts[f.place()] = planned
+	}
+}
+
+// lacks names the service whose registration would mend a fault, if there is one.
+func (f *fault) lacks() string {
+	switch f.flaw {
+	case noService, noGateway:
+		return f.subject.Name
+	case noProxy:
+		return f.subject.Name + catalog.SidecarSuffix
+	default:
+		return ""
+	}
+}
+
+// declaredNames holds the services that applying the specs would register along with their entries.
+var declaredNames = audit.Shared(func(facts *audit.Facts) map[string]bool {
+	names := map[string]bool{}
+	for _, want := range facts.Specs.Services {
+		names[strings.ToLower(want.Name.String())] = true
+	}
+	return names
+})
+
+// isRedeploying reports whether an instance or a sidecar of the service was seen to leave just now.
+func isRedeploying(facts *audit.Facts, service catalog.ServiceKey) bool {
+	timelines := slices.Concat(facts.History().ByService[service], facts.History().ByService[sidecarOf(service)])
+	return slices.ContainsFunc(timelines, func(t *history.Timeline) bool {
+		last := t.Last()
+		return last.Type == catalog.Deregistered && history.SeenLive(last) && facts.Now.Sub(last.Time) < audit.RedeployTime
+	})
+}
+
+func sidecarOf(service catalog.ServiceKey) catalog.ServiceKey {
+	service.Name += catalog.SidecarSuffix
+	return service
+}
+
+// seesCallers reports whether all that led to an open finding was read, wherever it is.
+func seesCallers(mesh *configentry.Mesh, open *finding.Finding) bool {
+	kinds := slices.Concat(configentry.ChainKinds, open.EntryKinds)
+	return !slices.ContainsFunc(evidence.ServicesOf(open), func(key catalog.ServiceKey) bool { return !mesh.Sees(key.Scope, kinds...) })
+}
+
+func describeCoverage(live *traffic, unjudged map[catalog.ServiceKey]bool, result *audit.Result) {
+	if len(live.reached) > 0 {
+		result.Checked = []string{"the mesh's routes"}
+	}
+	var names []string
+	for key := range unjudged {
+		names = append(names, key.Name)
+	}
+	if len(names) > 0 {
+		result.Note("the references to "+phrase.CountAndName(names, "service"),
+			"they depend on a peer, on something that was not read, on a sensitive name, or on a filter that cannot be judged")
+	}
+}
+
+func recheckChain(f *finding.Finding) catalog.Recheck {
+	return catalog.Recheck{Services: append(evidence.ServicesOf(f), sidecarOf(f.ServiceKey())), Entries: true}
+}

@@ -1,0 +1,129 @@
+// Package mesh holds the rules on the service mesh: its config entries, and where its traffic goes.
+package mesh
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+
+	"consul-auditor/internal/audit"
+	"consul-auditor/internal/catalog"
+	"consul-auditor/internal/configentry"
+	"consul-auditor/internal/evidence"
+	"consul-auditor/internal/finding"
+	"consul-auditor/internal/spec"
+)
+
+// UnexpectedConfigEntry is the rule unexpected-config-entry.
+var UnexpectedConfigEntry = &audit.Rule{
+	ID: "unexpected-config-entry", Severity: finding.Info, Requires: "specs", Needs: []evidence.Kind{evidence.Specs, evidence.Nomad},
+	Summary: "No spec declares a config entry",
+	Explanation: `Fires for each config entry that no spec declares, and shows what the entry holds. It is a warning where a spec file or the config sets exhaustive. Once any spec declares intentions, it is an error for an intention that allows traffic from * or to *. Where specs declare single sources of some intentions, it fires for each of the other sources.
+
+It stays silent about the entries that consul-k8s writes, and about that of a gateway which Nomad runs. It never fires without specs, or while a spec could not be read. Entries that the token may not read are listed as not checked.
+
+Adopt the entries with auditor init --config-entries FOLDER, or delete them.`,
+	Check: findUnexpectedEntries,
+}
+
+func findUnexpectedEntries(in *audit.Input) audit.Result {
+	var result audit.Result
+	// A spec that could not be read may be the one that declares it.
+	if !in.Specs.Given() || !in.SpecsWhole {
+		for _, open := range in.Open {
+			result.NotChecked(open, "no whole set of specs was read")
+		}
+		return result
+	}
+	declared := map[*catalog.Entry][]*spec.Entry{}
+	for _, b := range in.ExpectedEntries {
+		for _, entry := range b.Matches {
+			declared[entry] = append(declared[entry], b.Want)
+		}
+	}
+	for _, key := range slices.SortedFunc(maps.Keys(in.Snapshot.Entries), catalog.EntryKey.Compare) {
+		entry := in.Snapshot.Entries[key]
+		switch {
+		case !in.Snapshot.Coverage.Read(key.Scope):
+		case len(declared[entry]) > 0:
+			result.Add(unexpectedSources(in, entry, declared[entry])...)
+		case configentry.Owner(entry, in.Snapshot) == "" && !isOfNomadJob(in.Facts, entry):
+			result.Add(unexpectedEntry(in, entry))
+		}
+	}
+	for _, open := range in.Open {
+		entry := in.Snapshot.Entries[catalog.EntryKey{Scope: open.Scope, Kind: open.Kind, Name: open.Service}]
+		if entry != nil && open.Field != "" && len(declared[entry]) == 0 {
+			result.Drop(open, "no spec declares any of the entry now")
+		}
+	}
+	for _, site := range in.Snapshot.Coverage.Sites {
+		if site.Readable() && site.EntriesWhy != "" {
+			result.Note("undeclared config entries in "+site.Label(), site.EntriesWhy)
+		}
+	}
+	return result
+}
+
+// isOfNomadJob reports the entry of a gateway that a job declares. The gateway need not be running.
+func isOfNomadJob(facts *audit.Facts, entry *catalog.Entry) bool {
+	isGateway := entry.Kind == configentry.IngressGateway || entry.Kind == configentry.TerminatingGateway
+	return isGateway && slices.ContainsFunc(facts.Specs.Services, func(want *spec.Service) bool {
+		return want.Job != nil && !want.Name.Vacuous() && want.Name.Match(cmp.Or(entry.WrittenName, entry.Name))
+	})
+}
+
+var declaresIntentions = audit.Shared(func(facts *audit.Facts) bool {
+	return slices.ContainsFunc(facts.Specs.Entries, func(want *spec.Entry) bool { return want.Kind == configentry.Intentions })
+})
+
+func unexpectedEntry(in *audit.Input, entry *catalog.Entry) audit.Draft {
+	allowsWildcard := entry.Kind == configentry.Intentions &&
+		slices.ContainsFunc(configentry.Sources(entry, nil, true), func(s configentry.Source) bool { return s.AllowsWildcard })
+	f := aboutUnexpected(in, entry, "no spec declares this config entry", allowsWildcard)
+	f.Actual = catalog.Text(string(entry.Body))
+	f.Advice = "Add it to the specs (auditor init --config-entries writes it as a file), or delete it with consul config delete."
+	return f
+}
+
+// unexpectedSources leaves an entry that a spec declares whole to the rule on drift.
+func unexpectedSources(in *audit.Input, entry *catalog.Entry, wanted []*spec.Entry) []audit.Draft {
+	var parts []*catalog.Entry
+	for _, want := range wanted {
+		if want.OnlySource == "" {
+			return nil
+		}
+		parts = append(parts, want.Entry)
+	}
+	var drafts []audit.Draft
+	for _, source := range configentry.Sources(entry, parts, in.Snapshot.Coverage.Site(entry.Scope).Enterprise) {
+		f := aboutUnexpected(in, entry, "no spec declares this source of the intentions", source.AllowsWildcard)
+		f.Field = source.Field
+		f.Actual = catalog.Text(source.JSON)
+		f.Advice = "Add it to the specs, or delete it with consul intention delete."
+		drafts = append(drafts, f)
+	}
+	return drafts
+}
+
+func aboutUnexpected(in *audit.Input, entry *catalog.Entry, message string, allowsWildcard bool) audit.Draft {
+	f := audit.Draft{Finding: finding.Finding{
+		Scope: entry.Scope, Kind: entry.Kind, Service: entry.Name, Count: 1, Writer: entry.Writer, Message: message,
+	}}
+	if allowsWildcard {
+		f.Message += ", and it allows traffic from or to every service"
+	}
+	switch {
+	case in.For(f.Finding).Severity != 0:
+	case allowsWildcard && declaresIntentions(in.Facts):
+		f.Severity = finding.Error
+	case in.Specs.Exhaustive || in.Exhaustive:
+		f.Severity = finding.Warning
+	}
+	if len(in.Specs.Files) > 0 {
+		f.RestsOn(evidence.Specs)
+	} else if in.Specs.Allocations != nil {
+		f.RestsOn(evidence.Nomad)
+	}
+	return f
+}

@@ -1,0 +1,127 @@
+package mesh
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	"consul-auditor/internal/audit"
+	"consul-auditor/internal/catalog"
+	"consul-auditor/internal/configentry"
+	"consul-auditor/internal/finding"
+	"consul-auditor/internal/phrase"
+)
+
+// maxSuggestions bounds the work when much is absent, as each one is held against every name.
+const maxSuggestions = 200
+
+// wording turns faults into findings.
+type wording struct {
+	*plan
+	*traffic
+	// planned is true if the traffic is that after the pending entries are applied.
+	planned     bool
+	suggestions int
+}
+
+func (w *wording) draft(in *audit.Input, f *fault) audit.Draft {
+	// While there is real traffic, an entry that nothing dials is beside the point.
+	arrivals := slices.DeleteFunc(slices.Clone(f.arrivals), func(a arrival) bool {
+		return f.inUse && !a.inUse && a.namer().Service() == f.subject
+	})
+	d := audit.Draft{Finding: finding.Finding{Scope: f.subject.Scope, Service: f.subject.Name, Field: f.place().field}}
+	w.addCallers(&d, f, arrivals)
+	d.Severity = finding.Info
+	if f.inUse && f.flaw != protocolUndeclared {
+		d.Severity = cmp.Or(in.For(d.Finding).Severity, finding.Warning)
+	}
+	if d.Field == "" {
+		d.Absent = audit.Absence{Service: f.subject, Count: 1}
+	}
+	d.Message, d.Advice = describe(f)
+	if w.planned {
+		d.Message = "once the specs are applied, " + d.Message
+	}
+	if f.inUse && f.flaw != refused {
+		d.Message += "; traffic is sent to it by " + phrase.Names(senders(arrivals))
+	} else {
+		d.Message += "; it is named by " + phrase.Names(senders(arrivals))
+	}
+	d.Message += w.suggest(f)
+	return d
+}
+
+// addCallers counts the proxies and entries that lead to a fault, and notes what the finding rests on.
+func (w *wording) addCallers(d *audit.Draft, f *fault, arrivals []arrival) {
+	var entries []*configentry.Routing
+	if d.Field != "" {
+		// A pending change to these can be all that is wrong.
+		entries = append(entries, w.mesh.Entry(configentry.ProxyDefaults, f.subject), w.mesh.Entry(configentry.ServiceDefaults, f.subject))
+	}
+	namers := map[*configentry.Routing]bool{}
+	proxies := map[*catalog.Instance]bool{}
+	for _, a := range arrivals {
+		entries = append(append(entries, a.entry), a.Via...)
+		if a.entry != nil {
+			restOn(d, a.entry.Service())
+			if !slices.Contains(d.EntryKinds, a.entry.Kind) {
+				d.EntryKinds = append(d.EntryKinds, a.entry.Kind)
+			}
+		} else {
+			restOn(d, a.proxies[0].ServiceKey())
+		}
+		if namer := a.namer(); namer != nil {
+			namers[namer] = true
+			d.Writer = cmp.Or(d.Writer, namer.Writer)
+			continue
+		}
+		for _, i := range a.proxies {
+			if !proxies[i] && len(d.Instances) < finding.MaxInstances {
+				d.Instances = append(d.Instances, finding.Instance{Node: i.Node, ID: i.ID})
+				d.Writer = cmp.Or(d.Writer, w.Snapshot.Writer(i))
+				restOn(d, i.ServiceKey())
+			}
+			proxies[i] = true
+		}
+	}
+	d.Count = len(namers) + len(proxies)
+	d.Source = w.sourceOf(slices.DeleteFunc(entries, func(entry *configentry.Routing) bool { return entry == nil }))
+}
+
+func restOn(d *audit.Draft, service catalog.ServiceKey) {
+	if len(d.Services) < finding.MaxInstances && service.Name != configentry.Wildcard && service.Namespace != configentry.Wildcard {
+		d.AlsoAbout(service)
+	}
+}
+
+func describe(f *fault) (message, advice string) {
+	switch f.flaw {
+	case noService:
+		return "no service of this name is registered", "Correct the name, register the service, or remove what points at it."
+	case noProxy:
+		return "the service has no sidecar, and no terminating gateway serves it",
+			"Give the service a sidecar, or add it to a terminating gateway's entry."
+	case noGateway:
+		return fmt.Sprintf("no %s of this name is registered", f.detail), "Start the gateway, or correct its name in the config entry."
+	case emptySubset:
+		return fmt.Sprintf("no proxy matches the subset %q", f.detail),
+			"Correct the subset's filter, or send its traffic elsewhere. A filter sees the tags and meta of the sidecar, not of the service."
+	case refused:
+		return "Consul would refuse the config entries, as " + f.detail, "Correct the entries before they are applied."
+	default:
+		return f.detail, "Set the protocol once, in the service's service-defaults, and take it out of the proxies' and upstreams' config."
+	}
+}
+
+func (w *wording) suggest(f *fault) string {
+	w.suggestions++
+	switch {
+	case w.suggestions > maxSuggestions:
+		return ""
+	case f.flaw == noService || f.flaw == noGateway:
+		return registryOf(w.Facts).suggest(f.detail, f.subject)
+	case f.flaw == emptySubset:
+		return w.suggestSubset(f.subject, f.detail)
+	}
+	return ""
+}

@@ -1,0 +1,291 @@
+package rules_test
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/hashicorp/consul/api"
+	"pgregory.net/rapid"
+
+	"consul-auditor/internal/catalog"
+	"consul-auditor/internal/configentry"
+	"consul-auditor/internal/finding"
+	"consul-auditor/internal/testkit/audittest"
+	"consul-auditor/internal/testkit/catalogtest"
+	"consul-auditor/internal/testkit/consultest"
+	"consul-auditor/internal/testkit/testenv"
+)
+
+// liveMesh is a real Consul whose mesh can be built and cleared again.
+type liveMesh struct {
+	*liveAuditor
+	written []*catalog.Entry
+}
+
+const meshNode = "mesh-node"
+
+func (m *liveMesh) write(doc string) error {
+	_, err := m.API.Raw().Write("/v1/config", json.RawMessage(doc), nil, nil)
+	if err == nil {
+		entry, _ := configentry.Parse([]byte(doc))
+		m.written = append(m.written, entry)
+	}
+	return err
+}
+
+// reset deletes the entries in the reverse order, in which none is still needed by another.
+func (m *liveMesh) reset() {
+	for _, entry := range slices.Backward(m.written) {
+		_, err := m.API.ConfigEntries().Delete(entry.Kind, entry.Name, nil)
+		m.must(err)
+	}
+	m.written = nil
+	m.must(m.Delete(meshNode, ""))
+}
+
+// withSidecar gives a service and its sidecar, whose meta has the version.
+func withSidecar(name, version string, upstreams ...api.Upstream) []*api.AgentService {
+	id := name + "-" + version
+	for at := range upstreams {
+		upstreams[at].LocalBindPort = 9000 + at
+	}
+	return []*api.AgentService{liveService(name, id), {
+		Kind: api.ServiceKindConnectProxy, Service: name + "-sidecar-proxy", ID: id + "-sidecar-proxy", Port: 21000,
+		Meta:  map[string]string{"version": version},
+		Proxy: &api.AgentServiceConnectProxyConfig{DestinationServiceName: name, DestinationServiceID: id, Upstreams: upstreams},
+	}}
+}
+
+func liveGateway(kind api.ServiceKind, name string) *api.AgentService {
+	return &api.AgentService{Kind: kind, Service: name, ID: name, Port: 8443}
+}
+
+const versionSubsets = `"Subsets": {"v1": {"Filter": "Service.Meta.version == v1"}, "v2": {"Filter": "Service.Meta.version == v2"}}`
+
+// meshCase is a mesh in which web dials something, and billing runs in version v1.
+type meshCase struct {
+	dials    string
+	upstream api.Upstream
+	services []*api.AgentService
+	entries  []string
+}
+
+func (m *liveMesh) build(c meshCase) *finding.Result {
+	m.reset()
+	c.upstream.DestinationName = cmp.Or(c.dials, "billing")
+	for _, s := range slices.Concat(withSidecar("web", "v1", c.upstream), withSidecar("billing", "v1"), c.services) {
+		m.Register(m.t, meshNode, s)
+	}
+	for _, doc := range c.entries {
+		m.must(m.write(doc))
+	}
+	m.forget()
+	return m.scan()
+}
+
+func danglingForms() map[string]struct {
+	fault, twin meshCase
+	want, words string
+} {
+	resolver := func(name, fields string) string { return entryDoc("service-resolver", name, fields) }
+	entries := func(dials string, docs ...string) meshCase { return meshCase{dials: dials, entries: docs} }
+	split := func(weight int) string {
+		return entryDoc("service-splitter", "billing",
+			fmt.Sprintf(`"Splits": [{"Weight": %d, "ServiceSubset": "v1"}, {"Weight": %d, "ServiceSubset": "v2"}]`, 100-weight, weight))
+	}
+	ingress := func(service string, running bool) meshCase {
+		c := entries("", entryDoc("ingress-gateway", "edge", `"Listeners": [{"Port": 80, "Services": [{"Name": "`+service+`"}]}]`))
+		if running {
+			c.services = []*api.AgentService{liveGateway(api.ServiceKindIngressGateway, "edge")}
+		}
+		return c
+	}
+	behind := func(gateway, service string) meshCase {
+		c := entries("legacy", entryDoc("terminating-gateway", gateway, `"Services": [{"Name": "`+service+`"}]`))
+		c.services = []*api.AgentService{liveService("legacy", "legacy"), liveGateway(api.ServiceKindTerminatingGateway, "egress")}
+		return c
+	}
+	speaking := func(sent, spoken string) meshCase {
+		c := entries("", entryDoc("service-defaults", "billing", `"Protocol": "`+spoken+`"`))
+		c.upstream.Config = map[string]any{"protocol": sent}
+		return c
+	}
+	const nearest = `the nearest name is "billing"`
+	return map[string]struct {
+		fault, twin meshCase
+		want, words string
+	}{
+		"an upstream": {entries("biling"), entries("BILLING"), "warning biling", nearest},
+		"no prepared query": {
+			entries("biling"), meshCase{dials: "biling", upstream: api.Upstream{DestinationType: "prepared_query"}}, "warning biling", nearest,
+		},
+		"a route": {
+			entries("shop", allHTTP, routeTo("shop", `"Service": "biling"`)), entries("shop", allHTTP, routeTo("shop", `"Service": "billing"`)),
+			"warning biling", `by "service-router/shop"; ` + nearest,
+		},
+		"a redirect": {
+			entries("shop", resolver("shop", `"Redirect": {"Service": "biling"}`)),
+			entries("shop", resolver("shop", `"Redirect": {"Service": "billing"}`)), "warning biling", nearest,
+		},
+		"an entry that nothing dials": {
+			entries("", resolver("shop", `"Redirect": {"Service": "biling"}`)),
+			entries("", resolver("shop", `"Redirect": {"Service": "billing"}`)), "info biling", nearest,
+		},
+		"a failover": {
+			entries("biling", resolver("biling", `"Failover": {"*": {"Service": "gone"}}`)),
+			entries("biling", resolver("biling", `"Failover": {"*": {"Service": "billing"}}`), resolver("billing", `"Failover": {"*": {"Service": "gone"}}`)),
+			"warning biling", nearest,
+		},
+		"a split": {
+			entries("", allHTTP, resolver("billing", versionSubsets), split(10)), entries("", allHTTP, resolver("billing", versionSubsets), split(0)),
+			"warning billing subset.v2", `the nearest subset that has one is "v1"`,
+		},
+		"a default subset": {
+			entries("", resolver("billing", `"DefaultSubset": "v2", `+versionSubsets)),
+			entries("", resolver("billing", `"DefaultSubset": "v1", `+versionSubsets)), "warning billing subset.v2", `"v1"`,
+		},
+		"an ingress gateway's service": {ingress("biling", true), ingress("billing", true), "warning biling", nearest},
+		"an ingress gateway":           {ingress("billing", false), ingress("billing", true), "info edge", "no ingress-gateway of this name"},
+		"a terminating gateway":        {behind("egres", "legacy"), behind("egress", "legacy"), "warning egres", `the nearest name is "egress"`},
+		"no sidecar":                   {behind("egress", "billing"), behind("egress", "*"), "warning legacy", "no sidecar"},
+		"HTTP to TCP":                  {speaking("http", "tcp"), speaking("tcp", "http"), "warning billing protocol", "speaks tcp"},
+		"gRPC to HTTP":                 {speaking("grpc", "http"), speaking("grpc", "http2"), "warning billing protocol", "dialled with grpc"},
+		"an intention":                 {entries("", allowing("biling", "web")), entries("", allowing("billing", "web")), "info biling", nearest},
+	}
+}
+
+func TestRealDanglingReferencesAndTheirTwins(t *testing.T) {
+	m := &liveMesh{liveAuditor: startLiveAuditor(t)}
+	for name, form := range danglingForms() {
+		if twin := m.build(form.twin); len(twin.Findings) > 0 || whyUnchecked(twin, "the references") != "" {
+			t.Errorf("the twin of %s gives %+v and %+v", name, twin.Findings, twin.Unchecked)
+		}
+		result := m.build(form.fault)
+		got := findingsOf(result, "dangling-reference")
+		if len(result.Findings) != 1 || !slices.Equal(got, []string{form.want}) || !strings.Contains(result.Findings[0].Message, form.words) {
+			t.Errorf("%s: want %s with %q, got %+v", name, form.want, form.words, result.Findings)
+		}
+	}
+}
+
+func TestRealTokenThatMayNotReadIntentions(t *testing.T) {
+	t.Parallel()
+	agent := consultest.Start(t, consultest.Options{ACL: true})
+	token := agent.Token(t, "narrow", `node_prefix "" { policy = "read" } service_prefix "" { policy = "read" intentions = "deny" }`)
+	m := &liveMesh{liveAuditor: auditorOf(t, agent, token.SecretID)}
+	m.build(meshCase{entries: []string{allowing("*", "*")}})
+	result := audittest.Run(audittest.Input{Snapshot: m.snapshot(), Specs: specFile(t, "services: [{name: web}]")})
+	testenv.Same(t, result.Complete, true)
+	testenv.Same(t, findingsOf(result, "unexpected-config-entry"), nil)
+	testenv.Same(t, whyUnchecked(result, "undeclared config entries"), "ACLs hide some config entries")
+}
+
+var chainNames = []string{"a", "b", "c", "d"}
+
+// drawEntry draws an entry that is valid by itself. Consul may refuse it for the sake of the others.
+func drawEntry(t *rapid.T, kind, name string) string {
+	target := func() string {
+		return fmt.Sprintf(`"Service": %q, "ServiceSubset": %q`,
+			rapid.SampledFrom(chainNames).Draw(t, "service"), rapid.SampledFrom([]string{"", "", "", "v1", "v2"}).Draw(t, "subset"))
+	}
+	switch kind {
+	case configentry.Router:
+		return routeTo(name, target())
+	case configentry.Splitter:
+		first := target()
+		second := target()
+		if first == second {
+			return entryDoc(kind, name, `"Splits": [{"Weight": 100, `+first+`}]`)
+		}
+		return entryDoc(kind, name, fmt.Sprintf(`"Splits": [{"Weight": 50, %s}, {"Weight": 50, %s}]`, first, second))
+	case configentry.ServiceDefaults:
+		return entryDoc(kind, name, `"Protocol": "`+rapid.SampledFrom([]string{"http", "http", "tcp"}).Draw(t, "protocol")+`"`)
+	}
+	return entryDoc(kind, name, versionSubsets+rapid.SampledFrom([]string{
+		"", `, "DefaultSubset": "v1"`, `, "Redirect": {` + target() + `}`, `, "Failover": {"*": {` + target() + `}}`,
+		`, "DefaultSubset": "v2", "Failover": {"v2": {` + target() + `}}`,
+	}).Draw(t, "resolver"))
+}
+
+// deadEnds asks Consul where a service's traffic ends with no proxy, and gives that as findings would.
+func (m *liveMesh) deadEnds(name string) []string {
+	answer, _, err := m.API.DiscoveryChain().Get(name, nil, nil)
+	m.must(err)
+	chain := answer.Chain
+	count := func(service, filter string) int {
+		proxies, _, err := m.API.Health().Connect(service, "", false, &api.QueryOptions{Filter: filter})
+		m.must(err)
+		return len(proxies)
+	}
+	isServed := func(id string) bool { return count(chain.Targets[id].Service, chain.Targets[id].Subset.Filter) > 0 }
+	dead := map[string]bool{}
+	var visit func(node *api.DiscoveryGraphNode, unmatched bool)
+	visit = func(node *api.DiscoveryGraphNode, unmatched bool) {
+		for at, route := range node.Routes {
+			visit(chain.Nodes[route.NextNode], at == len(node.Routes)-1)
+		}
+		for _, split := range node.Splits {
+			visit(chain.Nodes[split.NextNode], false)
+		}
+		r := node.Resolver
+		if r == nil || isServed(r.Target) || r.Failover != nil && slices.ContainsFunc(r.Failover.Targets, isServed) {
+			return
+		}
+		switch target := chain.Targets[r.Target]; {
+		case count(target.Service, "") > 0:
+			dead["warning "+target.Service+" subset."+target.ServiceSubset] = true
+		case !unmatched || target.Service != name:
+			dead["warning "+target.Service] = true
+		}
+	}
+	visit(chain.Nodes[chain.StartNode], false)
+	return slices.Sorted(maps.Keys(dead))
+}
+
+func TestRealRandomChainsAgreeWithConsul(t *testing.T) {
+	m := &liveMesh{liveAuditor: startLiveAuditor(t)}
+	var refusals, faults int
+	testenv.Property(t, func(t *rapid.T) {
+		m.reset()
+		services := withSidecar("web", "v1", api.Upstream{DestinationName: "a"})
+		for _, name := range chainNames {
+			for _, version := range rapid.SampledFrom([][]string{nil, {"v1"}, {"v2"}, {"v1", "v2"}}).Draw(t, name) {
+				services = append(services, withSidecar(name, version)...)
+			}
+		}
+		for _, s := range services {
+			m.must(m.Put(meshNode, s))
+		}
+		m.must(m.write(allHTTP))
+		model := meshOf(m.t, nil, allHTTP)
+		for _, n := range rapid.SliceOfNDistinct(rapid.IntRange(0, 15), 4, 12, rapid.ID).Draw(t, "entries") {
+			kind := []string{configentry.Resolver, configentry.Splitter, configentry.Router, configentry.ServiceDefaults}[n/4]
+			doc := drawEntry(t, kind, chainNames[n%4])
+			entry, _ := configentry.Parse([]byte(doc))
+			entry.Scope = catalogtest.Scope
+			refusal, sure := configentry.NewMesh(model).CheckWrite(entry)
+			err := m.write(doc)
+			if !sure || (err == nil) != (refusal == nil) {
+				t.Fatalf("of %s, Consul says %v, and the auditor %+v", doc, err, refusal)
+			}
+			if err == nil {
+				catalogtest.PutEntry(m.t, model, doc)
+			} else {
+				refusals++
+			}
+		}
+		got := findingsOf(audittest.Run(audittest.Input{Snapshot: m.snapshot()}), "dangling-reference")
+		got = slices.DeleteFunc(got, func(line string) bool { return strings.HasPrefix(line, "info") })
+		testenv.Same(t, slices.Sorted(slices.Values(got)), m.deadEnds("a"))
+		faults += len(got)
+	})
+	t.Logf("%d dead ends and %d refused writes", faults, refusals)
+	if faults == 0 || refusals == 0 {
+		t.Error("the chains are too plain")
+	}
+}
