@@ -29,7 +29,6 @@ Exit codes: 0 they are the same, 1 they differ, 2 it is not known.`,
 	}
 	load := withSettings(cmd, consulFlags, specFlags, stateFlag, logFlag, formatFlag(textOrJSON))
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		tuneCollectorForScan()
 		s, err := loadText(cmd, load)
 		if err != nil {
 			return err

@@ -74,6 +74,10 @@ func (d *differ) compareInstances(key catalog.ServiceKey, before, after []*catal
 		if fields == nil {
 			c.Holds = i.Holds()
 		}
+		// A deploy makes two changes of each instance, and they are dear to copy.
+		if len(g.Changes) == 2 {
+			g.Changes = slices.Grow(g.Changes, len(before)+len(after))
+		}
 		g.Changes = append(g.Changes, c)
 	}
 	for old, current := range catalog.Pairs(before, after, catalog.CompareInstances) {

@@ -3,6 +3,7 @@ package store
 import (
 	"context"
 	"database/sql/driver"
+	"math"
 	"time"
 
 	"consul-auditor/internal/catalog"
@@ -94,6 +95,7 @@ func (s *Store) saveObject(t *tx, run *Run, object difference, versions *version
 	between.earlier = old.digests
 
 	var body driver.Valuer
+	var oldest instant
 	switch object.kind {
 	case kindNode:
 		var live *nodeRecord
@@ -106,6 +108,7 @@ func (s *Store) saveObject(t *tx, run *Run, object difference, versions *version
 		live := m.instances(recordInstances(run.Snapshot.Services[object.service()]))
 		versions.instances(object.objectKey, between, old.instances, live)
 		body = asJSON(&live)
+		oldest = oldestOf(live)
 	default:
 		live := recordEntry(m.entry(run.Snapshot.Entries[object.entry()]))
 		versions.entry(object.objectKey, between, old.entry, live)
@@ -115,8 +118,16 @@ func (s *Store) saveObject(t *tx, run *Run, object difference, versions *version
 		t.exec(`DELETE FROM objects`+whereObject, object.columns()...)
 		return
 	}
-	t.exec(`INSERT OR REPLACE INTO objects VALUES (?, ?, ?, ?, ?, ?, ?, ?)`,
-		append(object.columns(), object.fingerprint, asJSON(&m.made), body)...)
+	t.exec(`INSERT OR REPLACE INTO objects VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)`,
+		append(object.columns(), object.fingerprint, asJSON(&m.made), body, oldest)...)
+}
+
+func oldestOf(instances []instanceRecord) instant {
+	oldest := instant(math.MaxInt64)
+	for at := range instances {
+		oldest = min(oldest, instances[at].Since)
+	}
+	return oldest
 }
 
 func saveIntervals(t *tx, intervals []history.Interval) {

@@ -109,7 +109,7 @@ func (r *pastReader) read() {
 		}
 	}
 	if r.past.Service == "" {
-		eachObject(r.t, ``, nil, r.add)
+		eachObject(r.t, ` WHERE oldest <= ?`, list(r.at), r.add)
 		eachVersion(r.t, `versions INDEXED BY versions_ended CROSS JOIN versioned ON object = id WHERE versions.ended > ?1 AND began <= ?1`,
 			list(r.at), r.addVersion)
 	} else {

@@ -12,6 +12,9 @@ CREATE TABLE versions (object INTEGER NOT NULL, began INTEGER NOT NULL, ended IN
 CREATE INDEX versions_ended ON versions (ended, began);
 CREATE INDEX versions_object ON versions (object, ended, began);
 
+-- When the oldest of a service's present instances got its version. A reader of an earlier time can pass the row over.
+ALTER TABLE objects ADD COLUMN oldest INTEGER NOT NULL DEFAULT 0;
+
 -- No version is missing from this time on.
 ALTER TABLE file ADD COLUMN versions_from INTEGER NOT NULL DEFAULT 0;
 UPDATE file SET versions_from = last_commit;
