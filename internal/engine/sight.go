@@ -33,7 +33,7 @@ func (e *Engine) describeRecord(r *finding.Result) {
 		r.Changes = slices.DeleteFunc(slices.Clone(e.recorder.Changes), hidden)
 		r.HealthChanges = slices.DeleteFunc(slices.Clone(e.recorder.HealthChanges), hidden)
 	}
-	own := slices.DeleteFunc(slices.Clone(sight.Intervals), func(i history.Interval) bool { return !slices.Contains(sight.Sites, i.Site) })
+	own := slices.DeleteFunc(slices.Clone(sight.Intervals), func(i history.Interval) bool { return !sight.ShowsSite(i.Site) })
 	for _, i := range own {
 		if r.ChangesSince.IsZero() || i.From.Before(r.ChangesSince) {
 			r.ChangesSince = i.From

@@ -33,10 +33,15 @@ func (s Sight) Shows(key catalog.ServiceKey) bool {
 	return site != nil && (site.Visibility != catalog.Filtered || s.Snapshot.Services[key] != nil)
 }
 
+// ShowsSite reports whether a scope, whose empty parts stand for any, may mean one of the audit's sites.
+func (s Sight) ShowsSite(scope catalog.Scope) bool {
+	return scope.Datacenter == "" || slices.ContainsFunc(s.Sites, scope.Site().Admits)
+}
+
 // ShowsChange is Shows for a change or a gap.
 func (s Sight) ShowsChange(c *catalog.Change) bool {
 	if c.Type == catalog.Gap {
-		return c.Datacenter == "" || slices.ContainsFunc(s.Sites, func(site catalog.Scope) bool { return Touches(c, site) })
+		return s.ShowsSite(c.Scope)
 	}
 	return s.Shows(c.ServiceKey())
 }

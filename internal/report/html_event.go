@@ -1,6 +1,7 @@
 package report
 
 import (
+	"maps"
 	"slices"
 	"time"
 
@@ -24,7 +25,8 @@ type event struct {
 	// Then leads to the instances as they were afterwards, or is "".
 	Then string
 
-	time time.Time
+	// ended is set for a deploy, which stands at the time when it began.
+	time, ended time.Time
 }
 
 type fieldEvent struct {
@@ -40,7 +42,30 @@ func eventOf(c *catalog.Change) event {
 		before, after := tight.compare(f.Before, f.After)
 		e.Fields.Items = append(e.Fields.Items, fieldEvent{f.Field, before, after})
 	}
+	if c.Holds != nil && c.Type == catalog.Registered {
+		e.Note = joinSet(" ", endpoint(c.Holds), e.Note)
+		e.Values = tight.labelRows(c.Holds)
+	}
 	return e
+}
+
+// labelRows lays out the tags and meta of an instance, or the body of a config entry.
+func (lim limits) labelRows(h *catalog.Holds) []row {
+	var rows []row
+	if len(h.Body) > 0 {
+		rows = append(rows, row{"body", lim.body(h.Body)})
+	}
+	if len(h.Tags) > 0 {
+		rows = append(rows, row{"tags", lim.value(catalog.List(h.Tags))})
+	}
+	var pairs []string
+	for _, key := range slices.Sorted(maps.Keys(h.Meta)) {
+		pairs = append(pairs, key+"="+h.Meta[key])
+	}
+	if len(pairs) > 0 {
+		rows = append(rows, row{"meta", lim.value(catalog.List(pairs))})
+	}
+	return rows
 }
 
 // latest lays out the last changes, newest first.

@@ -50,9 +50,14 @@ func ParseSearch(query url.Values) *Search {
 			s.query.Set(c.key, value)
 		}
 	}
-	page, _ := strconv.ParseInt(query.Get("page"), 10, 20)
-	s.page = max(int(page), 1)
+	s.page = pageOf(query)
 	return s
+}
+
+// pageOf counts from 1.
+func pageOf(query url.Values) int {
+	page, _ := strconv.ParseInt(query.Get("page"), 10, 20) // What is no number is 0, and what is too large is clipped.
+	return max(int(page), 1)
 }
 
 // Active reports whether the search can leave anything out.
@@ -62,15 +67,7 @@ func (s *Search) Active() bool { return len(s.query) > 0 }
 func (s *Search) Words() string { return s.query.Get("q") }
 
 // Link gives the query of the same search's first page.
-func (s *Search) Link() string { return s.linkTo(1) }
-
-func (s *Search) linkTo(page int) string {
-	query := maps.Clone(s.query)
-	if page > 1 {
-		query.Set("page", strconv.Itoa(page))
-	}
-	return "?" + query.Encode()
-}
+func (s *Search) Link() string { return "?" + s.query.Encode() }
 
 // searchTexts appends what a finding is found by. Advice and writer are left out: many findings share them.
 func searchTexts(texts []string, f *finding.Finding) []string {
@@ -134,16 +131,24 @@ type pager struct {
 }
 
 // pagerOf gives the last page in place of one beyond it, since a list may shrink while it is read.
-func (s *Search) pagerOf(total, size int) pager {
-	page := min(s.page, (total+size-1)/size)
+func pagerOf(page, total, size int, linkTo func(page string) string) pager {
+	page = min(page, (total+size-1)/size)
 	p := pager{First: max(page-1, 0)*size + 1, Last: min(page*size, total), Total: total}
 	if page > 1 {
-		p.Previous = s.linkTo(page - 1)
+		p.Previous = linkTo(strconv.Itoa(page - 1))
 	}
 	if p.Last < total {
-		p.Next = s.linkTo(page + 1)
+		p.Next = linkTo(strconv.Itoa(page + 1))
 	}
 	return p
+}
+
+func (s *Search) pagerOf(total, size int) pager {
+	return pagerOf(s.page, total, size, func(page string) string {
+		query := maps.Clone(s.query)
+		query.Set("page", page)
+		return "?" + query.Encode()
+	})
 }
 
 // filter is a criterion as the form shows it.

@@ -198,7 +198,7 @@ func TestBrowserFindsAnyOfTenThousand(t *testing.T) {
 func BenchmarkOpenReport(b *testing.B) {
 	for _, n := range []int{100, 10_000} {
 		b.Run(fmt.Sprint(n), func(b *testing.B) {
-			tab := browsertest.New(b, "file:")
+			tab := browsertest.New(b)
 			url := onDisk(b, reporttest.Huge(n))
 			for b.Loop() {
 				tab.Open(url)

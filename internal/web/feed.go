@@ -28,8 +28,9 @@ type Audit struct {
 type topic string
 
 const (
-	everything  topic = "everything"
-	allFindings topic = "findings"
+	everything topic = "everything"
+	// lists are those of findings and of services.
+	lists topic = "lists"
 )
 
 func serviceTopic(name string) topic { return topic("service " + strings.ToLower(name)) }
@@ -78,14 +79,14 @@ func (f *Feed) Publish(a Audit, events []lifecycle.Event) {
 	earlier := f.latest.Load()
 	if earlier == nil || earlier.Report.Complete != a.Report.Complete {
 		f.note(everything)
-	} else if len(earlier.Report.Findings) != len(a.Report.Findings) {
-		f.note(allFindings)
+	} else if len(earlier.Report.Findings) != len(a.Report.Findings) || earlier.Report.Summary.Services != a.Report.Summary.Services {
+		f.note(lists)
 	}
 	for _, e := range events {
 		f.note(findingTopic(e.Finding.ID))
 		f.note(serviceTopic(e.Finding.Service))
 		if e.Type != lifecycle.Changed {
-			f.note(allFindings)
+			f.note(lists)
 		}
 	}
 	a.step = earlier.stepNumber() + 1

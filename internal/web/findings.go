@@ -78,7 +78,7 @@ func (s *handler) findingPage(r *http.Request) page {
 }
 
 func (s *handler) findingsPage(r *http.Request) page {
-	return page{allFindings, func(w io.Writer, audit *Audit) (int, error) {
+	return page{lists, func(w io.Writer, audit *Audit) (int, error) {
 		list := report.NewFindingList(report.ParseSearch(r.URL.Query()))
 		if s.State == nil {
 			for _, f := range audit.inMemory(func(*finding.Finding) bool { return true }) {

@@ -73,18 +73,19 @@ func (p *followedPages) find(url string) *followedPage {
 func (p *followedPages) reusable(page *followedPage, about topic, step uint64) (packed, bool) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if page.at.IsZero() {
-		return packed{}, false
+	if page.at.IsZero() || page.step == step {
+		return page.body, !page.at.IsZero()
 	}
 	rest := shortestRest
 	if !p.feed.hasNews(about, page.step) {
+		p.evict()
 		var cost time.Duration
 		for _, other := range p.byURL {
 			cost += other.body.cost
 		}
 		rest = max(rest, restFactor*cost)
 	}
-	return page.body, page.step == step || time.Since(page.at) < rest
+	return page.body, time.Since(page.at) < rest
 }
 
 func (p *followedPages) keep(page *followedPage, r rendition) {

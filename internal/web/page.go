@@ -67,7 +67,7 @@ func (s *handler) pages(audit *Audit) report.Server {
 }
 
 func (s *handler) livePage(r *http.Request) page {
-	return page{allFindings, func(w io.Writer, audit *Audit) (int, error) {
+	return page{lists, func(w io.Writer, audit *Audit) (int, error) {
 		return http.StatusOK, s.pages(audit).WriteLive(w, report.ParseSearch(r.URL.Query()))
 	}}
 }

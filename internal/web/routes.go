@@ -27,6 +27,7 @@ type handler struct {
 	rendering chan struct{}
 	outbox    *outbox
 	followed  *followedPages
+	recorded  recordedServices
 }
 
 func routes(c Config) http.Handler {
@@ -38,6 +39,8 @@ func routes(c Config) http.Handler {
 	private.Handle("GET /{$}", s.audited(s.livePage))
 	private.Handle("GET /findings/{$}", s.audited(s.findingsPage))
 	private.Handle("GET /findings/{id}", s.audited(s.findingPage))
+	private.Handle("GET /services/{$}", s.audited(s.servicesPage))
+	private.Handle("GET /services/{name}", s.audited(s.servicePage))
 	private.Handle("GET /report.html", orLivePage(s.file(report.HTML)))
 	private.Handle("GET /report.json", s.file(report.JSON))
 	private.HandleFunc("GET /reports/{$}", func(w http.ResponseWriter, r *http.Request) { s.show(w, r, s.reportsPage()) })

@@ -13,13 +13,15 @@ import (
 	"consul-auditor/internal/finding"
 	"consul-auditor/internal/history"
 	"consul-auditor/internal/lifecycle"
+	"consul-auditor/internal/secret"
 	"consul-auditor/internal/testkit/catalogtest"
 	"consul-auditor/internal/testkit/reporttest"
 )
 
 // publish makes a report the latest, as if each of its findings had just opened.
 func publish(feed *Feed, r *finding.Result) {
-	audit := Audit{Report: r, Open: map[string]*finding.Finding{}, Sight: history.Sight{Snapshot: catalogtest.New()}}
+	audit := Audit{Report: r, Open: map[string]*finding.Finding{}, Masker: secret.NewKeeper().Masker()}
+	audit.Sight = history.Sight{Snapshot: catalogtest.New()}
 	var events []lifecycle.Event
 	for _, f := range slices.Concat(r.Findings, r.Waived) {
 		audit.Open[f.ID] = &f
@@ -100,7 +102,7 @@ func TestRoutes(t *testing.T) {
 	feed := &Feed{}
 	url := start(t, Config{Feed: feed})
 	get(t, url+"/healthz").must(t, http.StatusOK)
-	for _, route := range []string{"/", "/report.html", "/report.json", "/findings/", "/findings/1", "/readyz"} {
+	for _, route := range []string{"/", "/report.html", "/report.json", "/findings/", "/findings/1", "/services/", "/services/web", "/readyz"} {
 		get(t, url+route).must(t, http.StatusServiceUnavailable, "first audit")
 	}
 
@@ -164,7 +166,7 @@ func TestWhoMayRead(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			for _, route := range []string{
 				"/", "/report.html", "/report.json", "/reports/", "/reports/" + nameOf(reporttest.Typical()) + ".json",
-				"/findings/", "/findings/" + reporttest.Typical().Findings[0].ID,
+				"/services/", "/services/cart", "/findings/", "/findings/" + reporttest.Typical().Findings[0].ID,
 			} {
 				a := get(t, c.url+route, c.adjust)
 				a.must(t, c.status)

@@ -27,9 +27,9 @@ type Tab struct {
 	Browser context.Context
 }
 
-// New fails the test on any request that is not for a file or the origin, and on any console message.
+// New fails the test on any request that is not for a file or one of the origins, and on any console message.
 // A request that fails is no fault, since pages are meant to outlive their server.
-func New(t testing.TB, origin string) Tab {
+func New(t testing.TB, origins ...string) Tab {
 	options := append(chromedp.DefaultExecAllocatorOptions[:],
 		chromedp.ExecPath(testenv.Tool(t, "chromium")), chromedp.DisableGPU, chromedp.WindowSize(1280, 900),
 		chromedp.WSURLReadTimeout(2*time.Minute),
@@ -50,9 +50,10 @@ func New(t testing.TB, origin string) Tab {
 		case *runtime.EventExceptionThrown:
 			faults = append(faults, fmt.Sprintf("exception: %+v", e.ExceptionDetails.Exception))
 		case *network.EventRequestWillBeSent:
-			starts := func(prefix string) bool { return strings.HasPrefix(e.Request.URL, prefix) }
-			if !slices.ContainsFunc([]string{origin + "/", "file:", "data:"}, starts) {
-				faults = append(faults, "request: "+e.Request.URL)
+			url := e.Request.URL
+			isAt := func(origin string) bool { return strings.HasPrefix(url, origin+"/") }
+			if !strings.HasPrefix(url, "file:") && !strings.HasPrefix(url, "data:") && !slices.ContainsFunc(origins, isAt) {
+				faults = append(faults, "request: "+url)
 			}
 		}
 	}

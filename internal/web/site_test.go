@@ -1,0 +1,113 @@
+package web
+
+import (
+	"context"
+	"html"
+	"log/slog"
+	"net/http"
+	"net/http/httptest"
+	"regexp"
+	"strings"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"consul-auditor/internal/engine"
+	"consul-auditor/internal/secret"
+	"consul-auditor/internal/testkit/enginetest"
+	"consul-auditor/internal/testkit/testenv"
+	"consul-auditor/internal/wait"
+)
+
+// site is the pages of an engine that follows a cluster, on a fake clock.
+type site struct {
+	t       *testing.T
+	feed    *Feed
+	handler http.Handler
+	engine  *engine.Engine
+	stop    func()
+}
+
+func serveSite(t *testing.T, a *enginetest.Audit, withState bool) *site {
+	s := &site{t: t, feed: &Feed{}, engine: a.Engine()}
+	testenv.Must(t, s.engine.Open(t.Context()))
+	reader, err := s.engine.StateReader(t.Context())
+	testenv.Must(t, err)
+	c := Config{Feed: s.feed, Archive: NewArchive("", 0), Log: slog.Default()}
+	if withState {
+		c.State = reader
+	}
+	s.handler = routes(c)
+	masker := secret.New(reader.Key(), nil, nil)
+	show := func(step *engine.Step) {
+		s.feed.Publish(Audit{Report: step.Report, Open: s.engine.OpenFindings(), Sight: s.engine.Sight(), Masker: masker}, step.Events)
+		s.engine.MarkReported()
+	}
+	s.stop = wait.Background(context.Background(), func(ctx context.Context) {
+		defer s.engine.Close()
+		defer reader.Close()
+		s.engine.Read(ctx)
+		show(s.engine.Step(ctx))
+		s.engine.Follow(ctx, nil, show)
+	})
+	pass(time.Minute)
+	return s
+}
+
+func pass(d time.Duration) {
+	time.Sleep(d)
+	synctest.Wait()
+}
+
+func (s *site) get(path string) answer {
+	recorder := httptest.NewRecorder()
+	s.handler.ServeHTTP(recorder, httptest.NewRequest(http.MethodGet, "http://localhost"+path, nil))
+	return answer{recorder.Code, recorder.Header(), recorder.Body.String()}
+}
+
+var tags = regexp.MustCompile(`<[^>]*>`)
+
+// text gives what a page says from one of its IDs on.
+func (a answer) text(id string) string {
+	_, rest, _ := strings.Cut(a.body, ` id="`+id+`"`)
+	rest, _, _ = strings.Cut("<"+rest, "</main>")
+	return strings.Join(strings.Fields(html.UnescapeString(tags.ReplaceAllString(rest, ""))), " ")
+}
+
+func (s *site) says(path string, status int, parts ...string) answer {
+	s.t.Helper()
+	a := s.get(path)
+	a.must(s.t, status)
+	testenv.Contains(s.t, a.text("page"), parts...)
+	return a
+}
+
+// link gives the first link that has a text, or "".
+func (a answer) link(text string) string {
+	match := regexp.MustCompile(`href="([^"]*)"[^>]*>` + regexp.QuoteMeta(text) + `<`).FindStringSubmatch(a.body)
+	if match == nil {
+		return ""
+	}
+	link, _, _ := strings.Cut(html.UnescapeString(match[1]), "#")
+	return link
+}
+
+func (s *site) idOf(rule, service string) string {
+	s.t.Helper()
+	for id, f := range s.feed.latest.Load().Open {
+		if f.Rule == rule && f.Service == service {
+			return id
+		}
+	}
+	s.t.Fatalf("no %s is open on %q", rule, service)
+	return ""
+}
+
+func lacks(t *testing.T, text string, parts ...string) {
+	t.Helper()
+	for _, part := range parts {
+		if strings.Contains(text, part) {
+			t.Errorf("%q is in:\n%s", part, text)
+		}
+	}
+}
