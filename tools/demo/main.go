@@ -1,8 +1,10 @@
-// Command demo audits a throwaway Consul that holds a small shop with drift and a flapping service.
+// Command demo audits a throwaway Consul that holds a small shop with drift, a flapping service and a deploy,
+// and then looks back at it.
 // Run it with make demo.
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -10,20 +12,24 @@ import (
 	"os/exec"
 	"os/signal"
 	"path/filepath"
-	"slices"
 	"strings"
 	"syscall"
 	"time"
 
+	"github.com/cenkalti/backoff/v5"
 	"github.com/hashicorp/consul/api"
+	"golang.org/x/sync/errgroup"
 
 	"consul-auditor/internal/testkit/consultest"
 )
 
 const (
-	watchFor   = 8 * time.Second
-	flapPeriod = time.Second
-	reportPath = "bin/demo/report.html"
+	watchFor    = 8 * time.Second
+	flapPeriod  = time.Second
+	auditorPath = "bin/auditor"
+	outputDir   = "bin/demo"
+	reportPath  = outputDir + "/report.html"
+	statePath   = outputDir + "/state.db"
 )
 
 func main() {
@@ -51,20 +57,73 @@ func run() error {
 	if err := openShop(consul); err != nil {
 		return err
 	}
-	flapping, stopFlapping := context.WithCancel(ctx)
-	defer stopFlapping()
-	go flap(flapping, consul)
-
-	args := []string{"scan", "--spec", "tools/demo/shop.yaml", "--watch", watchFor.String()}
-	fmt.Println("$ auditor", strings.Join(args, " "))
-	auditor := exec.Command("bin/auditor", slices.Concat(args, []string{"--http-addr", consul.Addr, "--no-state", "--fail-on", "never", "--output", reportPath})...)
-	auditor.Stdout, auditor.Stderr = os.Stdout, os.Stderr
-	if err := auditor.Run(); err != nil {
+	err = errors.Join(os.RemoveAll(outputDir), os.Setenv("CONSUL_HTTP_ADDR", consul.Addr), os.Setenv("AUDITOR_STATE", statePath))
+	if err != nil {
+		return err
+	}
+	beforeDeploy, err := audit(ctx, consul)
+	if err != nil {
+		return err
+	}
+	fmt.Println("\nMeanwhile, search was deployed. Consul has forgotten what it held before, but the auditor has not.")
+	if err := showCommand("show", "search", "--at", beforeDeploy); err != nil {
+		return err
+	}
+	if err := showCommand("diff", beforeDeploy, "now", "search"); err != nil {
 		return err
 	}
 	path, err := filepath.Abs(reportPath)
 	fmt.Println("\nHTML report:", path)
+	fmt.Println("All that happened:", auditorPath, "history --state", statePath)
 	return err
+}
+
+// audit watches the shop while one service flaps and another is deployed. It gives a time of day from before the deploy.
+func audit(ctx context.Context, consul *consultest.Agent) (beforeDeploy string, err error) {
+	ctx, stop := context.WithCancel(ctx)
+	var others errgroup.Group
+	others.Go(func() error { return flap(ctx, consul) })
+	others.Go(func() error {
+		if err := awaitHistory(ctx); err != nil {
+			return err
+		}
+		time.Sleep(2 * time.Second)
+		beforeDeploy = time.Now().UTC().Format(time.TimeOnly)
+		return errors.Join(consul.Put("shop-2", search("2")), consul.Delete("shop-3", search("1").ID))
+	})
+	err = showCommand("scan", "--spec", "tools/demo/shop.yaml", "--watch", watchFor.String(), "--output", reportPath)
+	stop()
+	err = errors.Join(err, others.Wait())
+	return beforeDeploy, err
+}
+
+// showCommand prints a command and its output. Exit code 1 only says that it found something.
+func showCommand(args ...string) error {
+	fmt.Println("\n$ auditor", strings.Join(args, " "))
+	auditor := exec.Command(auditorPath, args...)
+	auditor.Stdout = os.Stdout
+	auditor.Stderr = os.Stderr
+	err := auditor.Run()
+	if auditor.ProcessState.ExitCode() == 1 {
+		return nil
+	}
+	return err
+}
+
+// awaitHistory waits until the first read of the catalog has been recorded.
+func awaitHistory(ctx context.Context) error {
+	_, err := backoff.Retry(ctx, func() ([]byte, error) {
+		recorded, err := exec.Command(auditorPath, "history").Output()
+		if len(recorded) == 0 {
+			return nil, cmp.Or(err, errors.New("the audit has recorded nothing"))
+		}
+		return recorded, nil
+	}, backoff.WithBackOff(backoff.NewConstantBackOff(200*time.Millisecond)))
+	return err
+}
+
+func search(version string) *api.AgentService {
+	return &api.AgentService{ID: "search-" + version, Service: "search", Port: 9200, Meta: map[string]string{"version": version}}
 }
 
 func cart() *api.AgentService {
@@ -90,7 +149,7 @@ func openShop(consul *consultest.Agent) error {
 		},
 		"shop-3": {
 			{ID: "web-3", Service: "web", Port: 8080, Tags: []string{"http", "v2", "zone=c"}},
-			{ID: "search-1", Service: "search", Port: 9200},
+			search("1"),
 			{ID: "coupons-1", Service: "coupons", Port: 7071},
 		},
 	} {
@@ -101,15 +160,15 @@ func openShop(consul *consultest.Agent) error {
 	return errors.Join(errs...)
 }
 
-func flap(ctx context.Context, consul *consultest.Agent) {
+func flap(ctx context.Context, consul *consultest.Agent) error {
 	for tick := time.Tick(flapPeriod); ; {
 		select {
 		case <-tick:
-			if errors.Join(consul.Delete("shop-1", "cart-1"), consul.Put("shop-1", cart())) != nil {
-				return
+			if err := errors.Join(consul.Delete("shop-1", "cart-1"), consul.Put("shop-1", cart())); err != nil {
+				return err
 			}
 		case <-ctx.Done():
-			return
+			return nil
 		}
 	}
 }
