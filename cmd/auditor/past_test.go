@@ -185,6 +185,29 @@ func TestNoCredentialReachesThePastOrASnapshot(t *testing.T) {
 	)...)
 }
 
+func TestASnapshotGivesTheFindingsOfALiveScan(t *testing.T) {
+	consul := startConsul(t)
+	s := newWorkdir(t, consul.Addr, "services: [{name: web, port: 81, tags: [v2], meta: {token: hunter22}}, {name: absent}]")
+	s.env = append(s.env, "AUDITOR_FORMAT=json")
+	web := &api.AgentService{Service: "web", ID: "web", Port: 80, Tags: []string{"v1"}, Meta: map[string]string{"token": "hunter22"}}
+	consul.Register(t, "n1", web, consultest.Check("n1", web, api.HealthWarning))
+	consul.Register(t, "n1", &api.AgentService{Service: "WEB", ID: "other", Port: 80})
+	for _, destination := range []string{"web", "gone"} {
+		consul.Register(t, "n1", &api.AgentService{
+			Service: destination + "-sidecar-proxy", Kind: api.ServiceKindConnectProxy, Port: 21000 + len(destination),
+			Proxy: &api.AgentServiceConnectProxyConfig{
+				DestinationServiceName: destination, DestinationServiceID: destination,
+				Upstreams: []api.Upstream{{DestinationName: "nowhere", LocalBindPort: 9000}},
+			},
+		})
+	}
+	s.write("snapshot.json", s.start("show").exits(0).stdout.String())
+	fromSnapshot := brief(s.start("scan", "--from", "snapshot.json").exits(1).result().Findings)
+	testenv.Same(t, s.slack.Messages(), nil)
+	testenv.Same(t, fromSnapshot, brief(s.start("scan").exits(1).result().Findings))
+	testenv.Contains(t, fmt.Sprint(fromSnapshot), "tag-drift", "field-drift", "missing-service", "orphan-sidecar", "dangling-reference")
+}
+
 func TestDiffOfTwoDatacenters(t *testing.T) {
 	t.Parallel()
 	east := consultest.Start(t, consultest.Options{Datacenter: "east"})
