@@ -176,7 +176,8 @@ func (d *differ) compareEntries() {
 		key.Scope = d.in(side, key.Scope)
 		return key
 	}
-	for _, key := range sortedKeys(d.a.Entries, d.b.Entries, func(key catalog.EntryKey) catalog.EntryKey { return in(d.b, key) }, catalog.EntryKey.Compare) {
+	asInB := func(key catalog.EntryKey) catalog.EntryKey { return in(d.b, key) }
+	for _, key := range sortedKeys(d.a.Entries, d.b.Entries, asInB, catalog.EntryKey.Compare) {
 		if !d.bothHold(key.Scope, key.Name) {
 			continue
 		}

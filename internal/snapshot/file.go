@@ -128,10 +128,11 @@ type fileUpstream struct {
 
 type fileEntry struct {
 	catalog.Scope
-	Kind   string          `json:"kind"`
-	Name   string          `json:"name"`
-	Writer catalog.Writer  `json:"writer,omitempty"`
-	Body   json.RawMessage `json:"body"`
+	Kind        string          `json:"kind"`
+	Name        string          `json:"name"`
+	WrittenName string          `json:"written_name,omitempty"`
+	Writer      catalog.Writer  `json:"writer,omitempty"`
+	Body        json.RawMessage `json:"body"`
 	fileIndexes
 }
 
@@ -166,7 +167,7 @@ func (c *Catalog) File() *File {
 	}
 	for _, key := range slices.SortedFunc(maps.Keys(c.Entries), catalog.EntryKey.Compare) {
 		e := c.Entries[key]
-		f.ConfigEntries = append(f.ConfigEntries, fileEntry{e.Scope, e.Kind, e.Name, e.Writer, e.Body, c.fileIndexes(e.Indexes)})
+		f.ConfigEntries = append(f.ConfigEntries, fileEntry{e.Scope, e.Kind, e.Name, e.WrittenName, e.Writer, e.Body, c.fileIndexes(e.Indexes)})
 	}
 	return f
 }

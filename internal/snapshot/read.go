@@ -215,6 +215,8 @@ func (c *Catalog) addEntry(e *fileEntry) error {
 	}
 	key := catalog.EntryKey{Scope: e.Scope, Kind: e.Kind, Name: e.Name}
 	err = c.vet(e.Scope, c.Entries[key] != nil, catalog.Passing, e.Namespace, e.Kind, e.Name)
-	c.Entries[key] = &catalog.Entry{EntryKey: key, Body: body.JSON(), Writer: e.Writer, Indexes: catalog.Indexes(e.fileIndexes)}
+	c.Entries[key] = &catalog.Entry{
+		EntryKey: key, WrittenName: e.WrittenName, Body: body.JSON(), Writer: e.Writer, Indexes: catalog.Indexes(e.fileIndexes),
+	}
 	return err
 }

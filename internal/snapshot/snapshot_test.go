@@ -72,7 +72,9 @@ func randomCatalog(t *rapid.T) *snapshot.Catalog {
 	}
 	raw := catalogtest.New(instances...)
 	key := catalog.EntryKey{Scope: catalogtest.Scope, Kind: "service-defaults", Name: "web"}
-	raw.Entries[key] = &catalog.Entry{EntryKey: key, Body: fmt.Appendf(nil, `{"Meta":{"token":%q}}`, name.Draw(t, "token"))}
+	raw.Entries[key] = &catalog.Entry{
+		EntryKey: key, WrittenName: "Web", Writer: catalog.WriterNomad, Body: fmt.Appendf(nil, `{"Meta":{"token":%q}}`, name.Draw(t, "token")),
+	}
 	return snapshot.Live(raw, secret.New([]byte("key"), nil, []secret.Field{{Owner: "db", Path: "port"}}))
 }
 

@@ -55,8 +55,9 @@ func (m *maskedValues) note(field, text string) {
 	if !secret.HoldsMask(text) {
 		return
 	}
-	shape := spec.Masked(text).String()
-	if !slices.ContainsFunc(m.texts[field], func(other string) bool { return spec.Masked(other).String() == shape }) && len(m.texts[field]) < maxShapes {
+	pieces := secret.AroundMasks(text)
+	isAlike := func(other string) bool { return slices.Equal(secret.AroundMasks(other), pieces) }
+	if len(m.texts[field]) < maxShapes && !slices.ContainsFunc(m.texts[field], isAlike) {
 		m.texts[field] = append(m.texts[field], text)
 	}
 }

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"math"
 	"slices"
-	"strings"
 
 	"consul-auditor/internal/catalog"
 	"consul-auditor/internal/history"
@@ -110,9 +109,8 @@ func (r *pastReader) undoJournal() {
 		r.readNodes()
 	}
 	// Nothing leads back across a gap.
-	for _, gap := range readChanges(r.t, `INDEXED BY changes_class WHERE class > 0 AND class = ? AND at > ? AND at <= ?`, classGap, at, r.at) {
-		if !slices.ContainsFunc(r.past.Doubts, func(d snapshot.Doubt) bool { return strings.HasSuffix(d.Why, gap.Why) }) {
-			r.doubt(snapshot.Doubt{Scope: gap.Scope, To: gap.Time, Unknown: true, Why: "the changes lead back across a gap: " + gap.Why})
-		}
+	const first = `INDEXED BY changes_class WHERE class > 0 AND class = ? AND at > ? AND at <= ? ORDER BY at LIMIT 1`
+	for _, gap := range readChanges(r.t, first, classGap, at, r.at) {
+		r.doubt(snapshot.Doubt{Scope: gap.Scope, To: gap.Time, Unknown: true, Why: "the changes lead back across a gap: " + gap.Why})
 	}
 }

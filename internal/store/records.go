@@ -61,8 +61,9 @@ type proxyRecord struct {
 }
 
 type entryRecord struct {
-	Body   json.RawMessage `json:"b"`
-	Writer catalog.Writer  `json:"by,omitempty"`
+	Body        json.RawMessage `json:"b"`
+	Writer      catalog.Writer  `json:"by,omitempty"`
+	WrittenName string          `json:"n,omitempty"`
 	stateRecord
 }
 
@@ -92,7 +93,8 @@ func (r *instanceRecord) sameAs(o *instanceRecord) bool {
 }
 
 func (r *entryRecord) sameAs(o *entryRecord) bool {
-	return r.sameState(o.state()) && len(configentry.Compare(r.entry(catalog.EntryKey{}), o.entry(catalog.EntryKey{}))) == 0
+	return r.sameState(o.state()) && r.WrittenName == o.WrittenName &&
+		len(configentry.Compare(r.entry(catalog.EntryKey{}), o.entry(catalog.EntryKey{}))) == 0
 }
 
 func recordState(indexes catalog.Indexes, health catalog.Health) stateRecord {
@@ -190,9 +192,9 @@ func recordEntry(e *catalog.Entry) *entryRecord {
 	if e == nil {
 		return nil
 	}
-	return &entryRecord{e.Body, e.Writer, recordState(e.Indexes, "")}
+	return &entryRecord{e.Body, e.Writer, e.WrittenName, recordState(e.Indexes, "")}
 }
 
 func (r *entryRecord) entry(key catalog.EntryKey) *catalog.Entry {
-	return &catalog.Entry{EntryKey: key, Body: r.Body, Writer: r.Writer, Indexes: r.indexes()}
+	return &catalog.Entry{EntryKey: key, WrittenName: r.WrittenName, Body: r.Body, Writer: r.Writer, Indexes: r.indexes()}
 }
