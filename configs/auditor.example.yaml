@@ -39,8 +39,9 @@ var_files: []
 nomad: false           # also take expectations from the live Nomad at NOMAD_ADDR
 exhaustive: false      # true makes a service that no spec names a warning, and a job that is not running an error
 
-# How consul-k8s picks a Consul namespace, as in its Helm values.
 kubernetes:
+  live: false          # also read the cluster that KUBECONFIG or the pod's service account names
+  # How consul-k8s picks a Consul namespace, as in its Helm values.
   mirroring: false
   mirroring_prefix: ""
   destination_namespace: ""

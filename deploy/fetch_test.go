@@ -12,7 +12,7 @@ import (
 )
 
 // kubeletless wraps the real kubectl. It records the pod that is waited for and marks it ready, and
-// runs what is given to exec in the jail, passing on at most $MOST bytes.
+// runs what is given to exec in the jail, passing on at most $MOST bytes. The rest is done as the user reader.
 const kubeletless = `#!/bin/sh
 set -e
 case $3 in
@@ -20,21 +20,25 @@ wait)
   "$KUBECTL" "$1" "$2" get "$4" -o json >"$RECORD"
   "$KUBECTL" "$1" "$2" patch "$4" --subresource status -p '{"status": {"conditions": [{"type": "Ready", "status": "True"}]}}' >/dev/null ;;
 exec)
+  "$KUBECTL" --as reader "$1" "$2" get "$4" >/dev/null # kubectl exec starts with this.
+  "$KUBECTL" --as reader "$1" "$2" auth can-i create pods --subresource exec >/dev/null
   while [ "$1" != -- ]; do shift; done
   shift
   chroot --userspec "$OWNER" "$JAIL" "$@" | head -c "$MOST"
   exit ;;
 esac
-exec "$KUBECTL" "$@"
+exec "$KUBECTL" --as reader "$@"
 `
 
 func testFetchReport(t *testing.T, n node, template json.RawMessage) {
 	c, bin := n.cluster, t.TempDir()
 	record := filepath.Join(bin, "pod.json")
 	write(t, filepath.Join(bin, "kubectl"), kubeletless, 0o755)
+	run(t, c.kubectl("apply", "-f", "kubernetes/fetch-report-role.yaml"))
+	run(t, c.kubectl("create", "rolebinding", "reader", "--role", "auditor-report-reader", "--user", "reader"))
 	fetch := func(most int) *exec.Cmd {
 		cmd := exec.Command("kubernetes/fetch-report.sh", c.namespace)
-		cmd.Env = append(c.env(), "PATH="+bin+":"+os.Getenv("PATH"), "KUBECTL="+c.kubectlPath, "RECORD="+record,
+		cmd.Env = append(c.Env(), "PATH="+bin+":"+os.Getenv("PATH"), "KUBECTL="+c.Kubectl().Path, "RECORD="+record,
 			"JAIL="+n.root, fmt.Sprintf("OWNER=%d:%d", n.uid, n.gid), fmt.Sprint("MOST=", most))
 		return cmd
 	}

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"testing"
 
+	"consul-auditor/internal/testkit/kubetest"
 	"consul-auditor/internal/testkit/testenv"
 
 	"github.com/bmatcuk/doublestar/v4"
@@ -19,17 +20,18 @@ const reportPath = "/var/lib/auditor/report.html"
 
 func TestKubernetes(t *testing.T) {
 	t.Parallel()
-	c := startCluster(t)
+	c := cluster{kubetest.Start(t), "default"}
 	t.Run("Restricted", func(t *testing.T) { testRestricted(t, c) })
 	t.Run("Overlay", func(t *testing.T) { testOverlay(t, c.restricted(t, "overlay")) })
 	t.Run("Workloads", func(t *testing.T) { testWorkloads(t, c.restricted(t, "workloads")) })
+	t.Run("Live", func(t *testing.T) { testLive(t, c.restricted(t, "auditor")) })
 }
 
 func testRestricted(t *testing.T, c cluster) {
 	files, err := doublestar.FilepathGlob("kubernetes/**/kustomization.yaml")
 	check(t, err)
 	for at, file := range files {
-		if strings.Contains(read(t, file), "kind: Component") {
+		if strings.Contains(read(t, file), "kind: Component") || strings.HasPrefix(file, "kubernetes/live/") {
 			continue
 		}
 		t.Run(filepath.Dir(file), func(t *testing.T) {

@@ -5,6 +5,7 @@
 #
 # It starts a copy of the CronJob's pod and reads the report with kubectl exec. A pod's log would be cut
 # at 10 MiB and copied to the cluster's log store, and kubectl run --attach can miss the start.
+# fetch-report-role.yaml has the rights that it needs.
 set -eu
 
 namespace=${1:?usage: fetch-report.sh NAMESPACE [CRONJOB] > report.html}

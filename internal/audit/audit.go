@@ -172,6 +172,9 @@ func (r *run) addDraft(in *Input, d *Draft) {
 	d.Severity = cmp.Or(d.Severity, own.Severity, in.rule.Severity)
 	d.ValueLabels = cmp.Or(d.ValueLabels, in.rule.ValueLabels)
 	d.ID = d.Identify()
+	if !r.allowForController(d) {
+		return
+	}
 	if same := r.byID[d.ID]; same != nil {
 		same.merge(*d)
 		return

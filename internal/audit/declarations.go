@@ -107,6 +107,8 @@ func (r *run) noteDeclarations(d *Draft, rule *Rule) {
 	source := evidence.Nomad
 	if specFiles(r.Facts)[d.Source.File] {
 		source = evidence.Specs
+	} else if cluster := r.Specs.Cluster; cluster != nil && cluster.Resources[d.Source.File] != nil {
+		source = evidence.Kubernetes
 	}
 	if r.evidence.Of(source).Asked() {
 		d.RestsOn(source)

@@ -89,6 +89,7 @@ func (r *run) describeEvidence() {
 	r.Report = finding.Result{Schema: finding.Schema, Complete: true, Time: r.Now, ViewTime: cmp.Or(r.Snapshot.AsOf, r.Snapshot.Time)}
 	r.describeCatalog()
 	r.describeSpecs()
+	r.describeCluster()
 	r.describeExpectations()
 	r.describeChanges()
 	if len(r.Services) > 0 {
@@ -132,7 +133,7 @@ func (r *run) describeSpecs() {
 		r.addUnchecked(u)
 	}
 	if !r.Specs.Given() && r.SpecsWhole {
-		r.addUnchecked(finding.Unchecked{What: "drift", Why: "no --spec or --nomad"})
+		r.addUnchecked(finding.Unchecked{What: "drift", Why: "no --spec, --nomad or --kubernetes"})
 	}
 	if len(r.Services) > 0 && len(r.Specs.Files) > 0 {
 		r.noteChecked("drift from " + phrase.Count(len(r.Specs.Files), "spec file"))

@@ -16,7 +16,7 @@ import (
 type Facts struct {
 	Now      time.Time
 	Snapshot *catalog.Snapshot
-	// Specs are those of the files and of live Nomad together. SpecsWhole is false if there may be more.
+	// Specs are those of the files, live Nomad and live Kubernetes together. SpecsWhole is false if there may be more.
 	Specs      *spec.Set
 	SpecsWhole bool
 	Past       *history.Past
@@ -63,12 +63,12 @@ func newFacts(set *evidence.Set, now time.Time) *Facts {
 		AgentStates: set.AgentStates, Members: set.Members, NoisyChecks: set.Outputs.Value,
 		inputs: map[string]*Input{}, shared: map[*int]any{},
 	}
-	for _, specs := range []*spec.Set{set.Specs.Value, set.Nomad.Value} {
+	for _, specs := range []*spec.Set{set.Specs.Value, set.Nomad.Value, set.Kubernetes.Value} {
 		if specs != nil {
 			facts.Specs.Merge(specs)
 		}
 	}
-	facts.SpecsWhole = set.Specs.Err == nil && set.Nomad.Err == nil && evidence.WhyNotWhole(facts.Specs) == ""
+	facts.SpecsWhole = set.Specs.Err == nil && set.Nomad.Err == nil && set.Kubernetes.Err == nil && evidence.WhyNotWhole(facts.Specs) == ""
 	return facts
 }
 

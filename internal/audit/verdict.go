@@ -45,8 +45,8 @@ func (r *run) verdictOn(f *finding.Finding, in *Input, result *Result) finding.V
 			return notChecked("it may have gone on in a gap: " + gap.Why)
 		}
 	}
-	// Nomad's account stands in for the history of the catalog.
-	if result.Skipped != "" && !evidence.RestsOn(f, evidence.Nomad) {
+	// A scheduler's account stands in for the history of the catalog.
+	if result.Skipped != "" && !evidence.RestsOnScheduler(f) {
 		return notChecked(result.Skipped)
 	}
 	if verdict, decided := result.verdicts[f.ID]; decided {
@@ -65,7 +65,8 @@ func (r *run) whyNotAsked(f *finding.Finding, rule *Rule) string {
 			return "the audit no longer reads " + kind
 		}
 	}
-	if f.Source.File != "" && !rule.CitesSpec && r.SpecsWhole && r.evidence.Nomad.Lacks(f) == "" && len(r.declarationsOf(f, rule)) == 0 {
+	schedulersSeeIt := r.evidence.Nomad.Lacks(f) == "" && r.evidence.Kubernetes.Lacks(f) == ""
+	if f.Source.File != "" && !rule.CitesSpec && r.SpecsWhole && schedulersSeeIt && len(r.declarationsOf(f, rule)) == 0 {
 		return "no spec declares it any more"
 	}
 	return ""

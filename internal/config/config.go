@@ -28,9 +28,9 @@ type Config struct {
 	Vars     map[string]string `yaml:"vars"`
 	VarFiles []string          `yaml:"var_files"`
 	// FlagVars are from the command line, and beat those of every path.
-	FlagVars   map[string]string         `yaml:"-"`
-	Nomad      bool                      `yaml:"nomad"`
-	Kubernetes spec.KubernetesNamespaces `yaml:"kubernetes"`
+	FlagVars   map[string]string `yaml:"-"`
+	Nomad      bool              `yaml:"nomad"`
+	Kubernetes Kubernetes        `yaml:"kubernetes"`
 
 	// Audit holds the keys exhaustive and rules, and Waived the key waivers.
 	Audit  audit.Settings   `yaml:"-"`
@@ -68,6 +68,13 @@ type Consul struct {
 	MaxRate int `yaml:"max_rate"`
 	// Agents are further agents to ask about themselves, for agent-out-of-sync and silent-rewrites.
 	Agents []string `yaml:"agents"`
+}
+
+// Kubernetes says whether the live cluster is read, and how consul-k8s picks a Consul namespace.
+type Kubernetes struct {
+	// Live reads the cluster that KUBECONFIG or the pod's service account names.
+	Live                      bool `yaml:"live"`
+	spec.KubernetesNamespaces `yaml:",inline"`
 }
 
 // SpecPath is a file, a folder or "-", with its own settings. A plain string gives only the path.

@@ -40,13 +40,16 @@ func needsRestart(a, b config.Config) error {
 	fixed := func(c config.Config) config.Config {
 		c.Serve.Schedule = ""
 		c.Serve.PublicURL = ""
+		if !c.Kubernetes.Live {
+			c.Kubernetes = config.Kubernetes{} // Spec files are read again anyway.
+		}
 		return config.Config{
 			Name: c.Name, Consul: c.Consul, Datacenters: c.Datacenters, Partitions: c.Partitions, Namespaces: c.Namespaces,
-			Nomad: c.Nomad, State: c.State, Serve: c.Serve,
+			Nomad: c.Nomad, Kubernetes: c.Kubernetes, State: c.State, Serve: c.Serve,
 		}
 	}
 	if !reflect.DeepEqual(fixed(a), fixed(b)) {
-		return errors.New("a change to the name, consul, the scope, nomad, state or the listener takes a restart")
+		return errors.New("a change to the name, consul, the scope, nomad, kubernetes, state or the listener takes a restart")
 	}
 	return nil
 }

@@ -47,6 +47,12 @@ type Nomad interface {
 	Load(context.Context) (*spec.Set, error)
 }
 
+// Kubernetes is a live cluster. While Follow runs, Load is cheap.
+type Kubernetes interface {
+	Load(context.Context) (*spec.Set, error)
+	Follow(context.Context)
+}
+
 // Agents samples agents' own metrics for as long as it runs.
 type Agents interface {
 	Run(context.Context)
@@ -94,6 +100,7 @@ type Config struct {
 	AllDatacenters bool
 	// These sources may be nil.
 	Nomad       Nomad
+	Kubernetes  Kubernetes
 	Agents      Agents
 	Outputs     Outputs
 	Members     Members
@@ -122,9 +129,9 @@ type Engine struct {
 	oneShot bool
 
 	// A poller is nil if there is no such source, or no rule needs it.
-	specs, nomad *poller[spec.Set]
-	members      *poller[catalog.Members]
-	agentStates  *poller[catalog.AgentStates]
+	specs, nomad, kubernetes *poller[spec.Set]
+	members                  *poller[catalog.Members]
+	agentStates              *poller[catalog.AgentStates]
 	// sourceMoved fires when a poller has something new.
 	sourceMoved chan struct{}
 	// stopPolling ends the reads that are still under way.
@@ -166,6 +173,9 @@ func New(config Config) *Engine {
 	e.dispatcher = notify.NewDispatcher(config.Notify, nil, e.clock.now)
 	if config.Nomad != nil {
 		e.nomad = newPoller(e, config.Nomad.Load, nomadPeriod)
+	}
+	if config.Kubernetes != nil {
+		e.kubernetes = newPoller(e, config.Kubernetes.Load, kubernetesPeriod)
 	}
 	e.Configure(config.Settings)
 	return e

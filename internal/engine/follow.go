@@ -25,6 +25,9 @@ const (
 func (e *Engine) Follow(ctx context.Context, stop <-chan struct{}, stepped func(*Step)) {
 	e.recorder.Following = true
 	defer wait.Background(ctx, e.config.Catalog.Follow)()
+	if e.config.Kubernetes != nil {
+		defer wait.Background(ctx, e.config.Kubernetes.Follow)()
+	}
 	if e.config.Agents != nil && e.auditor.Needs(evidence.Agents) {
 		defer wait.Background(ctx, e.config.Agents.Run)()
 	}

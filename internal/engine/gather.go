@@ -14,14 +14,14 @@ import (
 	"consul-auditor/internal/spec"
 )
 
-// Read reads every source afresh. It waits for a slow Nomad for no longer than a step does.
+// Read reads every source afresh. It waits for a slow scheduler for no longer than a step does.
 func (e *Engine) Read(ctx context.Context) {
 	e.read(ctx, true)
-	e.nomad.refresh(ctx, briefly)
+	refreshAll(ctx, briefly, e.nomad, e.kubernetes)
 }
 
-// read leaves Nomad to the caller. That comes after Consul: what was registered then belongs to an allocation
-// that Nomad knows now.
+// read leaves Nomad and Kubernetes to the caller. They come after Consul: what was registered then belongs to
+// an allocation or a pod that they know now.
 func (e *Engine) read(ctx context.Context, reloadSpecs bool) {
 	patience := hungAfter
 	if e.specs == nil {
@@ -48,7 +48,7 @@ func (e *Engine) read(ctx context.Context, reloadSpecs bool) {
 
 // gather collects what each source has said last.
 func (e *Engine) gather(ctx context.Context) (*evidence.Set, rawIDs, time.Time) {
-	var files, live answer[spec.Set]
+	var files, live, cluster answer[spec.Set]
 	if e.specs != nil {
 		files = e.specs.answer()
 		files.value = e.declared.check(files.value)
@@ -56,10 +56,13 @@ func (e *Engine) gather(ctx context.Context) (*evidence.Set, rawIDs, time.Time) 
 	if e.nomad != nil {
 		live = e.nomad.answer()
 	}
-	e.updateMasker(files.value, live.value)
+	if e.kubernetes != nil {
+		cluster = e.kubernetes.answer()
+	}
+	e.updateMasker(files.value, live.value, cluster.value)
 	now := e.drainCatalog(ctx)
 	e.learnOwners(files.value, live.value, now)
-	ids := e.findRawIDs(e.snapshot, files.value, live.value)
+	ids := e.findRawIDs(e.snapshot, files.value, live.value, cluster.value)
 
 	set := &evidence.Set{Catalog: evidence.OfCatalog(e.snapshot), History: evidence.OfHistory(ids.inPast(&e.recorder.Past), e.snapshot)}
 	if e.specs != nil {
@@ -67,6 +70,9 @@ func (e *Engine) gather(ctx context.Context) (*evidence.Set, rawIDs, time.Time) 
 	}
 	if e.nomad != nil {
 		set.Nomad = evidence.OfNomad(live.value, e.snapshot, live.began, live.err)
+	}
+	if e.kubernetes != nil {
+		set.Kubernetes = evidence.OfKubernetes(cluster.value, e.snapshot, cluster.began, cluster.err)
 	}
 	e.gatherFromAgents(set, now)
 	return set, ids, now

@@ -14,6 +14,8 @@ const (
 	specPeriod   = 5 * time.Second
 	nomadPeriod  = time.Minute
 	memberPeriod = 15 * time.Second
+	// kubernetesPeriod is short, as watches have done the reading in between.
+	kubernetesPeriod = 5 * time.Second
 	// Agents are read in each agentPeriod, or less often if each would otherwise have less than timePerAgent.
 	agentPeriod  = 5 * time.Second
 	timePerAgent = 500 * time.Millisecond
@@ -47,7 +49,8 @@ type source interface {
 
 func (e *Engine) sources() map[evidence.Kind]source {
 	return map[evidence.Kind]source{
-		evidence.Specs: e.specs, evidence.Nomad: e.nomad, evidence.Members: e.members, evidence.AgentStates: e.agentStates,
+		evidence.Specs: e.specs, evidence.Nomad: e.nomad, evidence.Kubernetes: e.kubernetes,
+		evidence.Members: e.members, evidence.AgentStates: e.agentStates,
 	}
 }
 
@@ -129,6 +132,15 @@ func (p *poller[T]) refresh(ctx context.Context, patience time.Duration) {
 		return
 	}
 	p.await(ctx, patience)
+}
+
+// refreshAll is refresh for several pollers at once.
+func refreshAll[T any](ctx context.Context, patience time.Duration, pollers ...*poller[T]) {
+	var work sync.WaitGroup
+	for _, p := range pollers {
+		work.Go(func() { p.refresh(ctx, patience) })
+	}
+	work.Wait()
 }
 
 func (p *poller[T]) await(ctx context.Context, patience time.Duration) (answered bool) {

@@ -12,14 +12,15 @@ import (
 	"consul-auditor/internal/finding"
 	"consul-auditor/internal/lifecycle"
 	"consul-auditor/internal/phrase"
+	"consul-auditor/internal/spec"
 	"consul-auditor/internal/wait"
 )
 
 const (
 	// recheckRounds bounds the reading again: what one round shows may bring up something else.
 	recheckRounds = 3
-	// nomadLag is waited out first: Consul and Nomad's servers hear of a start or stop at different moments.
-	nomadLag = time.Second
+	// schedulerLag is waited out first: Consul and a scheduler hear of a start or stop at different moments.
+	schedulerLag = time.Second
 	// verifyPeriod is how often a service that ACLs may hide is read by name.
 	verifyPeriod = time.Minute
 )
@@ -65,8 +66,8 @@ func (e *Engine) recheck(ctx context.Context, next *evaluation, patience time.Du
 			reads.Add(e.auditor.Recheck(f))
 		}
 	}
-	if e.nomad != nil && e.nomad.answer().err == nil {
-		_ = wait.Sleep(ctx, nomadLag)
+	if len(e.answeringSchedulers()) > 0 {
+		_ = wait.Sleep(ctx, schedulerLag)
 	}
 	e.config.Catalog.Confirm(ctx, reads)
 	if len(transitions) == 0 || ctx.Err() != nil {
@@ -109,14 +110,14 @@ func (e *Engine) refreshSources(ctx context.Context, patience time.Duration, fin
 	work.Wait()
 }
 
-// refreshExpectations does not ask a Nomad again that has just failed: nothing is believed of it anyway.
+// refreshExpectations does not ask a scheduler again that has just failed: nothing is believed of it anyway.
 func (e *Engine) refreshExpectations(ctx context.Context, patience time.Duration) {
-	var work sync.WaitGroup
-	work.Go(func() { e.specs.refresh(ctx, patience) })
-	if e.nomad != nil && e.nomad.answer().err == nil {
-		e.nomad.refresh(ctx, patience)
-	}
-	work.Wait()
+	refreshAll(ctx, patience, append(e.answeringSchedulers(), e.specs)...)
+}
+
+func (e *Engine) answeringSchedulers() []*poller[spec.Set] {
+	hasFailed := func(p *poller[spec.Set]) bool { return p == nil || p.answer().err != nil }
+	return slices.DeleteFunc([]*poller[spec.Set]{e.nomad, e.kubernetes}, hasFailed)
 }
 
 // isConfirmed reports whether everything that a transition rests on has been read since it came up.

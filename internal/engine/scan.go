@@ -50,7 +50,7 @@ func (e *Engine) Scan(ctx context.Context, scan Scan) (*finding.Result, error) {
 	deliver := sync.OnceFunc(func() { deliveries.Go(func() { e.dispatcher.Run(delivering, e.logNotDelivered) }) })
 
 	if scan.Watch > 0 {
-		e.nomad.refresh(ctx, briefly)
+		refreshAll(ctx, briefly, e.nomad, e.kubernetes)
 		if e.take(reading, e.evaluate(reading, briefly)).ReadAny {
 			deliver()
 			e.watch(ctx, reading, scan.Watch, "watching", scan.Progress)
@@ -74,7 +74,7 @@ func (e *Engine) Scan(ctx context.Context, scan Scan) (*finding.Result, error) {
 
 // lastStep waits for every source, as no later step will make up for one.
 func (e *Engine) lastStep(ctx context.Context) *Step {
-	e.nomad.refresh(ctx, untilDone)
+	refreshAll(ctx, untilDone, e.nomad, e.kubernetes)
 	return e.take(ctx, e.evaluate(ctx, untilDone))
 }
 

@@ -21,6 +21,8 @@ const (
 	Specs   Kind = "specs"
 	Nomad   Kind = "nomad"
 	History Kind = "history"
+	// Kubernetes is a live cluster. Manifests are among the Specs.
+	Kubernetes Kind = "kubernetes"
 	// Agents are their metrics, and AgentStates their own services and checks.
 	Agents      Kind = "agents"
 	AgentStates Kind = "agent states"
@@ -66,11 +68,13 @@ type Set struct {
 	Catalog Evidence[*catalog.Snapshot]
 	// Specs are from files. Nomad is what live Nomad expects, and its allocations.
 	Specs, Nomad Evidence[*spec.Set]
-	History      Evidence[*history.Past]
-	Agents       Evidence[[]catalog.AgentActivity]
-	AgentStates  Evidence[[]catalog.AgentState]
-	Members      Evidence[*catalog.Members]
-	Outputs      Evidence[[]catalog.NoisyCheck]
+	// Kubernetes is what the resources in a live cluster expect, and its pods.
+	Kubernetes  Evidence[*spec.Set]
+	History     Evidence[*history.Past]
+	Agents      Evidence[[]catalog.AgentActivity]
+	AgentStates Evidence[[]catalog.AgentState]
+	Members     Evidence[*catalog.Members]
+	Outputs     Evidence[[]catalog.NoisyCheck]
 }
 
 // Of gives the reading of one source. A kind that is not known counts as not asked for.
@@ -82,6 +86,8 @@ func (s *Set) Of(kind Kind) *Reading {
 		return &s.Specs.Reading
 	case Nomad:
 		return &s.Nomad.Reading
+	case Kubernetes:
+		return &s.Kubernetes.Reading
 	case History:
 		return &s.History.Reading
 	case Agents:

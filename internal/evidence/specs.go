@@ -53,7 +53,7 @@ func WhyNotWhole(set *spec.Set) string {
 }
 
 func filesOf(f *finding.Finding) []string {
-	if RestsOn(f, Nomad) {
+	if RestsOnScheduler(f) {
 		return f.SpecFiles
 	}
 	return append([]string{f.Source.File}, f.SpecFiles...)

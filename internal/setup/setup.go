@@ -14,6 +14,7 @@ import (
 	"consul-auditor/internal/config"
 	"consul-auditor/internal/engine"
 	"consul-auditor/internal/finding"
+	"consul-auditor/internal/kubernetes"
 	"consul-auditor/internal/nomad"
 	"consul-auditor/internal/report"
 	"consul-auditor/internal/scan"
@@ -94,6 +95,9 @@ func (o Options) Engine() (*engine.Engine, error) {
 		if c.Nomad, err = nomad.NewLive(); err != nil {
 			return nil, err
 		}
+	}
+	if k := o.Config.Kubernetes; k.Live {
+		c.Kubernetes = kubernetes.NewLive(kubernetes.Options{Namespaces: k.KubernetesNamespaces})
 	}
 	return engine.New(c), nil
 }

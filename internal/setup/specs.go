@@ -39,7 +39,8 @@ func (o Options) SpecFiles() *SpecFiles {
 			Path: s.Path, Exclude: s.Exclude,
 			Scope: catalog.Scope{Datacenter: s.Datacenter, Partition: s.Partition, Namespace: s.Namespace},
 			Options: spec.Options{
-				Vars: vars, VarFiles: slices.Concat(c.VarFiles, s.VarFiles), EnvVars: fromEnvironment, Kubernetes: c.Kubernetes,
+				Vars: vars, VarFiles: slices.Concat(c.VarFiles, s.VarFiles), EnvVars: fromEnvironment,
+				Kubernetes:    c.Kubernetes.KubernetesNamespaces,
 				Provider:      s.Provider,
 				SensitiveVars: c.Secrets.NomadVariables,
 			},

@@ -56,6 +56,9 @@ func auditKeys(c *config.Config) []string {
 	for _, s := range c.Specs {
 		specs = append(specs, absolute(s.Path))
 	}
+	if c.Kubernetes.Live {
+		specs = append(specs, "--kubernetes")
+	}
 	sorted := func(names []string) []string { return slices.Compact(slices.Sorted(slices.Values(names))) }
 	for _, configPath := range slices.Compact([]string{absolute(c.Path), ""}) {
 		// State files hold this digest, so its input must not change.

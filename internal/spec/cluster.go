@@ -4,8 +4,6 @@ import (
 	"slices"
 	"strings"
 	"time"
-
-	"consul-auditor/internal/catalog"
 )
 
 // The kinds of object that are read of Kubernetes, beside the resources of consul-k8s.
@@ -101,11 +99,6 @@ type LiveResource struct {
 // IsPending reports whether the controller may just not have come to the resource yet.
 func (r *LiveResource) IsPending(now time.Time) bool {
 	return r.Failure == "" && r.Synced.Before(r.Changed) && now.Sub(r.Changed) < SyncGrace
-}
-
-// Names reports whether the resource is about a config entry.
-func (r *LiveResource) Names(entry *catalog.Entry) bool {
-	return slices.ContainsFunc(r.Declares.Entries, func(e *Entry) bool { return e.Kind == entry.Kind && e.Name == entry.Name })
 }
 
 const resourcePrefix = "Kubernetes "

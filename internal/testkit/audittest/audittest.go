@@ -19,7 +19,7 @@ import (
 // Input is what one audit is given. Only Snapshot is needed.
 type Input struct {
 	Snapshot *catalog.Snapshot
-	// Specs count as those of live Nomad if they have allocations.
+	// Specs count as those of live Nomad if they have allocations, and of live Kubernetes if they have a cluster.
 	Specs  *spec.Set
 	Past   history.Past
 	Agents []catalog.AgentActivity
@@ -52,6 +52,8 @@ func (in *Input) Evidence() *evidence.Set {
 	case in.Specs == nil:
 	case in.Specs.Allocations != nil:
 		set.Nomad = evidence.OfNomad(in.Specs, in.Snapshot, in.Now, nil)
+	case in.Specs.Cluster != nil:
+		set.Kubernetes = evidence.OfKubernetes(in.Specs, in.Snapshot, in.Now, nil)
 	default:
 		set.Specs = evidence.OfSpecs(in.Specs, in.Now, nil)
 	}

@@ -28,6 +28,8 @@ type Audit struct {
 	Cluster *Cluster
 	// Nomad is nil unless the audit reads it.
 	Nomad *Nomad
+	// Kubernetes is nil unless the audit reads it.
+	Kubernetes engine.Kubernetes
 	// Datacenter is the one that is read, or "" for all.
 	Datacenter string
 	Name       string
@@ -79,7 +81,7 @@ func (a *Audit) DeleteSpec(name string) { testenv.Must(a.t, os.Remove(filepath.J
 func (a *Audit) Engine() *engine.Engine {
 	now := func() time.Time { return time.Now().Add(time.Duration(a.ClockAhead.Load())) }
 	c := engine.Config{
-		Settings: a.Settings, Rules: rules.All, AllDatacenters: a.Datacenter == "",
+		Settings: a.Settings, Rules: rules.All, AllDatacenters: a.Datacenter == "", Kubernetes: a.Kubernetes,
 		Catalog: &view{Cluster: a.Cluster, only: a.Datacenter, now: now, verified: map[catalog.ServiceKey]bool{}, changed: make(chan struct{}, 1)},
 		Now:     now,
 		OpenStore: func(ctx context.Context) (*store.Store, error) {

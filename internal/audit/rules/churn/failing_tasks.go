@@ -10,8 +10,6 @@ import (
 	"consul-auditor/internal/audit"
 	"consul-auditor/internal/catalog"
 	"consul-auditor/internal/evidence"
-	"consul-auditor/internal/finding"
-	"consul-auditor/internal/phrase"
 	"consul-auditor/internal/spec"
 )
 
@@ -60,26 +58,17 @@ func failingSlot(in *audit.Input, ids []string, services []catalog.ServiceKey) [
 		return nil
 	}
 	slices.SortFunc(failures, func(a, b *catalog.Change) int { return a.Time.Compare(b.Time) })
-	f := audit.Draft{Finding: finding.Finding{Scope: services[0].Scope, Service: services[0].Name, Writer: catalog.WriterNomad, Cause: crashLoop}}
-	failures = failures.latestRun(in, in.Earlier(f.Finding))
-
 	newestID := ids[len(ids)-1]
 	newest := in.Specs.Allocations.ByID[newestID]
-	count := len(failures) + forgottenFailures(in, newest, failures)
-	if count < in.Threshold || failures.areOver(in) && !newest.AwaitsRetry {
-		return nil
-	}
-	for _, key := range services {
-		f.AlsoAbout(key)
-	}
-	f.RestsOn(evidence.Nomad)
-	f.Jobs = []string{newest.Job.Key()}
-	rate(in, &f, failures, true)
-	f.Count = count
-	f.Message = fmt.Sprintf("a task of job %q failed at least %s%s", newest.Job.Name, phrase.Count(count, "time"), failures.sayWhen())
-	f.Advice = fmt.Sprintf("Look at why it exits or fails its checks: nomad alloc status %.8s shows its events.", newestID)
-	sayCause(&f)
-	return []audit.Draft{f}
+
+	loop := newLoop(in, services, evidence.Nomad, catalog.WriterNomad)
+	loop.failures = failures.latestRun(in, loop.open)
+	loop.count = len(loop.failures) + forgottenFailures(in, newest, loop.failures)
+	loop.isOver = loop.failures.areOver(in) && !newest.AwaitsRetry
+	loop.what = fmt.Sprintf("a task of job %q", newest.Job.Name)
+	loop.Jobs = []string{newest.Job.Key()}
+	loop.Advice = fmt.Sprintf("Look at why it exits or fails its checks: nomad alloc status %.8s shows its events.", newestID)
+	return loop.finding(in)
 }
 
 // forgottenFailures counts those that belong to the run, and whose events Nomad no longer keeps.

@@ -15,12 +15,14 @@ var InstanceChurn = &audit.Rule{
 	Summary: "A task keeps failing, or one generation of instances after another is replaced within minutes",
 	Explanation: `With --nomad, it goes by Nomad's own account. It fires when one task has failed as many times as the threshold, in place or in the allocations that replaced it. Deploys, drains and restarts by hand are never counted.
 
+With --kubernetes, it goes by the kubelet's count of restarts. It fires when one container has failed as many times as the threshold, within the window or in a row, and has not stayed up since. Pods that replace each other are never counted.
+
 Otherwise it fires when an instance lasts less than five minutes and is replaced under a new ID, and the same then happens to its replacement, for as many generations as the threshold. That takes a watch, or scans a couple of minutes apart. Deploys in quick succession can look the same, so it is info until there are twice as many at a steady pace, or four times as many at any pace. It is a crash loop from the threshold on if the instances were failing their checks, were restarted in place before each replacement, or stayed away for longer than they had lasted although their job is a service.
 
 It stays silent about an instance that is replaced by one of another version, and about scaling, node drains, maintenance and batch jobs. While the loop lasts, the missing or unhealthy service and its flapping checks are folded into this finding.
 
 Look at why the instances exit, or why the scheduler stops them.`,
-	Requires: "--nomad, " + watchOrScans, Needs: []evidence.Kind{evidence.History, evidence.Nomad},
+	Requires: "--nomad, --kubernetes, " + watchOrScans, Needs: []evidence.Kind{evidence.History, evidence.Nomad, evidence.Kubernetes},
 	Check: findInstanceChurn, Topic: topic, CountsEvents: true, SidecarFollows: true, AllowsForGaps: true,
 	Explains: audit.Effects{Rules: []*audit.Rule{CheckFlapping}, Removals: true, Failures: true},
 }
@@ -30,8 +32,9 @@ const crashLoop = "a crash loop"
 func findInstanceChurn(in *audit.Input) audit.Result {
 	var result audit.Result
 	result.Add(failingTasks(in)...)
+	result.Add(failingPods(in)...)
 	for key, timelines := range in.History().ByService {
-		if len(timelines) > 1 {
+		if len(timelines) > 1 && !isReplacedOnPurpose(in, timelines[0].Last()) {
 			result.Add(replacedGenerations(in.ForService(parentOf(key)), timelines)...)
 		}
 	}

@@ -53,7 +53,7 @@ func (c counting) describe(in *audit.Input, result *audit.Result) {
 		gap := in.History().GapSince(open.Scope, in.Now.Add(-cmp.Or(open.QuietTime, in.Window)))
 		why := outOfReach[in.Snapshot.Coverage.Site(open.Scope)]
 		switch {
-		case evidence.RestsOn(open, evidence.Nomad): // Nomad keeps its own record.
+		case evidence.RestsOnScheduler(open): // A scheduler keeps its own record.
 		case gap != nil:
 			result.NotChecked(open, "it may have gone on in a gap: "+gap.Why)
 		case why != "":

@@ -13,8 +13,8 @@ import (
 	"consul-auditor/internal/spec"
 )
 
-// allSpecs is what every rule here needs: the files and live Nomad may declare the same thing.
-var allSpecs = []evidence.Kind{evidence.Specs, evidence.Nomad}
+// allSpecs is what every rule here needs: the files, live Nomad and live Kubernetes may declare the same thing.
+var allSpecs = []evidence.Kind{evidence.Specs, evidence.Nomad, evidence.Kubernetes}
 
 func sourceOf(e *spec.Service, field string) finding.Source {
 	parent, _, _ := strings.Cut(field, ".")

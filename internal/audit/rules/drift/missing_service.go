@@ -20,7 +20,9 @@ var MissingService = &audit.Rule{
 
 A sidecar that is absent along with its service is not reported twice. A Nomad job of which nothing runs is one finding. If that job was found in a folder it is info, unless it was seen running before or the config sets exhaustive.
 
-With --nomad, the service of a group with a shutdown_delay must be absent on two reads that are further apart than the delay, and a scan waits for the second.`,
+With --nomad, the service of a group with a shutdown_delay must be absent on two reads that are further apart than the delay, and a scan waits for the second.
+
+With --kubernetes, it also fires for the pods that are ready and injected, and have no instance on two reads 40 seconds apart.`,
 	Check: findMissingServices, Recheck: recheckAnywhere, Outage: true, Explains: mesh.ExplainsReferences,
 }
 
@@ -73,7 +75,8 @@ func findMissingServices(in *audit.Input) audit.Result {
 			f.Advice = fmt.Sprintf("The agent on %s has the service, and has not got it into the catalog. %s", node, audit.SyncAdvice)
 		}
 	}
-	a.Result.Unchecked = unseen.Failures(in.Facts, "expected service")
+	a.addUnregisteredPods(absentNames, unseen)
+	a.Result.Unchecked = append(a.Result.Unchecked, unseen.Failures(in.Facts, "expected service")...)
 	a.judgeOpen()
 	return a.Result
 }
@@ -157,6 +160,8 @@ func (a *absences) judgeOpen() {
 		named := byName[open.Service]
 		absentFromItsSpec := func(b *audit.ServiceBinding) bool { return b.Absent() && b.Want.Source.File == open.Source.File }
 		switch {
+		case open.Field == podsField:
+			a.judgeOpenPods(open)
 		case slices.ContainsFunc(named, absentFromItsSpec):
 			a.NotChecked(open, "its spec still has something that is not registered")
 		case slices.ContainsFunc(named, func(b *audit.ServiceBinding) bool { return len(b.Slots) > 0 && !b.WrongNamespace }):

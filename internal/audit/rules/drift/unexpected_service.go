@@ -5,7 +5,6 @@ import (
 
 	"consul-auditor/internal/audit"
 	"consul-auditor/internal/catalog"
-	"consul-auditor/internal/evidence"
 	"consul-auditor/internal/finding"
 )
 
@@ -15,7 +14,7 @@ var UnexpectedService = &audit.Rule{
 	Summary: "No spec names a registered service",
 	Explanation: `Fires for each service that no spec names. It is a warning where a spec file or the config sets exhaustive.
 
-It never fires for Consul's and Nomad's own services, without specs, or while a spec could not be read.`,
+It never fires for Consul's and Nomad's own services, for what --nomad or --kubernetes answers for, without specs, or while a spec could not be read.`,
 	Check: findUnexpectedServices,
 }
 
@@ -28,9 +27,10 @@ func findUnexpectedServices(in *audit.Input) audit.Result {
 		}
 		return result
 	}
-	// Consul's and Nomad's own instances need no spec, nor do those that live Nomad answers for.
+	// Consul's and Nomad's own instances need no spec, nor do those that a live scheduler answers for.
 	needsSpec := func(i *catalog.Instance) bool {
-		return !i.IsPlatform() && (in.Specs.Allocations == nil || !audit.IsNomadTask(i.ID))
+		isScheduled := in.Specs.Allocations != nil && audit.IsNomadTask(i.ID) || in.Specs.Cluster != nil && audit.IsFromKubernetes(i)
+		return !i.IsPlatform() && !isScheduled
 	}
 	for _, s := range in.Services {
 		if len(s.Expected) > 0 || !slices.ContainsFunc(s.Instances, needsSpec) {
@@ -43,11 +43,7 @@ func findUnexpectedServices(in *audit.Input) audit.Result {
 		if in.Severity == 0 && (in.Specs.Exhaustive || in.Exhaustive) {
 			f.Severity = finding.Warning
 		}
-		if len(in.Specs.Files) > 0 {
-			f.RestsOn(evidence.Specs)
-		} else {
-			f.RestsOn(evidence.Nomad)
-		}
+		f.RestsOn(in.SpecSource())
 		result.Add(f)
 	}
 	return result

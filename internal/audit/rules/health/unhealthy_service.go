@@ -20,7 +20,7 @@ var UnhealthyService = &audit.Rule{
 	Summary: "A service has instances, and Consul would hand out none, or too few",
 	Explanation: `Fires when every instance of a service is critical, by its own checks or by those of its node. With healthy: N in a spec file, it fires when fewer than N are not. An instance with a warning still counts as healthy, as it does in Consul's DNS.
 
-It stays silent about maintenance and batch jobs. It gives a new instance, and those on a node that it has seen leave and return, two minutes to pass their checks, and a Kubernetes pod that it has seen go critical 45 seconds to end. Services that one node's check takes out are one finding, and those on a failed node are folded into node-failed.
+It stays silent about maintenance and batch jobs. It gives a new instance, and those on a node that it has seen leave and return, two minutes to pass their checks, and a Kubernetes pod that it has seen go critical 45 seconds to end. With --kubernetes, a terminating pod gets as long as it takes. Services that one node's check takes out are one finding, and those on a failed node are folded into node-failed.
 
 Look at the failing checks that the finding names.`,
 	Needs: []evidence.Kind{evidence.Specs}, Check: findUnhealthyServices,
@@ -117,7 +117,7 @@ func (s shortage) isExcused(in *audit.Input) bool {
 	wasDown := earlierOn(in, s.Service) != nil
 	excused := 0
 	for _, i := range s.failing {
-		if in.Snapshot.Health(i) == catalog.Maintenance || !wasDown && (isStarting(in, i) || isTerminating(in, i)) {
+		if in.Snapshot.Health(i) == catalog.Maintenance || !wasDown && (isStarting(in, i) || isTerminating(in, i) || in.PodComesOrGoes(i, startUp)) {
 			excused++
 		}
 	}

@@ -20,39 +20,39 @@ var ZombieInstance = &audit.Rule{
 	Summary: "An instance is still registered although what it stood for has ended",
 	Explanation: `With --nomad, it fires when an instance's allocation is complete, failed or lost, or when Nomad no longer knows it and the token can list every allocation. An allocation that Nomad does not know may be another Nomad cluster's, so it is judged only on the Consul nodes of this cluster's clients, and on nodes without a live agent.
 
+With --kubernetes, it fires when the pod behind an instance from connect-inject or catalog sync is gone, has ended, was replaced by another of its name, or has another address. That must hold on two reads 40 seconds apart, and a scan waits for the second. A terminating pod is no finding, and an instance that may be another cluster's is listed as not checked.
+
 With history, it fires when an instance has been seen critical for the whole window while another instance of its service passes. It stays silent about maintenance, and about a service that is down altogether. Waive it for a standby whose check fails by design.
 
 Deregister the instance through its agent. DeregisterCriticalServiceAfter on a check clears such leftovers by itself.`,
-	Needs: []evidence.Kind{evidence.Nomad}, Check: findZombies, SidecarFollows: true,
+	Needs: []evidence.Kind{evidence.Nomad, evidence.Kubernetes}, Check: findZombies, SidecarFollows: true,
 	Explains: audit.Effects{Rules: []*audit.Rule{OrphanSidecar}},
 }
 
-// The fields tell the two kinds of zombie apart, as each needs other evidence to resolve.
+// The fields tell the kinds of zombie apart, as each needs other evidence to resolve.
 const (
 	zombieAllocation = "allocation"
+	zombiePod        = "pod"
 	zombieHealth     = "health"
 )
 
 func findZombies(in *audit.Input) audit.Result {
 	var result audit.Result
-	isEnded := map[*catalog.Instance]bool{}
 	ended, foreign := endedInstances(in)
 	if len(foreign) > 0 {
 		result.Note("the allocations on "+phrase.CountAndName(foreign, "node"),
 			"no client of this Nomad is known to use their Consul agents")
 	}
 	for _, same := range audit.GroupInOrder(ended, (*catalog.Instance).ServiceKey) {
-		f := in.About(same...)
-		f.Field = zombieAllocation
+		f := aboutZombies(in, same, zombieAllocation, evidence.Nomad)
 		f.Message = fmt.Sprintf("the Nomad allocation behind %s has ended", phrase.Count(len(same), "instance"))
 		f.Advice = "Deregister it with consul services deregister -id on its node, " +
 			"and check that the Nomad client there is running and can reach Consul."
-		f.RestsOn(evidence.Nomad)
-		for _, i := range same {
-			isEnded[i] = true
-			f.AccountsFor = append(f.AccountsFor, audit.Target{Node: i.NodeKey(), ID: i.ID})
-		}
 		result.Add(f)
+	}
+	isEnded := map[*catalog.Instance]bool{}
+	for _, i := range slices.Concat(ended, addPodZombies(in, &result)) {
+		isEnded[i] = true
 	}
 	if len(in.Past.Critical) > 0 {
 		for _, s := range in.Services {
@@ -65,6 +65,17 @@ func findZombies(in *audit.Input) audit.Result {
 		}
 	}
 	return result
+}
+
+// aboutZombies starts a finding on instances of one service, of which a scheduler says that they have ended.
+func aboutZombies(in *audit.Input, zombies []*catalog.Instance, field string, source evidence.Kind) audit.Draft {
+	f := in.About(zombies...)
+	f.Field = field
+	f.RestsOn(source)
+	for _, i := range zombies {
+		f.AccountsFor = append(f.AccountsFor, audit.Target{Node: i.NodeKey(), ID: i.ID})
+	}
+	return f
 }
 
 func criticalTooLong(in *audit.Input, s *audit.Service, isEnded map[*catalog.Instance]bool) []audit.Draft {
@@ -111,12 +122,7 @@ func endedInstances(in *audit.Input) (ended []*catalog.Instance, foreignNodes []
 		}
 	}
 	// What was once found to be a zombie stays one after Nomad has forgotten its allocation, and its client too.
-	wasZombie := map[*catalog.Instance]bool{}
-	for _, open := range in.Open {
-		for _, i := range namedBy(in, open) {
-			wasZombie[i] = wasZombie[i] || open.Field == zombieAllocation
-		}
-	}
+	wasZombie := namedByOpen(in, zombieAllocation)
 	ended = slices.DeleteFunc(ended, func(i *catalog.Instance) bool {
 		// A Nomad client registers through an agent, so nothing runs where there is none.
 		node := in.Snapshot.Nodes[i.NodeKey()]
@@ -147,9 +153,24 @@ func namedBy(in *audit.Input, f *finding.Finding) []*catalog.Instance {
 	return instances
 }
 
+// namedByOpen holds the registered instances that the open findings with a field name.
+func namedByOpen(in *audit.Input, field string) map[*catalog.Instance]bool {
+	named := map[*catalog.Instance]bool{}
+	for _, open := range in.Open {
+		for _, i := range namedBy(in, open) {
+			named[i] = named[i] || open.Field == field
+		}
+	}
+	return named
+}
+
 func seenAlive(in *audit.Input, f *finding.Finding, i *catalog.Instance) bool {
 	if f.Field == zombieHealth {
 		return in.Snapshot.Health(i) != catalog.Critical
+	}
+	if f.Field == zombiePod {
+		p := in.Pods().Of(i)
+		return p != nil && p.Fault == ""
 	}
 	if in.Specs.Allocations == nil {
 		return false

@@ -17,7 +17,7 @@ import (
 
 // DanglingReference is the rule dangling-reference.
 var DanglingReference = &audit.Rule{
-	ID: "dangling-reference", Severity: finding.Warning, Needs: []evidence.Kind{evidence.Specs},
+	ID: "dangling-reference", Severity: finding.Warning, Needs: []evidence.Kind{evidence.Specs, evidence.Kubernetes},
 	Summary: "An upstream, a route or a gateway entry leads nowhere",
 	Explanation: `Each upstream and each gateway's service is followed through routers, splitters and resolvers, as in Consul's discovery chain. The rule fires where that ends in a service that is not registered or has no sidecar, in a subset that matches no proxy, or in a terminating gateway that is not registered. It also fires where one side of an upstream is set to HTTP and the other to TCP, or one to http and the other to grpc. The finding is about the place where the traffic ends. It names what sends traffic there, and suggests the nearest name.
 

@@ -16,11 +16,12 @@ import (
 
 // UnexpectedConfigEntry is the rule unexpected-config-entry.
 var UnexpectedConfigEntry = &audit.Rule{
-	ID: "unexpected-config-entry", Severity: finding.Info, Requires: "specs", Needs: []evidence.Kind{evidence.Specs, evidence.Nomad},
+	ID: "unexpected-config-entry", Severity: finding.Info, Requires: "specs",
+	Needs:   []evidence.Kind{evidence.Specs, evidence.Nomad, evidence.Kubernetes},
 	Summary: "No spec declares a config entry",
 	Explanation: `Fires for each config entry that no spec declares, and shows what the entry holds. It is a warning where a spec file or the config sets exhaustive. Once any spec declares intentions, it is an error for an intention that allows traffic from * or to *. Where specs declare single sources of some intentions, it fires for each of the other sources.
 
-It stays silent about the entries that consul-k8s writes, and about that of a gateway which Nomad runs. It never fires without specs, or while a spec could not be read. Entries that the token may not read are listed as not checked.
+With --kubernetes, it fires for an entry that consul-k8s wrote and whose resource is gone from the cluster. Otherwise it stays silent about the entries of consul-k8s, and about that of a gateway which Nomad runs. It never fires without specs, or while a spec could not be read. Entries that the token may not read are listed as not checked.
 
 Adopt the entries with auditor init --config-entries FOLDER, or delete them.`,
 	Check: findUnexpectedEntries,
@@ -47,6 +48,8 @@ func findUnexpectedEntries(in *audit.Input) audit.Result {
 		case !in.Snapshot.Coverage.Read(key.Scope):
 		case len(declared[entry]) > 0:
 			result.Add(unexpectedSources(in, entry, declared[entry])...)
+		case entry.Writer == catalog.WriterK8s && in.Specs.Cluster != nil:
+			judgeControllerEntry(in, entry, &result)
 		case configentry.Owner(entry, in.Snapshot) == "" && !isOfNomadJob(in.Facts, entry):
 			result.Add(unexpectedEntry(in, entry))
 		}
@@ -120,10 +123,6 @@ func aboutUnexpected(in *audit.Input, entry *catalog.Entry, message string, allo
 	case in.Specs.Exhaustive || in.Exhaustive:
 		f.Severity = finding.Warning
 	}
-	if len(in.Specs.Files) > 0 {
-		f.RestsOn(evidence.Specs)
-	} else if in.Specs.Allocations != nil {
-		f.RestsOn(evidence.Nomad)
-	}
+	f.RestsOn(in.SpecSource())
 	return f
 }

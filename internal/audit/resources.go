@@ -1,0 +1,64 @@
+package audit
+
+import (
+	"maps"
+	"slices"
+
+	"consul-auditor/internal/evidence"
+	"consul-auditor/internal/finding"
+	"consul-auditor/internal/phrase"
+	"consul-auditor/internal/spec"
+)
+
+// SpecSource names the source on which it rests that no spec declares something.
+func (facts *Facts) SpecSource() evidence.Kind {
+	switch {
+	case len(facts.Specs.Files) > 0:
+		return evidence.Specs
+	case facts.Specs.Cluster != nil:
+		return evidence.Kubernetes
+	}
+	return evidence.Nomad
+}
+
+// allowForController adds what consul-k8s says of the live resource behind a draft.
+// It is false if the draft is premature, as the controller may not have come to the resource yet.
+func (r *run) allowForController(d *Draft) bool {
+	if r.Specs.Cluster == nil {
+		return true
+	}
+	switch resource := r.Specs.Cluster.Resources[d.Source.File]; {
+	case resource == nil:
+	case resource.IsPending(r.Now) && r.open[d.ID] == nil:
+		r.noteUnchecked(finding.Unchecked{
+			What: d.Source.File, Why: "consul-k8s gets " + phrase.Duration(spec.SyncGrace) + " to sync a new or edited resource",
+		})
+		return false
+	case resource.Failure != "":
+		d.Message += "; consul-k8s failed to sync the resource (" + resource.Failure + ")"
+	case resource.Synced.IsZero():
+		d.Message += "; consul-k8s has not synced the resource"
+	}
+	return true
+}
+
+// describeCluster says what was read of live Kubernetes, and what was not.
+func (r *run) describeCluster() {
+	r.describeFailure("live Kubernetes", r.evidence.Kubernetes.Err)
+	cluster := r.Specs.Cluster
+	if cluster == nil {
+		return
+	}
+	if len(r.Services) > 0 {
+		r.noteChecked("drift from live Kubernetes (" + phrase.Count(len(cluster.Pods), "pod") + ", " +
+			phrase.Count(len(cluster.Resources), "resource") + ")")
+	}
+	readIn := func(kind string) string { return phrase.Names(cluster.Limited[kind]) }
+	for _, kinds := range GroupInOrder(slices.Sorted(maps.Keys(cluster.Limited)), readIn) {
+		why := "the Kubernetes role cannot list them"
+		if namespaces := readIn(kinds[0]); namespaces != "" {
+			why = "the Kubernetes role can list them only in " + namespaces
+		}
+		r.addUnchecked(finding.Unchecked{What: "objects of " + phrase.CountAndName(kinds, "kind"), Why: why})
+	}
+}

@@ -1,0 +1,68 @@
+package kubernetes_test
+
+import (
+	"fmt"
+	"net/http"
+	"net/http/httptest"
+	"strings"
+	"sync/atomic"
+	"testing"
+
+	"consul-auditor/internal/kubernetes"
+	"consul-auditor/internal/testkit/testenv"
+)
+
+const credential = "planted-credential"
+
+func serve(t *testing.T, handle http.HandlerFunc) (url string) {
+	server := httptest.NewTLSServer(handle)
+	t.Cleanup(server.Close)
+	return server.URL
+}
+
+func TestAFaultIsExplainedWithoutCredentials(t *testing.T) {
+	token := fmt.Sprintf(`{"token": %q}`, credential)
+	echoing := func(status int) string {
+		return serve(t, func(w http.ResponseWriter, r *http.Request) {
+			w.Header().Set("Content-Type", "application/json")
+			w.WriteHeader(status)
+			fmt.Fprintf(w, `{"kind": "Status", "apiVersion": "v1", "status": "Failure", "code": %d, "message": %q}`, status, r.Header.Get("Authorization"))
+		})
+	}
+	fine := echoing(http.StatusOK)
+	closed := httptest.NewServer(nil)
+	closed.Close()
+	plugin := `{"exec": {"apiVersion": "client.authentication.k8s.io/v1", "interactiveMode": "Never", "command": "echo", "args": [%q]}}`
+
+	for name, c := range map[string]struct{ kubeconfig, says string }{
+		"empty":              {writeFile(t, ""), "there is no cluster to read"},
+		"broken YAML":        {writeFile(t, "users:\n- user:\n    token: "+credential+": ["), "is not valid YAML at line 3"},
+		"a token as a key":   {writeFile(t, "users: {{"+credential+": 1}: 2}"), "cannot be read"},
+		"a key for a path":   {kubeconfigFor(t, fine, fmt.Sprintf(`{"client-certificate": %[1]q, "client-key": %[1]q}`, credential)), "cannot be used"},
+		"a token for a path": {kubeconfigFor(t, fine, fmt.Sprintf(`{"tokenFile": %q}`, credential)), "cannot be used"},
+		"a plugin's output":  {kubeconfigFor(t, fine, fmt.Sprintf(plugin, `{"token": "`+credential+`"}`)), "credentials could not be had"},
+		"a password in the address": {
+			kubeconfigFor(t, strings.Replace(closed.URL, "//", "//"+credential+":"+credential+"@", 1), token), "cannot reach the API server",
+		},
+		"refused":         {kubeconfigFor(t, echoing(http.StatusUnauthorized), token), "does not accept the credentials"},
+		"a proxy's error": {kubeconfigFor(t, echoing(http.StatusBadGateway), token), "502 Bad Gateway"},
+		"another server":  {kubeconfigFor(t, fine, token), "not that of a Kubernetes API server"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			_, err := kubernetes.NewLive(kubernetes.Options{Kubeconfig: c.kubeconfig}).Load(t.Context())
+			testenv.Contains(t, fmt.Sprint(err), c.says)
+			if strings.Contains(err.Error(), credential) {
+				t.Errorf("it shows the credential: %v", err)
+			}
+		})
+	}
+}
+
+func TestARedirectIsNotFollowed(t *testing.T) {
+	var followed atomic.Bool
+	elsewhere := serve(t, func(http.ResponseWriter, *http.Request) { followed.Store(true) })
+	server := serve(t, func(w http.ResponseWriter, r *http.Request) { http.Redirect(w, r, elsewhere, http.StatusFound) })
+	_, err := kubernetes.NewLive(kubernetes.Options{Kubeconfig: kubeconfigFor(t, server, `{"token": "a"}`)}).Load(t.Context())
+	testenv.Contains(t, fmt.Sprint(err), "302 Found")
+	testenv.Same(t, followed.Load(), false)
+}

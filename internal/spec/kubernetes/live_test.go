@@ -1,0 +1,40 @@
+package kubernetes_test
+
+import (
+	"fmt"
+	"testing"
+	"time"
+
+	"consul-auditor/internal/spec"
+	"consul-auditor/internal/spec/kubernetes"
+	"consul-auditor/internal/testkit/testenv"
+)
+
+func TestWhatTheControllerSaysOfALiveResource(t *testing.T) {
+	now := time.Date(2027, time.January, 2, 10, 0, 30, 0, time.UTC)
+	const (
+		synced   = `{"conditions": [{"type": "Synced", "status": "True"}], "lastSyncedTime": "2027-01-01T00:00:01Z"}`
+		migrated = `{"conditions": [{"type": "Synced", "status": "False", "reason": "MigrationFailedError",
+			"message": "migration failed: no match: consul={\"Meta\": {\"key\": \"planted\"}}, kube={}"}]}`
+		resource = `{"kind": "ServiceDefaults", "spec": {"protocol": "http"}, "status": %s, "metadata": {"name": "web", "namespace": "shop",
+			"creationTimestamp": "2027-01-01T00:00:00Z", "managedFields": [{"time": "2027-01-02T10:00:00Z", "fieldsV1": {%q: {}}}]}}`
+	)
+	for name, c := range map[string]struct {
+		status, written string
+		isPending       bool
+		failure         string
+	}{
+		"edited just now":        {synced, "f:spec", true, ""},
+		"labelled just now":      {synced, "f:metadata", false, ""},
+		"never synced for a day": {"{}", "f:metadata", false, ""},
+		"a failed migration":     {migrated, "f:spec", false, "MigrationFailedError: migration failed: no match"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			live := kubernetes.ReadLive("source", fmt.Appendf(nil, resource, c.status, c.written), spec.KubernetesNamespaces{Mirroring: true})
+			testenv.Same(t, live.IsPending(now), c.isPending)
+			testenv.Same(t, live.Failure, c.failure)
+			testenv.Same(t, live.Declares.Entries[0].Namespace, "shop")
+			testenv.Same(t, live.Declares.Entries[0].Source.String(), "source")
+		})
+	}
+}
