@@ -71,7 +71,7 @@ func concludeDiff(cmd *cobra.Command, d *snapshot.Difference) error {
 		cmd.PrintErrln("Uncertain:", report.Printable(doubt.String()))
 	}
 	if d.Pending > 0 {
-		cmd.PrintErrln("Uncertain:", phrase.Count(d.Pending, "change"), "that a later read found may have happened by then. show --at lists them.")
+		cmd.PrintErrln("Uncertain:", phrase.Count(d.Pending, "change"), "from a later read may have happened by then: see show --at.")
 	}
 	switch {
 	case d.Unknown():

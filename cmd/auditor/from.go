@@ -20,7 +20,8 @@ type scanSource struct {
 }
 
 func (source *scanSource) declare(cmd *cobra.Command) {
-	cmd.Flags().StringVar(&source.path, "from", os.Getenv(variableOf("from")), "audit the snapshot in this `file`, with no Consul, state or alerts")
+	const usage = "audit the snapshot in this `file`, with no Consul, state or alerts"
+	cmd.Flags().StringVar(&source.path, "from", os.Getenv(variableOf("from")), usage)
 }
 
 func (source *scanSource) engine(cmd *cobra.Command, s *settings, o setup.Options) (*engine.Engine, error) {

@@ -151,12 +151,15 @@ func TestThePastEqualsItsSnapshots(t *testing.T) {
 			consul.Kill()
 
 			dates := regexp.MustCompile(`"(time|since)":"[^"]*",`)
+			diff := func(a, b string) string {
+				return dates.ReplaceAllString(s.start("diff", a, b, "--format", "json").exits(1).stdout.String(), "")
+			}
 			for round, at := range times {
 				testenv.Same(t, s.start("show", "--at", at, "--format", "json").exits(0).shown(), snapshots[round])
 				other := (round + 2) % len(times)
-				ofTimes := s.start("diff", at, times[other], "--format", "json").exits(1).stdout.String()
-				ofFiles := s.start("diff", fmt.Sprint(round, ".json"), fmt.Sprint(other, ".json"), "--format", "json").exits(1).stdout.String()
-				testenv.Same(t, dates.ReplaceAllString(ofTimes, ""), dates.ReplaceAllString(ofFiles, ""))
+				ofTimes := diff(at, times[other])
+				ofFiles := diff(fmt.Sprint(round, ".json"), fmt.Sprint(other, ".json"))
+				testenv.Same(t, ofTimes, ofFiles)
 			}
 		})
 	}
@@ -164,7 +167,8 @@ func TestThePastEqualsItsSnapshots(t *testing.T) {
 
 func TestNoCredentialReachesThePastOrASnapshot(t *testing.T) {
 	consul := startConsul(t)
-	_, err := consul.API.Raw().Write("/v1/config", object{"Kind": "proxy-defaults", "Name": "global", "Config": object{"protocol": "http"}}, nil, nil)
+	defaults := object{"Kind": "proxy-defaults", "Name": "global", "Config": object{"protocol": "http"}}
+	_, err := consul.API.Raw().Write("/v1/config", defaults, nil, nil)
 	testenv.Must(t, err)
 	s := newWorkdir(t, consul.Addr, "services: []")
 	s.env = []string{s.env[0], "CONSUL_HTTP_ADDR=" + consul.Addr, "AUDITOR_STATE=state.db", "AUDITOR_CONFIG=spec-config.yaml"}
@@ -213,7 +217,8 @@ func TestDiffOfTwoDatacenters(t *testing.T) {
 	east := consultest.Start(t, consultest.Options{Datacenter: "east"})
 	west := consultest.Start(t, consultest.Options{Datacenter: "west", JoinWAN: east})
 	web := func(id, address, version string) *api.AgentService {
-		return &api.AgentService{Service: "web", ID: id, Address: address, Port: 80, Meta: map[string]string{"version": version, "pod-name": id}}
+		meta := map[string]string{"version": version, "pod-name": id}
+		return &api.AgentService{Service: "web", ID: id, Address: address, Port: 80, Meta: meta}
 	}
 	east.Register(t, "e1", web("e-1", "10.0.0.1", "1"))
 	east.Register(t, "e2", web("e-2", "10.0.0.2", "1"))

@@ -100,7 +100,8 @@ func (o Options) SnapshotEngine(path string, c *snapshot.Catalog) (*engine.Engin
 		settings.SpecFiles = snapshotSpecs{o.SpecFiles(), c}
 	}
 	return engine.New(engine.Config{
-		Settings: settings, Rules: rules.All, Address: "snapshot " + path, Catalog: savedCatalog{c.Snapshot}, Secrets: o.Secrets, Log: o.Log,
+		Settings: settings, Rules: rules.All, Address: "snapshot " + path,
+		Catalog: savedCatalog{c.Snapshot}, Secrets: o.Secrets, Log: o.Log,
 	}), nil
 }
 

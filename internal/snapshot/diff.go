@@ -70,7 +70,9 @@ func Diff(a, b *Catalog) *Difference {
 
 // Datacenters lists their names, sorted.
 func (c *Catalog) Datacenters() []string {
-	return slices.Compact(slices.Sorted(slices.Values(convert(c.Coverage.Sites, func(site catalog.Site) string { return site.Datacenter }))))
+	names := convert(c.Coverage.Sites, func(site catalog.Site) string { return site.Datacenter })
+	slices.Sort(names)
+	return slices.Compact(names)
 }
 
 // in gives the scope that stands for another on one side.
@@ -104,6 +106,8 @@ func sortedKeys[K comparable, V any](a, b map[K]V, asInB func(K) K, compare func
 	slices.SortFunc(keys, compare)
 	return slices.Compact(keys)
 }
+
+func unchanged[K comparable](key K) K { return key }
 
 // change dates a change, which is at some time between the two sides.
 func (d *differ) change(kind catalog.ChangeType, scope catalog.Scope, fields []catalog.FieldChange) catalog.Change {
@@ -141,7 +145,7 @@ func (d *differ) presence(inA bool, scope catalog.Scope) (kind catalog.ChangeTyp
 }
 
 func (d *differ) compareNodes() {
-	for _, key := range sortedKeys(d.a.Nodes, d.b.Nodes, func(key catalog.NodeKey) catalog.NodeKey { return key }, catalog.NodeKey.Compare) {
+	for _, key := range sortedKeys(d.a.Nodes, d.b.Nodes, unchanged, catalog.NodeKey.Compare) {
 		if !d.bothHold(key.Scope(), "") {
 			continue
 		}

@@ -167,7 +167,8 @@ func (c *Catalog) File() *File {
 	}
 	for _, key := range slices.SortedFunc(maps.Keys(c.Entries), catalog.EntryKey.Compare) {
 		e := c.Entries[key]
-		f.ConfigEntries = append(f.ConfigEntries, fileEntry{e.Scope, e.Kind, e.Name, e.WrittenName, e.Writer, e.Body, c.fileIndexes(e.Indexes)})
+		entry := fileEntry{e.Scope, e.Kind, e.Name, e.WrittenName, e.Writer, e.Body, c.fileIndexes(e.Indexes)}
+		f.ConfigEntries = append(f.ConfigEntries, entry)
 	}
 	return f
 }

@@ -12,7 +12,8 @@ import (
 
 // namesInstance matches a meta key, or the key of a tag, whose value says which instance it is or where that runs.
 var namesInstance = sync.OnceValue(func() *regexp.Regexp {
-	return regexp.MustCompile(`(?i)(^|[-_.])(uid|uuid|pid|ref-name|(pod|host|node|alloc|allocation|container|instance)([-_.]?(name|id|ip))?)$`)
+	const place = `(pod|host|node|alloc|allocation|container|instance)([-_.]?(name|id|ip))?`
+	return regexp.MustCompile(`(?i)(^|[-_.])(uid|uuid|pid|ref-name|` + place + `)$`)
 })
 
 // profile holds, by field, the values that some instances have between them, apart from what tells one from another.
@@ -70,7 +71,7 @@ func profileFields(before, after []*catalog.Instance, withRelease bool) []catalo
 	}
 	a, b := profileOf(before), profileOf(after)
 	var fields []catalog.FieldChange
-	for _, field := range sortedKeys(a, b, func(field string) string { return field }, strings.Compare) {
+	for _, field := range sortedKeys(a, b, unchanged, strings.Compare) {
 		if maps.Equal(a[field], b[field]) {
 			continue
 		}

@@ -64,16 +64,18 @@ func randomCatalog(t *rapid.T) *snapshot.Catalog {
 		}
 		if rapid.Bool().Draw(t, "proxy") {
 			i.Kind = catalog.KindSidecar
-			i.Proxy = &catalog.Proxy{DestinationService: "db", Mode: "direct", Protocol: "http", NomadJob: "j", Upstreams: []catalog.Upstream{
-				{Name: name.Draw(t, "upstream"), LocalPort: 1, Datacenter: "west", Protocol: "grpc"},
-			}}
+			i.Proxy = &catalog.Proxy{
+				DestinationService: "db", Mode: "direct", Protocol: "http", NomadJob: "j",
+				Upstreams: []catalog.Upstream{{Name: name.Draw(t, "upstream"), LocalPort: 1, Datacenter: "west", Protocol: "grpc"}},
+			}
 		}
 		instances = append(instances, i)
 	}
 	raw := catalogtest.New(instances...)
 	key := catalog.EntryKey{Scope: catalogtest.Scope, Kind: "service-defaults", Name: "web"}
 	raw.Entries[key] = &catalog.Entry{
-		EntryKey: key, WrittenName: "Web", Writer: catalog.WriterNomad, Body: fmt.Appendf(nil, `{"Meta":{"token":%q}}`, name.Draw(t, "token")),
+		EntryKey: key, WrittenName: "Web", Writer: catalog.WriterNomad,
+		Body: fmt.Appendf(nil, `{"Meta":{"token":%q}}`, name.Draw(t, "token")),
 	}
 	return snapshot.Live(raw, secret.New([]byte("key"), nil, []secret.Field{{Owner: "db", Path: "port"}}))
 }

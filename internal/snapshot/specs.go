@@ -126,8 +126,9 @@ func mayStandFor(masked string, want spec.Pattern) bool {
 	// Both have unknown stretches, so only their ends can rule it out.
 	a, b := have.Pieces(), want.Pieces()
 	lastA, lastB := a[len(a)-1], b[len(b)-1]
-	return !want.Match(masked) &&
-		(strings.HasPrefix(a[0], b[0]) || strings.HasPrefix(b[0], a[0])) && (strings.HasSuffix(lastA, lastB) || strings.HasSuffix(lastB, lastA))
+	startsFit := strings.HasPrefix(a[0], b[0]) || strings.HasPrefix(b[0], a[0])
+	endsFit := strings.HasSuffix(lastA, lastB) || strings.HasSuffix(lastB, lastA)
+	return startsFit && endsFit && !want.Match(masked)
 }
 
 func (o *opener) pattern(want *spec.Pattern, masked []string) *spec.Pattern {

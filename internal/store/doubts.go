@@ -55,7 +55,8 @@ func (r *pastReader) unwatched(site siteHistory) []snapshot.Doubt {
 	var stretches []snapshot.Doubt
 	for _, namespace := range namespaces {
 		var last, next instant
-		r.t.get(`SELECT coalesce((SELECT max(ended)`+covering+` AND began <= ?5), 0), coalesce((SELECT min(began)`+covering+` AND began > ?5), 0)`,
+		r.t.get(`SELECT coalesce((SELECT max(ended)`+covering+` AND began <= ?5), 0),
+			coalesce((SELECT min(began)`+covering+` AND began > ?5), 0)`,
 			list(site.Datacenter, site.Partition, !site.Enterprise, namespace, at), &last, &next)
 		if last >= at {
 			continue

@@ -40,7 +40,8 @@ func readHeld(t *tx, key objectKey, since, until instant) map[instanceName][]hel
 	versions := map[instanceName][]held{}
 	add := func(o *storedRow, began, ended instant) {
 		if e := o.entry; e != nil {
-			versions[instanceName{}] = append(versions[instanceName{}], held{max(began, e.Since), ended, e.Create, &catalog.Holds{Body: e.Body}})
+			entry := held{max(began, e.Since), ended, e.Create, &catalog.Holds{Body: e.Body}}
+			versions[instanceName{}] = append(versions[instanceName{}], entry)
 		}
 		for _, i := range o.instances {
 			versions[i.name()] = append(versions[i.name()], held{max(began, i.Since), ended, i.Create, i.instance(key.service()).Holds()})

@@ -62,7 +62,8 @@ func readSiteHistories(t *tx) siteHistories {
 	var record siteRecord
 	var firstInterval instant
 	dropped := droppedUntil(t)
-	t.each(`SELECT body, coalesce((SELECT min(began) FROM intervals AS i WHERE i.datacenter = s.datacenter AND i.partition = s.partition), 0)
+	t.each(`SELECT body,
+			coalesce((SELECT min(began) FROM intervals AS i WHERE i.datacenter = s.datacenter AND i.partition = s.partition), 0)
 		FROM sites AS s ORDER BY datacenter, partition`, nil, list(asJSON(&record), &firstInterval), func() {
 		begins := max(record.FirstRead, firstInterval, dropped)
 		sites = append(sites, siteHistory{new(record), min(begins, record.lastRead())})

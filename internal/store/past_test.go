@@ -65,7 +65,8 @@ func (f *follower) commit(t testenv.Fataler) {
 	t.Helper()
 	r := &f.recorder
 	testenv.Must(t, f.store.Commit(ctx, Run{
-		Time: f.last.Time, Snapshot: f.last, Masker: masker(f.store), Changes: r.Unsaved, HealthChanges: r.UnsavedHealth, Intervals: r.Current(),
+		Time: f.last.Time, Snapshot: f.last, Masker: masker(f.store),
+		Changes: r.Unsaved, HealthChanges: r.UnsavedHealth, Intervals: r.Current(),
 	}))
 	r.Unsaved = nil
 	r.UnsavedHealth = nil
@@ -94,7 +95,8 @@ func randomCatalogs(t *testing.T, r *rapid.T) []*catalog.Snapshot {
 			delete(instances, id)
 		case 3:
 			if exists {
-				i.Checks = []catalog.Check{{Status: rapid.SampledFrom([]catalog.Health{catalog.Passing, catalog.Critical}).Draw(r, "status")}}
+				status := rapid.SampledFrom([]catalog.Health{catalog.Passing, catalog.Critical}).Draw(r, "status")
+				i.Checks = []catalog.Check{{Status: status}}
 				instances[id] = i
 			}
 		case 4:
@@ -224,7 +226,8 @@ func TestVersionsThatHealthMadeGoFirstUnderTheSizeCap(t *testing.T) {
 	testenv.Same(t, catalogAt(t, f.store, 98*time.Second, "").Doubts, nil)
 	services, err := f.store.Services(ctx)
 	testenv.Must(t, err)
-	testenv.Same(t, services[0], Service{ServiceKey: catalog.ServiceKey{Scope: catalogtest.Scope, Name: "db"}, GoneAt: start.Add(time.Second)})
+	db := catalog.ServiceKey{Scope: catalogtest.Scope, Name: "db"}
+	testenv.Same(t, services[0], Service{ServiceKey: db, GoneAt: start.Add(time.Second)})
 }
 
 func TestAClockThatIsSetBackGivesNoTimeTwoCatalogs(t *testing.T) {
@@ -233,7 +236,8 @@ func TestAClockThatIsSetBackGivesNoTimeTwoCatalogs(t *testing.T) {
 		scan(t, s, catalogAfter(hour*time.Hour, instance("web", "a", uint64(n+1), fmt.Sprint("run", n))), masker(s))
 	}
 	for hour, run := range []int{0, 3, 3, 4, 4} {
-		testenv.Same(t, contents(catalogAt(t, s, time.Duration(hour)*time.Hour, "").Snapshot, ""), []string{fmt.Sprintf("web a [run%d] passing", run)})
+		past := catalogAt(t, s, time.Duration(hour)*time.Hour, "")
+		testenv.Same(t, contents(past.Snapshot, ""), []string{fmt.Sprintf("web a [run%d] passing", run)})
 	}
 }
 

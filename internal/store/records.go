@@ -41,7 +41,7 @@ type instanceRecord struct {
 
 type upstreamRecord struct {
 	Name       string `json:"n"`
-	Port       int    `json:"p"`
+	LocalPort  int    `json:"p"`
 	Type       string `json:"t,omitempty"`
 	Datacenter string `json:"dc,omitempty"`
 	Peer       string `json:"peer,omitempty"`
@@ -75,25 +75,25 @@ type stateRecord struct {
 	Since instant `json:"s,omitempty"`
 }
 
-func (r *stateRecord) state() *stateRecord { return r }
+func (r *stateRecord) State() *stateRecord { return r }
 
 func (r *stateRecord) sameState(o *stateRecord) bool {
 	return r.Create == o.Create && r.Health == o.Health
 }
 
-func (r *nodeRecord) sameAs(o *nodeRecord) bool {
-	return r.sameState(o.state()) && r.ID == o.ID && r.Address == o.Address && r.Agent == o.Agent && maps.Equal(r.Meta, o.Meta)
+func (r *nodeRecord) SameAs(o *nodeRecord) bool {
+	return r.sameState(o.State()) && r.ID == o.ID && r.Address == o.Address && r.Agent == o.Agent && maps.Equal(r.Meta, o.Meta)
 }
 
-func (r *instanceRecord) sameAs(o *instanceRecord) bool {
+func (r *instanceRecord) SameAs(o *instanceRecord) bool {
 	sameProxy := r.Proxy == o.Proxy || r.Proxy != nil && o.Proxy != nil && *r.Proxy == *o.Proxy
-	return r.sameState(o.state()) && r.Kind == o.Kind && r.Address == o.Address && r.Port == o.Port && r.MaskedPort == o.MaskedPort &&
+	return r.sameState(o.State()) && r.Kind == o.Kind && r.Address == o.Address && r.Port == o.Port && r.MaskedPort == o.MaskedPort &&
 		r.Weights == o.Weights && r.TagOverride == o.TagOverride && slices.Equal(r.Tags, o.Tags) && maps.Equal(r.Meta, o.Meta) &&
 		sameProxy && slices.Equal(r.Upstreams, o.Upstreams)
 }
 
-func (r *entryRecord) sameAs(o *entryRecord) bool {
-	return r.sameState(o.state()) && r.WrittenName == o.WrittenName &&
+func (r *entryRecord) SameAs(o *entryRecord) bool {
+	return r.sameState(o.State()) && r.WrittenName == o.WrittenName &&
 		len(configentry.Compare(r.entry(catalog.EntryKey{}), o.entry(catalog.EntryKey{}))) == 0
 }
 
@@ -144,7 +144,7 @@ func recordInstances(instances []*catalog.Instance) []instanceRecord {
 func (r *instanceRecord) setProxy(i *catalog.Instance) {
 	p := cmp.Or(i.Proxy, &catalog.Proxy{})
 	for _, u := range p.Upstreams {
-		r.Upstreams = append(r.Upstreams, upstreamRecord{u.Name, u.LocalPort, u.Type, u.Datacenter, u.Peer, u.Namespace, u.Partition, u.Protocol})
+		r.Upstreams = append(r.Upstreams, upstreamRecord(u))
 	}
 	if !i.ProxyUnknown {
 		r.Proxy = &proxyRecord{i.Native, p.DestinationService, p.DestinationID, p.LocalAddress, p.LocalPort, p.Mode, p.Protocol}
@@ -163,10 +163,7 @@ func (r *instanceRecord) restoreProxy(i *catalog.Instance) {
 		LocalAddress: p.LocalAddress, LocalPort: p.LocalPort, Mode: p.Mode, Protocol: p.Protocol,
 	}
 	for _, u := range r.Upstreams {
-		i.Proxy.Upstreams = append(i.Proxy.Upstreams, catalog.Upstream{
-			Name: u.Name, LocalPort: u.Port, Type: u.Type, Protocol: u.Protocol,
-			Datacenter: u.Datacenter, Peer: u.Peer, Namespace: u.Namespace, Partition: u.Partition,
-		})
+		i.Proxy.Upstreams = append(i.Proxy.Upstreams, catalog.Upstream(u))
 	}
 }
 
@@ -180,7 +177,8 @@ func instancesOf(key catalog.ServiceKey, records []instanceRecord) []*catalog.In
 
 func (r *instanceRecord) instance(key catalog.ServiceKey) *catalog.Instance {
 	i := &catalog.Instance{
-		Scope: key.Scope, Service: key.Name, Node: r.Node, ID: r.ID, Kind: r.Kind, Address: r.Address, Port: r.Port, MaskedPort: r.MaskedPort,
+		Scope: key.Scope, Service: key.Name, Node: r.Node, ID: r.ID, Kind: r.Kind,
+		Address: r.Address, Port: r.Port, MaskedPort: r.MaskedPort,
 		Tags: r.Tags, Meta: r.Meta, Weights: catalog.Weights{Passing: r.Weights[0], Warning: r.Weights[1]},
 		TagOverride: r.TagOverride, Rest: r.Rest, Checks: r.checks(), Indexes: r.indexes(),
 	}

@@ -40,7 +40,7 @@ type viewRecord struct {
 	stateRecord
 }
 
-func (r *viewRecord) sameAs(o *viewRecord) bool {
+func (r *viewRecord) SameAs(o *viewRecord) bool {
 	return r.Visibility == o.Visibility && slices.Equal(r.EntryKinds, o.EntryKinds)
 }
 

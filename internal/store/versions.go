@@ -12,9 +12,9 @@ import (
 // record is one version of an instance, a node, a config entry or the view of a site.
 type record[R any] interface {
 	*R
-	state() *stateRecord
-	// sameAs disregards a write that changed nothing which is shown.
-	sameAs(*R) bool
+	State() *stateRecord
+	// SameAs disregards a write that changed nothing which is shown.
+	SameAs(*R) bool
 }
 
 // sighting is what something was at a time. Its record is nil if it had gone.
@@ -132,21 +132,21 @@ func advance[R any, P record[R]](w *versionWriter, key objectKey, stored P, betw
 	current := stored
 	for _, next := range append(between, sighting[R]{span.to, live}) {
 		at := min(next.at, span.to)
-		if current != nil && next.record != nil && current.sameAs(next.record) {
+		if current != nil && next.record != nil && current.SameAs(next.record) {
 			continue
 		}
-		if current != nil && current.state().Since < at {
-			began := current.state().Since
-			current.state().Since = 0
+		if current != nil && current.State().Since < at {
+			began := current.State().Since
+			current.State().Since = 0
 			w.t.exec(`INSERT INTO versions VALUES (?, ?, ?, ?)`, w.idOf(key, span.to), began, at, asJSON((*R)(current)))
 		}
 		current = next.record
 		if current != nil {
-			current.state().Since = at
+			current.State().Since = at
 		}
 	}
 	if live != nil {
-		live.state().Since = min(current.state().Since, span.to)
+		live.State().Since = min(current.State().Since, span.to)
 	}
 }
 
