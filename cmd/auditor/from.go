@@ -51,8 +51,13 @@ func (source *scanSource) describe(s *settings, r *finding.Result) {
 	}
 	r.Notices = append(r.Notices, "the snapshot is "+phrase.Duration(r.Time.Sub(c.Time))+" old")
 	skip := func(what, why string) { r.Unchecked = append(r.Unchecked, finding.Unchecked{What: what, Why: why}) }
+	const onlyFiles = "a snapshot is audited against spec files alone"
+	skip("the member list and agents' own state", "a snapshot holds only the catalog")
 	if s.Nomad {
-		skip("drift from live Nomad", "a snapshot is audited against spec files alone")
+		skip("drift from live Nomad", onlyFiles)
+	}
+	if s.Kubernetes.Live {
+		skip("the live Kubernetes cluster", onlyFiles)
 	}
 	if !c.Recorded {
 		return
