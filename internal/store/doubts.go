@@ -32,7 +32,9 @@ func (r *pastReader) noteDoubts(latest bool) {
 			nextRead = max(nextRead, cmp.Or(instantOf(stretch.To), math.MaxInt64))
 		}
 		for _, gap := range gaps {
-			if history.Touches(&gap.Change, scope) && instantOf(history.Earliest(&gap.Change)) <= nextRead {
+			// One that begins with the next read says nothing of the time before it.
+			reachesBack := instantOf(gap.Time) <= nextRead || !gap.Since.IsZero() && instantOf(gap.Since) < nextRead
+			if history.Touches(&gap.Change, scope) && reachesBack {
 				r.doubt(snapshot.Doubt{Scope: scope, From: gap.Since, To: gap.Time, Unknown: true, Why: "changes are unknown: " + gap.Why})
 			}
 		}

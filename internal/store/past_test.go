@@ -181,7 +181,8 @@ func TestWhatIsUncertainIsSaid(t *testing.T) {
 	testenv.Contains(t, doubtsOf(between), "In dc1, from 2027-01-02 10:00:00Z to 2027-01-02 11:00:00Z, Consul was not watched",
 		"In west, before 2027-01-02 13:00:00Z, it is left out")
 	testenv.Contains(t, doubtsOf(catalogAt(t, s, 2*time.Hour, "")), "ACLs hid")
-	testenv.Same(t, catalogAt(t, s, 3*time.Hour, "db").Pending, nil)
+	testenv.Same(t, strings.Contains(doubtsOf(catalogAt(t, s, 150*time.Minute, "")), "Consul is away"), false)
+	testenv.Same(t, catalogAt(t, s, 3*time.Hour, "db").Doubts, nil)
 	testenv.Contains(t, doubtsOf(catalogAt(t, s, 210*time.Minute, "")), "after 2027-01-02 13:00:00Z", "changes are unknown: Consul is away")
 
 	latest, err := s.CatalogAt(ctx, time.Time{}, "")
