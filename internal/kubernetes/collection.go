@@ -51,7 +51,7 @@ func (c *collection[T]) read(ctx context.Context, r reading, namespaces func() (
 		return err
 	}
 	wanted := []string{everywhere}
-	if c.isLimited() && namespaces != nil {
+	if c.isLimited() && c.namespaced {
 		names, err := namespaces()
 		if err != nil {
 			return err

@@ -2,6 +2,8 @@ package kubernetes_test
 
 import (
 	"context"
+	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"net/http"
@@ -11,7 +13,6 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -95,7 +96,7 @@ func (e *estate) deregister(t *testing.T, registrations ...*api.CatalogRegistrat
 // writeEntry writes a config entry, which is JSON.
 func (e *estate) writeEntry(t *testing.T, entry string) {
 	t.Helper()
-	_, err := e.consul.API.Raw().Write("/v1/config", strings.NewReader(entry), nil, nil)
+	_, err := e.consul.API.Raw().Write("/v1/config", json.RawMessage(entry), nil, nil)
 	testenv.Must(t, err)
 }
 
@@ -126,9 +127,12 @@ func (e *estate) want(t *testing.T, findings ...string) (messages string) {
 
 func loadUntil(t *testing.T, live *kubernetes.Live, what string, holds func(*spec.Cluster) bool) {
 	t.Helper()
-	testenv.Eventually(t, what, func() bool {
+	testenv.Succeeds(t, func() error {
 		set, err := live.Load(t.Context())
-		return err == nil && holds(set.Cluster)
+		if err == nil && !holds(set.Cluster) {
+			return errors.New("gave up waiting until " + what)
+		}
+		return err
 	})
 }
 

@@ -30,6 +30,7 @@ type kind[T any] struct {
 	name string
 	// group is the path of its API group, and plural its name there.
 	group, plural string
+	namespaced    bool
 	encoding      encoding
 	decode        func(object) T
 }

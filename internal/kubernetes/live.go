@@ -65,16 +65,21 @@ type knownNode struct {
 
 // NewLive reads nothing yet, not even the kubeconfig: a fault in that must not keep Consul from being audited.
 func NewLive(options Options) *Live {
-	nameOf := func(o object) string { return o.name }
 	return &Live{
 		options:    options,
-		pods:       newCollection(kind[*spec.Pod]{spec.KindPod, coreGroup, "pods", protobuf{}, decodePod}),
-		services:   newCollection(kind[*spec.ClusterService]{spec.KindService, coreGroup, "services", protobuf{}, decodeService}),
-		nodes:      newCollection(kind[node]{spec.KindNode, coreGroup, "nodes", protobuf{}, decodeNode}),
-		namespaces: newCollection(kind[string]{"Namespace", coreGroup, "namespaces", protobuf{}, nameOf}),
+		pods:       builtIn(kind[*spec.Pod]{name: spec.KindPod, plural: "pods", namespaced: true, decode: decodePod}),
+		services:   builtIn(kind[*spec.ClusterService]{name: spec.KindService, plural: "services", namespaced: true, decode: decodeService}),
+		nodes:      builtIn(kind[node]{name: spec.KindNode, plural: "nodes", decode: decodeNode}),
+		namespaces: builtIn(kind[string]{name: "Namespace", plural: "namespaces", decode: func(o object) string { return o.name }}),
 		resources:  map[string]*collection[resource]{},
 		knownNodes: map[string]knownNode{},
 	}
+}
+
+func builtIn[T any](k kind[T]) *collection[T] {
+	k.group = coreGroup
+	k.encoding = protobuf{}
+	return newCollection(k)
 }
 
 // Follow has Load watch what it lists, until ctx ends.
@@ -148,8 +153,9 @@ func (l *Live) namespacesToTry(ctx context.Context) ([]string, error) {
 func (l *Live) discover(ctx context.Context) error {
 	var group struct {
 		Resources []struct {
-			Plural string `json:"name"`
-			Kind   string `json:"kind"`
+			Plural     string `json:"name"`
+			Kind       string `json:"kind"`
+			Namespaced bool   `json:"namespaced"`
 		} `json:"resources"`
 	}
 	var body bytes.Buffer
@@ -167,7 +173,10 @@ func (l *Live) discover(ctx context.Context) error {
 		}
 		defined[r.Kind] = true
 		if l.resources[r.Kind] == nil {
-			l.resources[r.Kind] = newCollection(kind[resource]{r.Kind, consulGroup, r.Plural, plainJSON{}, l.decoderOf(r.Kind)})
+			l.resources[r.Kind] = newCollection(kind[resource]{
+				name: r.Kind, group: consulGroup, plural: r.Plural, namespaced: r.Namespaced,
+				encoding: plainJSON{}, decode: l.decoderOf(r.Kind),
+			})
 		}
 	}
 	for name, c := range l.resources {

@@ -247,8 +247,9 @@ func testHiddenNamespace(t *testing.T, e *estate) {
 
 	e.Run(t, "create", "rolebinding", "auditor", "-n", "shop", "--clusterrole", "consul-catalog-auditor", "--serviceaccount", "shop:default")
 	loadUntil(t, e.live, "the binding counts", func(*spec.Cluster) bool { return true })
-	testenv.Contains(t, e.want(t, "config-entry-missing safe (unchecked)", "zombie-instance safe (unchecked)", "zombie-instance safe-sidecar-proxy (unchecked)"),
+	testenv.Contains(t, e.want(t, "config-entry-missing safe (unchecked)", "zombie-instance safe (unchecked)"),
 		`the Kubernetes role can list them only in "shop"`)
+	testenv.Same(t, len(e.audit(t).Findings), 2) // The service of the hidden Registration is not unexpected.
 	if cluster := e.input.Specs.Cluster; cluster.Pods["shop/web-a-1"] == nil || cluster.Resources["Kubernetes ServiceDefaults shop/web"] == nil {
 		t.Error("its own namespace was not read")
 	}

@@ -6,11 +6,12 @@ import (
 	"time"
 )
 
-// The kinds of object that are read of Kubernetes, beside the resources of consul-k8s.
+// The kinds of object that are read of Kubernetes, beside those that declare a config entry.
 const (
-	KindPod     = "Pod"
-	KindService = "Service"
-	KindNode    = "Node"
+	KindPod          = "Pod"
+	KindService      = "Service"
+	KindRegistration = "Registration"
+	KindNode         = "Node"
 )
 
 // SyncGrace is how long consul-k8s may take to bring a new or edited resource to Consul.

@@ -16,7 +16,8 @@ import (
 
 // Reads reports whether resources of a kind declare something that is compared.
 func Reads(kind string) bool {
-	return kind == "Registration" || slices.ContainsFunc(configentry.Kinds, func(k configentry.Kind) bool { return k.Resource == kind })
+	return kind == spec.KindRegistration ||
+		slices.ContainsFunc(configentry.Kinds, func(k configentry.Kind) bool { return k.Resource == kind })
 }
 
 // ReadLive reads one resource as the API server gives it. The source is what its expectations have for a file.

@@ -6,6 +6,7 @@ import (
 	"consul-auditor/internal/audit"
 	"consul-auditor/internal/catalog"
 	"consul-auditor/internal/finding"
+	"consul-auditor/internal/spec"
 )
 
 // UnexpectedService is the rule unexpected-service.
@@ -21,7 +22,8 @@ It never fires for Consul's and Nomad's own services, for what --nomad or --kube
 func findUnexpectedServices(in *audit.Input) audit.Result {
 	var result audit.Result
 	// A spec that could not be read may be the one that names it.
-	if !in.Specs.Given() || !in.SpecsWhole {
+	hidesRegistrations := in.Specs.Cluster != nil && !in.Specs.Cluster.Sees(spec.KindRegistration, "")
+	if !in.Specs.Given() || !in.SpecsWhole || hidesRegistrations {
 		for _, open := range in.Open {
 			result.NotChecked(open, "no whole set of specs was read")
 		}
