@@ -75,8 +75,8 @@ waivers:
     owner: payments
     reason: the release tool edits it
 
-format: table          # of standard output: table, json, html or markdown
-outputs: []            # report files to write: .html, .json, .md or .txt
+format: table          # of standard output: table, json, html, markdown or sarif
+outputs: []            # report files to write: .html, .json, .md, .sarif or .txt
 
 # For scan.
 fail_on: warning       # exit with 1 from this severity: error, warning, info or never

@@ -19,6 +19,7 @@ import (
 // settings are what flags bind to: the config, and what only the command line has.
 type settings struct {
 	config.Config
+	baseline        string
 	configPath      string
 	specs, vars     []string
 	verbose, dryRun bool
@@ -80,7 +81,7 @@ func auditFlags(f *pflag.FlagSet, s *settings) {
 	f.BoolVar(&s.Nomad, "nomad", s.Nomad, "also take expectations from the live Nomad at NOMAD_ADDR")
 	f.BoolVar(&s.Kubernetes.Live, "kubernetes", s.Kubernetes.Live, "also read the cluster that KUBECONFIG or the pod's service account names")
 	f.BoolVar(&s.State.Disabled, "no-state", s.State.Disabled, "read and keep no history")
-	f.StringArrayVar(&s.Outputs, "output", s.Outputs, "also write a report to this .html, .json, .md or .txt `file`; repeatable")
+	f.StringArrayVar(&s.Outputs, "output", s.Outputs, "also write a report to this .html, .json, .md, .sarif or .txt `file`; repeatable")
 	f.Var((*duration)(&s.Slack.Hold), "slack-hold", "how long a finding must last before Slack or Alertmanager hears of it")
 	f.StringVar(&s.Serve.PublicURL, "public-url", s.Serve.PublicURL, "`URL` of the report, for Slack to link to")
 }
@@ -111,7 +112,7 @@ func withSettings(cmd *cobra.Command, groups ...flagGroup) func() (*settings, er
 	typed := &settings{Config: config.Default()}
 	declare(cmd.Flags(), typed, groups)
 	for name, choices := range map[string][]string{
-		"format":    {"table", "json", "html", "markdown"},
+		"format":    {"table", "json", "html", "markdown", "sarif"},
 		"fail-on":   {"error", "warning", "info", "never"},
 		"log-level": {"debug", "info", "warn", "error"},
 	} {

@@ -8,6 +8,7 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"consul-auditor/internal/baseline"
 	"consul-auditor/internal/engine"
 	"consul-auditor/internal/finding"
 	"consul-auditor/internal/report"
@@ -32,11 +33,12 @@ with AUDITOR_SLACK_CHANNEL, and Alertmanager when AUDITOR_ALERTMANAGER_URLS is.`
   terraform show -json | auditor scan --spec -`,
 		Args: cobra.NoArgs,
 	}
-	load := withSettings(cmd, auditFlags, formatFlag("table, json, html or markdown"), func(f *pflag.FlagSet, s *settings) {
+	load := withSettings(cmd, auditFlags, formatFlag("table, json, html, markdown or sarif"), func(f *pflag.FlagSet, s *settings) {
 		f.Var((*duration)(&s.Watch), "watch", "follow the catalog this long first, to measure churn")
 		f.StringVar(&s.FailOn, "fail-on", s.FailOn, "exit with 1 from this `severity`: error, warning, info or never")
 		f.StringVar(&s.only.Owner, "owner", "", "report, and exit by, only the findings of the team with this `name`")
 		f.StringVar(&s.only.Service, "service", "", "report, and exit by, only the findings of services that match this `glob`")
+		f.StringVar(&s.baseline, "baseline", "", "do not fail on findings that the JSON report in this `file` holds, unless they are worse")
 		f.BoolVarP(&s.Quiet, "quiet", "q", s.Quiet, "print nothing unless a finding opened or resolved, or the audit failed")
 	})
 	var source scanSource
@@ -47,6 +49,13 @@ with AUDITOR_SLACK_CHANNEL, and Alertmanager when AUDITOR_ALERTMANAGER_URLS is.`
 		if err != nil {
 			return err
 		}
+		var earlier *baseline.Baseline
+		if s.baseline != "" {
+			earlier, err = baseline.Read(s.baseline)
+			if err != nil {
+				return err
+			}
+		}
 		options := s.options()
 		audit, err := source.engine(cmd, s, options)
 		if err != nil {
@@ -55,6 +64,9 @@ with AUDITOR_SLACK_CHANNEL, and Alertmanager when AUDITOR_ALERTMANAGER_URLS is.`
 		defer audit.Close()
 		publish := func(r *finding.Result) (err error) {
 			source.describe(s, r)
+			if earlier != nil {
+				earlier.Mark(r, s.only == finding.Selector{})
+			}
 			if !s.Quiet || audit.HasNews(r, s.NewsFrom()) {
 				err = report.Write(cmd.OutOrStdout(), s.format(), r, s.reportOptions())
 			}
@@ -62,12 +74,13 @@ with AUDITOR_SLACK_CHANNEL, and Alertmanager when AUDITOR_ALERTMANAGER_URLS is.`
 		}
 		result, err := audit.Scan(cmd.Context(), engine.Scan{Watch: s.Watch, Only: s.only, Progress: options.Progress, Publish: publish})
 		failsAt, fails := s.FailsAt()
+		failsTheRun := func(f finding.Finding) bool { return f.Severity >= failsAt && !f.Baseline.Excuses() }
 		switch {
 		case result != nil && result.Failed():
 			return errors.Join(failures(result), err)
 		case err != nil:
 			return err
-		case fails && slices.ContainsFunc(result.Findings, func(f finding.Finding) bool { return f.Severity >= failsAt }):
+		case fails && slices.ContainsFunc(result.Findings, failsTheRun):
 			return exitCode(exitFindings)
 		}
 		return nil

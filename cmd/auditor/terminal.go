@@ -72,6 +72,7 @@ func (s *settings) format() report.Format {
 
 func (s *settings) reportOptions() report.Options {
 	o := report.Options{Verbose: s.verbose, Version: buildVersion(), Color: isTerminal(os.Stdout) && os.Getenv("NO_COLOR") == ""}
+	o.Rules = setup.RuleTexts()
 	if o.Width, _, _ = term.GetSize(int(os.Stdout.Fd())); o.Width == 0 {
 		o.Width, _ = strconv.Atoi(os.Getenv("COLUMNS"))
 	}

@@ -91,6 +91,8 @@ type Finding struct {
 	Advice     string    `json:"advice"`
 	// Fix is one line for a POSIX shell that repairs the finding, where that is certain. It must be shown whole or not at all.
 	Fix string `json:"fix,omitempty"`
+	// Baseline says how it compares with an earlier report.
+	Baseline Comparison `json:"baseline,omitempty"`
 	// WaivedFor is the reason of the waiver that covers the finding. If that is a silence, it has an ID and an end.
 	WaivedFor     string    `json:"waived_for,omitempty"`
 	SilenceID     string    `json:"silence_id,omitempty"`

@@ -34,6 +34,8 @@ type Result struct {
 	Notices []string `json:"notices"`
 	// Noisiest ranks services by their number of changes, most first.
 	Noisiest []Noise `json:"noisiest"`
+	// Baseline is set if the findings were held against an earlier report.
+	Baseline *BaselineSummary `json:"baseline,omitempty"`
 
 	// Changes and HealthChanges are the recent ones, oldest first, and ChangesSince is when their record starts.
 	Changes       []catalog.Change `json:"-"`

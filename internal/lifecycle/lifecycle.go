@@ -154,6 +154,9 @@ func (s *step) carryOver(earlier *finding.Finding, verdict finding.Verdict) {
 	if verdict.Decision == finding.NotChecked && f.LastSeen.Before(s.ExpireBefore) {
 		verdict = finding.Verdict{Decision: finding.NotAsked, Reason: "it could not be checked for as long as history is kept"}
 	}
+	if verdict.Decision != finding.Unconfirmed {
+		f.Fix = "" // It is certain only for what has just been found.
+	}
 	switch verdict.Decision {
 	case finding.FoundRight:
 		f.Status = finding.StatusResolved

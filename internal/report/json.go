@@ -26,8 +26,12 @@ func writeJSON(w io.Writer, r *finding.Result) error {
 			(*list)[i].Instances = notNull((*list)[i].Instances)
 		}
 	}
-	// Unlike encoding/json, this writes as it goes, and does not hold a large report several times over.
-	if err := jsonv2.MarshalWrite(terminalSafe{w}, &out, jsonv1.DefaultOptionsV1(), jsontext.WithIndent("  ")); err != nil {
+	return writeIndented(w, &out)
+}
+
+// writeIndented writes as it goes, unlike encoding/json, and does not hold a large report several times over.
+func writeIndented[T any](w io.Writer, doc *T) error {
+	if err := jsonv2.MarshalWrite(terminalSafe{w}, doc, jsonv1.DefaultOptionsV1(), jsontext.WithIndent("  ")); err != nil {
 		return err
 	}
 	_, err := io.WriteString(w, "\n")

@@ -138,9 +138,15 @@ func (w *wrapper) word(word line) {
 		for at, r := range s.Text {
 			cells := runeWidth(r)
 			if w.used+cells > w.width {
-				w.add(span{s.Text[start:at], s.Style})
+				// A path is broken after a slash, and what follows that is carried over.
+				end := at
+				if slash := strings.LastIndexByte(s.Text[start:at], '/'); slash > 0 {
+					end = start + slash + 1
+				}
+				w.add(span{s.Text[start:end], s.Style})
 				w.newLine()
-				start = at
+				w.used = line{{Text: s.Text[end:at]}}.width()
+				start = end
 			}
 			w.used += cells
 		}

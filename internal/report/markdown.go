@@ -13,7 +13,7 @@ import (
 
 const (
 	// A GitHub comment holds 65,536 characters. The findings get most of them, and each list a share of the rest.
-	markdownFindingBytes = 44_000
+	markdownFindingBytes = 38_000
 	markdownListBytes    = 3_000
 	markdownWidth        = 100
 )
@@ -39,9 +39,13 @@ func writeMarkdown(w io.Writer, r *finding.Result, o Options) error {
 	}
 	m.list("Notices", r.Notices)
 
-	listed, info := splitInfo(r.Findings)
+	others, known := splitKnown(r.Findings)
+	if r.Baseline != nil {
+		m.paragraph("## New or changed since the baseline: " + phrase.Count(len(others), "finding"))
+	}
+	listed, info := splitInfo(others)
 	if o.Verbose {
-		listed, info = r.Findings, nil
+		listed, info = others, nil
 	}
 	room := markdownFindingBytes
 	for i := range listed {
@@ -54,6 +58,11 @@ func writeMarkdown(w io.Writer, r *finding.Result, o Options) error {
 		m.paragraph(section)
 	}
 	m.list("Info", m.briefs(info))
+	m.list(absentTitle, absentSinceBaseline(r))
+	if len(known) > 0 {
+		m.paragraph("## " + knownTitle + ": " + phrase.Count(len(known), "finding"))
+		m.items(m.briefs(known))
+	}
 	m.list("Resolved", m.briefs(r.Resolved))
 	m.list("Dropped without a check", m.briefs(r.Dropped))
 	m.list("Waived", m.briefs(r.Waived))
@@ -71,6 +80,10 @@ func (m *markdown) list(title string, texts []string) {
 		return
 	}
 	m.paragraph("**" + title + "**")
+	m.items(texts)
+}
+
+func (m *markdown) items(texts []string) {
 	room := markdownListBytes
 	for i, text := range texts {
 		entry := "- " + inline(text) + "\n"
@@ -125,6 +138,7 @@ func (m *markdown) finding(f *finding.Finding) string {
 		{"Unchecked", inline(whyUnchecked(f))}, {"Owner", code(f.Owner)},
 		{"Field", code(f.Field)}, {"Likely cause", inline(unsaid(f, f.Cause))}, {"Spec", code(f.Source.String())},
 		{"Instances", enumerate(names, others)}, {"Writer", inline(writerName(f.Writer))}, {"Advice", inline(f.Advice)},
+		{"Fix", code(f.Fix)}, {"Baseline", sinceBaseline(f)},
 	} {
 		if fact[1] != "" {
 			b.WriteString("- **" + fact[0] + ":** " + fact[1] + "\n")

@@ -1,4 +1,4 @@
-// Package report shows a Result to people and programs: as a terminal table, JSON, HTML or Markdown.
+// Package report shows a Result to people and programs: as a terminal table, JSON, HTML, Markdown or SARIF.
 // All text in a Result is taken to be untrusted, and stays text in every format.
 package report
 
@@ -23,6 +23,7 @@ const (
 	JSON     Format = "json"
 	HTML     Format = "html"
 	Markdown Format = "markdown"
+	SARIF    Format = "sarif"
 )
 
 // Options tune a report. The zero value gives 80 columns without colour.
@@ -34,19 +35,21 @@ type Options struct {
 	Verbose bool
 	// Version is the auditor's own.
 	Version string
+	// Rules are all that there are. SARIF lists them.
+	Rules []RuleText
 }
 
 // ParseFormat reads the value of --format.
 func ParseFormat(name string) (Format, error) {
 	switch f := Format(strings.ToLower(name)); f {
-	case Table, JSON, HTML, Markdown:
+	case Table, JSON, HTML, Markdown, SARIF:
 		return f, nil
 	}
 	return "", unknownFormat(name)
 }
 
 func unknownFormat(name string) error {
-	return fmt.Errorf("format %q is not table, json, html or markdown", name)
+	return fmt.Errorf("format %q is not table, json, html, markdown or sarif", name)
 }
 
 // FormatOf tells a report file's format from its extension.
@@ -58,10 +61,12 @@ func FormatOf(path string) (Format, error) {
 		return HTML, nil
 	case ".md", ".markdown":
 		return Markdown, nil
+	case ".sarif":
+		return SARIF, nil
 	case ".txt":
 		return Table, nil
 	}
-	return "", fmt.Errorf("cannot tell the format of %q: end its name in .html, .json, .md or .txt", path)
+	return "", fmt.Errorf("cannot tell the format of %q: end its name in .html, .json, .md, .sarif or .txt", path)
 }
 
 // Write writes the report. It does not change the Result.
@@ -75,6 +80,8 @@ func Write(w io.Writer, f Format, r *finding.Result, o Options) error {
 		return writeHTML(w, r, o)
 	case Markdown:
 		return writeMarkdown(w, r, o)
+	case SARIF:
+		return writeSARIF(w, r, o)
 	}
 	return unknownFormat(string(f))
 }

@@ -55,9 +55,10 @@ func writeTable(w io.Writer, r *finding.Result, o Options) error {
 	t.add(prose(strong, joinSet(" of ", "Audit", origin(r))+",").then(plain, stamp(r.Time)))
 	t.add(prose(faint, extent(r.Summary)))
 
-	listed, info := splitInfo(r.Findings)
+	others, known := splitKnown(r.Findings)
+	listed, info := splitInfo(others)
 	if o.Verbose {
-		listed, info = slices.Concat(r.Findings, r.Waived), nil
+		listed, info, known = slices.Concat(r.Findings, r.Waived), nil, nil
 	}
 	shown, cut := head(listed, o.upTo(tableRows))
 	if len(shown) > 0 {
@@ -65,6 +66,7 @@ func writeTable(w io.Writer, r *finding.Result, o Options) error {
 		if err := t.findings(shown); err != nil {
 			return fmt.Errorf("draw table: %w", err)
 		}
+		t.fixes(shown)
 	}
 	t.blank()
 	before := len(t.lines)
@@ -74,6 +76,10 @@ func writeTable(w io.Writer, r *finding.Result, o Options) error {
 	if len(info) > 0 {
 		t.aside(note, "Info", digest(info)+". --verbose shows more.")
 	}
+	if len(known) > 0 {
+		t.aside(strong, knownTitle, digest(known)+". --verbose shows more.")
+	}
+	t.list(strong, absentTitle, absentSinceBaseline(r), 10)
 	t.asides(r)
 	if len(t.lines) > before {
 		t.blank()
@@ -167,6 +173,7 @@ func (t terminal) details(b *block, f *finding.Finding) {
 	fact("writer", writerName(f.Writer))
 	fact("owner", f.Owner)
 	fact("advice", f.Advice)
+	fact("baseline", sinceBaseline(f))
 	fact("waived", f.WhyWaived())
 	if t.Verbose {
 		fact("id", f.ID)

@@ -58,7 +58,8 @@ func movement(r *finding.Result) string {
 	}
 	return joinSet(", ", count(countStatus(r, finding.StatusNew), "new"), count(countStatus(r, finding.StatusUnchecked), "unchecked"),
 		count(len(r.Resolved)+r.UnlistedResolved, "resolved"), count(len(r.Dropped)+r.UnlistedDropped, "dropped"),
-		count(len(r.Waived), "waived"))
+		count(len(r.Waived), "waived"),
+		count(countExcused(r), "in the baseline"))
 }
 
 func countStatus(r *finding.Result, status finding.Status) (n int) {

@@ -5,7 +5,9 @@ import (
 	"fmt"
 	"log/slog"
 	"slices"
+	"strconv"
 	"strings"
+	"unicode/utf8"
 
 	"consul-auditor/internal/catalog"
 	"consul-auditor/internal/finding"
@@ -50,6 +52,7 @@ func (m *Masker) Finding(f finding.Finding) finding.Finding {
 			f.Instances = slices.Clone(instances)
 		}
 		f.Instances[at].ID = id
+		f.Fix = ""
 		// Where a message names the instance without quotes, nothing else shows where its ID ends.
 		f.Message = strings.ReplaceAll(f.Message, i.ID, id)
 		f.Advice = strings.ReplaceAll(f.Advice, i.ID, id)
@@ -62,6 +65,10 @@ func (m *Masker) Finding(f finding.Finding) finding.Finding {
 	f.Actual = m.valueOf(f.Kind, cmp.Or(f.Service, f.Node), path, f.Actual)
 	for _, text := range []*string{&f.Message, &f.Advice, &f.Cause, &f.Reason, &f.WaivedFor, &f.Owner} {
 		*text = m.Text(*text)
+	}
+	// A command is of no use unless it is shown exactly, and reports escape what cannot be printed.
+	if m.Text(f.Fix) != f.Fix || strings.ContainsFunc(f.Fix, func(r rune) bool { return r == utf8.RuneError || !strconv.IsPrint(r) }) {
+		f.Fix = ""
 	}
 	return f
 }

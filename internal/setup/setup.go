@@ -117,9 +117,19 @@ func (o Options) EngineSettings() (engine.Settings, error) {
 
 // WriteOutputs writes the report to each file that the settings name.
 func (o Options) WriteOutputs(r *finding.Result) error {
+	options := report.Options{Version: o.Version, Width: 100, Verbose: o.Verbose, Rules: RuleTexts()}
 	var errs []error
 	for _, path := range o.Config.Outputs {
-		errs = append(errs, report.WriteFile(path, r, report.Options{Version: o.Version, Width: 100, Verbose: o.Verbose}))
+		errs = append(errs, report.WriteFile(path, r, options))
 	}
 	return errors.Join(errs...)
+}
+
+// RuleTexts describes every rule for a report.
+func RuleTexts() []report.RuleText {
+	texts := make([]report.RuleText, len(rules.All))
+	for at, rule := range rules.All {
+		texts[at] = report.RuleText{ID: rule.ID, Summary: rule.Summary, Explanation: rule.Explanation, Severity: rule.Severity}
+	}
+	return texts
 }

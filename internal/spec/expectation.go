@@ -158,6 +158,8 @@ type Entry struct {
 	Source finding.Source
 	*catalog.Entry
 	configentry.Leeway
+	// Writable is true if consul config write takes its file as it is.
+	Writable bool
 }
 
 // Allocations is what live Nomad said of its allocations.

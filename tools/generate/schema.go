@@ -59,7 +59,8 @@ func enum(words ...string) (values []any) {
 }
 
 func tightenConfig(s *jsonschema.Schema) {
-	s.Properties.Value("format").Enum = enum(string(report.Table), string(report.JSON), string(report.HTML), string(report.Markdown))
+	s.Properties.Value("format").Enum = enum(
+		string(report.Table), string(report.JSON), string(report.HTML), string(report.Markdown), string(report.SARIF))
 	s.Properties.Value("fail_on").Enum = append(enum(severities...), "never")
 	ids := &jsonschema.Schema{}
 	for _, rule := range rules.All {

@@ -3,7 +3,6 @@ package rules_test
 import (
 	"errors"
 	"slices"
-	"strings"
 	"testing"
 	"time"
 
@@ -46,10 +45,7 @@ func TestRealRebuiltHostAndItsTwin(t *testing.T) {
 	old.Kill()
 	l.must(old.Rebuild())
 	f := l.await(time.Minute, "node-identity node box id")
-	if !strings.Contains(f.Advice, "/v1/catalog/deregister") {
-		t.Fatalf("the advice is %q", f.Advice)
-	}
-	l.Deregister(t, "box", "")
+	l.runFix(f)
 	l.until(2*time.Minute, func(r *finding.Result) bool { return r.Summary.Nodes == 2 && !hasRule(r, "node-identity") })
 }
 
@@ -64,8 +60,7 @@ func TestRealDepartedNamesakeAndItsTwin(t *testing.T) {
 	wantVerdict(t, l.scan(), "")
 
 	l.join(consultest.Options{Node: "box", Refused: true})
-	l.await(time.Minute, "node-identity node box name")
-	l.must(l.API.Agent().ForceLeavePrune("BOX"))
+	l.runFix(l.await(time.Minute, "node-identity node box name"))
 	l.await(time.Minute, "")
 }
 

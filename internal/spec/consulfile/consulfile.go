@@ -61,7 +61,9 @@ func Read(f *spec.File) (*spec.Set, error) {
 	}
 	for _, entry := range parts.entries {
 		if kind := entry.Get("kind"); kind == nil || r.ReadsKind(kind, r.Text(kind)) {
-			r.AddValidEntry(entry)
+			e := r.AddValidEntry(entry)
+			// Consul's CLI takes one entry, and is strict about the spelling of its kind.
+			e.Writable = entry == doc && kind.Text == e.Kind && (kind.Key == "Kind" || kind.Key == "kind") && len(e.IgnoreKeys) == 0
 		}
 	}
 	return r.Result("a Consul agent configuration that defines no service")

@@ -79,7 +79,19 @@ func read(f *spec.File, err error) *spec.Set {
 		return refused(f, err)
 	}
 	set.Files = append(set.Files, f.Path)
+	for _, entry := range set.Entries {
+		entry.Writable = entry.Writable && isPlainFile(f)
+	}
 	return set
+}
+
+// isPlainFile reports whether another program finds the same text at the path: it is no pipe, and needed no decoding.
+func isPlainFile(f *spec.File) bool {
+	if info, err := os.Stat(f.Path); err != nil || !info.Mode().IsRegular() {
+		return false
+	}
+	saved, err := os.ReadFile(f.Path)
+	return err == nil && bytes.Equal(bytes.ReplaceAll(saved, []byte("\r\n"), []byte("\n")), f.Text)
 }
 
 // refused records why a file gave no expectations.

@@ -1,10 +1,6 @@
 package drift
 
 import (
-	"fmt"
-
-	"consul-auditor/internal/audit"
-	"consul-auditor/internal/audit/rules/mesh"
 	"consul-auditor/internal/catalog"
 	"consul-auditor/internal/spec"
 )
@@ -74,17 +70,4 @@ func rewriteAdvice(origin spec.Origin) string {
 	default:
 		return "Write the entry again (consul config write)"
 	}
-}
-
-// entryRepair says how to have an entry written, and gives the command where Consul is sure to take its file.
-// It advises no write that Consul would refuse.
-func entryRepair(facts *audit.Facts, want *spec.Entry, scope catalog.Scope) (advice, fix string) {
-	refusal, _ := mesh.CheckWrite(facts, want, scope)
-	switch {
-	case refusal != nil:
-		return fmt.Sprintf("Consul would refuse the entry because of %q: %s. Correct that first", refusal.Service.Name, refusal.Why), ""
-	case want.Origin != spec.ConsulFile:
-		return rewriteAdvice(want.Origin), ""
-	}
-	return "Write the entry in " + want.Source.File + " with consul config write", ""
 }

@@ -46,6 +46,7 @@ func findOrphanSidecars(in *audit.Input) audit.Result {
 		}
 		f.Message = fmt.Sprintf("the instance of %q is gone from behind %s", same[0].Proxy.DestinationService, phrase.Count(len(same), "sidecar"))
 		f.Advice = "Deregister the sidecar, and make whatever removes the service remove its sidecar too."
+		f.Fix = in.Deregistration(same)
 		result.Add(f)
 	}
 	return result

@@ -71,6 +71,7 @@ func findZombies(in *audit.Input) audit.Result {
 func aboutZombies(in *audit.Input, zombies []*catalog.Instance, field string, source evidence.Kind) audit.Draft {
 	f := in.About(zombies...)
 	f.Field = field
+	f.Fix = in.Deregistration(zombies)
 	f.RestsOn(source)
 	for _, i := range zombies {
 		f.AccountsFor = append(f.AccountsFor, audit.Target{Node: i.NodeKey(), ID: i.ID})

@@ -109,6 +109,9 @@ func departedNamesakes(members *catalog.Members) []audit.Draft {
 		f.Message = fmt.Sprintf("the member %q has departed and %q is live; the leader takes them for one node, "+
 			"and keeps removing it or marking it as failed", same[departed].Name, same[live].Name)
 		f.Advice = "Remove the departed member with consul force-leave -prune and its exact name."
+		if name := same[departed].Name; len(same) == 2 && audit.FitsInURL(name) {
+			f.Fix = "consul force-leave -prune -- " + phrase.ShellWord(name)
+		}
 		drafts = append(drafts, f)
 	}
 	return drafts
@@ -127,6 +130,7 @@ func replacedHosts(in *audit.Input, site catalog.Scope, live []catalog.Member) [
 		f.ValueLabels = [2]string{"member", "catalog"}
 		f.Message = "the live agent has another node ID than the catalog, so Consul refuses its registrations and keeps the old host's"
 		f.Advice = "Remove the old node with a PUT of its name to /v1/catalog/deregister. The agent then registers itself afresh."
+		f.Fix = in.CatalogDeregistration(site, node.Name, "")
 		drafts = append(drafts, f)
 	}
 	return drafts

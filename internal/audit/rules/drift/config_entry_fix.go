@@ -1,0 +1,66 @@
+package drift
+
+import (
+	"bytes"
+	"fmt"
+	"strings"
+
+	"consul-auditor/internal/audit"
+	"consul-auditor/internal/audit/rules/mesh"
+	"consul-auditor/internal/catalog"
+	"consul-auditor/internal/configentry"
+	"consul-auditor/internal/spec"
+)
+
+// entryRepair says how to have an entry written, and gives the command where Consul is sure to take its file.
+// It advises no write that Consul would refuse.
+func entryRepair(facts *audit.Facts, want *spec.Entry, scope catalog.Scope) (advice, fix string) {
+	refusal, sure := mesh.CheckWrite(facts, want, scope)
+	switch {
+	case refusal != nil:
+		return fmt.Sprintf("Consul would refuse the entry because of %q: %s. Correct that first", refusal.Service.Name, refusal.Why), ""
+	case want.Origin != spec.ConsulFile:
+		return rewriteAdvice(want.Origin), ""
+	case sure && want.Writable && !isContested(facts, want, scope):
+		fix = writeCommand(facts, want, scope)
+	}
+	return "Write the entry in " + want.Source.File + " with consul config write", fix
+}
+
+// isContested reports whether another spec or a controller wants the entry otherwise.
+func isContested(facts *audit.Facts, want *spec.Entry, scope catalog.Scope) bool {
+	have := facts.Snapshot.Entries[catalog.EntryKey{Scope: scope, Kind: want.Kind, Name: want.Name}]
+	if have != nil && configentry.Owner(have, facts.Snapshot) != "" {
+		return true
+	}
+	for _, other := range entrySpecsByName(facts)[want.Kind+"/"+want.Name] {
+		if other.Admits(scope) && !bytes.Equal(other.Body, want.Body) {
+			return true
+		}
+	}
+	return false
+}
+
+var entrySpecsByName = audit.Shared(func(facts *audit.Facts) map[string][]*spec.Entry {
+	byName := map[string][]*spec.Entry{}
+	for _, want := range facts.Specs.Entries {
+		byName[want.Kind+"/"+want.Name] = append(byName[want.Kind+"/"+want.Name], want)
+	}
+	return byName
+})
+
+func writeCommand(facts *audit.Facts, want *spec.Entry, scope catalog.Scope) string {
+	sites := facts.Snapshot.Coverage.SitesFor(scope)
+	// Community Edition refuses an entry that names a namespace or a partition.
+	if len(sites) == 0 || !sites[0].Enterprise && want.Namespace+want.Partition != "" {
+		return ""
+	}
+	if sites[0].Enterprise && (scope.Partition == "" || scope.Namespace == configentry.Wildcard) {
+		return ""
+	}
+	file := want.Source.File
+	if strings.HasPrefix(file, "-") {
+		file = "./" + file
+	}
+	return facts.ConsulCommand("config write", scope, "-datacenter", sites[0].Datacenter, file)
+}

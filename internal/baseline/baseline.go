@@ -1,0 +1,82 @@
+// Package baseline holds an audit's findings against those of an earlier report.
+package baseline
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+
+	"consul-auditor/internal/catalog"
+	"consul-auditor/internal/finding"
+	"consul-auditor/internal/secret"
+	"consul-auditor/internal/textfile"
+)
+
+// Baseline is the findings of an earlier report. What that report waived or had closed is not among them.
+type Baseline struct{ findings []finding.Finding }
+
+// Read reads a report in the format JSON.
+func Read(path string) (*Baseline, error) {
+	text, err := textfile.ReadFile(path)
+	if err != nil {
+		return nil, fmt.Errorf("read the baseline %s: %w", path, err)
+	}
+	var report struct {
+		Schema   int
+		Findings []finding.Finding
+	}
+	err = json.Unmarshal(text, &report)
+	switch {
+	case err != nil:
+	case report.Findings == nil:
+		err = errors.New("it has no list of findings")
+	case report.Schema != finding.Schema:
+		err = fmt.Errorf("its schema is %d, and not %d", report.Schema, finding.Schema)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("the baseline %s is no report of auditor scan --format json: %w", path, err)
+	}
+	return &Baseline{report.Findings}, nil
+}
+
+// Mark says of each finding of a report how it compares. If the report is of the whole audit, and complete,
+// it also gets the findings that it no longer has.
+func (b *Baseline) Mark(r *finding.Result, whole bool) {
+	earlier := make(map[string]*finding.Finding, len(b.findings))
+	for at := range b.findings {
+		earlier[b.findings[at].ID] = &b.findings[at]
+	}
+	r.Findings = slices.Clone(r.Findings)
+	for at := range r.Findings {
+		f := &r.Findings[at]
+		f.Baseline = compare(earlier[f.ID], f)
+		delete(earlier, f.ID)
+	}
+	for at := range r.Waived {
+		delete(earlier, r.Waived[at].ID)
+	}
+	r.Baseline = &finding.BaselineSummary{Absent: []finding.Absent{}}
+	for _, f := range b.findings {
+		if earlier[f.ID] != nil && whole && r.Complete {
+			r.Baseline.Absent = append(r.Baseline.Absent, finding.Absent{ID: f.ID, Rule: f.Rule, Subject: f.Subject(), Field: f.Field})
+		}
+	}
+}
+
+func compare(before, now *finding.Finding) finding.Comparison {
+	switch {
+	case before == nil:
+		return finding.NewSinceBaseline
+	case now.Severity > before.Severity || now.Severity == before.Severity && now.Count > before.Count:
+		return finding.WorseSinceBaseline
+	case differ(before.Expected, now.Expected):
+		return finding.ChangedSinceBaseline
+	}
+	return finding.InBaseline
+}
+
+// differ cannot tell masked values apart, as runs without one state file mask with different keys.
+func differ(a, b catalog.Value) bool {
+	return !a.Equal(b) && (!secret.HoldsMask(a.String()) || !secret.HoldsMask(b.String()))
+}
