@@ -53,7 +53,7 @@ func TestBrowserFollowsAServerThroughDriftARestartAndAnOutage(t *testing.T) {
 	register("again")
 	b.Says("#instances", `"again"`)
 	b.Back()
-	b.Says("#verdict", "Open since")
+	b.Says("#verdict", "Open", "Since")
 	b.Back()
 	b.Await(`document.getElementById("search").value`, "web")
 

@@ -64,9 +64,9 @@ func (s Server) WriteFinding(w io.Writer, f FindingPage) error {
 	p.Silence = s.Report.SilenceCommand(last)
 	p.Standing, p.Tone = standing(last)
 	p.Frame.Title = p.Standing + ": " + last.Rule + " " + last.Subject()
-	p.Span = "Open since " + stamp(last.FirstSeen)
+	p.Span = "Since " + stamp(last.FirstSeen)
 	if closed := last.ClosedAt(); !closed.IsZero() {
-		p.Span = "Open from " + stamp(last.FirstSeen) + " to " + stamp(closed)
+		p.Span = "It was open from " + stamp(last.FirstSeen) + " to " + stamp(closed)
 	}
 	if f.Cause != nil {
 		p.CauseCard = new(m.brief(f.Cause))

@@ -178,6 +178,25 @@ func TestBrowserShowsOddTextAsText(t *testing.T) {
 	})([...document.querySelectorAll("#history summary")].find(s => s.textContent.includes("שירות")))`, "true")
 }
 
+func TestBrowserFitsEachPageOnAPhone(t *testing.T) {
+	archive := NewArchive("", 2)
+	saveAt(t, archive, 1)
+	r := reporttest.Typical()
+	origin := start(t, Config{Archive: archive, Feed: feedOf(r)})
+	b := browsertest.New(t, origin)
+	b.Do(chromedp.EmulateViewport(390, 800))
+	for _, url := range []string{
+		origin, origin + "/services/", origin + "/services/gateway", origin + "/findings/", origin + "/findings/" + r.Findings[1].ID,
+		origin + "/reports/", origin + "/reports/audit-20270102T100100Z-2e-2w-1i.html", onDisk(t, r),
+	} {
+		b.Open(url)
+		b.Eval(`document.querySelectorAll("details").forEach(d => d.open = true)`)
+		b.Await(`document.querySelector("h1") && document.documentElement.scrollWidth <= innerWidth`, "true")
+		b.Await(`[...document.querySelectorAll("a, summary, input, select, button")]
+			.filter(e => e.checkVisibility() && e.getBoundingClientRect().height < 44).map(e => e.outerHTML)`, "")
+	}
+}
+
 func TestBrowserFindsAnyOfTenThousand(t *testing.T) {
 	r := reporttest.Huge(10_000)
 	deep := &r.Findings[7000]

@@ -25,7 +25,7 @@ func TestFindingKeepsItsPageThroughItsLives(t *testing.T) {
 		a.Cluster.Put(instance("web", "web-1", "first"))
 		s := serveSite(t, a, true)
 		path := "/findings/" + s.idOf("tag-drift", "web")
-		s.says(path, http.StatusOK, "Open since 2000-01-01 00:00:00", `expected tags ["good"]`, `actual tags ["first"]`)
+		s.says(path, http.StatusOK, "Open Since 2000-01-01 00:00:00", `expected tags ["good"]`, `actual tags ["first"]`)
 
 		for _, tag := range []string{"second", "good", "third", "good"} {
 			a.Cluster.Put(instance("web", "web-1", tag))
@@ -33,7 +33,7 @@ func TestFindingKeepsItsPageThroughItsLives(t *testing.T) {
 		}
 		s.stop()
 		s = serveSite(t, a, true)
-		life := s.says(path, http.StatusOK, "Resolved Open from 2000-01-01 00:21:00", `actual tags ["third"]`).text("life")
+		life := s.says(path, http.StatusOK, "Resolved It was open from 2000-01-01 00:21:00", `actual tags ["third"]`).text("life")
 		testenv.Same(t, regexp.MustCompile(`opened|resolved|first|third`).FindAllString(life, -1),
 			[]string{"resolved", "opened", "third", "resolved", "opened", "first"})
 		s.says("/findings/0123456789ab", http.StatusNotFound, "No such finding", "0123456789ab")

@@ -8,6 +8,8 @@ import (
 const (
 	// shortestRest is how long a rendering is used even if there is news. With the script's pause it stays under two seconds.
 	shortestRest = 900 * time.Millisecond
+	// newsRestFactor keeps a slow page with constant news, such as a search of a long history, from holding up the others.
+	newsRestFactor = 4
 	// restFactor keeps the renderings that no news calls for to a twentieth of a core, however many pages are open.
 	restFactor = 20
 	// abandonedAfter is how long a page counts as open after a tab last asked for it.
@@ -76,7 +78,7 @@ func (p *followedPages) reusable(page *followedPage, about topic, step uint64) (
 	if page.at.IsZero() || page.step == step {
 		return page.body, !page.at.IsZero()
 	}
-	rest := shortestRest
+	rest := max(shortestRest, newsRestFactor*page.body.cost)
 	if !p.feed.hasNews(about, page.step) {
 		p.evict()
 		var cost time.Duration

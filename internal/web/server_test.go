@@ -10,6 +10,7 @@ import (
 	"testing"
 	"time"
 
+	"consul-auditor/internal/catalog"
 	"consul-auditor/internal/finding"
 	"consul-auditor/internal/history"
 	"consul-auditor/internal/lifecycle"
@@ -21,7 +22,8 @@ import (
 // publish makes a report the latest, as if each of its findings had just opened.
 func publish(feed *Feed, r *finding.Result) {
 	audit := Audit{Report: r, Open: map[string]*finding.Finding{}, Masker: secret.NewKeeper().Masker()}
-	audit.Sight = history.Sight{Snapshot: catalogtest.New()}
+	gateway := &catalog.Instance{Service: "gateway", ID: strings.Repeat("gateway-", 10), Tags: []string{strings.Repeat("tag", 40)}}
+	audit.Sight = history.Sight{Snapshot: catalogtest.New(gateway)}
 	var events []lifecycle.Event
 	for _, f := range slices.Concat(r.Findings, r.Waived) {
 		audit.Open[f.ID] = &f

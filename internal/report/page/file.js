@@ -11,10 +11,11 @@ function promote(exact) {
 
 function filter() {
   const words = byId("search").value.toLowerCase().split(/\s+/).filter(Boolean);
-  const chosen = controls().map((control) => [control.name, control.value.trim().toLowerCase()]).filter(([key, value]) => key !== "q" && value);
+  const chosen = controls().map((c) => [c.name, c.value.trim().toLowerCase()]).filter(([key, value]) => key !== "q" && value);
   const active = words.length + chosen.length > 0;
   const shown = findings.filter((f) => {
-    const fits = chosen.every(([key, value]) => f.dataset[key].toLowerCase() === value) && words.every((word) => f.dataset.text.includes(word));
+    const fits = chosen.every(([key, value]) => f.dataset[key].toLowerCase() === value) &&
+      words.every((word) => f.dataset.text.includes(word));
     if (f.hidden === fits) f.hidden = !fits;
     return fits;
   });

@@ -58,7 +58,8 @@ function update(html) {
 function showConnection(trouble) {
   document.documentElement.classList.toggle("lost", Boolean(trouble));
   document.title = trouble ? `Not live · ${title}` : title;
-  const text = trouble && `Not live: ${trouble}. This is the page as it was at ${lastAnswer.toISOString().slice(11, 19)} UTC. Trying again…`;
+  const time = lastAnswer.toISOString().slice(0, 19).replace("T", " ");
+  const text = trouble && `Not live: ${trouble}. This is the page as it was at ${time} UTC. Trying again…`;
   if (byId("notice").textContent !== text) notify(text);
 }
 
@@ -69,7 +70,9 @@ async function poll() {
   const deadline = setTimeout(() => own.abort(), patience);
   let trouble = "";
   try {
-    const answer = await fetch(location.origin + location.pathname + location.search, { headers: { "If-None-Match": tag }, signal: own.signal });
+    // The URL that the page was opened with may hold a password, which fetch refuses.
+    const url = location.origin + location.pathname + location.search;
+    const answer = await fetch(url, { headers: { "If-None-Match": tag }, signal: own.signal });
     const body = await answer.text();
     if (own !== request) return;
     if (answer.status === 200) {
