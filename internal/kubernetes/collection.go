@@ -56,7 +56,7 @@ func (c *collection[T]) read(ctx context.Context, r reading, namespaces func() (
 		if err != nil {
 			return err
 		}
-		for _, namespace := range names {
+		for _, namespace := range slices.Compact(slices.Sorted(slices.Values(names))) {
 			if err := c.readPart(ctx, r, namespace); err != nil {
 				return err
 			}

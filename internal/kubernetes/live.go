@@ -144,9 +144,7 @@ func (l *Live) namespacesToTry(ctx context.Context) ([]string, error) {
 	if err := l.namespaces.read(ctx, reading{client: l.client, changed: &l.changed}, nil); err != nil {
 		return nil, err
 	}
-	names := slices.AppendSeq([]string{l.client.namespace}, maps.Values(l.namespaces.items(map[string][]string{})))
-	slices.Sort(names)
-	return slices.Compact(names), nil
+	return slices.AppendSeq([]string{l.client.namespace}, maps.Values(l.namespaces.items(map[string][]string{}))), nil
 }
 
 // discover learns which resources of consul-k8s the cluster has a definition for. It may have none.

@@ -66,7 +66,7 @@ type Injection struct {
 	ConsulService, ClusterService string
 }
 
-// Crashes is the kubelet's account of the container of a pod that has ended most often.
+// Crashes is the kubelet's account of one container of a pod: one that is down, or else the last to have failed.
 type Crashes struct {
 	Container string
 	// Count is over the pod's life. InARow counts those of the present loop, where the kubelet's back-off tells.

@@ -42,6 +42,9 @@ func addPodZombies(in *audit.Input, result *audit.Result) (zombies []*catalog.In
 		if slices.ContainsFunc(same, in.InService) {
 			f.Message += "; Consul still sends traffic there"
 		}
+		if slices.ContainsFunc(same, func(i *catalog.Instance) bool { return pods.Of(i).Pod != nil && !pods.Of(i).Pod.Ended }) {
+			f.Fix = "" // The pod that now has the name may be registered under the same ID at any moment.
+		}
 		f.Advice = "Look at the log of consul-k8s, which should have removed it, and restart its controller. " +
 			"If that does not clear it, remove it through /v1/catalog/deregister."
 		result.Add(f)
