@@ -1,4 +1,4 @@
-// Package readonly holds the transport that keeps the auditor from ever writing to Consul or Nomad.
+// Package readonly holds the transport that keeps the auditor from ever writing to Consul, Nomad or Kubernetes.
 package readonly
 
 import (

@@ -14,6 +14,7 @@ import (
 	"consul-auditor/internal/history"
 	"consul-auditor/internal/spec"
 	"consul-auditor/internal/testkit/catalogtest"
+	"consul-auditor/internal/testkit/kubetest"
 )
 
 // opening is a way to make a rule fire.
@@ -61,7 +62,7 @@ func openings() map[string][]opening {
 		})
 	}
 	return map[string][]opening{
-		"missing-service":    {declaring("{name: web}"), liveJob(spec.Service{})},
+		"missing-service":    {declaring("{name: web}"), liveJob(spec.Service{}), livePods(kubetest.Cluster(kubetest.Web(1), kubetest.Web(2)), 1)},
 		"unexpected-service": {declaring("", web)},
 		"instance-count":     {declaring("{name: web, count: 2}", web), declaring("{name: web, count: 1}", task(1), task(2))},
 		"tag-drift":          {declaring("{name: web, tags: []}", web), liveJob(spec.Service{Tags: &spec.Tags{Items: spec.Literals([]string{"a"})}}, task(1))},
@@ -99,7 +100,7 @@ func openings() map[string][]opening {
 				c.put(simInstance("a1", "web", "web", fmt.Sprint(n%2)))
 			}
 		})},
-		"instance-churn": {playing(func(c *simCluster) {
+		"instance-churn": {crashingPod, playing(func(c *simCluster) {
 			for n := range 8 {
 				c.put(task(n))
 				c.wait(20 * s)
@@ -116,6 +117,7 @@ func openings() map[string][]opening {
 		},
 		"orphan-sidecar": {holding(simSidecar(web))},
 		"zombie-instance": {
+			livePods(kubetest.Cluster(kubetest.Web(1)), 1, 2),
 			playing(simAllocations(true, map[int]spec.Allocation{1: {Ended: true}}, task(1))),
 			playing(func(c *simCluster) {
 				c.put(simCritical(task(1)), task(2))
@@ -245,6 +247,8 @@ func addSpecNarrowings(c *simCluster, ways map[string]func(*simCluster) *evidenc
 			evidenceSet := c.Evidence()
 			if c.Specs.Allocations != nil {
 				evidenceSet.Nomad = evidence.OfNomad(set, c.Snapshot, c.Now, err)
+			} else if c.Specs.Cluster != nil {
+				evidenceSet.Kubernetes = evidence.OfKubernetes(set, c.Snapshot, c.Now, err)
 			} else {
 				evidenceSet.Specs = evidence.OfSpecs(set, c.Now, err)
 			}
@@ -253,6 +257,9 @@ func addSpecNarrowings(c *simCluster, ways map[string]func(*simCluster) *evidenc
 	}
 	switch {
 	case c.Specs == nil:
+	case c.Specs.Cluster != nil:
+		ways["Kubernetes is down"] = replace(nil, errors.New("connection refused"))
+		ways["its namespace is hidden"] = replace(&spec.Set{Cluster: &spec.Cluster{Limited: map[string][]string{spec.KindPod: {"other"}}}}, nil)
 	case c.Specs.Allocations == nil:
 		file := c.Specs.Files[0]
 		ways["the specs hang"] = replace(&spec.Set{}, errors.New("no answer"))

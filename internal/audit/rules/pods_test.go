@@ -26,6 +26,22 @@ func auditCluster(cluster *spec.Cluster, instances ...catalog.Instance) *auditte
 	return &audittest.Input{Snapshot: catalogtest.New(pointers...), Specs: &spec.Set{Cluster: cluster}, Now: catalogtest.Time}
 }
 
+// livePods registers some of the pods of web, which the cluster need not have.
+func livePods(cluster *spec.Cluster, registered ...int) opening {
+	return playing(func(c *simCluster) {
+		c.Specs = &spec.Set{Cluster: cluster}
+		for _, n := range registered {
+			c.put(kubetest.Instance(new(kubetest.Web(n)).Injected("passing")[0]))
+		}
+	})
+}
+
+func crashingPod(t *testing.T, c *simCluster) {
+	cluster := kubetest.Cluster(kubetest.Web(1))
+	cluster.Pods["shop/web-1"].Crashes = &spec.Crashes{Count: 5, InARow: 5, Last: c.Now}
+	livePods(cluster, 1)(t, c)
+}
+
 func ofRule(report *finding.Result, rule string) []finding.Finding {
 	return slices.DeleteFunc(slices.Clone(report.Findings), func(f finding.Finding) bool { return f.Rule != rule })
 }
