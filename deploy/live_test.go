@@ -24,7 +24,7 @@ func testLive(t *testing.T, c cluster) {
 	}
 	scan, serve := admit("cronjob"), admit("serve")
 	for _, forbidden := range []string{"get secrets", "list secrets", "list configmaps", "delete pods", "update servicedefaults"} {
-		exits(t, 1, c.kubectl(append([]string{"auth", "can-i", "--as", "system:serviceaccount:auditor:auditor"}, strings.Fields(forbidden)...)...))
+		exits(t, 1, c.kubectl(strings.Fields("auth can-i --as system:serviceaccount:auditor:auditor "+forbidden)...))
 	}
 
 	needRoot(t)
@@ -36,7 +36,8 @@ func testLive(t *testing.T, c cluster) {
 	check(t, c.AddResource(defaults))
 	check(t, c.MarkSynced(defaults))
 	writeProtocol := func(protocol string) {
-		_, _, err := e.consul.API.ConfigEntries().Set(&api.ServiceConfigEntry{Kind: api.ServiceDefaults, Name: "web", Protocol: protocol}, nil)
+		entry := &api.ServiceConfigEntry{Kind: api.ServiceDefaults, Name: "web", Protocol: protocol}
+		_, _, err := e.consul.API.ConfigEntries().Set(entry, nil)
 		check(t, err)
 	}
 	writeProtocol("grpc")

@@ -26,9 +26,11 @@ func TestAFaultIsExplainedWithoutCredentials(t *testing.T) {
 		return serve(t, func(w http.ResponseWriter, r *http.Request) {
 			w.Header().Set("Content-Type", "application/json")
 			w.WriteHeader(status)
-			fmt.Fprintf(w, `{"kind": "Status", "apiVersion": "v1", "status": "Failure", "code": %d, "message": %q}`, status, r.Header.Get("Authorization"))
+			const body = `{"kind": "Status", "apiVersion": "v1", "status": "Failure", "code": %d, "message": %q}`
+			fmt.Fprintf(w, body, status, r.Header.Get("Authorization"))
 		})
 	}
+	keyPair := fmt.Sprintf(`{"client-certificate": %[1]q, "client-key": %[1]q}`, credential)
 	fine := echoing(http.StatusOK)
 	closed := httptest.NewServer(nil)
 	closed.Close()
@@ -38,11 +40,12 @@ func TestAFaultIsExplainedWithoutCredentials(t *testing.T) {
 		"empty":              {writeFile(t, ""), "there is no cluster to read"},
 		"broken YAML":        {writeFile(t, "users:\n- user:\n    token: "+credential+": ["), "is not valid YAML at line 3"},
 		"a token as a key":   {writeFile(t, "users: {{"+credential+": 1}: 2}"), "cannot be read"},
-		"a key for a path":   {kubeconfigFor(t, fine, fmt.Sprintf(`{"client-certificate": %[1]q, "client-key": %[1]q}`, credential)), "cannot be used"},
+		"a key for a path":   {kubeconfigFor(t, fine, keyPair), "cannot be used"},
 		"a token for a path": {kubeconfigFor(t, fine, fmt.Sprintf(`{"tokenFile": %q}`, credential)), "cannot be used"},
 		"a plugin's output":  {kubeconfigFor(t, fine, fmt.Sprintf(plugin, `{"token": "`+credential+`"}`)), "credentials could not be had"},
 		"a password in the address": {
-			kubeconfigFor(t, strings.Replace(closed.URL, "//", "//"+credential+":"+credential+"@", 1), token), "cannot reach the API server",
+			kubeconfigFor(t, strings.Replace(closed.URL, "//", "//"+credential+":"+credential+"@", 1), token),
+			"cannot reach the API server",
 		},
 		"refused":         {kubeconfigFor(t, echoing(http.StatusUnauthorized), token), "does not accept the credentials"},
 		"a proxy's error": {kubeconfigFor(t, echoing(http.StatusBadGateway), token), "502 Bad Gateway"},

@@ -101,7 +101,8 @@ func (o *object) UnmarshalJSON(text []byte) error {
 		Metadata jsonMetadata `json:"metadata"`
 	}
 	err := json.Unmarshal(text, &named)
-	*o = object{namespace: named.Metadata.Namespace, name: named.Metadata.Name, version: named.Metadata.ResourceVersion, body: bytes.Clone(text)}
+	meta := named.Metadata
+	*o = object{namespace: meta.Namespace, name: meta.Name, version: meta.ResourceVersion, body: bytes.Clone(text)}
 	return err
 }
 

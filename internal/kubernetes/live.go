@@ -66,9 +66,11 @@ type knownNode struct {
 // NewLive reads nothing yet, not even the kubeconfig: a fault in that must not keep Consul from being audited.
 func NewLive(options Options) *Live {
 	return &Live{
-		options:    options,
-		pods:       builtIn(kind[*spec.Pod]{name: spec.KindPod, plural: "pods", namespaced: true, decode: decodePod}),
-		services:   builtIn(kind[*spec.ClusterService]{name: spec.KindService, plural: "services", namespaced: true, decode: decodeService}),
+		options: options,
+		pods:    builtIn(kind[*spec.Pod]{name: spec.KindPod, plural: "pods", namespaced: true, decode: decodePod}),
+		services: builtIn(kind[*spec.ClusterService]{
+			name: spec.KindService, plural: "services", namespaced: true, decode: decodeService,
+		}),
 		nodes:      builtIn(kind[node]{name: spec.KindNode, plural: "nodes", decode: decodeNode}),
 		namespaces: builtIn(kind[string]{name: "Namespace", plural: "namespaces", decode: func(o object) string { return o.name }}),
 		resources:  map[string]*collection[resource]{},

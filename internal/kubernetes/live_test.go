@@ -168,12 +168,17 @@ func testCrashLoop(t *testing.T, e *estate) {
 		testenv.Must(t, e.SetStatus(pod, fmt.Sprintf(status, state, ago(ended+5*time.Second), ago(ended))))
 	}
 	setState(`{"waiting": {"reason": "CrashLoopBackOff", "message": "back-off 40s restarting failed container=app"}}`, 0)
-	testenv.Contains(t, e.want(t, "instance-churn mailer"), `"app" of pod "shop/mailer-a-1" failed at least 5 times, the last at`, "a crash loop")
+	testenv.Contains(t, e.want(t, "instance-churn mailer"),
+		`"app" of pod "shop/mailer-a-1" failed at least 5 times, the last at`, "a crash loop")
 	testenv.Same(t, e.input.Specs.Cluster.Pods["shop/mailer-a-1"].Crashes.InARow, 4)
 
 	setState(fmt.Sprintf(`{"running": {"startedAt": %q}}`, ago(2*time.Minute)), 3*time.Minute)
 	e.register(t, pod.Injected(passing)...)
 	e.input.State.Open = nil // Resolving it takes a history, which these audits lack.
+}
+
+func ofWeb(kind, spec string) kubetest.Resource {
+	return kubetest.Resource{Kind: kind, Namespace: "shop", Name: "web", Spec: spec}
 }
 
 func testResources(t *testing.T, e *estate) {
@@ -184,8 +189,8 @@ func testResources(t *testing.T, e *estate) {
 		}
 	}
 	// The controller's webhook writes the empty objects and zero durations.
-	defaults := kubetest.Resource{Kind: "ServiceDefaults", Namespace: "shop", Name: "web", Spec: `{"protocol": "http", "expose": {}, "meshGateway": {}}`}
-	resolver := kubetest.Resource{Kind: "ServiceResolver", Namespace: "shop", Name: "web", Spec: `{"connectTimeout": "0s", "requestTimeout": "0s"}`}
+	defaults := ofWeb("ServiceDefaults", `{"protocol": "http", "expose": {}, "meshGateway": {}}`)
+	resolver := ofWeb("ServiceResolver", `{"connectTimeout": "0s", "requestTimeout": "0s"}`)
 	for _, r := range []kubetest.Resource{defaults, resolver} {
 		testenv.Must(t, e.AddResource(r))
 	}
@@ -214,19 +219,21 @@ func testResources(t *testing.T, e *estate) {
 	_, err := e.consul.API.ConfigEntries().Delete("service-resolver", "web", nil)
 	testenv.Must(t, err)
 
-	splitter := kubetest.Resource{Kind: "ServiceSplitter", Namespace: "shop", Name: "web", Spec: `{"splits": [{"weight": 120}]}`}
+	splitter := ofWeb("ServiceSplitter", `{"splits": [{"weight": 120}]}`)
 	testenv.Must(t, e.AddResource(splitter))
 	testenv.Must(t, e.MarkFailed(splitter, "ConsulAgentError", "the sum of all split weights must be 100"))
-	testenv.Contains(t, e.want(t, "config-entry-missing web"), "failed to sync the resource (ConsulAgentError: the sum of all split weights")
+	testenv.Contains(t, e.want(t, "config-entry-missing web"), "failed to sync the resource (ConsulAgentError: the sum of all")
 	testenv.Must(t, e.Do(http.MethodDelete, splitter.Path(), ""))
 	testenv.Same(t, len(e.audit(t).Dropped), 1)
 
-	registration := kubetest.Resource{Kind: "Registration", Name: "db", Spec: `{"node": "rds", "address": "db.test", "service": {"name": "db", "port": 5432}}`}
+	registration := kubetest.Resource{
+		Kind: "Registration", Name: "db", Spec: `{"node": "rds", "address": "rds.test", "service": {"name": "db", "port": 5432}}`,
+	}
 	testenv.Must(t, e.AddResource(registration))
 	testenv.Must(t, e.MarkSynced(registration))
-	e.register(t, &api.CatalogRegistration{Node: "rds", Address: "db.test", Service: &api.AgentService{ID: "db", Service: "db", Port: 3306}})
+	e.consul.Register(t, "rds", &api.AgentService{ID: "db", Service: "db", Port: 3306})
 	testenv.Contains(t, e.want(t, "field-drift db"), "Kubernetes Registration db")
-	e.register(t, &api.CatalogRegistration{Node: "rds", Address: "db.test", Service: &api.AgentService{ID: "db", Service: "db", Port: 5432}})
+	e.consul.Register(t, "rds", &api.AgentService{ID: "db", Service: "db", Port: 5432})
 }
 
 func testHiddenNamespace(t *testing.T, e *estate) {
@@ -245,12 +252,13 @@ func testHiddenNamespace(t *testing.T, e *estate) {
 	_, err := e.live.Load(t.Context())
 	testenv.Contains(t, fmt.Sprint(err), "permission denied")
 
-	e.Run(t, "create", "rolebinding", "auditor", "-n", "shop", "--clusterrole", "consul-catalog-auditor", "--serviceaccount", "shop:default")
+	e.Run(t, "create", "rolebinding", "auditor", "-n", "shop", "--clusterrole", "consul-catalog-auditor", "--serviceaccount=shop:default")
 	loadUntil(t, e.live, "the binding counts", func(*spec.Cluster) bool { return true })
 	testenv.Contains(t, e.want(t, "config-entry-missing safe (unchecked)", "zombie-instance safe (unchecked)"),
 		`the Kubernetes role can list them only in "shop"`)
 	testenv.Same(t, len(e.audit(t).Findings), 2) // The service of the hidden Registration is not unexpected.
-	if cluster := e.input.Specs.Cluster; cluster.Pods["shop/web-a-1"] == nil || cluster.Resources["Kubernetes ServiceDefaults shop/web"] == nil {
+	cluster := e.input.Specs.Cluster
+	if cluster.Pods["shop/web-a-1"] == nil || cluster.Resources["Kubernetes ServiceDefaults shop/web"] == nil {
 		t.Error("its own namespace was not read")
 	}
 	e.deregister(t, zombie.Injected(passing)...)
@@ -291,7 +299,9 @@ func testExpiredWatch(t *testing.T, e *estate) {
 	loadUntil(t, live, "the watch gives a new pod", has(first))
 	resource := kubetest.Resource{Kind: "ServiceDefaults", Namespace: "shop", Name: "job", Spec: "{}"}
 	testenv.Must(t, e.AddResource(resource))
-	loadUntil(t, live, "the watch gives a new resource", func(c *spec.Cluster) bool { return c.Resources["Kubernetes ServiceDefaults shop/job"] != nil })
+	loadUntil(t, live, "the watch gives a new resource", func(c *spec.Cluster) bool {
+		return c.Resources["Kubernetes ServiceDefaults shop/job"] != nil
+	})
 	testenv.Must(t, e.Do(http.MethodDelete, resource.Path(), ""))
 
 	p.cut(false)

@@ -31,7 +31,8 @@ func BenchmarkKubernetes(b *testing.B) {
 	for n := range pods {
 		seeding.Go(func() error {
 			pod := kubetest.Pod{
-				Namespace: fmt.Sprint("team-", n%namespaces), App: fmt.Sprint("app-", n%services), Name: fmt.Sprintf("app-%d-5d4f8c7b9-%d", n%services, n),
+				Namespace: fmt.Sprint("team-", n%namespaces), App: fmt.Sprint("app-", n%services),
+				Name: fmt.Sprintf("app-%d-5d4f8c7b9-%d", n%services, n),
 				Node: fmt.Sprint("node-", n%nodes), NodeAddress: address("192.168", n%nodes), Address: address("10.244", n),
 			}
 			return addRegisteredPod(server, agent, &pod, n < services)

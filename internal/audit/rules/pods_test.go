@@ -117,18 +117,18 @@ func TestCatalogSyncMayGiveAnAddressThatIsNotThePods(t *testing.T) {
 
 func TestUnregisteredPodsAreJudgedOnlyWhereTheClusterRegisters(t *testing.T) {
 	registered, absent := kubetest.Web(1), kubetest.Web(2)
-	instance := kubetest.Instance(registered.Injected("passing")[0])
+	one := []catalog.Instance{kubetest.Instance(registered.Injected("passing")[0])}
 	for name, c := range map[string]struct {
 		instances []catalog.Instance
 		change    func(*catalog.Coverage)
 		count     int
 		complete  bool
 	}{
-		"beside a registered pod":       {[]catalog.Instance{instance}, func(c *catalog.Coverage) { c.Unasked = []string{"dc2"} }, 1, true},
+		"beside a registered pod":       {one, func(c *catalog.Coverage) { c.Unasked = []string{"dc2"} }, 1, true},
 		"the only datacenter is empty":  {nil, func(*catalog.Coverage) {}, 2, true},
 		"another datacenter is unread":  {nil, func(c *catalog.Coverage) { c.Unasked = []string{"dc2"} }, 0, true},
-		"only some namespaces are read": {[]catalog.Instance{instance}, func(c *catalog.Coverage) { c.Sites[0].Namespaces = []string{"default"} }, 0, true},
-		"ACLs may hide it":              {[]catalog.Instance{instance}, func(c *catalog.Coverage) { c.Sites[0].Visibility = catalog.Unverifiable }, 0, false},
+		"only some namespaces are read": {one, func(c *catalog.Coverage) { c.Sites[0].Namespaces = []string{"default"} }, 0, true},
+		"ACLs may hide it":              {one, func(c *catalog.Coverage) { c.Sites[0].Visibility = catalog.Unverifiable }, 0, false},
 	} {
 		in := auditCluster(kubetest.Cluster(registered, absent), c.instances...)
 		c.change(&in.Snapshot.Coverage)

@@ -44,7 +44,9 @@ func ReadLive(source string, text []byte, namespaces spec.KubernetesNamespaces) 
 
 func stateOf(resource *tree.Node) *spec.LiveResource {
 	metadata := resource.Get("metadata")
-	live := &spec.LiveResource{Deleting: metadata.Get("deletionTimestamp").String() != "", Changed: timeOf(metadata.Get("creationTimestamp"))}
+	live := &spec.LiveResource{
+		Deleting: metadata.Get("deletionTimestamp").String() != "", Changed: timeOf(metadata.Get("creationTimestamp")),
+	}
 	// The controller notes no generation, so only the times of the fields' managers tell of an edit.
 	for _, manager := range metadata.Get("managedFields").Children() {
 		if at := timeOf(manager.Get("time")); manager.Get("fieldsV1", "f:spec") != nil && at.After(live.Changed) {

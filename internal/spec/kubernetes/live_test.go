@@ -30,7 +30,8 @@ func TestWhatTheControllerSaysOfALiveResource(t *testing.T) {
 		"a failed migration":     {migrated, "f:spec", false, "MigrationFailedError: migration failed: no match"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			live := kubernetes.ReadLive("source", fmt.Appendf(nil, resource, c.status, c.written), spec.KubernetesNamespaces{Mirroring: true})
+			text := fmt.Appendf(nil, resource, c.status, c.written)
+			live := kubernetes.ReadLive("source", text, spec.KubernetesNamespaces{Mirroring: true})
 			testenv.Same(t, live.IsPending(now), c.isPending)
 			testenv.Same(t, live.Failure, c.failure)
 			testenv.Same(t, live.Declares.Entries[0].Namespace, "shop")

@@ -34,7 +34,8 @@ func (a *absences) addUnregisteredPods(absentNames map[string]bool, unseen audit
 	}
 	sites := a.ClusterSites()
 	if len(sites) == 0 || len(sites[0].Namespaces) > 0 {
-		a.Note("the registration of "+phrase.Count(len(pods), "pod"), "it may be outside the datacenters, partitions and namespaces that were scanned")
+		a.Note("the registration of "+phrase.Count(len(pods), "pod"),
+			"it may be outside the datacenters, partitions and namespaces that were scanned")
 		return
 	}
 	unseenSites := slices.DeleteFunc(slices.Clone(sites), func(site *catalog.Site) bool { return site.Visibility == catalog.Full })
@@ -61,7 +62,8 @@ func aboutPods(key catalog.ServiceKey, pods []unregisteredPod) audit.Draft {
 		Advice:  "Look at the log of the connect injector of consul-k8s. It registers a Service's pods again when one of them changes.",
 	}}
 	if len(pods) > 1 {
-		f.Message = fmt.Sprintf("%s are ready and injected, and are not registered; one is %q", phrase.Count(len(pods), "pod"), pods[0].Key())
+		f.Message = fmt.Sprintf("%s are ready and injected, and are not registered; one is %q",
+			phrase.Count(len(pods), "pod"), pods[0].Key())
 	}
 	if !pods[0].isSelected {
 		f.Advice = "See that a Kubernetes Service selects the pod: consul-k8s registers no other pods."
