@@ -79,7 +79,7 @@ func auditFlags(f *pflag.FlagSet, s *settings) {
 	logFlag(f, s)
 	f.StringVar(&s.Name, "name", s.Name, "`name` under which findings and alerts are kept (default: by config file, or by specs and scope)")
 	f.BoolVar(&s.Nomad, "nomad", s.Nomad, "also take expectations from the live Nomad at NOMAD_ADDR")
-	f.BoolVar(&s.Kubernetes.Live, "kubernetes", s.Kubernetes.Live, "also read the cluster that KUBECONFIG or the pod's service account names")
+	f.BoolVar(&s.Kubernetes.Live, "kubernetes", s.Kubernetes.Live, "also read the live cluster of KUBECONFIG, or of the pod")
 	f.BoolVar(&s.State.Disabled, "no-state", s.State.Disabled, "read and keep no history")
 	f.StringArrayVar(&s.Outputs, "output", s.Outputs, "also write a report to this .html, .json, .md, .sarif or .txt `file`; repeatable")
 	f.Var((*duration)(&s.Slack.Hold), "slack-hold", "how long a finding must last before Slack or Alertmanager hears of it")

@@ -37,7 +37,7 @@ func (e *Engine) outlastPauses(ctx context.Context, transitions map[transition]*
 	}
 	e.paused = paused
 	if longest > 0 {
-		e.config.Log.Info("waiting before a second read", "why", "the catalog may only be behind a restart or a rollout", "for", longest.Round(time.Second))
+		e.config.Log.Info("waiting before a second read", "why", "it may be a restart or a rollout", "for", longest.Round(time.Second))
 		_ = wait.Sleep(ctx, longest)
 	}
 }

@@ -61,8 +61,9 @@ func openings() map[string][]opening {
 			c.Specs.Services = []*spec.Service{&e}
 		})
 	}
+	twoPods := kubetest.Cluster(kubetest.Web(1), kubetest.Web(2))
 	return map[string][]opening{
-		"missing-service":    {declaring("{name: web}"), liveJob(spec.Service{}), livePods(kubetest.Cluster(kubetest.Web(1), kubetest.Web(2)), 1)},
+		"missing-service":    {declaring("{name: web}"), liveJob(spec.Service{}), livePods(twoPods, 1)},
 		"unexpected-service": {declaring("", web)},
 		"instance-count":     {declaring("{name: web, count: 2}", web), declaring("{name: web, count: 1}", task(1), task(2))},
 		"tag-drift":          {declaring("{name: web, tags: []}", web), liveJob(spec.Service{Tags: &spec.Tags{Items: spec.Literals([]string{"a"})}}, task(1))},
@@ -259,7 +260,8 @@ func addSpecNarrowings(c *simCluster, ways map[string]func(*simCluster) *evidenc
 	case c.Specs == nil:
 	case c.Specs.Cluster != nil:
 		ways["Kubernetes is down"] = replace(nil, errors.New("connection refused"))
-		ways["its namespace is hidden"] = replace(&spec.Set{Cluster: &spec.Cluster{Limited: map[string][]string{spec.KindPod: {"other"}}}}, nil)
+		limited := &spec.Cluster{Limited: map[string][]string{spec.KindPod: {"other"}}}
+		ways["its namespace is hidden"] = replace(&spec.Set{Cluster: limited}, nil)
 	case c.Specs.Allocations == nil:
 		file := c.Specs.Files[0]
 		ways["the specs hang"] = replace(&spec.Set{}, errors.New("no answer"))

@@ -117,7 +117,8 @@ func (s shortage) isExcused(in *audit.Input) bool {
 	wasDown := earlierOn(in, s.Service) != nil
 	excused := 0
 	for _, i := range s.failing {
-		if in.Snapshot.Health(i) == catalog.Maintenance || !wasDown && (isStarting(in, i) || isTerminating(in, i) || in.PodComesOrGoes(i, startUp)) {
+		comesOrGoes := isStarting(in, i) || isTerminating(in, i) || in.PodComesOrGoes(i, startUp)
+		if in.Snapshot.Health(i) == catalog.Maintenance || !wasDown && comesOrGoes {
 			excused++
 		}
 	}
