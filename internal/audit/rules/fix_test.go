@@ -17,6 +17,7 @@ import (
 	"consul-auditor/internal/spec/load"
 	"consul-auditor/internal/testkit/audittest"
 	"consul-auditor/internal/testkit/consultest"
+	"consul-auditor/internal/testkit/kubetest"
 	"consul-auditor/internal/testkit/testenv"
 )
 
@@ -174,6 +175,19 @@ func TestRealFixDeregistersAZombieOnItsNode(t *testing.T) {
 	testenv.Contains(t, f.Fix, "# on the node box")
 	l.runFix(f, "CONSUL_HTTP_ADDR="+client.Addr)
 	testenv.Eventually(t, "the scan is clean", func() bool { return len(audit().Findings) == 0 })
+}
+
+func TestRealFixDeregistersAPodThatHasGone(t *testing.T) {
+	l := startLiveAuditor(t)
+	for _, registration := range slices.Concat(new(kubetest.Web(0)).Injected("passing"), new(kubetest.Web(1)).Injected("passing")) {
+		_, err := l.API.Catalog().Register(registration, nil)
+		l.must(err)
+	}
+	cluster := &spec.Set{Cluster: kubetest.Cluster(kubetest.Web(0))}
+	l.runFix(wantVerdict(t, audittest.Run(audittest.Input{Snapshot: l.snapshot(), Specs: cluster}), "zombie-instance web pod"))
+	after := audittest.Run(audittest.Input{Snapshot: l.snapshot(), Specs: cluster})
+	wantVerdict(t, after, "")
+	testenv.Same(t, after.Summary.Instances, 3)
 }
 
 func TestNoFixThatIsUnsafeOrHoldsACredential(t *testing.T) {

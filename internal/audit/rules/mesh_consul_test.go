@@ -173,6 +173,24 @@ func TestRealDanglingReferencesAndTheirTwins(t *testing.T) {
 	}
 }
 
+func TestRealAgentCopiesProtocolsWithNoClash(t *testing.T) {
+	m := &liveMesh{liveAuditor: startLiveAuditor(t)}
+	services := slices.Concat(withSidecar("web", "v1", api.Upstream{DestinationName: "billing"}), withSidecar("billing", "v1"))
+	services[3].Port++
+	m.registerWithAgent(m.Agent, services...)
+	for _, protocol := range []string{"http", "grpc", "tcp"} {
+		m.must(m.write(entryDoc("service-defaults", "billing", `"Protocol": "`+protocol+`"`)))
+		testenv.Eventually(t, "the agent has copied the protocol", func() bool {
+			all := m.snapshot().Services
+			web := all[catalog.ServiceKey{Scope: catalogtest.Scope, Name: "web-sidecar-proxy"}]
+			billing := all[catalog.ServiceKey{Scope: catalogtest.Scope, Name: "billing-sidecar-proxy"}]
+			return web != nil && billing != nil && web[0].Proxy.Upstreams[0].Protocol == protocol && billing[0].Proxy.Protocol == protocol
+		})
+		pending := entrySpecs(t, entryDoc("service-defaults", "billing", `"Protocol": "http"`))
+		testenv.Same(t, findingsOf(audittest.Run(audittest.Input{Snapshot: m.snapshot(), Specs: pending}), "dangling-reference"), nil)
+	}
+}
+
 func TestRealTokenThatMayNotReadIntentions(t *testing.T) {
 	t.Parallel()
 	agent := consultest.Start(t, consultest.Options{ACL: true})

@@ -297,14 +297,21 @@ func BenchmarkRulesOnAMesh(b *testing.B) {
 			entryDoc("service-resolver", name(s), `"Subsets": {"v0": {"Filter": "v0 in Service.Tags"}, "v1": {"Filter": "v1 in Service.Tags"}}`),
 			entryDoc("service-splitter", name(s), `"Splits": [{"Weight": 90, "ServiceSubset": "v0"}, {"Weight": 10, "ServiceSubset": "v1"}]`))
 	}
-	in := audittest.Input{Snapshot: meshOf(b, running, entries...)}
-	for _, off := range []bool{true, false} {
-		in.Settings.Rules = map[string]audit.RuleSettings{"dangling-reference": {Off: off}}
-		b.Run(fmt.Sprint("off=", off), func(b *testing.B) {
-			b.ReportAllocs()
-			for b.Loop() {
-				testenv.Same(b, findingsOf(audittest.Run(in), "dangling-reference"), nil)
-			}
-		})
+	plain := slices.Clone(running)
+	for at := range plain {
+		plain[at].Kind = ""
+		plain[at].Proxy = nil
+	}
+	for catalogName, snapshot := range map[string]*catalog.Snapshot{"mesh": meshOf(b, running, entries...), "no mesh": meshOf(b, plain)} {
+		for _, off := range []bool{true, false} {
+			in := audittest.Input{Snapshot: snapshot}
+			in.Settings.Rules = map[string]audit.RuleSettings{"dangling-reference": {Off: off}}
+			b.Run(fmt.Sprint(catalogName, "/off=", off), func(b *testing.B) {
+				b.ReportAllocs()
+				for b.Loop() {
+					testenv.Same(b, findingsOf(audittest.Run(in), "dangling-reference"), nil)
+				}
+			})
+		}
 	}
 }

@@ -1,6 +1,7 @@
 package mesh
 
 import (
+	"maps"
 	"slices"
 	"strings"
 
@@ -14,6 +15,13 @@ type registry struct {
 	services map[catalog.ServiceKey][]*catalog.Instance
 	// proxies holds what takes a service's traffic in the mesh: its sidecars, and its instances that need none.
 	proxies map[catalog.ServiceKey][]*catalog.Instance
+	// names is filled when a name is first suggested.
+	names map[kindIn][]string
+}
+
+type kindIn struct {
+	kind  string
+	scope catalog.Scope
 }
 
 var registryOf = audit.Shared(func(facts *audit.Facts) *registry {
@@ -65,17 +73,12 @@ func (r *registry) hasGateway(kind string, gateway catalog.ServiceKey) bool {
 
 // suggest names the service of one kind, in the same scope, that is most like one which is absent.
 func (r *registry) suggest(kind string, absent catalog.ServiceKey) string {
-	var names []string
-	for key, instances := range r.services {
-		if key.Scope == absent.Scope && instances[0].Kind == kind {
-			names = append(names, key.Name)
+	if r.names == nil {
+		r.names = map[kindIn][]string{}
+		for _, key := range slices.SortedFunc(maps.Keys(r.services), catalog.ServiceKey.Compare) {
+			group := kindIn{r.services[key][0].Kind, key.Scope}
+			r.names[group] = append(r.names[group], key.Name)
 		}
 	}
-	for key := range r.proxies {
-		if kind == "" && key.Scope == absent.Scope && r.services[key] == nil {
-			names = append(names, key.Name)
-		}
-	}
-	slices.Sort(names)
-	return configentry.Suggest("name", absent.Name, names)
+	return configentry.Suggest("name", absent.Name, r.names[kindIn{kind, absent.Scope}])
 }
