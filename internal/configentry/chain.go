@@ -86,14 +86,12 @@ func (w *walk) entry(kind string, at End) *Routing {
 	return w.Entry(kind, w.home(at))
 }
 
-// step sends the traffic on by one of an entry's references.
+// step sends the traffic on by one of an entry's references. What held of the place that it leaves stays behind.
 func (w *walk) step(from End, entry *Routing, to Reference) End {
-	from.Unread = from.Unread || !w.Sees(w.home(from).Scope, ChainKinds...)
-	from.Target = w.Locate(from.Target, to)
-	from.Via = append(slices.Clip(from.Via), entry)
-	from.Idle = from.Idle || to.Idle
-	from.Unmatched = false
-	return from
+	return End{
+		Target: w.Locate(from.Target, to), Via: append(slices.Clip(from.Via), entry), Idle: from.Idle || to.Idle,
+		Unread: from.Unread || !w.Sees(w.home(from).Scope, ChainKinds...),
+	}
 }
 
 func (w *walk) route(router *Routing, from End) {
@@ -144,8 +142,8 @@ func (w *walk) resolve(from End) {
 			targets = resolver.Failover[Wildcard]
 		}
 		for _, to := range targets {
-			if next, _, ok := w.redirect(w.step(end, resolver, to)); ok && next.Target != end.Target {
-				next.Failover = nil
+			next, _, ok := w.redirect(w.step(end, resolver, to))
+			if ok && next.Target != end.Target {
 				end.Failover = append(end.Failover, next)
 			}
 		}

@@ -88,10 +88,13 @@ func (m *liveMesh) build(c meshCase) *finding.Result {
 	return m.scan()
 }
 
-func danglingForms() map[string]struct {
+// danglingForm is a fault with its one finding, and a mesh much like it that has none.
+type danglingForm struct {
 	fault, twin meshCase
 	want, words string
-} {
+}
+
+func danglingForms() map[string]danglingForm {
 	resolver := func(name, fields string) string { return entryDoc("service-resolver", name, fields) }
 	entries := func(dials string, docs ...string) meshCase { return meshCase{dials: dials, entries: docs} }
 	split := func(weight int) string {
@@ -116,10 +119,7 @@ func danglingForms() map[string]struct {
 		return c
 	}
 	const nearest = `the nearest name is "billing"`
-	return map[string]struct {
-		fault, twin meshCase
-		want, words string
-	}{
+	return map[string]danglingForm{
 		"an upstream": {entries("biling"), entries("BILLING"), "warning biling", nearest},
 		"no prepared query": {
 			entries("biling"), meshCase{dials: "biling", upstream: api.Upstream{DestinationType: "prepared_query"}}, "warning biling", nearest,
@@ -138,7 +138,13 @@ func danglingForms() map[string]struct {
 		},
 		"a failover": {
 			entries("biling", resolver("biling", `"Failover": {"*": {"Service": "gone"}}`)),
-			entries("biling", resolver("biling", `"Failover": {"*": {"Service": "billing"}}`), resolver("billing", `"Failover": {"*": {"Service": "gone"}}`)),
+			entries("biling", resolver("biling", `"Failover": {"*": {"Service": "billing"}}`),
+				resolver("billing", `"Failover": {"*": {"Service": "gone"}}`)),
+			"warning biling", nearest,
+		},
+		"a subset's failover": {
+			entries("biling", resolver("biling", versionSubsets+`, "DefaultSubset": "v2", "Failover": {"v1": {"Service": "billing"}}`)),
+			entries("biling", resolver("biling", versionSubsets+`, "DefaultSubset": "v2", "Failover": {"v2": {"Service": "billing"}}`)),
 			"warning biling", nearest,
 		},
 		"a split": {
