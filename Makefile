@@ -30,7 +30,7 @@ lint: ## Needs golangci-lint on PATH
 	golangci-lint run ./...
 
 bench: $(CONSUL) build ## Time whole commands beside their baselines; BENCH=Scan picks some
-	go test -run '^$$' -bench '$(BENCH)' -benchtime 1x -timeout 60m -p 1 ./tools/bench ./internal/store ./internal/spec/terraform ./internal/web
+	go test -run '^$$' -bench '$(BENCH)' -benchtime 1x -timeout 60m -p 1 ./tools/bench ./internal/store ./internal/audit/rules ./internal/spec/terraform ./internal/web
 
 soak: $(CONSUL) build ## Run serve under churn for 20 minutes
 	go test -run '^$$' -bench Soak -benchtime 1x -timeout 30m ./tools/bench -soak 20m
