@@ -2,6 +2,7 @@ package kubernetes
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"reflect"
@@ -108,13 +109,13 @@ func (p *part[T]) startWatch(following context.Context) error {
 		p.watch(p.watching, opened)
 	}()
 	err := <-opened
-	switch {
-	case err == nil, following.Err() != nil:
+	if err == nil || errors.Is(following.Err(), context.Canceled) { // If following has just ended, the list will do.
 		return nil
-	case apierrors.IsForbidden(err):
-		err = plainError(fmt.Sprintf("the role may list %s, but not watch them", p.plural))
 	}
 	p.stop()
+	if apierrors.IsForbidden(err) {
+		return plainError(fmt.Sprintf("the role may list %s, but not watch them", p.plural))
+	}
 	return err
 }
 

@@ -246,11 +246,12 @@ func addSpecNarrowings(c *simCluster, ways map[string]func(*simCluster) *evidenc
 	replace := func(set *spec.Set, err error) func(*simCluster) *evidence.Set {
 		return func(c *simCluster) *evidence.Set {
 			evidenceSet := c.Evidence()
-			if c.Specs.Allocations != nil {
+			switch {
+			case c.Specs.Allocations != nil:
 				evidenceSet.Nomad = evidence.OfNomad(set, c.Snapshot, c.Now, err)
-			} else if c.Specs.Cluster != nil {
+			case c.Specs.Cluster != nil:
 				evidenceSet.Kubernetes = evidence.OfKubernetes(set, c.Snapshot, c.Now, err)
-			} else {
+			default:
 				evidenceSet.Specs = evidence.OfSpecs(set, c.Now, err)
 			}
 			return evidenceSet

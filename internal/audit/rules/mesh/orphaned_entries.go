@@ -8,7 +8,6 @@ import (
 	"consul-auditor/internal/configentry"
 	"consul-auditor/internal/evidence"
 	"consul-auditor/internal/history"
-	"consul-auditor/internal/tree"
 )
 
 // judgeControllerEntry reports an undeclared entry of consul-k8s, if its resource would have to be in the live cluster and is not.
@@ -18,8 +17,7 @@ func judgeControllerEntry(in *audit.Input, entry *catalog.Entry, result *audit.R
 		return
 	}
 	// Consul copies an entry to every datacenter, and only the controller of this one may remove it.
-	body, _ := tree.ParseJSON(entry.Body)
-	if body.Get("Meta", "consul.hashicorp.com/source-datacenter").String() != entry.Datacenter {
+	if configentry.ControllerDatacenter(entry) != entry.Datacenter {
 		return
 	}
 	f := unexpectedEntry(in, entry)
