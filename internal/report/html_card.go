@@ -1,6 +1,7 @@
 package report
 
 import (
+	"html/template"
 	"strings"
 
 	"consul-auditor/internal/finding"
@@ -14,12 +15,25 @@ type card struct {
 	Link, ServiceLink, History string
 	Values                     []row
 	Names                      excerpt[string]
-	// InFile is nil on the server's pages, which the server searches.
-	InFile *searchable
+	// Data is what a file's script searches. The server's pages have none.
+	Data template.HTMLAttr
 }
 
-// searchable is what a file's script needs of a finding. Details are what a one-line finding shows when a link leads to it.
-type searchable struct{ Name, Text, Details string }
+// dataAttribute takes printable text.
+func dataAttribute(key, text string) template.HTMLAttr {
+	if text == "" {
+		return ""
+	}
+	return template.HTMLAttr(" data-" + key + `="` + template.HTMLEscapeString(text) + `"`)
+}
+
+func searchData(f *finding.Finding) template.HTMLAttr {
+	data := dataAttribute("name", strings.ToLower(Printable(nameSearched(f))))
+	for _, c := range criteria {
+		data += dataAttribute(c.key, Printable(c.of(f)))
+	}
+	return data + dataAttribute("text", strings.ToLower(Printable(joinSet(" ", searchTexts(nil, f)...))))
+}
 
 // cardMaker lays findings out for one page.
 type cardMaker struct {
@@ -33,8 +47,7 @@ func (m cardMaker) brief(f *finding.Finding) card {
 		Link: m.root.finding(f.ID), ServiceLink: m.root.service(f.Service),
 	}
 	if m.root == inFile {
-		text := joinSet(" ", searchTexts(nil, f)...)
-		c.InFile = &searchable{Name: strings.ToLower(nameSearched(f)), Text: strings.ToLower(Printable(text))}
+		c.Data = searchData(f)
 	}
 	return c
 }
@@ -46,7 +59,7 @@ func (m cardMaker) briefs(findings []*finding.Finding, limit int) excerpt[card] 
 	for i, f := range first {
 		cards[i] = m.brief(f)
 		if m.root == inFile {
-			cards[i].InFile.Details = detailsOf(f)
+			cards[i].Data += dataAttribute("details", detailsOf(f))
 		}
 	}
 	return excerpt[card]{cards, others}
@@ -59,6 +72,7 @@ func (m cardMaker) full(f *finding.Finding, lim limits, instances int) card {
 	return c
 }
 
+// detailsOf is what a one-line finding shows in a file when a link leads to it.
 func detailsOf(f *finding.Finding) string {
 	var lines []string
 	for _, r := range tight.values(f) {

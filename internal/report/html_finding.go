@@ -148,7 +148,7 @@ func (s Server) WriteFindings(w io.Writer, l *FindingList, noState bool) error {
 		Pager   pager
 		NoState bool
 	}{
-		s.frame("All findings"), l.search, l.search.filters(r.Findings, r.Waived, r.Resolved, r.Dropped),
+		s.frame("All findings"), l.search, l.search.filters(r),
 		cardMaker{namerOf(r), oneBelow}.briefs(listed, servedFindings), part, noState,
 	})
 }

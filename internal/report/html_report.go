@@ -69,7 +69,7 @@ func newReportPage(r *finding.Result, f frame, search *Search) *reportPage {
 	p.Skipped = excerptOf(skipped, htmlAsides)
 	p.Remarks = excerptOf(notices, htmlAsides)
 	p.AllChecked = r.Complete && countStatus(r, finding.StatusUnchecked) == 0
-	p.Filters = search.filters(r.Findings, r.Waived, r.Resolved, r.Dropped)
+	p.Filters = search.filters(r)
 	p.Searched = len(r.Findings) + len(r.Waived) + len(r.Resolved) + len(r.Dropped)
 	return p
 }

@@ -154,35 +154,29 @@ func (s *Search) pagerOf(total, size int) pager {
 // filter is a criterion as the form shows it.
 type filter struct {
 	Key, Label, Chosen string
-	Choices            []tally
+	Choices            []string
 }
 
-// filters offers the values that the findings have, and the chosen one even if none has it any more.
-func (s *Search) filters(lists ...[]finding.Finding) []filter {
+// filters offers the values that a report's findings have, and the chosen one even if none has it any more.
+func (s *Search) filters(r *finding.Result) []filter {
 	var filters []filter
 	for _, c := range criteria {
-		f := filter{Key: c.key, Label: c.label, Chosen: s.query.Get(c.key)}
-		counts := map[string]int{}
-		for _, findings := range lists {
+		chosen := s.query.Get(c.key)
+		values := map[string]bool{chosen: true}
+		for _, findings := range [][]finding.Finding{r.Findings, r.Waived, r.Resolved, r.Dropped} {
 			for at := range findings {
-				counts[c.of(&findings[at])]++
+				if c.key != "service" || len(values) <= suggestedServices {
+					values[c.of(&findings[at])] = true
+				}
 			}
 		}
-		if _, offered := counts[f.Chosen]; !offered {
-			counts[f.Chosen] = 0
-		}
-		delete(counts, "")
-		for _, name := range slices.Sorted(maps.Keys(counts)) {
-			f.Choices = append(f.Choices, tally{name, counts[name]})
-		}
-		switch c.key {
-		case "service":
-			f.Choices, _ = head(f.Choices, suggestedServices)
-		case "severity":
+		delete(values, "")
+		choices := slices.Sorted(maps.Keys(values))
+		if c.key == "severity" {
 			order := []string{"error", "warning", "info"}
-			slices.SortFunc(f.Choices, func(a, b tally) int { return slices.Index(order, a.Name) - slices.Index(order, b.Name) })
+			slices.SortFunc(choices, func(a, b string) int { return slices.Index(order, a) - slices.Index(order, b) })
 		}
-		filters = append(filters, f)
+		filters = append(filters, filter{c.key, c.label, chosen, choices})
 	}
 	return filters
 }
