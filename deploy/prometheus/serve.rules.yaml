@@ -1,11 +1,17 @@
-# Prometheus alert rules for auditor serve. Give each auditor a job label of its own.
+# Prometheus alert rules for auditor serve.
 groups:
   - name: auditor-serve
     rules:
       - alert: AuditorQuiet
-        # By job, so that a pod which was replaced is not missed for a day.
+        # In order: a target that no longer answers, a job that has gone, a job with fewer auditors than usual, and none at all.
+        # The others go by job, so that a pod which was replaced is not missed for a day.
         expr: |
-          (group by (job) (present_over_time(auditor_audit_complete[1d])) unless group by (job) (auditor_audit_complete))
+          group by (job, instance) (up == 0 and on (job, instance) present_over_time(auditor_audit_complete[1d]))
+          or on (job) (group by (job) (present_over_time(auditor_audit_complete[1d])) unless group by (job) (auditor_audit_complete))
+          or on (job) (
+            count by (job) (auditor_audit_complete)
+            < floor(quantile_over_time(0.5, count by (job) (auditor_audit_complete)[1d:5m]))
+          )
           or absent_over_time(auditor_audit_complete[1d])
         for: 10m
         labels: {severity: critical}
@@ -27,8 +33,8 @@ groups:
           summary: The Consul auditor cannot read all of the catalog or its specs. Its report says why.
 
       - alert: AuditorDeliveryFailing
-        # The window spans two scheduled reports, and one failure leaves it before the alert fires.
-        expr: increase(auditor_delivery_failures_total[20m]) > 0
+        # A failure that the next attempt makes up for is over before the alert fires, also on the default schedule.
+        expr: auditor_delivery_failing == 1
         for: 25m
         labels: {severity: warning}
         annotations:

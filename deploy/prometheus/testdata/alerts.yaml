@@ -9,7 +9,11 @@ tests:
       - {series: 'auditor_last_complete_audit_timestamp_seconds{job="a", instance="old"}', values: 0+60x10 stale}
       - {series: 'auditor_audit_complete{job="a", instance="new"}', values: _x13 0x3 1x80}
       - {series: 'auditor_last_complete_audit_timestamp_seconds{job="a", instance="new"}', values: _x13 0x3 1020+60x80}
-      - {series: 'auditor_delivery_failures_total{job="a", destination="slack"}', values: 0x20 1x70}
+      - {series: 'auditor_delivery_failing{job="a", destination="report"}', values: 0x20 1x15 0x55}
+      - {series: 'up{job="a", instance="old"}', values: 1x10 0x2 stale}
+      - {series: 'up{job="other", instance="db"}', values: 0x90}
+      - {series: 'auditor_audit_complete{job="overlap", instance="old"}', values: 1x17 stale}
+      - {series: 'auditor_audit_complete{job="overlap", instance="new"}', values: _x14 1x76}
       - {series: 'auditor_findings{job="a", rule="tag-drift", severity="error"}', values: 0x20 1x2 0x60}
       - {series: 'auditor_findings{job="a", rule="tag-order", severity="warning"}', values: 4x90}
       - {series: 'kube_cronjob_created{namespace="n", cronjob="auditor"}', values: 0x90}
@@ -30,6 +34,23 @@ tests:
           - exp_labels: {job: a, severity: critical}
             exp_annotations: {summary: The Consul auditor is down or not scraped.}
 
+  - name: one auditor of a job's two stops answering, and one of another job's two leaves its targets
+    interval: 1m
+    input_series:
+      - {series: 'auditor_audit_complete{job="static", instance="dead"}', values: 1x60 stale}
+      - {series: 'up{job="static", instance="dead"}', values: 1x60 0x30}
+      - {series: 'auditor_audit_complete{job="static", instance="alive"}', values: 1x90}
+      - {series: 'auditor_audit_complete{job="pods", instance="gone"}', values: 1x60 stale}
+      - {series: 'auditor_audit_complete{job="pods", instance="alive"}', values: 1x90}
+    alert_rule_test:
+      - alertname: AuditorQuiet
+        eval_time: 75m
+        exp_alerts:
+          - exp_labels: {job: static, instance: dead, severity: critical}
+            exp_annotations: {summary: The Consul auditor is down or not scraped.}
+          - exp_labels: {job: pods, severity: critical}
+            exp_annotations: {summary: The Consul auditor is down or not scraped.}
+
   - name: no auditor was ever scraped
     interval: 1m
     alert_rule_test:
@@ -46,7 +67,7 @@ tests:
       - {series: 'auditor_last_complete_audit_timestamp_seconds{job="stalled"}', values: 60x70}
       - {series: 'auditor_audit_complete{job="blind"}', values: 0x70}
       - {series: 'auditor_last_complete_audit_timestamp_seconds{job="blind"}', values: 0x70}
-      - {series: 'auditor_delivery_failures_total{job="a", destination="report"}', values: 0x14 1x14 2x14 3x14 4x14}
+      - {series: 'auditor_delivery_failing{job="a", destination="report"}', values: 0x9 1x60}
       - {series: 'auditor_findings{job="a", rule="flapping", severity="error"}', values: 2x70}
       - {series: 'kube_cronjob_created{namespace="n", cronjob="auditor"}', values: 0x70}
       - {series: 'kube_cronjob_created{namespace="n", cronjob="auditor-dc1"}', values: 0x70}
