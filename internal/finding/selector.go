@@ -63,21 +63,31 @@ func (s *Selector) conditions() []condition {
 // Matcher returns a function that reports whether the selector picks a finding.
 func (s *Selector) Matcher() func(*Finding) bool {
 	conditions := s.conditions()
-	patterns := make([]*regexp.Regexp, len(conditions))
+	tests := make([]func(string) bool, len(conditions))
 	for at, c := range conditions {
-		if strings.Contains(c.glob, "*") {
-			quoted := regexp.QuoteMeta(strings.ToValidUTF8(c.glob, "?"))
-			patterns[at] = regexp.MustCompile(`(?s)^` + strings.ReplaceAll(quoted, `\*`, ".*") + `$`)
-		}
+		tests[at] = globTest(c.glob)
 	}
 	return func(f *Finding) bool {
 		for at, c := range conditions {
-			value := c.of(f)
-			if value != c.glob && (patterns[at] == nil || !patterns[at].MatchString(value)) {
+			if !tests[at](c.of(f)) {
 				return false
 			}
 		}
 		return true
+	}
+}
+
+// globTest compares the ends first. They rule out most texts, at a fraction of a regular expression's cost.
+func globTest(glob string) func(string) bool {
+	if !strings.Contains(glob, "*") {
+		return func(text string) bool { return text == glob }
+	}
+	valid := strings.ToValidUTF8(glob, "?")
+	start := valid[:strings.Index(valid, "*")]
+	end := valid[strings.LastIndex(valid, "*")+1:]
+	pattern := regexp.MustCompile(`(?s)^` + strings.ReplaceAll(regexp.QuoteMeta(valid), `\*`, ".*") + `$`)
+	return func(text string) bool {
+		return text == glob || strings.HasPrefix(text, start) && strings.HasSuffix(text, end) && pattern.MatchString(text)
 	}
 }
 
