@@ -112,15 +112,18 @@ func TestTheDebugLogSaysWhy(t *testing.T) {
 }
 
 // The first release wrote the fixture, with this spec on standard input. It saw drift on db come and go,
-// announced web and cart, and then lost sight of Consul. It is never regenerated.
+// announced web and cart, and then lost sight of Consul. It is never regenerated. The config is that release's example,
+// which has every key that it knew.
 func TestAnUpgradeRepeatsNoAlert(t *testing.T) {
 	const spec = "services: [{name: web, port: 80}, {name: db, port: 5432}, {name: cart}]"
 	consul := startConsul(t)
-	consul.Register(t, "n1", &api.AgentService{Service: "web", Port: 81})
+	consul.Register(t, "n1", &api.AgentService{Service: "web", Port: 81, Meta: map[string]string{"team": "shop"}})
 	consul.Register(t, "n1", &api.AgentService{Service: "db", Port: 5432})
 	dump, err := os.ReadFile("testdata/first-release.sql")
 	testenv.Must(t, err)
-	for _, flags := range [][]string{nil, {"--name", "production"}} {
+	config, err := filepath.Abs("testdata/first-release.yaml")
+	testenv.Must(t, err)
+	for _, flags := range [][]string{nil, {"--name", "production"}, {"--config", config}} {
 		s := newWorkdir(t, consul.Addr, "")
 		s.unset("AUDITOR_SLACK_WEBHOOK_URL")
 		s.env = append(s.env, "AUDITOR_SPEC=-",

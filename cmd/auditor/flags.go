@@ -63,6 +63,12 @@ func stateFlag(f *pflag.FlagSet, s *settings) {
 	f.StringVar(&s.State.File, "state", s.State.File, "history `file` (default: one per Consul address in $XDG_STATE_HOME/auditor)")
 }
 
+// stateAddressFlag is for a command that uses the state file, and does not contact Consul.
+func stateAddressFlag(f *pflag.FlagSet, s *settings) {
+	f.StringVar(&s.Consul.HTTPAddr, "http-addr", s.Consul.HTTPAddr,
+		"`address` of the Consul whose default state file is meant (CONSUL_HTTP_ADDR)")
+}
+
 func logFlag(f *pflag.FlagSet, s *settings) {
 	f.StringVar(&s.logLevelName, "log-level", "", "lowest `level` to log: debug, info, warn or error (default info)")
 }

@@ -9,7 +9,6 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
-	"github.com/spf13/pflag"
 
 	"consul-auditor/internal/catalog"
 	"consul-auditor/internal/finding"
@@ -39,10 +38,7 @@ func newHistory() *cobra.Command {
 	cmd.Flags().StringVar(&query.Node, "node", "", "only what happened on the node of this `name`")
 	cmd.Flags().IntVar(&query.Limit, "limit", 1000, "print the newest `number` of changes; 0 is all")
 	cmd.Flags().BoolVar(&query.NoHealth, "no-health", false, noHealthUsage)
-	load := withSettings(cmd, stateFlag, formatFlag(textOrJSON), func(f *pflag.FlagSet, s *settings) {
-		f.StringVar(&s.Consul.HTTPAddr, "http-addr", s.Consul.HTTPAddr,
-			"`address` of the Consul whose default state file is meant (CONSUL_HTTP_ADDR)")
-	})
+	load := withSettings(cmd, stateFlag, stateAddressFlag, formatFlag(textOrJSON))
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		s, err := loadText(cmd, load)
 		if err != nil {

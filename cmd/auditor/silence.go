@@ -26,10 +26,7 @@ func newSilence() *cobra.Command {
 	return newGroup("silence", "Set findings aside for a while", newSilenceAdd(), newSilenceList(), newSilenceEnd())
 }
 
-// silenceFlags find the state file, as those of history do.
-func silenceFlags(f *pflag.FlagSet, s *settings) {
-	stateFlag(f, s)
-	f.StringVar(&s.Consul.HTTPAddr, "http-addr", s.Consul.HTTPAddr, "`address` of the Consul whose default state file is meant (CONSUL_HTTP_ADDR)")
+func silenceFormatFlag(f *pflag.FlagSet, s *settings) {
 	f.StringVar(&s.Format, "format", s.Format, "`format` of standard output: "+textOrJSON)
 }
 
@@ -37,7 +34,7 @@ func silenceFlags(f *pflag.FlagSet, s *settings) {
 type silenceAction func(ctx context.Context, state *store.Store, args []string) ([]finding.Silence, error)
 
 func withSilences(cmd *cobra.Command, writes bool, act silenceAction) *cobra.Command {
-	load := withSettings(cmd, silenceFlags)
+	load := withSettings(cmd, stateFlag, stateAddressFlag, silenceFormatFlag)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		s, err := loadText(cmd, load)
 		if err != nil {

@@ -5,12 +5,13 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"slices"
-	"strings"
 	"testing"
 	"time"
 
+	"consul-auditor/internal/audit"
 	"consul-auditor/internal/catalog"
 	"consul-auditor/internal/finding"
+	"consul-auditor/internal/notify"
 	"consul-auditor/internal/testkit/enginetest"
 	"consul-auditor/internal/testkit/testenv"
 )
@@ -18,39 +19,79 @@ import (
 var (
 	modelRuns     = flag.Int("model.runs", 20, "number of seeds for the model test")
 	modelServices = []string{"api", "db", "web"}
-	kindsOfMove   = []string{"drift", "drift", "drift", "drift", "waiver", "hide", "break file", "outage", "slack", "restart", "blip"}
+	kindsOfMove   = []string{
+		"drift", "drift", "drift", "drift", "owner", "owner", "waiver", "silence",
+		"hide", "break file", "outage", "slack", "alertmanager", "restart", "blip",
+	}
+	// modelTeams each have a route, but for the first, whose findings go to the default receiver.
+	modelTeams = []string{"", "red", "blue"}
 )
 
 // world is the truth in one round. Each service has a spec file of its own.
 type world struct {
-	drifted, waived, hidden, fileBroken map[string]bool
-	consulAway, slackDown               bool
+	drifted, waived, silenced, hidden, fileBroken map[string]bool
+	// team is the index of the team that each service's meta names.
+	team       map[string]int
+	consulAway bool
 }
 
 func (w *world) canCheck(service string) bool {
 	return !w.consulAway && !w.hidden[service] && !w.fileBroken[service]
 }
 
+func (w *world) isSetAside(service string) bool { return w.waived[service] || w.silenced[service] }
+
 // move is one thing that happens between two rounds.
 type move struct{ what, service string }
 
-// model plays moves against one audit, and knows what its receiver must have been told.
+// channel is a receiver of messages, with what it must have been told.
+type channel struct {
+	*enginetest.Receiver
+	down bool
+	// due holds the services of which it is owed an opening, and told those that it thinks open.
+	due, told map[string]bool
+}
+
+// model plays moves against one audit, and knows what each receiver must have been told.
 type model struct {
 	*enginetest.Audit
 	t *testing.T
 	world
 	// server is nil for an audit that is run from cron.
 	server *enginetest.Server
-	// open holds the services with an open finding, due those owed an opening, and told those that the receiver thinks open.
-	open, due, told map[string]bool
+	// open holds the services with an open finding, and paging those whose alert Alertmanager must hold.
+	open, paging map[string]bool
+	// seenTeam is each service's team as the audit last saw it.
+	seenTeam map[string]int
+	// channels are in the order of modelTeams.
+	channels         []*channel
+	alertmanager     *enginetest.Mirror
+	alertmanagerDown bool
+	// recovered is true if a receiver has come back since the last round.
+	recovered bool
 }
 
 func newModel(t *testing.T, a *enginetest.Audit) *model {
-	m := &model{Audit: a, t: t}
-	for _, set := range []*map[string]bool{&m.drifted, &m.waived, &m.hidden, &m.fileBroken, &m.open, &m.due, &m.told} {
+	m := &model{Audit: a, t: t, world: world{team: map[string]int{}}, seenTeam: map[string]int{}, alertmanager: &enginetest.Mirror{}}
+	for _, set := range []*map[string]bool{&m.drifted, &m.waived, &m.silenced, &m.hidden, &m.fileBroken, &m.open, &m.paging} {
 		*set = map[string]bool{}
 	}
-	for _, service := range modelServices {
+	a.Settings.Owners.Keys = []string{"team"}
+	// A service that goes round the teams is churn, of which cron and serve see different amounts.
+	a.Settings.Audit.Rules = map[string]audit.RuleSettings{"rewrite-churn": {Off: true}}
+	notifications := &a.Settings.Notify
+	notifications.Integrations = []notify.Integration{{Key: "alertmanager", Receiver: m.alertmanager, Mirrors: true}}
+	for _, team := range modelTeams {
+		c := &channel{Receiver: a.Receiver, due: map[string]bool{}, told: map[string]bool{}}
+		if team != "" {
+			c.Receiver = &enginetest.Receiver{}
+			notifications.Integrations = append(notifications.Integrations, notify.Integration{Key: team, Receiver: c.Receiver, RoutedOnly: true})
+			notifications.Routes = append(notifications.Routes, notify.Route{Selector: finding.Selector{Owner: team}, Receivers: []string{team}})
+		}
+		m.channels = append(m.channels, c)
+	}
+	for at, service := range modelServices {
+		m.team[service] = at
 		m.register(service, false)
 		m.writeSpec(service)
 	}
@@ -63,7 +104,9 @@ func (m *model) register(service string, drifted bool) {
 	if drifted {
 		tag = fmt.Sprint("wrong-", time.Now().UnixNano())
 	}
-	m.Cluster.Put(instance(service, tag))
+	i := instance(service, tag)
+	i.Meta = map[string]string{"team": modelTeams[m.team[service]]}
+	m.Cluster.Put(i)
 }
 
 func (m *model) writeSpec(service string) {
@@ -80,9 +123,15 @@ func (m *model) play(move move) {
 	case "drift":
 		m.drifted[service] = !m.drifted[service]
 		m.register(service, m.drifted[service])
+	case "owner":
+		m.team[service] = (m.team[service] + 1) % len(modelTeams)
+		m.register(service, m.drifted[service])
+	case "silence":
+		m.silenced[service] = !m.silenced[service]
+		m.silence(service)
 	case "blip":
 		// A fault that is over within the hold is nobody's news.
-		if !m.drifted[service] && !m.open[service] {
+		if !m.drifted[service] && !m.open[service] && !slices.ContainsFunc(m.channels, func(c *channel) bool { return c.due[service] }) {
 			m.register(service, true)
 			time.Sleep(m.Hold / 2)
 			m.register(service, false)
@@ -97,8 +146,14 @@ func (m *model) play(move move) {
 		m.consulAway = !m.consulAway
 		m.Cluster.SetAway(m.consulAway)
 	case "slack":
-		m.slackDown = !m.slackDown
-		m.Receiver.SetDown(m.slackDown)
+		c := m.channels[m.team[service]]
+		c.down = !c.down
+		c.SetDown(c.down)
+		m.recovered = !c.down
+	case "alertmanager":
+		m.alertmanagerDown = !m.alertmanagerDown
+		m.alertmanager.SetDown(m.alertmanagerDown)
+		m.recovered = !m.alertmanagerDown
 	case "waiver":
 		m.waived[service] = !m.waived[service]
 		m.waive()
@@ -126,81 +181,20 @@ func (m *model) waive() {
 	}
 }
 
+// silence needs no restart.
+func (m *model) silence(service string) {
+	if m.silenced[service] {
+		m.Silence(service, 24*hour)
+	} else {
+		m.EndSilence(service)
+	}
+}
+
 func (m *model) restart() {
 	if m.server != nil {
 		m.server.Stop()
 		m.server = m.Serve()
 	}
-}
-
-// round lets the audit see the world for longer than the hold, and than any pause after a failed delivery.
-// It checks the report and the receiver, and gives both.
-func (m *model) round() (findings, heard []string) {
-	var report *finding.Result
-	if m.server != nil {
-		pause := 2 * m.Hold
-		if !m.slackDown && m.server.After(0).NotifyErr != nil {
-			pause += 10 * minute
-		}
-		report = m.server.After(pause).Report
-	} else {
-		time.Sleep(minute)
-		report = m.Scan(0).Result
-	}
-	var wantFindings, wantHeard []string
-	for _, service := range modelServices {
-		wantFindings = append(wantFindings, m.stepFinding(service)...)
-		wantHeard = append(wantHeard, m.stepAlert(service)...)
-	}
-	isDrift := func(line string) bool { return strings.Contains(line, "tag-drift") }
-	findings = enginetest.Brief(slices.Concat(report.Findings, report.Waived))
-	heard = m.Receiver.Heard()
-	testenv.Same(m.t, sortedWhere(findings, isDrift), sortedWhere(wantFindings, isDrift))
-	testenv.Same(m.t, sortedWhere(heard, isDrift), sortedWhere(wantHeard, isDrift))
-	testenv.Same(m.t, report.Complete, !slices.ContainsFunc(modelServices, func(service string) bool { return !m.canCheck(service) }))
-	return sortedWhere(findings, func(string) bool { return true }), sortedWhere(heard, func(string) bool { return true })
-}
-
-func sortedWhere(lines []string, keep func(string) bool) []string {
-	return slices.DeleteFunc(slices.Sorted(slices.Values(lines)), func(line string) bool { return !keep(line) })
-}
-
-func (m *model) stepFinding(service string) []string {
-	if m.canCheck(service) {
-		m.open[service] = m.drifted[service]
-	}
-	switch {
-	case !m.open[service]:
-		return nil
-	case !m.canCheck(service):
-		return []string{"tag-drift " + service + " (unchecked)"}
-	}
-	return []string{"tag-drift " + service}
-}
-
-func (m *model) stepAlert(service string) []string {
-	switch {
-	case m.open[service] && m.waived[service]:
-		m.due[service] = false
-	case m.open[service] && m.canCheck(service) && !m.told[service]:
-		m.due[service] = true
-	}
-	var reason string
-	switch {
-	case m.slackDown:
-		return nil
-	case m.due[service] && m.open[service]:
-		reason = "opened"
-	case m.due[service]:
-		reason = "missed"
-	case m.told[service] && !m.open[service]:
-		reason = "resolved"
-	default:
-		return nil
-	}
-	m.due[service] = false
-	m.told[service] = m.open[service]
-	return []string{reason + " tag-drift " + service}
 }
 
 // transcript plays the moves, and gives what was reported and heard after each.
@@ -227,7 +221,7 @@ func TestScanAndServeAgreeWithTheTruthAndEachOther(t *testing.T) {
 	for seed := range *modelRuns {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
 			random := rand.New(rand.NewPCG(uint64(seed), 0))
-			moves := make([]move, 16)
+			moves := make([]move, 20)
 			for at := range moves {
 				moves[at] = move{kindsOfMove[random.IntN(len(kindsOfMove))], modelServices[random.IntN(len(modelServices))]}
 			}

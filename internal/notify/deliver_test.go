@@ -52,7 +52,7 @@ func TestAFailureLosesNoAlert(t *testing.T) {
 		"HTTP 429":           func(s *slacktest.Server) { s.Fail(slacktest.Fault{Status: 429, RetryAfter: 40 * second}) },
 		"HTTP 500":           func(s *slacktest.Server) { s.Fail(slacktest.Fault{Status: 500}) },
 		"HTTP 404":           func(s *slacktest.Server) { s.Fail(slacktest.Fault{Status: 404}) },
-		"deadline exceeded":  func(s *slacktest.Server) { s.Fail(slacktest.Fault{Hang: true}) },
+		"Timeout exceeded":   func(s *slacktest.Server) { s.Fail(slacktest.Fault{Hang: true}) },
 		"connection refused": (*slacktest.Server).Refuse,
 	} {
 		t.Run(want, func(t *testing.T) {
@@ -61,9 +61,7 @@ func TestAFailureLosesNoAlert(t *testing.T) {
 			c := newCron(bot(server))
 			c.config.WebhookURL = server.WebhookURL()
 			fail(server)
-			short, cancel := context.WithTimeout(ctx, 1500*time.Millisecond)
-			defer cancel()
-			err := c.observe(c.dispatcher(t), 0, result(broken("web"))).Deliver(short)
+			err := c.run(t, 0, result(broken("web")))
 			testenv.Contains(t, fmt.Sprint(err), "Slack webhook: ", "Slack channel #alerts: ", want)
 			noSecrets(t, fmt.Sprintf("%+v", err))
 			if server.Requests() > 6 {

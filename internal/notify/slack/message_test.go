@@ -3,6 +3,7 @@ package slack
 import (
 	"encoding/json"
 	"fmt"
+	"strconv"
 	"strings"
 	"testing"
 
@@ -53,6 +54,7 @@ func TestAnyTextFitsSlackAndStaysText(t *testing.T) {
 			for at := range rapid.SampledFrom([]int{1, 12}).Draw(t, "findings") {
 				f := saying(text)
 				f.Rule, f.Service = fmt.Sprint("config-entry-missing-", at), fmt.Sprint(text, e, at)
+				f.Fix = strings.Repeat("x", rapid.SampledFrom([]int{0, maxCommand - 10}).Draw(t, "fix"))
 				batch.Findings[e] = append(batch.Findings[e], f)
 			}
 		}
@@ -63,4 +65,47 @@ func TestAnyTextFitsSlackAndStaysText(t *testing.T) {
 		}
 		testenv.Same(t, strings.ContainsAny(sent.String(), "\x1b\u202e"), false)
 	})
+}
+
+func opening(report *finding.Result, findings ...finding.Finding) *notify.Batch {
+	batch := &notify.Batch{Report: report}
+	batch.Findings[notify.Opened] = findings
+	return batch
+}
+
+func TestTheTextNamesEverySubjectWithItsRuleAndSeverity(t *testing.T) {
+	sent := asSent(t, compose(opening(&finding.Result{},
+		finding.Finding{Rule: "node-failed", Severity: finding.Error, Node: "worker-3.example"},
+		finding.Finding{Rule: "config-entry-drift", Severity: finding.Error, Kind: "service-defaults", Service: "web", Field: "Protocol"},
+		finding.Finding{Rule: "zombie-instance", Severity: finding.Warning, Service: "pay_api", Node: "n1"},
+	), ""))
+	testenv.Same(t, strings.Split(sent.Text, "\n"), []string{
+		"Consul audit: 3 findings opened (node worker-3\u2024example, service-defaults/web, pay_api on n1)",
+		"New: error node-failed on node worker-3\u2024example",
+		"New: error config-entry-drift on service-defaults/web Protocol",
+		"New: warning zombie-instance on pay_api on n1",
+	})
+	testenv.Same(t, sent.Blocks[0].Text.Text, "Consul audit: 3 findings opened (node worker-3.example, service-defaults/web, pay_api on n1)")
+}
+
+func TestPartOfAConfigEntryIsNotQuotedTwice(t *testing.T) {
+	const source = `{"Action":"allow","Name":"web"}`
+	entry := finding.Finding{Kind: "service-intentions", Service: "db", Field: "Sources[web]", Actual: catalog.Text(source)}
+	meta := finding.Finding{Service: "db", Field: "meta.policy", Expected: catalog.Text(source)}
+	sent := asSent(t, compose(opening(&finding.Result{}, entry, meta), ""))
+	testenv.Contains(t, sent.String(), "Actual: "+source, "Expected: "+strconv.Quote(source))
+}
+
+func TestACommandIsShownWholeOrNotAtAll(t *testing.T) {
+	for fix, want := range map[string]string{
+		"consul config write 'a&b <c>.hcl'":         "Fix: ```consul config write 'a&amp;b &lt;c&gt;.hcl'```",
+		"consul config write '`a`.hcl'":             "",
+		"consul " + strings.Repeat("x", maxCommand): "",
+	} {
+		f := finding.Finding{ID: "3f9a1c0b7d2e", Service: "web", Owner: "pay & co", Fix: fix}
+		sent := asSent(t, compose(opening(&finding.Result{StateFile: "/var/lib/my auditor/state.db"}, f), "https://a.example")).String()
+		testenv.Same(t, strings.Contains(sent, "Fix:"), want != "")
+		testenv.Contains(t, sent, want, "owner `pay &amp; co`", "<https://a.example/?owner=pay+%26+co|",
+			"```auditor silence add 3f9a1c0b7d2e --for 2h --reason 'looking into it' --state '/var/lib/my auditor/state.db'```")
+	}
 }

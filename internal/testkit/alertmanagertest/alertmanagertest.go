@@ -1,0 +1,122 @@
+// Package alertmanagertest runs a real Prometheus Alertmanager on loopback, with clustering off.
+package alertmanagertest
+
+import (
+	"encoding/json"
+	"fmt"
+	"net/http"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"consul-auditor/internal/testkit/consultest"
+	"consul-auditor/internal/testkit/testenv"
+)
+
+// config passes alerts on to nobody.
+const config = "route: {receiver: nobody}\nreceivers: [{name: nobody}]\n"
+
+// Server is an Alertmanager that ends with the test.
+type Server struct {
+	URL string
+
+	t       testing.TB
+	dir     string
+	process *os.Process
+	// exited closes when the process has ended.
+	exited chan struct{}
+}
+
+// Alert is one that fires.
+type Alert struct {
+	Labels, Annotations map[string]string
+	StartsAt, EndsAt    time.Time
+	GeneratorURL        string
+}
+
+// Start needs Debian's prometheus-alertmanager on PATH, and its templates in /usr/share/prometheus/alertmanager.
+func Start(t testing.TB) *Server {
+	t.Helper()
+	ports, err := consultest.FreePorts(1)
+	testenv.Must(t, err)
+	s := &Server{URL: fmt.Sprint("http://127.0.0.1:", ports[0]), t: t, dir: t.TempDir()}
+	testenv.Must(t, os.WriteFile(filepath.Join(s.dir, "config.yaml"), []byte(config), 0o600))
+	t.Cleanup(s.Kill)
+	s.Restart()
+	return s
+}
+
+// Restart starts a killed Alertmanager again. It has lost its alerts, which it keeps only in memory.
+func (s *Server) Restart() {
+	s.t.Helper()
+	process := exec.Command(testenv.Tool(s.t, "prometheus-alertmanager"), "--config.file=config.yaml", "--storage.path=data",
+		"--cluster.listen-address=", "--web.listen-address="+strings.TrimPrefix(s.URL, "http://"), "--web.external-url="+s.URL, "--log.level=error")
+	process.Dir = s.dir
+	process.Stderr = os.Stderr
+	testenv.Must(s.t, process.Start())
+	s.process = process.Process
+	s.exited = make(chan struct{})
+	go func(exited chan<- struct{}) {
+		_ = process.Wait()
+		close(exited)
+	}(s.exited)
+	testenv.Succeeds(s.t, func() error {
+		select {
+		case <-s.exited:
+			s.t.Fatal("Alertmanager did not start")
+		default:
+		}
+		_, err := s.read()
+		return err
+	})
+}
+
+// Kill ends the process.
+func (s *Server) Kill() {
+	if s.process != nil {
+		_ = s.process.Kill()
+		<-s.exited
+		s.process = nil
+	}
+}
+
+// Firing lists the alerts that have not ended, by name and service.
+func (s *Server) Firing() []Alert {
+	s.t.Helper()
+	alerts, err := s.read()
+	testenv.Must(s.t, err)
+	slices.SortFunc(alerts, func(a, b Alert) int { return strings.Compare(a.brief(), b.brief()) })
+	return alerts
+}
+
+// Await waits until exactly these alerts fire, each given as "ALERTNAME SERVICE OWNER".
+func (s *Server) Await(want ...string) []Alert {
+	s.t.Helper()
+	var alerts []Alert
+	testenv.Succeeds(s.t, func() error {
+		alerts = s.Firing()
+		if !slices.EqualFunc(alerts, want, func(a Alert, brief string) bool { return a.brief() == brief }) {
+			return fmt.Errorf("the alerts are %v, want %q", alerts, want)
+		}
+		return nil
+	})
+	return alerts
+}
+
+func (a Alert) brief() string {
+	return strings.TrimSpace(a.Labels["alertname"] + " " + a.Labels["service"] + " " + a.Labels["owner"])
+}
+
+func (s *Server) read() (alerts []Alert, err error) {
+	response, err := http.Get(s.URL + "/api/v2/alerts")
+	if err != nil {
+		return nil, err
+	}
+	defer response.Body.Close()
+	err = json.NewDecoder(response.Body).Decode(&alerts)
+	return alerts, err
+}
