@@ -178,7 +178,8 @@ func (d *daemon) show(step *engine.Step) *finding.Result {
 	report := *step.Report
 	report.Notices = slices.Concat(report.Notices, d.Secrets.Masker().Texts(d.notices(step)))
 	d.metrics.report(&report)
-	d.feed.Publish(web.Audit{Report: &report, Open: d.engine.OpenFindings(), Sight: d.engine.Sight(), Masker: d.Secrets.Masker()}, step.Events)
+	audit := web.Audit{Report: &report, Open: d.engine.OpenFindings(), Sight: d.engine.Sight(), Masker: d.Secrets.Masker()}
+	d.feed.Publish(audit, step.Events)
 	if step.ReadAny {
 		d.ready.Store(true)
 	}

@@ -23,7 +23,9 @@ func TestEachMinuteIsEitherWatchedOrInOneGap(t *testing.T) {
 		gaps := Unwatched(intervals, minute(10), minute(50))
 		for n := range 75 {
 			at := minute(n).Add(30 * time.Second)
-			watched := slices.ContainsFunc(intervals, func(i Interval) bool { return i.Site == site && i.From.Before(at) && i.To.After(at) })
+			watched := slices.ContainsFunc(intervals, func(i Interval) bool {
+				return i.Site == site && i.From.Before(at) && i.To.After(at)
+			})
 			want := 0
 			if !watched && n >= 10 && n < 50 {
 				want = 1

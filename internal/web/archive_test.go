@@ -57,7 +57,8 @@ func TestArchive(t *testing.T) {
 				download.must(t, http.StatusOK, "flapping")
 				testenv.Same(t, strings.Contains(download.body, "past report"), false)
 			}
-			get(t, url+"audit-20270102T100400Z-2e-2w-1i.html").must(t, http.StatusOK, "<title>Past report: ", "This is a past report", `href="../"`)
+			get(t, url+"audit-20270102T100400Z-2e-2w-1i.html").must(t, http.StatusOK,
+				"<title>Past report: ", "This is a past report", `href="../"`)
 			get(t, url+"audit-20270102T100100Z-2e-2w-1i.html").must(t, http.StatusNotFound, "retention")
 
 			saveAt(t, a, -60) // The clock stepped back.

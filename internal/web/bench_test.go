@@ -24,8 +24,8 @@ func release(number int) *catalog.Snapshot {
 	for n := range instances {
 		index := uint64(number*len(instances) + n + 1)
 		instances[n] = &catalog.Instance{
-			Service: fmt.Sprint("service-", n/20), Node: fmt.Sprint("node-", n%2500), ID: fmt.Sprint("instance-", index), Port: 20000 + n%9000,
-			Tags: []string{"http", "zone=a"}, Meta: map[string]string{"team": "shop", "version": fmt.Sprint(number)},
+			Service: fmt.Sprint("service-", n/20), Node: fmt.Sprint("node-", n%2500), ID: fmt.Sprint("instance-", index),
+			Port: 20000 + n%9000, Tags: []string{"http", "zone=a"}, Meta: map[string]string{"team": "shop", "version": fmt.Sprint(number)},
 			Indexes: catalog.Indexes{Create: index, Modify: index},
 		}
 		if n >= 98_000 {
@@ -39,7 +39,8 @@ func release(number int) *catalog.Snapshot {
 
 // BenchmarkServicePage draws pages from a state file in which five deploys of everything have made a million changes.
 func BenchmarkServicePage(b *testing.B) {
-	state, err := store.Open(b.Context(), filepath.Join(b.TempDir(), "state.db"), store.Options{AuditKeys: []string{"a"}, MaxBytes: 2 << 30})
+	options := store.Options{AuditKeys: []string{"a"}, MaxBytes: 2 << 30}
+	state, err := store.Open(b.Context(), filepath.Join(b.TempDir(), "state.db"), options)
 	testenv.Must(b, err)
 	defer state.Close()
 	audit := Audit{Report: reporttest.Clean(), Masker: secret.New(state.Key(), nil, nil)}

@@ -89,7 +89,8 @@ func TestBrowserFollowsTheAuditAndKeepsItsPlace(t *testing.T) {
 	b.Says("#matches", "19 of")
 	b.Eval(`window.card = document.querySelectorAll(".card")[12], card.querySelector("details").open = true, card.scrollIntoView()`)
 	// Cards get their height when they come into view.
-	b.Await(`(card.scrollIntoView(), card.checkVisibility({contentVisibilityAuto: true}) && card.querySelector("ul").offsetHeight > 0)`, "true")
+	b.Await(`(card.scrollIntoView(), card.checkVisibility({contentVisibilityAuto: true}) &&
+		card.querySelector("ul").offsetHeight > 0)`, "true")
 	const state = `[Math.round(card.getBoundingClientRect().top / 10), card.isConnected, card.querySelector("details").open,
 		document.activeElement.id, document.activeElement.value, document.getElementById("severity").value]`
 	want := b.Eval(state)
@@ -107,7 +108,8 @@ func TestBrowserDownloadsOneFileAndLeavesAPastReport(t *testing.T) {
 	origin := start(t, Config{Archive: archive})
 	b := browsertest.New(t, origin)
 	downloads := t.TempDir()
-	_, err := chromedp.CallBrowser(b.Browser, browser.SetDownloadBehavior, browser.SetDownloadBehaviorParams{Behavior: "allow", DownloadPath: downloads})
+	_, err := chromedp.CallBrowser(b.Browser, browser.SetDownloadBehavior,
+		browser.SetDownloadBehaviorParams{Behavior: "allow", DownloadPath: downloads})
 	testenv.Must(t, err)
 	b.Open(origin)
 	b.Click("#download")
@@ -207,7 +209,8 @@ func TestBrowserFindsAnyOfTenThousand(t *testing.T) {
 	b.Shows(deep.Service)
 
 	b.Open(onDisk(t, r) + "#" + deep.ID)
-	b.Await(`(({top, bottom}) => top >= 0 && bottom > 0 && top < innerHeight)(document.querySelector(":target").getBoundingClientRect())`, "true")
+	b.Await(`(({top, bottom}) => top >= 0 && bottom > 0 && top < innerHeight)(
+		document.querySelector(":target").getBoundingClientRect())`, "true")
 	testenv.Contains(t, b.Eval(`getComputedStyle(document.querySelector(":target"), "::after").content`), "expected", "far-1 on far-node")
 	b.Eval(`(box => (box.value = "far-node", box.dispatchEvent(new Event("input", {bubbles: true}))))(document.getElementById("search"))`)
 	b.Shows(deep.Service)

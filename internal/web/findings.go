@@ -43,7 +43,9 @@ func livesOf(recorded []store.Life, inMemory []*finding.Finding) []report.Life {
 		lives = append(lives, report.Life(life))
 	}
 	for _, f := range inMemory[:min(len(inMemory), shownLives)] {
-		at := slices.IndexFunc(recorded, func(life store.Life) bool { return life.Last.ID == f.ID && life.Last.FirstSeen.Equal(f.FirstSeen) })
+		at := slices.IndexFunc(recorded, func(life store.Life) bool {
+			return life.Last.ID == f.ID && life.Last.FirstSeen.Equal(f.FirstSeen)
+		})
 		switch {
 		case at < 0:
 			lives = append(lives, report.Life{First: *f, Last: *f})

@@ -113,6 +113,23 @@ func TestEachOfManyFindingsCanBeFoundOpenAndResolved(t *testing.T) {
 	})
 }
 
+func TestAuditCommitsWhileAPageReads(t *testing.T) {
+	enginetest.Run(t, func(t *testing.T, a *enginetest.Audit) {
+		a.WriteSpec("spec.yaml", "services: [{name: web}]")
+		s := serveSite(t, a, true)
+		defer s.stop()
+		id := s.idOf("missing-service", "web")
+		testenv.Must(t, s.state.EachFinding(t.Context(), func(*finding.Finding) bool {
+			a.Cluster.Put(instance("web", "web-1"))
+			pass(time.Minute)
+			return false
+		}))
+		lives, err := s.state.LivesOfFinding(t.Context(), id, 1)
+		testenv.Must(t, err)
+		testenv.Same(t, lives[0].Last.Status, finding.StatusResolved)
+	})
+}
+
 func TestFindingPageShowsOwnerFixAndSilence(t *testing.T) {
 	r := reporttest.Typical()
 	r.StateFile = "/var/lib/state.db"

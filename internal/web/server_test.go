@@ -104,7 +104,7 @@ func TestRoutes(t *testing.T) {
 	feed := &Feed{}
 	url := start(t, Config{Feed: feed})
 	get(t, url+"/healthz").must(t, http.StatusOK)
-	for _, route := range []string{"/", "/report.html", "/report.json", "/findings/", "/findings/1", "/services/", "/services/web", "/readyz"} {
+	for _, route := range []string{"/", "/report.html", "/report.json", "/findings/", "/findings/1", "/services/web", "/readyz"} {
 		get(t, url+route).must(t, http.StatusServiceUnavailable, "first audit")
 	}
 

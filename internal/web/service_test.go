@@ -139,7 +139,7 @@ func TestServicePageMasksAndEscapesWithAndWithoutState(t *testing.T) {
 		enginetest.Run(t, func(t *testing.T, a *enginetest.Audit) {
 			s := serveSite(t, a, withState)
 			defer s.stop()
-			names := append(reporttest.Hostile()[:8], "a/b", "..", "a b?c#d%", "-")
+			names := append([]string{"a/b", "..", "a b?c#d%", "-"}, reporttest.Hostile()[:8]...)
 			for n, name := range names {
 				i := instance(name, fmt.Sprint(name, n), name, "db_password=hunter2hunter2")
 				i.Meta = map[string]string{"api_token": "hunter2hunter2", "note": name}

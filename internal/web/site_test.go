@@ -14,6 +14,7 @@ import (
 
 	"consul-auditor/internal/engine"
 	"consul-auditor/internal/secret"
+	"consul-auditor/internal/store"
 	"consul-auditor/internal/testkit/enginetest"
 	"consul-auditor/internal/testkit/testenv"
 	"consul-auditor/internal/wait"
@@ -25,6 +26,7 @@ type site struct {
 	feed    *Feed
 	handler http.Handler
 	engine  *engine.Engine
+	state   *store.Store
 	stop    func()
 }
 
@@ -36,6 +38,7 @@ func serveSite(t *testing.T, a *enginetest.Audit, withState bool) *site {
 	c := Config{Feed: s.feed, Archive: NewArchive("", 0), Log: slog.Default()}
 	if withState {
 		c.State = reader
+		s.state = reader
 	}
 	s.handler = routes(c)
 	masker := secret.New(reader.Key(), nil, nil)

@@ -108,8 +108,9 @@ func (b Tab) Await(expression, want string) {
 // Says waits until the visible text of an element holds each part.
 func (b Tab) Says(selector string, parts ...string) {
 	b.t.Helper()
+	text := fmt.Sprintf("document.querySelector(%q).innerText", selector)
 	for _, part := range parts {
-		b.await(fmt.Sprintf("document.querySelector(%q).innerText", selector), part, func(got string) bool { return strings.Contains(got, part) })
+		b.await(text, part, func(got string) bool { return strings.Contains(got, part) })
 	}
 }
 
@@ -127,7 +128,8 @@ func (b Tab) await(expression, want string, fits func(string) bool) {
 // Shows waits until the visible findings are those about these subjects, in this order.
 func (b Tab) Shows(subjects ...string) {
 	b.t.Helper()
-	b.Await(`[...document.querySelectorAll(".finding .name")].filter(n => n.checkVisibility()).map(n => n.textContent)`, strings.Join(subjects, ","))
+	b.Await(`[...document.querySelectorAll(".finding .name")].filter(n => n.checkVisibility()).map(n => n.textContent)`,
+		strings.Join(subjects, ","))
 }
 
 // Click waits for an element and clicks it.
