@@ -18,7 +18,8 @@ func newServe() *cobra.Command {
 		Use:   "serve",
 		Short: "Follow the catalog without end, alert, and serve reports",
 		Long: `Follow the catalog without end, tell Slack of what lasts, and serve the live
-report, past reports and metrics. It reads a spec file again when that changes.
+report, a page for each service and finding, past reports and metrics. It reads
+a spec file again when that changes.
 On --schedule, and once at start, it audits in full and writes each --output.
 
 SIGHUP reloads the config and the specs. An address beyond loopback needs
