@@ -225,7 +225,8 @@ func TestExampleConfigShowsTheDefaults(t *testing.T) {
 	if set := (setup.Options{Config: example}).SpecFiles().Load(); len(set.Errors) > 0 || len(set.Services) == 0 {
 		t.Errorf("its specs give %d services and the errors %v", len(set.Services), set.Errors)
 	}
-	if diff := cmp.Diff(config.Default(), example, cmpopts.EquateEmpty(), cmpopts.IgnoreFields(example, "Path", "Specs", "Audit", "Waived", "Owners", "Routes")); diff != "" {
+	samples := cmpopts.IgnoreFields(example, "Path", "Specs", "Audit", "Waived", "Owners", "Routes")
+	if diff := cmp.Diff(config.Default(), example, cmpopts.EquateEmpty(), samples); diff != "" {
 		t.Error(diff)
 	}
 }

@@ -28,7 +28,8 @@ func TestAnAlertFiresFromAFindingUntilItsRepair(t *testing.T) {
 		return append(second.Await(want...), alertmanagertest.Alert{})[0]
 	}
 
-	testenv.Contains(t, s.start("scan", "--dry-run").exits(1).stdout.String(), `"alertname": "field-drift"`)
+	printed := s.start("scan", "--dry-run").exits(1).stdout.String()
+	testenv.Same(t, []int{strings.Count(printed, `"alertname": "field-drift"`), strings.Count(printed, `"blocks"`)}, []int{2, 0})
 	bothHold()
 	id := s.start("scan", "--format", "json").exits(1).result().Findings[0].ID
 	fired := bothHold("field-drift web shop")
@@ -82,7 +83,7 @@ func TestASilenceEndsAnAlertWhileServeRuns(t *testing.T) {
 
 	// The command needs nothing of the audit's environment or folder.
 	elsewhere := &workdir{t: t, dir: t.TempDir(), env: s.env[:1]}
-	elsewhere.shell(strings.Replace(command, "looking into it", "it said "+"password=hunter2hunter2", 1)).exits(0)
+	elsewhere.shell(strings.Replace(command, "looking into it", "it said password=hunter2hunter2", 1)).exits(0)
 	server.awaitFindings()
 	alertmanager.Await()
 	testenv.Contains(t, server.live().Waived[0].WaivedFor, "it said password=<masked:")

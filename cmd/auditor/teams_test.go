@@ -36,7 +36,8 @@ route alerts about the auditor, from error: Slack webhook
 `)
 	// A narrowed scan passes, and still announces everything.
 	testenv.Contains(t, s.start("scan", "--owner", "search").exits(0).stdout.String(), "leaves out 3 other")
-	testenv.Same(t, brief(s.start("scan", "--service", "pay-*", "--format", "json").exits(1).result().Findings), []string{"missing-service pay-api"})
+	narrowed := s.start("scan", "--service", "pay-*", "--format", "json").exits(1).result()
+	testenv.Same(t, brief(narrowed.Findings), []string{"missing-service pay-api"})
 	testenv.Contains(t, s.start("scan", "--owner", "shop").exits(1).stdout.String(), "owner     shop", "1 error")
 
 	consul.Register(t, "n1", webOf("search", 81))

@@ -64,7 +64,8 @@ func newMetrics() *metrics {
 			string(catalog.Registered), string(catalog.Deregistered), string(catalog.Recreated), string(catalog.Changed),
 			string(catalog.HealthChanged), string(catalog.Gap)),
 		requests: counter("consul_requests_total", "Requests to Consul, by HTTP status; 0 is no answer.", "code", "200"),
-		failures: counter("delivery_failures_total", "Failed attempts to send an alert, save state or write a report.", "destination", destinations...),
+		failures: counter("delivery_failures_total", "Failed attempts to send an alert, save state or write a report.",
+			"destination", destinations...),
 		failing: with.NewGaugeVec(prometheus.GaugeOpts{
 			Name: "auditor_delivery_failing", Help: "1 if the latest attempt to send an alert, save state or write a report failed.",
 		}, []string{"destination"}),

@@ -79,14 +79,14 @@ func newModel(t *testing.T, a *enginetest.Audit) *model {
 	a.Settings.Owners.Keys = []string{"team"}
 	// A service that goes round the teams is churn, of which cron and serve see different amounts.
 	a.Settings.Audit.Rules = map[string]audit.RuleSettings{"rewrite-churn": {Off: true}}
-	notifications := &a.Settings.Notify
-	notifications.Integrations = []notify.Integration{{Key: "alertmanager", Receiver: m.alertmanager, Mirrors: true}}
+	n := &a.Settings.Notify
+	n.Integrations = []notify.Integration{{Key: "alertmanager", Receiver: m.alertmanager, Mirrors: true}}
 	for _, team := range modelTeams {
 		c := &channel{Receiver: a.Receiver, due: map[string]bool{}, told: map[string]bool{}}
 		if team != "" {
 			c.Receiver = &enginetest.Receiver{}
-			notifications.Integrations = append(notifications.Integrations, notify.Integration{Key: team, Receiver: c.Receiver, RoutedOnly: true})
-			notifications.Routes = append(notifications.Routes, notify.Route{Selector: finding.Selector{Owner: team}, Receivers: []string{team}})
+			n.Integrations = append(n.Integrations, notify.Integration{Key: team, Receiver: c.Receiver, RoutedOnly: true})
+			n.Routes = append(n.Routes, notify.Route{Selector: finding.Selector{Owner: team}, Receivers: []string{team}})
 		}
 		m.channels = append(m.channels, c)
 	}

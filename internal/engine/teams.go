@@ -2,7 +2,6 @@ package engine
 
 import (
 	"context"
-	"fmt"
 	"path/filepath"
 	"slices"
 	"time"
@@ -19,7 +18,8 @@ const silencePeriod = 2 * time.Second
 
 func (e *Engine) learnOwners(files, live *spec.Set, now time.Time) {
 	e.owners.Learn(owner.Evidence{
-		Snapshot: e.snapshot, Specs: [2]*spec.Set{files, live}, Masker: e.masker, Open: e.state.Open, Now: now, ExpireBefore: e.expireBefore(),
+		Snapshot: e.snapshot, Specs: [2]*spec.Set{files, live}, Masker: e.masker,
+		Open: e.state.Open, Now: now, ExpireBefore: e.expireBefore(),
 	})
 }
 
@@ -65,6 +65,7 @@ func (e *Engine) narrow(whole *finding.Result, only finding.Selector) *finding.R
 	}
 	report := e.state.Narrow(whole, only.Matcher(), e.owners.Of)
 	others := phrase.Count(len(whole.Findings)-len(report.Findings), "other finding")
-	report.Notices = append(slices.Clip(report.Notices), fmt.Sprintf("this report is narrowed to %s, and leaves out %s", only.Describe(), others))
+	notice := "this report is narrowed to " + only.Describe() + ", and leaves out " + others
+	report.Notices = append(slices.Clip(report.Notices), notice)
 	return report
 }

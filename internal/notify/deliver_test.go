@@ -41,7 +41,7 @@ func TestOpenRepeatRestartResolveAreTwoMessages(t *testing.T) {
 		}
 		sent := server.Messages()
 		testenv.Same(t, len(sent), 2)
-		testenv.Same(t, []string{sent[0].Headline(), sent[1].Headline()}, []string{"Consul audit: 1 finding opened (web)", "Consul audit: 1 finding resolved (web)"})
+		testenv.Same(t, server.Headlines(slacktest.Channel), []string{"1 finding opened (web)", "1 finding resolved (web)"})
 		testenv.Same(t, sent[1].Thread == sent[0].Timestamp, sent[1].Bot)
 	})
 }
@@ -334,7 +334,8 @@ func TestManyFindingsAreOneMessage(t *testing.T) {
 		testenv.Must(t, c.run(t, minute, result()))
 		sent := server.Messages()
 		testenv.Same(t, len(sent), 2)
-		testenv.Contains(t, sent[0].Blocks[1].Text.Text, "zz-worst", "<https://auditor.example/findings/"+broken("zz-worst").ID+"|tag-drift>")
+		testenv.Contains(t, sent[0].Blocks[1].Text.Text, "zz-worst",
+			"<https://auditor.example/findings/"+broken("zz-worst").ID+"|tag-drift>")
 		testenv.Contains(t, sent[0].String(), "500 findings opened", "and 494 more: 494 tag-drift", `Expected: ["http", "v2"]`, "<https://auditor.example/|")
 		testenv.Contains(t, sent[1].String(), "500 findings resolved", "zz-worst", "and 495 more")
 	})

@@ -82,7 +82,9 @@ func TestAMirrorEndsUpHoldingTheTruth(t *testing.T) {
 			"dropped": result().deciding(finding.NotAsked),
 		}[state]
 	}
-	want := map[string][]string{"warning": {"warning tag-drift web"}, "error": {"error tag-drift web"}, "handed over": {"error tag-drift web shop"}}
+	want := map[string][]string{
+		"warning": {"warning tag-drift web"}, "error": {"error tag-drift web"}, "handed over": {"error tag-drift web shop"},
+	}
 	testenv.Property(t, func(t *rapid.T) {
 		mirror := &enginetest.Mirror{}
 		var c *cron

@@ -59,7 +59,8 @@ func newRouter(c Config) *router {
 	usual := cmp.Or(c.MinSeverity, finding.Warning)
 	r := &router{defaults: audience{from: usual}}
 	for _, route := range c.Routes {
-		r.routes = append(r.routes, matchedRoute{route.Matcher(), route.MinSeverity, audience{route.Receivers, cmp.Or(route.MinSeverity, usual)}})
+		to := audience{route.Receivers, cmp.Or(route.MinSeverity, usual)}
+		r.routes = append(r.routes, matchedRoute{route.Matcher(), route.MinSeverity, to})
 	}
 	for _, i := range c.Integrations {
 		switch {

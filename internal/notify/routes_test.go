@@ -37,8 +37,9 @@ func TestTheFirstRouteThatSelectsAFindingCounts(t *testing.T) {
 	c.config.Routes = []slack.Route{urgent, routeTo(server, "pay"), everything, sameChannel}
 
 	testenv.Must(t, c.run(t, 0, result(
-		ownedBy("pay", broken("ledger")), ownedBy("pay", problem("refunds", finding.Warning)), ownedBy("pay", problem("notes", finding.Info)),
-		ownedBy("lab", problem("toy", finding.Info)), broken("card-vault"), ownedBy("unknown", broken("web")),
+		ownedBy("pay", broken("ledger")), ownedBy("pay", problem("refunds", finding.Warning)),
+		ownedBy("pay", problem("notes", finding.Info)), ownedBy("lab", problem("toy", finding.Info)),
+		broken("card-vault"), ownedBy("unknown", broken("web")),
 	)))
 	for channel, want := range map[string]string{
 		"#urgent": "1 finding opened (ledger)", "#pay": "2 findings opened (card-vault, refunds)",
@@ -61,7 +62,8 @@ func TestAlarmsGoToTheDefaultOrElseToEveryRoute(t *testing.T) {
 
 		c.observe(d, minute, result(broken("ownerless"), ownedBy("a", broken("web"))))
 		unrouted := d.Unrouted(&lifecycle.Update{State: c.state})
-		testenv.Same(t, []int{len(server.Headlines(slacktest.Channel)), len(server.Headlines("#a")), len(server.Headlines("#b")), unrouted}, want)
+		count := func(channel string) int { return len(server.Headlines(channel)) }
+		testenv.Same(t, []int{count(slacktest.Channel), count("#a"), count("#b"), unrouted}, want)
 	}
 }
 
@@ -71,7 +73,10 @@ func TestAChannelThatHangsHoldsUpNoOther(t *testing.T) {
 	dead.Fail(slacktest.Fault{Hang: true})
 	c := newCron(bot(live))
 	c.config.Routes = []slack.Route{
-		{Route: notify.Route{Selector: finding.Selector{Owner: "a"}}, WebhookURL: dead.WebhookURL(), Source: finding.Source{File: "f", Line: 3}},
+		{
+			Route:      notify.Route{Selector: finding.Selector{Owner: "a"}},
+			WebhookURL: dead.WebhookURL(), Source: finding.Source{File: "f", Line: 3},
+		},
 		routeTo(live, "b"),
 	}
 	both := func() *audit { return result(ownedBy("a", broken("db")), ownedBy("b", broken("web"))) }

@@ -51,7 +51,8 @@ func TestWhereAnOwnerComesFrom(t *testing.T) {
 		"never-seen": spec.Literal("planned"), "registered": spec.Literal("planned"), "lost-its-key": spec.Literal("planned"),
 		"variable": spec.Unknown("team"),
 	} {
-		files.Services = append(files.Services, &spec.Service{Name: spec.Literal(name), Meta: spec.Meta{Values: map[string]spec.Pattern{"team": value}}})
+		meta := spec.Meta{Values: map[string]spec.Pattern{"team": value}}
+		files.Services = append(files.Services, &spec.Service{Name: spec.Literal(name), Meta: meta})
 	}
 	e.Specs[0] = files
 	d.Learn(e)

@@ -28,7 +28,8 @@ func WriteSilences(w io.Writer, format Format, silences []finding.Silence, now t
 		if s.Until.After(now) {
 			end = "until " + s.Until.UTC().Format(logTime) + ", in " + phrase.Duration(s.Until.Sub(now))
 		}
-		if _, err := fmt.Fprintf(w, "%s  %s  %s\n%s%s\n", s.ID, end, Printable(s.Selector.Describe()), logIndent, Printable(s.Reason)); err != nil {
+		_, err := fmt.Fprintf(w, "%s  %s  %s\n%s%s\n", s.ID, end, Printable(s.Selector.Describe()), logIndent, Printable(s.Reason))
+		if err != nil {
 			return err
 		}
 	}

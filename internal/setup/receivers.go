@@ -38,6 +38,9 @@ func (o Options) slackReceivers() (notify.Config, error) {
 		return notify.Config{}, err
 	}
 	o.secrets().AddOwn(webhook, token)
+	if webhook == "" && token == "" && len(routes) == 0 && len(o.alertmanagerURLs()) > 0 {
+		o.DryRun = nil // A dry run shows a Slack that is not set up only if it has nothing else to show.
+	}
 	return slack.Receivers(slack.Config{
 		WebhookURL: webhook, Token: token, Channel: cmp.Or(channel, s.Channel), Routes: routes,
 		APIURL: cmp.Or(os.Getenv("AUDITOR_SLACK_API_URL"), s.APIURL), PublicURL: o.Config.Serve.PublicURL,

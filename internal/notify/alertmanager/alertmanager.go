@@ -76,7 +76,8 @@ func Integrations(c Config) ([]notify.Integration, error) {
 		key := "alertmanager:" + base.String()
 		if !slices.ContainsFunc(integrations, func(i notify.Integration) bool { return i.Key == key }) {
 			integrations = append(integrations, notify.Integration{
-				Receiver: &r, Kind: notify.Alertmanager, Name: "Alertmanager " + base.String(), Key: key, Mirrors: true, MinSeverity: c.MinSeverity,
+				Receiver: &r, Kind: notify.Alertmanager, Name: "Alertmanager " + base.String(), Key: key,
+				Mirrors: true, MinSeverity: c.MinSeverity,
 			})
 		}
 	}

@@ -34,7 +34,8 @@ type alert struct {
 // alerts puts those that fire first, so that one which replaces another is there before that ends.
 func (r *receiver) alerts(batch *notify.Batch, now time.Time) []alert {
 	if batch.Report == nil {
-		a := r.alertOf(&finding.Finding{Rule: "auditor-test", Severity: finding.Info, Message: "This is a test, and nothing is wrong."}, now)
+		sample := finding.Finding{Rule: "auditor-test", Severity: finding.Info, Message: "This is a test, and nothing is wrong."}
+		a := r.alertOf(&sample, now)
 		a.EndsAt = now.Add(sampleLifetime)
 		return []alert{a}
 	}

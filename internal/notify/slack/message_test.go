@@ -85,7 +85,8 @@ func TestTheTextNamesEverySubjectWithItsRuleAndSeverity(t *testing.T) {
 		"New: error config-entry-drift on service-defaults/web Protocol",
 		"New: warning zombie-instance on pay_api on n1",
 	})
-	testenv.Same(t, sent.Blocks[0].Text.Text, "Consul audit: 3 findings opened (node worker-3.example, service-defaults/web, pay_api on n1)")
+	testenv.Same(t, sent.Blocks[0].Text.Text,
+		"Consul audit: 3 findings opened (node worker-3.example, service-defaults/web, pay_api on n1)")
 }
 
 func TestPartOfAConfigEntryIsNotQuotedTwice(t *testing.T) {

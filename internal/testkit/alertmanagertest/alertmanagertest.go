@@ -54,7 +54,8 @@ func Start(t testing.TB) *Server {
 func (s *Server) Restart() {
 	s.t.Helper()
 	process := exec.Command(testenv.Tool(s.t, "prometheus-alertmanager"), "--config.file=config.yaml", "--storage.path=data",
-		"--cluster.listen-address=", "--web.listen-address="+strings.TrimPrefix(s.URL, "http://"), "--web.external-url="+s.URL, "--log.level=error")
+		"--cluster.listen-address=", "--log.level=error",
+		"--web.listen-address="+strings.TrimPrefix(s.URL, "http://"), "--web.external-url="+s.URL)
 	process.Dir = s.dir
 	process.Stderr = os.Stderr
 	testenv.Must(s.t, process.Start())

@@ -63,7 +63,8 @@ func (m *Mirror) Firing() []string {
 func (a *Audit) Silence(service string, length time.Duration) {
 	s := a.openBeside()
 	defer s.Close()
-	silence := finding.Silence{Selector: finding.Selector{Service: service}, Reason: "known", Since: time.Now(), Until: time.Now().Add(length)}
+	now := time.Now()
+	silence := finding.Silence{Selector: finding.Selector{Service: service}, Reason: "known", Since: now, Until: now.Add(length)}
 	testenv.Must(a.t, s.AddSilence(context.Background(), &silence))
 }
 
