@@ -54,7 +54,7 @@ func (d *Directory) namedByMost(instances []*catalog.Instance, masker *secret.Ma
 			votes[strings.ToValidUTF8(n.name, "?")] += count
 		}
 	}
-	best := d.registered[key.Name][key.Scope].Owner
+	best := d.registered.get(key).Owner
 	for _, name := range slices.Sorted(maps.Keys(votes)) {
 		if votes[name] > votes[best] {
 			best = name
@@ -68,7 +68,7 @@ func (d *Directory) namedByMost(instances []*catalog.Instance, masker *secret.Ma
 
 // learnSpecs is for a service that has never been seen, or whose instances have lost the key.
 func (d *Directory) learnSpecs(e Evidence) {
-	d.declared = nil
+	d.declared = index{}
 	for _, set := range e.Specs {
 		if set == nil {
 			continue
@@ -76,8 +76,8 @@ func (d *Directory) learnSpecs(e Evidence) {
 		for _, service := range set.Services {
 			key := catalog.ServiceKey{Scope: service.Scope, Name: service.Name.String()}
 			n := d.namingIn(d.knownMeta(service.Meta), knownTags(service.Tags))
-			if d.declared[key.Name][key.Scope].Owner == "" && n.isUsable(key.Name, e.Masker) {
-				d.declared = with(d.declared, key, Record{Owner: n.name})
+			if d.declared.get(key).Owner == "" && n.isUsable(key.Name, e.Masker) {
+				d.declared.put(key, Record{Owner: n.name})
 			}
 		}
 	}

@@ -2,8 +2,7 @@
 package owner
 
 import (
-	"maps"
-	"slices"
+	"cmp"
 	"strings"
 	"time"
 
@@ -49,15 +48,15 @@ type Evidence struct {
 }
 
 // Directory knows the owners of the services that are there, that have gone, and that only a spec names.
-// The zero value is ready. It is not safe for concurrent use.
+// Configure must be called first. It is not safe for concurrent use.
 type Directory struct {
 	// Unsaved holds the records that have changed. The caller clears it.
 	Unsaved Records
 
 	settings Settings
 	matchers []func(*finding.Finding) bool
-	// registered and declared are by the service's name first, as a spec or a finding may leave part of its scope open.
-	registered, declared map[string]map[catalog.Scope]Record
+	// registered holds what instances have named, and declared what specs name.
+	registered, declared index
 	// learnt is the last evidence, so that only what has changed is looked at.
 	learnt Evidence
 }
@@ -66,6 +65,9 @@ type Directory struct {
 func (d *Directory) Configure(settings Settings) {
 	d.settings = settings
 	d.learnt = Evidence{}
+	if d.registered == nil {
+		d.registered = index{}
+	}
 	d.matchers = nil
 	for _, rule := range settings.Rules {
 		d.matchers = append(d.matchers, rule.Selector.Matcher())
@@ -99,32 +101,14 @@ func (d *Directory) Learn(e Evidence) {
 }
 
 func (d *Directory) set(key catalog.ServiceKey, record Record) {
-	if d.registered[key.Name][key.Scope] == record {
+	if d.registered.get(key) == record {
 		return
 	}
 	if d.Unsaved == nil {
 		d.Unsaved = Records{}
 	}
 	d.Unsaved[key] = record
-	if record.Owner != "" {
-		d.registered = with(d.registered, key, record)
-		return
-	}
-	delete(d.registered[key.Name], key.Scope)
-	if len(d.registered[key.Name]) == 0 {
-		delete(d.registered, key.Name)
-	}
-}
-
-func with(index map[string]map[catalog.Scope]Record, key catalog.ServiceKey, record Record) map[string]map[catalog.Scope]Record {
-	if index == nil {
-		index = map[string]map[catalog.Scope]Record{}
-	}
-	if index[key.Name] == nil {
-		index[key.Name] = map[catalog.Scope]Record{}
-	}
-	index[key.Name][key.Scope] = record
-	return index
+	d.registered.put(key, record)
 }
 
 func (d *Directory) noteGone(e Evidence) {
@@ -133,14 +117,14 @@ func (d *Directory) noteGone(e Evidence) {
 	}
 	expired := map[string][]catalog.Scope{}
 	for name, scopes := range d.registered {
-		for scope, record := range scopes {
-			key := catalog.ServiceKey{Scope: scope, Name: name}
+		for _, record := range scopes {
+			key := catalog.ServiceKey{Scope: record.Scope, Name: name}
 			switch {
 			case e.Snapshot.Services[key] != nil:
 			case record.GoneAt.IsZero():
 				d.set(key, Record{Owner: record.Owner, GoneAt: e.Now})
 			case record.GoneAt.Before(e.ExpireBefore):
-				expired[name] = append(expired[name], scope)
+				expired[name] = append(expired[name], record.Scope)
 			}
 		}
 	}
@@ -171,21 +155,5 @@ func (d *Directory) Of(f *finding.Finding) string {
 			return name
 		}
 	}
-	if name := lookUp(d.registered[f.Service], f.Scope); name != "" {
-		return name
-	}
-	return lookUp(d.declared[f.Service], f.Scope)
-}
-
-// lookUp takes the first in order of the scopes that may be meant.
-func lookUp(scopes map[catalog.Scope]Record, meant catalog.Scope) string {
-	if record, exact := scopes[meant]; exact || len(scopes) == 0 {
-		return record.Owner
-	}
-	for _, scope := range slices.SortedFunc(maps.Keys(scopes), catalog.Scope.Compare) {
-		if meant.Admits(scope) || scope.Admits(meant) {
-			return scopes[scope].Owner
-		}
-	}
-	return ""
+	return cmp.Or(d.registered.ownerOf(f.ServiceKey()), d.declared.ownerOf(f.ServiceKey()))
 }

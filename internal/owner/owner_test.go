@@ -103,3 +103,18 @@ func TestAServiceThatHasGoneIsForgottenWithItsFindings(t *testing.T) {
 	testenv.Same(t, []string{restarted.Of(about("web")), restarted.Of(about("db"))}, []string{"shop", ""})
 	testenv.Same(t, restarted.Unsaved, Records{about("db").ServiceKey(): {}})
 }
+
+func TestTheIndexAgreesWithAMap(t *testing.T) {
+	testenv.Property(t, func(t *rapid.T) {
+		got, want := index{}, Records{}
+		for range 30 {
+			key := about("web").ServiceKey()
+			key.Datacenter = rapid.SampledFrom([]string{"a", "b", "c"}).Draw(t, "datacenter")
+			want[key] = Record{Owner: rapid.SampledFrom([]string{"", "shop", "search"}).Draw(t, "owner")}
+			got.put(key, want[key])
+			for key, record := range want {
+				testenv.Same(t, got.ownerOf(key), record.Owner)
+			}
+		}
+	})
+}
