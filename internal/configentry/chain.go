@@ -171,6 +171,7 @@ func (w *walk) redirect(at End) (end End, resolver *Routing, ok bool) {
 			return at, nil, false
 		}
 		passed = append(passed, at.Target)
+		next.Unmatched = at.Unmatched && next.ServiceKey == at.ServiceKey
 		at = next
 	}
 	return at, nil, true
@@ -187,9 +188,7 @@ func (w *walk) sendOn(at End, resolver *Routing) End {
 		}
 	}
 	if at.Subset == "" && resolver.DefaultSubset != "" {
-		next := w.step(at, resolver, Reference{Subset: resolver.DefaultSubset})
-		next.Unmatched = at.Unmatched
-		return next
+		return w.step(at, resolver, Reference{Subset: resolver.DefaultSubset})
 	}
 	return at
 }

@@ -128,6 +128,12 @@ func danglingForms() map[string]danglingForm {
 			entries("shop", allHTTP, routeTo("shop", `"Service": "biling"`)), entries("shop", allHTTP, routeTo("shop", `"Service": "billing"`)),
 			"warning biling", `by "service-router/shop"; ` + nearest,
 		},
+		"a virtual router's own subset": {
+			entries("biling", allHTTP, resolver("biling", versionSubsets+`, "Redirect": {"Service": "biling", "ServiceSubset": "v1"}`)),
+			entries("biling", allHTTP, resolver("biling", versionSubsets+`, "Redirect": {"Service": "biling", "ServiceSubset": "v1"}`),
+				routeTo("biling", `"Service": "billing"`)),
+			"warning biling", nearest,
+		},
 		"a redirect": {
 			entries("shop", resolver("shop", `"Redirect": {"Service": "biling"}`)),
 			entries("shop", resolver("shop", `"Redirect": {"Service": "billing"}`)), "warning biling", nearest,
