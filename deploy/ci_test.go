@@ -49,7 +49,8 @@ func (r runner) job() (failed, summary, temp string) {
 	check(r.T, yaml.Unmarshal([]byte(read(r.T, workflowFile)), &workflow))
 	temp = r.TempDir()
 	file := func(name string) string { return filepath.Join(temp, name) }
-	write(r.T, file("bin/gh"), "#!/bin/sh\n"+`test "$1 $2 $3 $4" = "release download consul-snapshot --dir" && cp -R "$RELEASE" "$5"`, 0o755)
+	const gh = `test "$1 $2 $3 $4" = "release download consul-snapshot --dir" && cp -R "$RELEASE" "$5"`
+	write(r.T, file("bin/gh"), "#!/bin/sh\n"+gh, 0o755)
 	write(r.T, file("path"), file("bin")+"\n", 0o644)
 	write(r.T, file("env"), "", 0o644)
 	write(r.T, file("summary"), "", 0o644)

@@ -127,7 +127,8 @@ func writeSARIF(w io.Writer, r *finding.Result, o Options) error {
 	for at := range listed {
 		f := &listed[at]
 		run.Results[at] = sarifResult{
-			RuleID: f.Rule, Level: sarifLevels[f.Severity], Message: n.sarifFinding(f), Locations: []sarifLocation{sarifLocationOf(f, folder)},
+			RuleID: f.Rule, Level: sarifLevels[f.Severity], Message: n.sarifFinding(f),
+			Locations: []sarifLocation{sarifLocationOf(f, folder)},
 			// GitHub tells alerts apart by this alone, and several findings can be on one line.
 			Fingerprints: map[string]string{"primaryLocationLineHash": f.ID + ":1"}, Baseline: sarifStates[f.Baseline],
 		}

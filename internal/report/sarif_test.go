@@ -68,7 +68,8 @@ func upload(t rapid.TB, r *finding.Result) (log uploaded, uris []string) {
 		_, err := url.Parse(place.ArtifactLocation.URI)
 		region := place.Region
 		if err != nil || min(region.StartLine, region.StartColumn, region.EndLine, region.EndColumn) < 1 ||
-			result.Message.Text == "" || result.PartialFingerprints.PrimaryLocationLineHash == "" || unescapedLink.MatchString(result.Message.Text) {
+			result.Message.Text == "" || result.PartialFingerprints.PrimaryLocationLineHash == "" ||
+			unescapedLink.MatchString(result.Message.Text) {
 			t.Fatalf("%v in %+v", err, result)
 		}
 		testenv.Contains(t, " note warning error ", " "+result.Level+" ")

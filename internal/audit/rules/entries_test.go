@@ -117,7 +117,8 @@ func TestEntryDriftIsShownMasked(t *testing.T) {
 	catalogtest.PutEntry(t, snapshot, fmt.Sprintf(router, "QZ1"))
 	result := audittest.Run(audittest.Input{Specs: entrySpecs(t, fmt.Sprintf(router, "QZ2")), Snapshot: snapshot})
 	report, err := json.Marshal(result)
-	if err != nil || result.Count(finding.Error) != 1 || strings.Contains(string(report), "QZ") || result.Findings[0].Expected.Equal(result.Findings[0].Actual) {
+	if err != nil || result.Count(finding.Error) != 1 || strings.Contains(string(report), "QZ") ||
+		result.Findings[0].Expected.Equal(result.Findings[0].Actual) {
 		t.Errorf("%v: %s", err, report)
 	}
 }

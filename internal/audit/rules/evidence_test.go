@@ -89,7 +89,7 @@ func openings() map[string][]opening {
 		"dangling-reference": {
 			holding(web, simDialler(web, "db")),
 			func(t *testing.T, c *simCluster) {
-				catalogtest.PutEntry(t, c.Snapshot, `{"Kind": "service-intentions", "Name": "web", "Sources": [{"Name": "db", "Action": "allow"}]}`)
+				catalogtest.PutEntry(t, c.Snapshot, allowing("db", "web"))
 			},
 			func(t *testing.T, c *simCluster) {
 				c.Specs = entrySpecs(t, `{"Kind": "service-resolver", "Name": "web", "Redirect": {"Service": "db"}}`)

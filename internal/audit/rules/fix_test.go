@@ -23,7 +23,8 @@ import (
 
 // hostileNames would each leave a file behind, or change the command, if a shell took them for more than text.
 var hostileNames = []string{
-	"it's", `a"b\c`, "$(touch ran)", "`touch ran`", "a; touch ran", "a' && touch ran #", "-id=x", "*", "a?b#c%2F d", "<a>&!", "сервис",
+	"it's", `a"b\c`, "$(touch ran)", "`touch ran`", "a; touch ran", "a' && touch ran #",
+	"-id=x", "*", "a?b#c%2F d", "<a>&!", "сервис",
 }
 
 // runFix runs a finding's fix in a shell with Consul's usual variables, and in a folder that must stay empty.
@@ -129,7 +130,7 @@ func TestRealFixDeregistersFromTheCatalog(t *testing.T) {
 		l.Register(t, "node "+name, sidecar)
 		l.Register(t, "node "+name, liveService("bystander", "bystander"))
 	}
-f := findingOf(t, l.scan(), "orphan-sidecar")
+	f := findingOf(t, l.scan(), "orphan-sidecar")
 	testenv.Same(t, strings.Contains(f.Fix, consultest.RootToken), false)
 	l.runFix(f, "CONSUL_HTTP_TOKEN="+consultest.RootToken)
 	result := l.scan()

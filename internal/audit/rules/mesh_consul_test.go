@@ -122,10 +122,12 @@ func danglingForms() map[string]danglingForm {
 	return map[string]danglingForm{
 		"an upstream": {entries("biling"), entries("BILLING"), "warning biling", nearest},
 		"no prepared query": {
-			entries("biling"), meshCase{dials: "biling", upstream: api.Upstream{DestinationType: "prepared_query"}}, "warning biling", nearest,
+			entries("biling"), meshCase{dials: "biling", upstream: api.Upstream{DestinationType: "prepared_query"}},
+			"warning biling", nearest,
 		},
 		"a route": {
-			entries("shop", allHTTP, routeTo("shop", `"Service": "biling"`)), entries("shop", allHTTP, routeTo("shop", `"Service": "billing"`)),
+			entries("shop", allHTTP, routeTo("shop", `"Service": "biling"`)),
+			entries("shop", allHTTP, routeTo("shop", `"Service": "billing"`)),
 			"warning biling", `by "service-router/shop"; ` + nearest,
 		},
 		"a virtual router's own subset": {
@@ -154,20 +156,35 @@ func danglingForms() map[string]danglingForm {
 			"warning biling", nearest,
 		},
 		"a split": {
-			entries("", allHTTP, resolver("billing", versionSubsets), split(10)), entries("", allHTTP, resolver("billing", versionSubsets), split(0)),
+			entries("", allHTTP, resolver("billing", versionSubsets), split(10)),
+			entries("", allHTTP, resolver("billing", versionSubsets), split(0)),
 			"warning billing subset.v2", `the nearest subset that has one is "v1"`,
 		},
 		"a default subset": {
 			entries("", resolver("billing", `"DefaultSubset": "v2", `+versionSubsets)),
 			entries("", resolver("billing", `"DefaultSubset": "v1", `+versionSubsets)), "warning billing subset.v2", `"v1"`,
 		},
-		"an ingress gateway's service": {ingress("biling", true), ingress("billing", true), "warning biling", nearest},
-		"an ingress gateway":           {ingress("billing", false), ingress("billing", true), "info edge", "no ingress-gateway of this name"},
-		"a terminating gateway":        {behind("egres", "legacy"), behind("egress", "legacy"), "warning egres", `the nearest name is "egress"`},
-		"no sidecar":                   {behind("egress", "billing"), behind("egress", "*"), "warning legacy", "no sidecar"},
-		"HTTP to TCP":                  {speaking("http", "tcp"), speaking("tcp", "http"), "warning billing protocol", "speaks tcp"},
-		"gRPC to HTTP":                 {speaking("grpc", "http"), speaking("grpc", "http2"), "warning billing protocol", "dialled with grpc"},
-		"an intention":                 {entries("", allowing("biling", "web")), entries("", allowing("billing", "web")), "info biling", nearest},
+		"an ingress gateway's service": {
+			ingress("biling", true), ingress("billing", true), "warning biling", nearest,
+		},
+		"an ingress gateway": {
+			ingress("billing", false), ingress("billing", true), "info edge", "no ingress-gateway of this name",
+		},
+		"a terminating gateway": {
+			behind("egres", "legacy"), behind("egress", "legacy"), "warning egres", `the nearest name is "egress"`,
+		},
+		"no sidecar": {
+			behind("egress", "billing"), behind("egress", "*"), "warning legacy", "no sidecar",
+		},
+		"HTTP to TCP": {
+			speaking("http", "tcp"), speaking("tcp", "http"), "warning billing protocol", "speaks tcp",
+		},
+		"gRPC to HTTP": {
+			speaking("grpc", "http"), speaking("grpc", "http2"), "warning billing protocol", "dialled with grpc",
+		},
+		"an intention": {
+			entries("", allowing("biling", "web")), entries("", allowing("billing", "web")), "info biling", nearest,
+		},
 	}
 }
 
@@ -179,7 +196,8 @@ func TestRealDanglingReferencesAndTheirTwins(t *testing.T) {
 		}
 		result := m.build(form.fault)
 		got := findingsOf(result, "dangling-reference")
-		if len(result.Findings) != 1 || !slices.Equal(got, []string{form.want}) || !strings.Contains(result.Findings[0].Message, form.words) {
+		if len(result.Findings) != 1 || !slices.Equal(got, []string{form.want}) ||
+			!strings.Contains(result.Findings[0].Message, form.words) {
 			t.Errorf("%s: want %s with %q, got %+v", name, form.want, form.words, result.Findings)
 		}
 	}

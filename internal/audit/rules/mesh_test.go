@@ -78,6 +78,7 @@ func findingOf(t testing.TB, r *finding.Result, rule string) finding.Finding {
 func TestUnexpectedConfigEntry(t *testing.T) {
 	gateway := simNomadTask("n1", "edge", 1)
 	gateway.Kind = "ingress-gateway"
+	someIntention := []string{allowing("a", "b")}
 	denyAll := entryDoc("service-intentions", "*", `"Sources": [{"Name": "*", "Action": "deny"}]`)
 	for name, c := range map[string]struct {
 		specs, live []string
@@ -92,10 +93,10 @@ func TestUnexpectedConfigEntry(t *testing.T) {
 		"Nomad's gateway":    {live: []string{entryDoc("ingress-gateway", "edge", "")}},
 		"another gateway":    {live: []string{entryDoc("ingress-gateway", "other", "")}, want: []string{"info ingress-gateway/other"}},
 		"no intention specs": {live: []string{allowing("*", "*")}, want: []string{"info service-intentions/*"}},
-		"allow all":          {specs: []string{allowing("a", "b")}, live: []string{allowing("*", "*")}, want: []string{"error service-intentions/*"}},
-		"allow from all":     {specs: []string{allowing("a", "b")}, live: []string{allowing("*", "c")}, want: []string{"error service-intentions/c"}},
-		"allow one":          {specs: []string{allowing("a", "b")}, live: []string{allowing("a", "c")}, want: []string{"info service-intentions/c"}},
-		"deny all":           {specs: []string{allowing("a", "b")}, live: []string{denyAll}, want: []string{"info service-intentions/*"}},
+		"allow all":          {specs: someIntention, live: []string{allowing("*", "*")}, want: []string{"error service-intentions/*"}},
+		"allow from all":     {specs: someIntention, live: []string{allowing("*", "c")}, want: []string{"error service-intentions/c"}},
+		"allow one":          {specs: someIntention, live: []string{allowing("a", "c")}, want: []string{"info service-intentions/c"}},
+		"deny all":           {specs: someIntention, live: []string{denyAll}, want: []string{"info service-intentions/*"}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			result := audittest.Run(audittest.Input{
@@ -215,14 +216,16 @@ func TestWhatLeadsOutOfSightIsUnchecked(t *testing.T) {
 func filtering(t *testing.T, filter string) func(*catalog.Snapshot, *catalog.Upstream) {
 	return func(s *catalog.Snapshot, u *catalog.Upstream) {
 		u.Name = "api"
-		catalogtest.PutEntry(t, s, entryDoc("service-resolver", "api", fmt.Sprintf(`"DefaultSubset": "a", "Subsets": {"a": {"Filter": %q}}`, filter)))
+		fields := fmt.Sprintf(`"DefaultSubset": "a", "Subsets": {"a": {"Filter": %q}}`, filter)
+		catalogtest.PutEntry(t, s, entryDoc("service-resolver", "api", fields))
 	}
 }
 
 func TestASensitiveNameIsNoSubject(t *testing.T) {
 	specs := entrySpecs(t)
 	specs.Secrets = []string{"QZ-upstream", "QZ-route"}
-	snapshot := meshOf(t, slices.Concat(inMesh("web", "QZ-upstream", "api"), inMesh("api")), allHTTP, routeTo("api", `"Service": "QZ-route"`))
+	snapshot := meshOf(t, slices.Concat(inMesh("web", "QZ-upstream", "api"), inMesh("api")),
+		allHTTP, routeTo("api", `"Service": "QZ-route"`))
 	result := audittest.Run(audittest.Input{Specs: specs, Snapshot: snapshot})
 	testenv.Same(t, strings.Contains(strings.ToLower(fmt.Sprint(result)), "qz"), false)
 	testenv.Contains(t, whyUnchecked(result, "the references to 2 services"), "sensitive")
@@ -294,8 +297,10 @@ func BenchmarkRulesOnAMesh(b *testing.B) {
 			running = append(running, i, simDialler(i, name(s+1), name(s+2), name(s+3), name(s+5), name(s+8)))
 		}
 		entries = append(entries, entryDoc("service-defaults", name(s), `"Protocol": "http"`), allowing(name(s+1), name(s)),
-			entryDoc("service-resolver", name(s), `"Subsets": {"v0": {"Filter": "v0 in Service.Tags"}, "v1": {"Filter": "v1 in Service.Tags"}}`),
-			entryDoc("service-splitter", name(s), `"Splits": [{"Weight": 90, "ServiceSubset": "v0"}, {"Weight": 10, "ServiceSubset": "v1"}]`))
+			entryDoc("service-resolver", name(s),
+				`"Subsets": {"v0": {"Filter": "v0 in Service.Tags"}, "v1": {"Filter": "v1 in Service.Tags"}}`),
+			entryDoc("service-splitter", name(s),
+				`"Splits": [{"Weight": 90, "ServiceSubset": "v0"}, {"Weight": 10, "ServiceSubset": "v1"}]`))
 	}
 	plain := slices.Clone(running)
 	for at := range plain {

@@ -89,7 +89,8 @@ func TestSensitiveValuesStayMasked(t *testing.T) {
 	} {
 		clear(snapshot.Entries)
 		if want == "config-entry-drift" {
-			catalogtest.PutEntry(t, snapshot, `{"Kind": "service-router", "Name": "db", "Routes": [{"Destination": {"Service": "QZ8", "PrefixRewrite": "/"}}]}`)
+			catalogtest.PutEntry(t, snapshot,
+				`{"Kind": "service-router", "Name": "db", "Routes": [{"Destination": {"Service": "QZ8", "PrefixRewrite": "/"}}]}`)
 		}
 		result := spectest.Audit(t, parse(t, want, []byte(text)), snapshot)
 		report, err := json.Marshal(result)

@@ -162,7 +162,8 @@ func (t *traffic) compareProtocols(sent string, at outcome) outcome {
 			continue
 		}
 		if clash(sent, spoken) {
-			return outcome{flaw: protocolClash, subject: at.subject, detail: fmt.Sprintf("it speaks %s, and is dialled with %s", spoken, sent)}
+			words := fmt.Sprintf("it speaks %s, and is dialled with %s", spoken, sent)
+			return outcome{flaw: protocolClash, subject: at.subject, detail: words}
 		}
 		if spoken == "" {
 			worst = outcome{flaw: protocolUndeclared, subject: at.subject, detail: "it declares no protocol, and is dialled with " + sent}

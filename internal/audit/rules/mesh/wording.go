@@ -105,7 +105,7 @@ func describe(f *fault) (message, advice string) {
 		return fmt.Sprintf("no %s of this name is registered", f.detail), "Start the gateway, or correct its name in the config entry."
 	case emptySubset:
 		return fmt.Sprintf("no proxy matches the subset %q", f.detail),
-			"Correct the subset's filter, or send its traffic elsewhere. A filter sees the tags and meta of the sidecar, not of the service."
+			"Correct the subset's filter, or send its traffic elsewhere. A filter sees the sidecar's tags and meta, not the service's."
 	case refused:
 		return "Consul would refuse the config entries, as " + f.detail, "Correct the entries before they are applied."
 	default:
