@@ -26,17 +26,10 @@ func splitKnown(findings []finding.Finding) (others, known []finding.Finding) {
 
 // sinceBaseline says how a finding compares with an earlier report, or is "".
 func sinceBaseline(f *finding.Finding) string {
-	switch f.Baseline {
-	case finding.NewSinceBaseline:
-		return "not in it"
-	case finding.WorseSinceBaseline:
-		return "worse than in it"
-	case finding.ChangedSinceBaseline:
-		return "in it, with another expected value"
-	case finding.InBaseline:
-		return "in it"
+	if f.Baseline == finding.ChangedSinceBaseline {
+		return "no worse, with another expected value"
 	}
-	return ""
+	return string(f.Baseline)
 }
 
 func countExcused(r *finding.Result) (n int) {

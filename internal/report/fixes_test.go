@@ -5,6 +5,7 @@ import (
 	"strings"
 	"testing"
 
+	"consul-auditor/internal/catalog"
 	"consul-auditor/internal/finding"
 	"consul-auditor/internal/testkit/reporttest"
 	"consul-auditor/internal/testkit/testenv"
@@ -20,6 +21,12 @@ func TestAFixIsShownWhole(t *testing.T) {
 	var read finding.Result
 	testenv.Must(t, json.Unmarshal([]byte(draw(t, JSON, r, Options{})), &read))
 	testenv.Same(t, read.Findings[0].Fix, fix)
+}
+
+func TestAnEntryIsShownAsItsJSON(t *testing.T) {
+	r := reporttest.Clean()
+	r.Findings = []finding.Finding{{Severity: finding.Error, Kind: "mesh", Service: "mesh", Actual: catalog.Text(`{"A":"b"}`)}}
+	testenv.Contains(t, draw(t, Table, r, Options{}), `holds     {"A":"b"}`)
 }
 
 func TestALongPathIsBrokenAfterASlash(t *testing.T) {

@@ -138,11 +138,7 @@ func (w *wrapper) word(word line) {
 		for at, r := range s.Text {
 			cells := runeWidth(r)
 			if w.used+cells > w.width {
-				// A path is broken after a slash, and what follows that is carried over.
-				end := at
-				if slash := strings.LastIndexByte(s.Text[start:at], '/'); slash > 0 {
-					end = start + slash + 1
-				}
+				end := start + bestBreak(s.Text[start:at])
 				w.add(span{s.Text[start:end], s.Style})
 				w.newLine()
 				w.used = line{{Text: s.Text[end:at]}}.width()
@@ -152,6 +148,16 @@ func (w *wrapper) word(word line) {
 		}
 		w.add(span{s.Text[start:], s.Style})
 	}
+}
+
+// bestBreak gives how much of a word's start to keep on a full line: up to a slash, or else a comma or a dash, or else all.
+func bestBreak(start string) int {
+	for _, mark := range []byte("/,-") {
+		if at := strings.LastIndexByte(start, mark); at > 0 {
+			return at + 1
+		}
+	}
+	return len(start)
 }
 
 func (l line) render(color bool) string {

@@ -168,7 +168,11 @@ type row struct {
 func (lim limits) values(f *finding.Finding) []row {
 	expected, actual := f.Expected.Kind != catalog.AbsentValue, f.Actual.Kind != catalog.AbsentValue
 	switch {
-	case !expected && (!actual || f.Field == "" && f.Kind == ""): // A lone value of no field is a riddle, unless it is a config entry.
+	case !expected && f.Source.File == "" && f.Kind != "" && strings.HasPrefix(f.Actual.Text, "{"):
+		// A config entry's JSON is easier to read without quotes around it.
+		text, others := head([]rune(f.Actual.Text), max(lim.chars, roomy.chars))
+		return []row{{"holds", prose(plain, string(text)+strings.Repeat("…", min(others, 1)))}}
+	case !expected && (!actual || f.Field == ""): // A lone value of no field would be a riddle.
 		return nil
 	case !expected && f.Source.File == "":
 		return []row{{"actual", lim.value(f.Actual)}}

@@ -115,6 +115,16 @@ func TestNoFixWritesAFileThatConsulWouldNotTake(t *testing.T) {
 	}
 }
 
+func TestNoFixWritesARouteToNowhere(t *testing.T) {
+	snapshot := meshOf(t, slices.Concat(inMesh("web", "api"), inMesh("api"), inMesh("billing")))
+	for service, hasFix := range map[string]bool{"billing": true, "biling": false} {
+		specs := entrySpecs(t, entryDoc("service-resolver", "api", `"Redirect": {"Service": "`+service+`"}`))
+		specs.Entries[0].Writable = true
+		f := findingOf(t, audittest.Run(audittest.Input{Snapshot: snapshot, Specs: specs}), "config-entry-missing")
+		testenv.Same(t, f.Fix != "", hasFix)
+	}
+}
+
 func orphan(id string) *api.AgentService {
 	sidecar := withSidecar("web", "gone")[1]
 	sidecar.ID = id

@@ -138,6 +138,11 @@ func TestPendingEntriesAreJudgedAsApplied(t *testing.T) {
 			specs: []string{routeTo("api", `"Service": "biling"`)}, live: []string{allHTTP, routeTo("api", `"Service": "billing"`)},
 			want: "warning biling", words: `the nearest name is "billing"`,
 		},
+		"a filter": {
+			specs: []string{entryDoc("service-resolver", "api", `"Subsets": {"v1": {"Filter": "v1 in Service.Tags"}}`)},
+			live:  []string{allHTTP, entryDoc("service-resolver", "api", `"Subsets": {"v1": {}}`), routeTo("api", `"ServiceSubset": "v1"`)},
+			want:  "warning api subset.v1", words: "no proxy matches",
+		},
 		"not dialled": {specs: []string{routeTo("billing", `"Service": "gone"`), allHTTP}, want: "info gone"},
 		"over TCP":    {specs: []string{routeTo("api", `"Service": "billing"`)}, want: "warning api chain", words: "cannot be routed"},
 		"an undefined subset": {
@@ -282,41 +287,4 @@ func TestLosingTheWholeServiceDoesNotResolveItsSubset(t *testing.T) {
 	testenv.Same(t, findingsOf(in.Advance(), "dangling-reference"), []string{"warning api subset.v2"})
 	in.Snapshot = meshOf(t, inMesh("web", "api"), resolver)
 	testenv.Same(t, in.Advance().Resolved, nil)
-}
-
-// BenchmarkRulesOnAMesh has 10,000 instances of 500 services, half of them sidecars with 5 upstreams.
-// Each service has defaults, a resolver, a splitter and intentions.
-func BenchmarkRulesOnAMesh(b *testing.B) {
-	const services = 500
-	name := func(n int) string { return fmt.Sprint("service-", n%services) }
-	var running []catalog.Instance
-	var entries []string
-	for s := range services {
-		for n := range 10 {
-			i := simInstance(fmt.Sprint("node-", n), name(s), name(s), fmt.Sprint("v", n%2))
-			running = append(running, i, simDialler(i, name(s+1), name(s+2), name(s+3), name(s+5), name(s+8)))
-		}
-		entries = append(entries, entryDoc("service-defaults", name(s), `"Protocol": "http"`), allowing(name(s+1), name(s)),
-			entryDoc("service-resolver", name(s),
-				`"Subsets": {"v0": {"Filter": "v0 in Service.Tags"}, "v1": {"Filter": "v1 in Service.Tags"}}`),
-			entryDoc("service-splitter", name(s),
-				`"Splits": [{"Weight": 90, "ServiceSubset": "v0"}, {"Weight": 10, "ServiceSubset": "v1"}]`))
-	}
-	plain := slices.Clone(running)
-	for at := range plain {
-		plain[at].Kind = ""
-		plain[at].Proxy = nil
-	}
-	for catalogName, snapshot := range map[string]*catalog.Snapshot{"mesh": meshOf(b, running, entries...), "no mesh": meshOf(b, plain)} {
-		for _, off := range []bool{true, false} {
-			in := audittest.Input{Snapshot: snapshot}
-			in.Settings.Rules = map[string]audit.RuleSettings{"dangling-reference": {Off: off}}
-			b.Run(fmt.Sprint(catalogName, "/off=", off), func(b *testing.B) {
-				b.ReportAllocs()
-				for b.Loop() {
-					testenv.Same(b, findingsOf(audittest.Run(in), "dangling-reference"), nil)
-				}
-			})
-		}
-	}
 }

@@ -15,13 +15,13 @@ import (
 // entryRepair says how to have an entry written, and gives the command where Consul is sure to take its file.
 // It advises no write that Consul would refuse.
 func entryRepair(facts *audit.Facts, want *spec.Entry, scope catalog.Scope) (advice, fix string) {
-	refusal, sure := mesh.CheckWrite(facts, want, scope)
+	refusal, safe := mesh.CheckWrite(facts, want, scope)
 	switch {
 	case refusal != nil:
 		return fmt.Sprintf("Consul would refuse the entry because of %q: %s. Correct that first", refusal.Service.Name, refusal.Why), ""
 	case want.Origin != spec.ConsulFile:
 		return rewriteAdvice(want.Origin), ""
-	case sure && want.Writable && !isContested(facts, want, scope):
+	case safe && want.Writable && !isContested(facts, want, scope):
 		fix = writeCommand(facts, want, scope)
 	}
 	return "Write the entry in " + want.Source.File + " with consul config write", fix

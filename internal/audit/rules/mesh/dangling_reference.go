@@ -39,9 +39,7 @@ func findDanglingReferences(in *audit.Input) audit.Result {
 	}
 	unjudged := maps.Clone(live.unjudged)
 	if len(w.pending) > 0 {
-		w.traffic = follow(in.Facts, live.mesh.With(slices.Collect(maps.Values(w.pending))...), live.filters)
-		w.planned = true
-		w.noteRefusals()
+		w = wording{plan: w.plan, traffic: plannedTraffic(in.Facts), planned: true}
 		maps.Copy(unjudged, w.unjudged)
 		for _, f := range w.faults {
 			addPlanned(in, f, w.draft(in, f), drafts, &result)

@@ -2,6 +2,7 @@ package mesh
 
 import (
 	"cmp"
+	"maps"
 	"slices"
 
 	"consul-auditor/internal/audit"
@@ -20,7 +21,7 @@ type plan struct {
 	pending map[catalog.EntryKey]*catalog.Entry
 }
 
-func planOf(facts *audit.Facts) *plan {
+var planOf = audit.Shared(func(facts *audit.Facts) *plan {
 	p := &plan{sources: map[catalog.EntryKey]finding.Source{}, pending: map[catalog.EntryKey]*catalog.Entry{}}
 	for _, b := range facts.ExpectedEntries {
 		if b.WrongNamespace || b.Want.HidesRouting() {
@@ -42,7 +43,29 @@ func planOf(facts *audit.Facts) *plan {
 		}
 	}
 	return p
-}
+})
+
+// plannedTraffic is that after all pending entries are applied.
+var plannedTraffic = audit.Shared(func(facts *audit.Facts) *traffic {
+	live := liveTraffic(facts)
+	t := follow(facts, live.mesh.With(slices.Collect(maps.Values(planOf(facts).pending))...), live.filters)
+	t.noteRefusals()
+	return t
+})
+
+// harmfulEntries holds the entries that have a part in traffic which is lost only once the specs are applied.
+var harmfulEntries = audit.Shared(func(facts *audit.Facts) map[catalog.EntryKey]bool {
+	harmful := map[catalog.EntryKey]bool{}
+	planned := plannedTraffic(facts)
+	for _, f := range planned.faults {
+		if now := liveTraffic(facts).byPlace[f.place()]; f.losesTraffic() && (now == nil || !now.losesTraffic()) {
+			for _, entry := range planned.entriesBehind(f) {
+				harmful[entry.EntryKey] = true
+			}
+		}
+	}
+	return harmful
+})
 
 func (p *plan) add(want *spec.Entry, scope catalog.Scope) {
 	entry := placed(want, scope)
@@ -84,8 +107,9 @@ func (p *plan) sourceOf(entries []*configentry.Routing) finding.Source {
 }
 
 // CheckWrite says why Consul would refuse a declared entry, if it alone were written now.
-// Sure is false if it may be refused for what was not read. Empty parts of the scope stand for any.
-func CheckWrite(facts *audit.Facts, want *spec.Entry, scope catalog.Scope) (refusal *configentry.Refusal, sure bool) {
+// Safe is false if it may be refused for what was not read, or would send traffic nowhere.
+// Empty parts of the scope stand for any.
+func CheckWrite(facts *audit.Facts, want *spec.Entry, scope catalog.Scope) (refusal *configentry.Refusal, safe bool) {
 	places := []catalog.Scope{scope}
 	if facts.Snapshot.Coverage.Site(scope) == nil {
 		places = placesFor(want, facts.Snapshot.Coverage.SitesFor(scope))
@@ -94,6 +118,8 @@ func CheckWrite(facts *audit.Facts, want *spec.Entry, scope catalog.Scope) (refu
 		return nil, false
 	}
 	// Every datacenter has the same entries.
-	refusal, sure = liveMesh(facts).CheckWrite(placed(want, places[0]))
-	return refusal, sure && liveMesh(facts).Sees(places[0], configentry.Intentions, configentry.IngressGateway, configentry.Resolver)
+	refusal, sure := liveMesh(facts).CheckWrite(placed(want, places[0]))
+	isHarmful := func(scope catalog.Scope) bool { return harmfulEntries(facts)[placed(want, scope).EntryKey] }
+	return refusal, sure && !slices.ContainsFunc(places, isHarmful) &&
+		liveMesh(facts).Sees(places[0], configentry.Intentions, configentry.IngressGateway, configentry.Resolver)
 }

@@ -2,8 +2,6 @@ package mesh
 
 import (
 	"cmp"
-	"maps"
-	"slices"
 
 	"consul-auditor/internal/audit"
 	"consul-auditor/internal/catalog"
@@ -30,38 +28,6 @@ type traffic struct {
 	reached     map[configentry.Target]outcome
 	filters     filters
 	secretNames map[*configentry.Routing]bool
-}
-
-// arrival is one caller's traffic at one end of its chain.
-type arrival struct {
-	*caller
-	configentry.End
-}
-
-// place is what one finding is about.
-type place struct {
-	service catalog.ServiceKey
-	field   string
-}
-
-// fault is a flaw, with all the traffic that meets it.
-type fault struct {
-	outcome
-	arrivals []arrival
-	inUse    bool
-}
-
-func (o outcome) place() place {
-	switch o.flaw {
-	case emptySubset:
-		return place{o.subject, "subset." + o.detail}
-	case protocolClash, protocolUndeclared:
-		return place{o.subject, "protocol"}
-	case refused:
-		return place{o.subject, "chain"}
-	default:
-		return place{service: o.subject}
-	}
 }
 
 var liveTraffic = audit.Shared(func(facts *audit.Facts) *traffic { return follow(facts, liveMesh(facts), filters{}) })
@@ -241,29 +207,4 @@ func (t *traffic) noteRefusals() {
 		end := configentry.End{Target: configentry.Target{ServiceKey: refusal.Service}, Via: refusal.Via}
 		t.note(arrival{c, end}, outcome{flaw: refused, subject: refusal.Service, detail: refusal.Why})
 	}
-}
-
-// namer gives the entry that names the end's service, or nil if an upstream does.
-func (a arrival) namer() *configentry.Routing {
-	for _, entry := range slices.Backward(a.Via) {
-		if entry.Name != a.Name || entry.Namespace != a.Namespace {
-			return entry
-		}
-	}
-	return a.entry
-}
-
-// senders names what sends some traffic, each once.
-func senders(arrivals []arrival) []string {
-	names := map[string]bool{}
-	for _, a := range arrivals {
-		if entry := a.namer(); entry != nil {
-			names[entry.Label()] = true
-			continue
-		}
-		for _, i := range a.proxies {
-			names[i.Service] = true
-		}
-	}
-	return slices.Sorted(maps.Keys(names))
 }

@@ -30,9 +30,10 @@ func (w *wording) draft(in *audit.Input, f *fault) audit.Draft {
 		return f.inUse && !a.inUse && a.namer().Service() == f.subject
 	})
 	d := audit.Draft{Finding: finding.Finding{Scope: f.subject.Scope, Service: f.subject.Name, Field: f.place().field}}
-	w.addCallers(&d, f, arrivals)
+	w.addCallers(&d, arrivals)
+	d.Source = w.sourceOf(w.entriesBehind(f))
 	d.Severity = finding.Info
-	if f.inUse && f.flaw != protocolUndeclared {
+	if f.losesTraffic() {
 		d.Severity = cmp.Or(in.For(d.Finding).Severity, finding.Warning)
 	}
 	if d.Field == "" {
@@ -52,16 +53,10 @@ func (w *wording) draft(in *audit.Input, f *fault) audit.Draft {
 }
 
 // addCallers counts the proxies and entries that lead to a fault, and notes what the finding rests on.
-func (w *wording) addCallers(d *audit.Draft, f *fault, arrivals []arrival) {
-	var entries []*configentry.Routing
-	if d.Field != "" {
-		// A pending change to these can be all that is wrong.
-		entries = append(entries, w.mesh.Entry(configentry.ProxyDefaults, f.subject), w.mesh.Entry(configentry.ServiceDefaults, f.subject))
-	}
+func (w *wording) addCallers(d *audit.Draft, arrivals []arrival) {
 	namers := map[*configentry.Routing]bool{}
 	proxies := map[*catalog.Instance]bool{}
 	for _, a := range arrivals {
-		entries = append(append(entries, a.entry), a.Via...)
 		if a.entry != nil {
 			restOn(d, a.entry.Service())
 			if !slices.Contains(d.EntryKinds, a.entry.Kind) {
@@ -85,7 +80,6 @@ func (w *wording) addCallers(d *audit.Draft, f *fault, arrivals []arrival) {
 		}
 	}
 	d.Count = len(namers) + len(proxies)
-	d.Source = w.sourceOf(slices.DeleteFunc(entries, func(entry *configentry.Routing) bool { return entry == nil }))
 }
 
 func restOn(d *audit.Draft, service catalog.ServiceKey) {
