@@ -83,7 +83,7 @@ func globTest(glob string) func(string) bool {
 		return func(text string) bool { return text == glob }
 	}
 	valid := strings.ToValidUTF8(glob, "?")
-	start := valid[:strings.Index(valid, "*")]
+	start, _, _ := strings.Cut(valid, "*")
 	end := valid[strings.LastIndex(valid, "*")+1:]
 	pattern := regexp.MustCompile(`(?s)^` + strings.ReplaceAll(regexp.QuoteMeta(valid), `\*`, ".*") + `$`)
 	return func(text string) bool {
