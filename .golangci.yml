@@ -60,7 +60,7 @@ linters:
           allow: [consul-auditor/internal/catalog, consul-auditor/internal/configentry, consul-auditor/internal/finding, consul-auditor/internal/tree]
           deny: [{pkg: consul-auditor/, desc: secret knows only plain values}]
         pure:
-          files: ["**/internal/audit/**", "**/internal/evidence/**", "**/internal/history/**", "**/internal/lifecycle/**", "!$test"]
+          files: ["**/internal/audit/**", "**/internal/evidence/**", "**/internal/history/**", "**/internal/lifecycle/**", "**/internal/owner/**", "!$test"]
           list-mode: lax
           allow:
             - consul-auditor/internal/audit
