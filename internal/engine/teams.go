@@ -52,9 +52,8 @@ func (e *Engine) describeForTeams(report *finding.Result, u *lifecycle.Update) {
 	if path := e.StatePath(); path != "" {
 		report.StateFile, _ = filepath.Abs(path) // The file was opened by its absolute path.
 	}
-	if count := e.dispatcher.Unrouted(u); count > 0 {
-		report.Notices = append(report.Notices,
-			"nobody is told of "+phrase.Count(count, "finding")+" that no route selects: there is no default Slack channel or webhook")
+	if err := e.dispatcher.Unrouted(u); err != nil {
+		report.Notices = append(report.Notices, err.Error())
 	}
 }
 

@@ -27,12 +27,15 @@ const (
 
 // Deliver sends each receiver what it is owed. What fails stays owed. It takes at most 25 s.
 func (d *Dispatcher) Deliver(ctx context.Context) error {
-	return d.eachOutbox(func(o *outbox) error {
+	err := d.eachOutbox(func(o *outbox) error {
 		err := d.deliver(ctx, o)
 		d.mu.Lock()
 		defer d.mu.Unlock()
 		return errors.Join(err, o.loadErr, o.saveErr)
 	})
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	return errors.Join(err, d.unroutedErr)
 }
 
 // Run delivers after each step until ctx ends, and tells failed of each delivery that does not succeed.

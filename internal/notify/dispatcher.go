@@ -27,6 +27,8 @@ type Dispatcher struct {
 	router   *router
 	outboxes []*outbox
 	report   *finding.Result
+	// unroutedErr tells of the last step's findings that reach nobody.
+	unroutedErr error
 }
 
 // outbox is one receiver with its log.
@@ -82,6 +84,7 @@ func (d *Dispatcher) Observe(ctx context.Context, u *lifecycle.Update, report *f
 		}
 	}
 	shares := d.router.share(u.Open)
+	d.unroutedErr = d.router.unrouted(u.Open)
 	for _, o := range d.outboxes {
 		if o.log == nil {
 			d.load(ctx, o)
@@ -102,8 +105,8 @@ func (d *Dispatcher) Observe(ctx context.Context, u *lifecycle.Update, report *f
 	}
 }
 
-// Unrouted counts the findings that are worth a message, and that no receiver hears of although there are routes.
-func (d *Dispatcher) Unrouted(u *lifecycle.Update) int {
+// Unrouted gives an error if a finding is worth a message, and no receiver hears of it although there are routes.
+func (d *Dispatcher) Unrouted(u *lifecycle.Update) error {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	return d.router.unrouted(u.Open)

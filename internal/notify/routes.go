@@ -2,8 +2,10 @@ package notify
 
 import (
 	"cmp"
+	"fmt"
 
 	"consul-auditor/internal/finding"
+	"consul-auditor/internal/phrase"
 )
 
 // Config says who is notified, and of what.
@@ -111,14 +113,19 @@ func (r *router) share(open map[string]*finding.Finding) map[string][]*finding.F
 	return shares
 }
 
-func (r *router) unrouted(open map[string]*finding.Finding) (count int) {
+
+func (r *router) unrouted(open map[string]*finding.Finding) error {
 	if len(r.routes) == 0 || len(r.defaults.keys) > 0 || len(r.mirrors) > 0 {
-		return 0
+		return nil
 	}
+	count := 0
 	for _, f := range open {
 		if to := r.audienceOf(f); len(to.keys) == 0 && f.IsFiring() && f.Severity >= to.from {
 			count++
 		}
 	}
-	return count
+	if count == 0 {
+		return nil
+	}
+	return fmt.Errorf("nobody is told of %s that no route selects: set a default Slack channel or webhook", phrase.Count(count, "finding"))
 }

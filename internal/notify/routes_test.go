@@ -51,7 +51,7 @@ func TestTheFirstRouteThatSelectsAFindingCounts(t *testing.T) {
 
 func TestAlarmsGoToTheDefaultOrElseToEveryRoute(t *testing.T) {
 	t.Parallel()
-	for defaultChannel, want := range map[string][]int{slacktest.Channel: {2, 0, 0, 0}, "": {0, 2, 2, 1}} {
+	for defaultChannel, want := range map[string][]int{slacktest.Channel: {2, 0, 0}, "": {0, 2, 2}} {
 		server := slacktest.New(t)
 		c := newCron(bot(server))
 		c.config.Channel = defaultChannel
@@ -59,12 +59,26 @@ func TestAlarmsGoToTheDefaultOrElseToEveryRoute(t *testing.T) {
 		d := c.dispatcher(t)
 		testenv.Must(t, c.observe(d, 0, unreachable()).Deliver(ctx))
 		testenv.Must(t, d.SendAlarm(ctx, lifecycle.Incomplete("the disk is full"), &finding.Result{}))
-
-		c.observe(d, minute, result(broken("ownerless"), ownedBy("a", broken("web"))))
-		unrouted := d.Unrouted(&lifecycle.Update{State: c.state})
 		count := func(channel string) int { return len(server.Headlines(channel)) }
-		testenv.Same(t, []int{count(slacktest.Channel), count("#a"), count("#b"), unrouted}, want)
+		testenv.Same(t, []int{count(slacktest.Channel), count("#a"), count("#b")}, want)
 	}
+}
+
+func TestAFindingThatReachesNobodyFailsTheDelivery(t *testing.T) {
+	t.Parallel()
+	server := slacktest.New(t)
+	c := newCron(bot(server))
+	c.config.Channel = ""
+	c.config.Routes = []slack.Route{routeTo(server, "a")}
+	owned := ownedBy("a", broken("web"))
+
+	err := c.run(t, 0, result(owned, broken("ownerless"), problem("mild", finding.Info)))
+	testenv.Contains(t, fmt.Sprint(err), "nobody is told of 1 finding that no route selects")
+	testenv.Same(t, server.Headlines("#a"), []string{"1 finding opened (web)"})
+
+	c.config.Channel = slacktest.Channel
+	testenv.Must(t, c.run(t, minute, result(owned, broken("ownerless"))))
+	testenv.Same(t, server.Headlines(slacktest.Channel), []string{"1 finding opened (ownerless)"})
 }
 
 func TestAChannelThatHangsHoldsUpNoOther(t *testing.T) {
