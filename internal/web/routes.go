@@ -45,6 +45,9 @@ func routes(c Config) http.Handler {
 	private.Handle("GET /report.json", s.file(report.JSON))
 	private.HandleFunc("GET /reports/{$}", func(w http.ResponseWriter, r *http.Request) { s.show(w, r, s.reportsPage()) })
 	private.HandleFunc("GET /reports/{file}", s.past)
+	for _, list := range []string{"findings", "services", "reports"} {
+		private.HandleFunc("GET /"+list, func(w http.ResponseWriter, r *http.Request) { redirect(w, r, "./"+list+"/") })
+	}
 
 	mux := http.NewServeMux()
 	mux.Handle("/", guard(c, private))
@@ -108,10 +111,14 @@ func orLivePage(download http.Handler) http.HandlerFunc {
 			download.ServeHTTP(w, r)
 			return
 		}
-		// http.Redirect would make the path absolute, which is wrong behind a proxy.
-		w.Header().Set("Location", "./?"+r.URL.RawQuery)
-		w.WriteHeader(http.StatusFound)
+		redirect(w, r, "./")
 	}
+}
+
+// redirect keeps the query. http.Redirect would make the path absolute, which is wrong behind a proxy.
+func redirect(w http.ResponseWriter, r *http.Request, relative string) {
+	w.Header().Set("Location", relative+"?"+r.URL.RawQuery)
+	w.WriteHeader(http.StatusFound)
 }
 
 func (s *handler) past(w http.ResponseWriter, r *http.Request) {

@@ -5,6 +5,9 @@ import (
 	"io"
 	"net"
 	"net/http"
+	"net/http/httptest"
+	"net/http/httputil"
+	"net/url"
 	"slices"
 	"strings"
 	"testing"
@@ -17,6 +20,7 @@ import (
 	"consul-auditor/internal/secret"
 	"consul-auditor/internal/testkit/catalogtest"
 	"consul-auditor/internal/testkit/reporttest"
+	"consul-auditor/internal/testkit/testenv"
 )
 
 // publish makes a report the latest, as if each of its findings had just opened.
@@ -98,6 +102,18 @@ func (a answer) must(t *testing.T, status int, phrases ...string) {
 			t.Errorf("%q is not in %.200s", phrase, a.body)
 		}
 	}
+}
+
+func TestListsAreFoundWithoutTheirSlashBehindAProxy(t *testing.T) {
+	feed := &Feed{}
+	publish(feed, reporttest.Typical())
+	server, err := url.Parse(start(t, Config{Feed: feed}))
+	testenv.Must(t, err)
+	proxy := httptest.NewServer(http.StripPrefix("/auditor", httputil.NewSingleHostReverseProxy(server)))
+	defer proxy.Close()
+	get(t, proxy.URL+"/auditor/findings?q=no-such-word").must(t, http.StatusOK, `value="no-such-word"`)
+	get(t, proxy.URL+"/auditor/services").must(t, http.StatusOK)
+	get(t, proxy.URL+"/auditor/reports").must(t, http.StatusOK, "None has been kept")
 }
 
 func TestRoutes(t *testing.T) {
