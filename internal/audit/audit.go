@@ -69,6 +69,7 @@ func (a *Auditor) Run(set *evidence.Set, open map[string]*finding.Finding, maske
 		skipped[rule] = r.check(rule)
 	}
 	r.describeTopics(skipped)
+	r.allowForAgentRestarts()
 	r.findCauses()
 	r.noteRunningJobs()
 	r.mask(masker)

@@ -5,7 +5,6 @@ import (
 
 	"consul-auditor/internal/catalog"
 	"consul-auditor/internal/finding"
-	"consul-auditor/internal/history"
 )
 
 // accounts gives the ID of the finding, of one rule, that accounts for each instance or node.
@@ -100,24 +99,12 @@ func causeOfAll(accounted accounts, d *ruledDraft) string {
 	return accounted.of(d.Scope, d.Instances[0].Node, d.Instances[0].ID)
 }
 
-// removedByName lists the instances whose last change is their removal, by the name of their service.
-var removedByName = Shared(func(facts *Facts) map[string][]*history.Timeline {
-	removed := map[string][]*history.Timeline{}
-	for _, t := range facts.History().Instances {
-		if t.Last().Type == catalog.Deregistered {
-			removed[t.Name] = append(removed[t.Name], t)
-		}
-	}
-	return removed
-})
 
 // causeOfAbsence gives a finding if enough of the instances that were removed are accounted for.
 func (r *run) causeOfAbsence(rule *Rule, accounted accounts, absent Absence) string {
 	needed := absent.Count
-	for _, t := range removedByName(r.Facts)[absent.Service.Name] {
-		isNamed := func(i finding.Instance) bool { return i.ID == t.ID && (i.Node == "" || i.Node == t.Node) }
-		tooLongAgo := rule.Explains.RemovalsFor > 0 && r.Now.Sub(t.Last().Time) > rule.Explains.RemovalsFor
-		if tooLongAgo || !absent.Service.Admits(t.Scope) || len(absent.Instances) > 0 && !slices.ContainsFunc(absent.Instances, isNamed) {
+	for t := range r.removalsBehind(absent) {
+		if rule.Explains.RemovalsFor > 0 && r.Now.Sub(t.Last().Time) > rule.Explains.RemovalsFor {
 			continue
 		}
 		id := accounted.of(t.Scope, t.Node, t.ID)

@@ -122,6 +122,25 @@ func TestScreen(t *testing.T) {
 	}
 }
 
+func TestARemovalAfterItsNodeIsBackDidNotGoWithIt(t *testing.T) {
+	at := func(second int64, kind catalog.ChangeType, id string) catalog.Change {
+		c := catalog.Change{Time: time.Unix(second, 0), Type: kind, Node: "n1"}
+		if id != "" {
+			c.Service = "web"
+			c.ID = id
+			c.Mechanism = catalog.WhilePassing
+		}
+		return c
+	}
+	changes := []catalog.Change{
+		at(0, catalog.Deregistered, "a"), at(1, catalog.Deregistered, ""), at(2, catalog.Registered, ""), at(5, catalog.Deregistered, "b"),
+	}
+	catalog.MarkMechanisms(changes)
+	if changes[0].Mechanism != catalog.NodeLeft || changes[3].Mechanism != catalog.WhilePassing {
+		t.Errorf("the mechanisms are %q and %q", changes[0].Mechanism, changes[3].Mechanism)
+	}
+}
+
 func TestMechanisms(t *testing.T) {
 	agent := []catalog.Check{{ID: catalog.AgentCheckID, Status: catalog.Passing}}
 	for want, c := range map[catalog.Mechanism]struct {

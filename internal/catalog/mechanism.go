@@ -54,6 +54,7 @@ func MarkMechanisms(changes []Change) {
 	arrivals := map[ServiceKey][]*Change{}
 	removed := map[InstanceKey]bool{}
 	nodeGone := map[NodeKey]time.Time{}
+	nodeBack := map[NodeKey]time.Time{}
 	returned := map[InstanceKey]bool{}
 	for i := range changes {
 		switch c := &changes[i]; {
@@ -61,6 +62,9 @@ func MarkMechanisms(changes []Change) {
 			removed[c.InstanceKey()] = true
 		case c.Type == Deregistered && c.Object() == NodeObject:
 			nodeGone[c.NodeKey()] = c.Time
+			delete(nodeBack, c.NodeKey())
+		case c.Type == Registered && c.Object() == NodeObject:
+			nodeBack[c.NodeKey()] = c.Time
 		case c.Type == Registered && removed[c.InstanceKey()]:
 			returned[c.InstanceKey()] = true
 		case c.Type == Registered && c.Object() == InstanceObject:
@@ -72,7 +76,9 @@ func MarkMechanisms(changes []Change) {
 		if c.Mechanism != WhilePassing && c.Mechanism != WhileCritical && c.Mechanism != Reaped {
 			continue
 		}
-		if at, gone := nodeGone[c.NodeKey()]; gone && at.Sub(c.Time).Abs() < WithItsNode {
+		backAt, isBack := nodeBack[c.NodeKey()]
+		outlasted := isBack && c.Time.After(backAt)
+		if at, gone := nodeGone[c.NodeKey()]; gone && !outlasted && at.Sub(c.Time).Abs() < WithItsNode {
 			c.Mechanism = NodeLeft
 			continue
 		}

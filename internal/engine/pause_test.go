@@ -2,6 +2,7 @@ package engine_test
 
 import (
 	"context"
+	"fmt"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -12,6 +13,7 @@ import (
 	"consul-auditor/internal/finding"
 	"consul-auditor/internal/spec"
 	"consul-auditor/internal/testkit/catalogtest"
+	"consul-auditor/internal/testkit/enginetest"
 	"consul-auditor/internal/testkit/testenv"
 )
 
@@ -88,4 +90,33 @@ func TestAnAbsenceMustOutlastTheShutdownDelay(t *testing.T) {
 			return reported
 		})
 	}
+}
+
+func TestWhatLeavesWithAnAgentGetsTimeToComeBack(t *testing.T) {
+	enginetest.Run(t, func(t *testing.T, a *enginetest.Audit) {
+		a.WriteSpec("spec.yaml", "services: [{name: db}, {name: web, count: 2}]")
+		db := nomadTask("n1", "db", 1)
+		join := func() {
+			a.Cluster.SetAgent("n1", catalog.Passing)
+			a.Cluster.Put(db, nomadTask("n1", "web", 2))
+		}
+		join()
+		a.Cluster.Put(nomadTask("n2", "web", 3))
+		server := a.Serve()
+		defer server.Stop()
+		server.After(minute)
+
+		a.Cluster.Leave("n1")
+		waiting := server.After(20 * second).Report
+		lists(t, waiting)
+		testenv.Contains(t, fmt.Sprint(waiting.Unchecked), "not yet confirmed")
+		join()
+		lists(t, server.After(hour).Report)
+
+		a.Cluster.Remove(db)
+		lists(t, server.After(5*second).Report, "missing-service db")
+		a.Cluster.Leave("n1")
+		lists(t, server.After(20*second).Report, "missing-service db")
+		lists(t, server.After(15*second).Report, "missing-service db", "instance-count web")
+	})
 }

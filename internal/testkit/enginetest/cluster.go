@@ -87,6 +87,14 @@ func (c *Cluster) SetAgent(node string, status catalog.Health) {
 	c.write(func() { c.agents[node] = status })
 }
 
+// Leave takes a node out of the catalog with all that is on it, as an agent does that stops in good order.
+func (c *Cluster) Leave(node string) {
+	c.write(func() {
+		delete(c.agents, node)
+		maps.DeleteFunc(c.instances, func(_ catalog.InstanceKey, i catalog.Instance) bool { return i.Node == node })
+	})
+}
+
 // SetDatacenters says which datacenters Consul lists.
 func (c *Cluster) SetDatacenters(names ...string) { c.write(func() { c.datacenters = names }) }
 

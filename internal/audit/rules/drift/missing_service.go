@@ -20,6 +20,8 @@ var MissingService = &audit.Rule{
 
 A sidecar that is absent along with its service is not reported twice. A Nomad job of which nothing runs is one finding. If that job was found in a folder it is info, unless it was seen running before or the config sets exhaustive.
 
+When a watch sees instances go with their agent, they get 30 seconds to come back, since the agent may be restarting. The same holds for instance-count.
+
 With --nomad, the service of a group with a shutdown_delay must be absent on two reads that are further apart than the delay, and a scan waits for the second.
 
 With --kubernetes, it also fires for the pods that are ready and injected, and have no instance on two reads 40 seconds apart.`,

@@ -1,0 +1,62 @@
+package audit
+
+import (
+	"iter"
+	"slices"
+
+	"consul-auditor/internal/catalog"
+	"consul-auditor/internal/finding"
+	"consul-auditor/internal/history"
+)
+
+// removedByName lists the instances whose last change is their removal, by the name of their service.
+var removedByName = Shared(func(facts *Facts) map[string][]*history.Timeline {
+	removed := map[string][]*history.Timeline{}
+	for _, t := range facts.History().Instances {
+		if t.Last().Type == catalog.Deregistered {
+			removed[t.Name] = append(removed[t.Name], t)
+		}
+	}
+	return removed
+})
+
+// removalsBehind gives the removed instances that may be the absent ones.
+func (r *run) removalsBehind(absent Absence) iter.Seq[*history.Timeline] {
+	return func(yield func(*history.Timeline) bool) {
+		for _, t := range removedByName(r.Facts)[absent.Service.Name] {
+			isNamed := func(i finding.Instance) bool { return i.ID == t.ID && (i.Node == "" || i.Node == t.Node) }
+			fits := absent.Service.Admits(t.Scope) && (len(absent.Instances) == 0 || slices.ContainsFunc(absent.Instances, isNamed))
+			if fits && !yield(t) {
+				return
+			}
+		}
+	}
+}
+
+// allowForAgentRestarts makes a finding wait while all that it lacks has just left with an agent.
+// An agent that restarts leaves the catalog, and brings its services back within seconds.
+func (r *run) allowForAgentRestarts() {
+	for _, d := range r.drafts {
+		if d.Absent.Count == 0 {
+			continue
+		}
+		justLeft := 0
+		for t := range r.removalsBehind(d.Absent) {
+			removal := t.Last()
+			if history.SeenLive(removal) && r.Now.Sub(removal.Time) < RedeployTime && r.wentWithItsAgent(removal) {
+				justLeft++
+			}
+		}
+		if justLeft >= d.Absent.Count {
+			d.MayPause = max(d.MayPause, RedeployTime)
+		}
+	}
+}
+
+// wentWithItsAgent goes by the node's own changes, since a watcher may see an instance go before its node.
+func (r *run) wentWithItsAgent(removal *catalog.Change) bool {
+	node := r.History().ByKey[history.NodeKey(removal.NodeKey())]
+	return removal.NodeID != "" && node != nil && slices.ContainsFunc(node.Changes, func(c *catalog.Change) bool {
+		return c.Type != catalog.Changed && c.Time.Sub(removal.Time).Abs() < catalog.WithItsNode
+	})
+}
