@@ -12,6 +12,7 @@ import (
 	"consul-auditor/internal/catalog"
 	"consul-auditor/internal/finding"
 	"consul-auditor/internal/lifecycle"
+	"consul-auditor/internal/owner"
 	"consul-auditor/internal/secret"
 	"consul-auditor/internal/testkit/testenv"
 )
@@ -73,6 +74,8 @@ func TestEveryTableFallsUnderRetention(t *testing.T) {
 		_, run := step(lifecycle.State{}, after, finding.FoundRight, problem(name))
 		run.HealthChanges = []catalog.Change{healthChange(after, name, catalog.Passing, catalog.Critical)}
 		run.Masker = secret.New(s.Key(), []string{name + "-password"}, []secret.Field{{Owner: name, Path: "meta.dsn"}})
+		run.Owners = owner.Records{i.ServiceKey(): {Owner: "shop"}}
+		testenv.Must(t, s.AddSilence(ctx, &finding.Silence{Reason: "known", Since: run.Time, Until: run.Time.Add(time.Hour)}))
 		testenv.Must(t, errors.Join(s.Commit(ctx, run), s.SaveNotificationLog(ctx, "webhook", []byte("{}")), s.Close()))
 	}
 	s = open(t, path, Options{})
