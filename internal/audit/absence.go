@@ -43,7 +43,7 @@ func (r *run) allowForAgentRestarts() {
 		justLeft := 0
 		for t := range r.removalsBehind(d.Absent) {
 			removal := t.Last()
-			if history.SeenLive(removal) && r.Now.Sub(removal.Time) < RedeployTime && r.wentWithItsAgent(removal) {
+			if history.SeenLive(removal) && r.Now.Sub(removal.Time) < RedeployTime && r.NearAgentRestart(removal) {
 				justLeft++
 			}
 		}
@@ -51,12 +51,4 @@ func (r *run) allowForAgentRestarts() {
 			d.MayPause = max(d.MayPause, RedeployTime)
 		}
 	}
-}
-
-// wentWithItsAgent goes by the node's own changes, since a watcher may see an instance go before its node.
-func (r *run) wentWithItsAgent(removal *catalog.Change) bool {
-	node := r.History().ByKey[history.NodeKey(removal.NodeKey())]
-	return removal.NodeID != "" && node != nil && slices.ContainsFunc(node.Changes, func(c *catalog.Change) bool {
-		return c.Type != catalog.Changed && c.Time.Sub(removal.Time).Abs() < catalog.WithItsNode
-	})
 }

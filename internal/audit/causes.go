@@ -99,7 +99,6 @@ func causeOfAll(accounted accounts, d *ruledDraft) string {
 	return accounted.of(d.Scope, d.Instances[0].Node, d.Instances[0].ID)
 }
 
-
 // causeOfAbsence gives a finding if enough of the instances that were removed are accounted for.
 func (r *run) causeOfAbsence(rule *Rule, accounted accounts, absent Absence) string {
 	needed := absent.Count

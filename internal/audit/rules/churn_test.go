@@ -188,6 +188,34 @@ func TestInstanceChurnAndItsTwins(t *testing.T) {
 	})
 }
 
+// The agent's restart takes a run out of the catalog, and brings it back with a critical check.
+func TestRestartsOfAnAgentMakeNoCrashLoopOfAPeriodicJob(t *testing.T) {
+	testenv.Property(t, func(t *rapid.T) {
+		c := newSimCluster()
+		pause := func() { c.wait(time.Duration(rapid.IntRange(1, 4).Draw(t, "seconds")) * time.Second) }
+		c.agent("a1", catalog.Passing)
+		c.watch()
+		for n := range 4 {
+			run := simNomadTask("a1", "report", n)
+			c.put(run)
+			pause()
+			if rapid.Bool().Draw(t, "the agent restarts") {
+				delete(c.nodes, "a1")
+				c.remove(run)
+				pause()
+				c.agent("a1", catalog.Passing)
+				c.put(simCritical(run))
+				pause()
+			}
+			c.remove(run)
+			c.wait(20 * time.Second)
+			if result := c.audit(); result.Count(finding.Warning)+result.Count(finding.Error) > 0 {
+				t.Fatalf("after run %d: %s", n, verdictOf(result))
+			}
+		}
+	})
+}
+
 // Any mix of ordinary operations, each done once and some minutes apart, gives no finding.
 func TestOrdinaryOperationsAreNoChurn(t *testing.T) {
 	testenv.Property(t, func(t *rapid.T) {

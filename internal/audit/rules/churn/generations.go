@@ -32,7 +32,7 @@ func (l *life) length() time.Duration { return l.Last().Time.Sub(history.Earlies
 
 // runs gives the change at the end of each stretch for which the instance was watched being up, and its length.
 // As a task restarts, Nomad removes the task's own services, and only fails the checks of its group's.
-func (l *life) runs() (ends repeats, lengths []time.Duration) {
+func (l *life) runs(in *audit.Input) (ends repeats, lengths []time.Duration) {
 	changes := l.Changes
 	if l.health != nil {
 		changes = slices.Concat(changes, l.health.Changes)
@@ -47,6 +47,8 @@ func (l *life) runs() (ends repeats, lengths []time.Duration) {
 		case c.Type == catalog.Changed:
 		case isUp:
 			start = c
+		case in.NearAgentRestart(c):
+			start = nil // The task ran on.
 		// A check that is registered after its instance starts as critical.
 		case start != nil && (c.Type == catalog.Deregistered || start.Type == catalog.HealthChanged || c.Time.Sub(start.Time) > audit.SameMoment):
 			ends = append(ends, c)
@@ -57,8 +59,8 @@ func (l *life) runs() (ends repeats, lengths []time.Duration) {
 	return ends, lengths
 }
 
-func (l *life) wasRestartedInPlace() bool {
-	ends, _ := l.runs()
+func (l *life) wasRestartedInPlace(in *audit.Input) bool {
+	ends, _ := l.runs(in)
 	return audit.IsNomadTask(l.ID) && len(ends) > 1
 }
 
@@ -105,7 +107,7 @@ func (line lineage) finding(in *audit.Input) (f audit.Draft, found bool) {
 
 // ends lists the removals that count, and reports whether there is a sign that they were failures.
 func (line lineage) ends(in *audit.Input) (ends repeats, isFault bool) {
-	if runs := line.failedRuns(); runs != nil {
+	if runs := line.failedRuns(in); runs != nil {
 		return runs, true
 	}
 	replaced := line[:len(line)-1]
@@ -125,15 +127,15 @@ func (line lineage) ends(in *audit.Input) (ends repeats, isFault bool) {
 
 // failedRuns spots Nomad's way with a task that fails: a few restarts in place, then a new allocation, and again.
 // It gives the end of each run, if they all took about as long.
-func (line lineage) failedRuns() repeats {
+func (line lineage) failedRuns(in *audit.Input) repeats {
 	var ends repeats
 	var lengths []time.Duration
 	restarted := 0
 	for _, l := range line {
-		ended, lasted := l.runs()
+		ended, lasted := l.runs(in)
 		ends = append(ends, ended...)
 		lengths = append(lengths, lasted...)
-		if l.wasRestartedInPlace() {
+		if l.wasRestartedInPlace(in) {
 			restarted++
 		}
 	}
@@ -201,7 +203,7 @@ func findSuccessor(in *audit.Input, old *life, arrivals []*life) []*life {
 	for len(arrivals) > 0 && tooEarly(arrivals[0].arrival.Time) {
 		arrivals = arrivals[1:]
 	}
-	failed := wasFailing(in, old.Timeline, removal) || old.wasRestartedInPlace()
+	failed := wasFailing(in, old.Timeline, removal) || old.wasRestartedInPlace(in)
 	wait := max(prompt, 250*time.Millisecond)
 	if failed || in.JobKind(old.Name, old.ID) == audit.LastingJob {
 		wait = shortLife
@@ -210,7 +212,7 @@ func findSuccessor(in *audit.Input, old *life, arrivals []*life) []*life {
 		return arrivals
 	}
 	next := arrivals[0]
-	meant := next.arrival.Release != removal.Release || removal.Health == catalog.Maintenance ||
+	meant := next.arrival.Release != removal.Release || removal.Health == catalog.Maintenance || in.NearAgentRestart(removal) ||
 		next.Node != old.Node && drained(in, removal, failed)
 	if !meant {
 		old.successor = next

@@ -19,7 +19,7 @@ With --kubernetes, it goes by the kubelet's count of restarts. It fires when one
 
 Otherwise it fires when an instance lasts less than five minutes and is replaced under a new ID, and the same then happens to its replacement, for as many generations as the threshold. That takes a watch, or scans a couple of minutes apart. Deploys in quick succession can look the same, so it is info until there are twice as many at a steady pace, or four times as many at any pace. It is a crash loop from the threshold on if the instances were failing their checks, were restarted in place before each replacement, or stayed away for longer than they had lasted although their job is a service.
 
-It stays silent about an instance that is replaced by one of another version, and about scaling, node drains, maintenance and batch jobs. While the loop lasts, the missing or unhealthy service and its flapping checks are folded into this finding.
+It stays silent about an instance that is replaced by one of another version, and about scaling, node drains, restarts of the agent, maintenance and batch jobs. While the loop lasts, the missing or unhealthy service and its flapping checks are folded into this finding.
 
 Look at why the instances exit, or why the scheduler stops them.`,
 	Requires: "--nomad, --kubernetes, " + watchOrScans, Needs: []evidence.Kind{evidence.History, evidence.Nomad, evidence.Kubernetes},
