@@ -112,8 +112,10 @@ func (facts *Facts) SeenChanging(key catalog.ServiceKey, while time.Duration) bo
 // It goes by the node's own changes, since a watcher may see an instance go before its node.
 func (facts *Facts) NearAgentRestart(c *catalog.Change) bool {
 	node := facts.History().ByKey[history.NodeKey(c.NodeKey())]
-	return c.NodeID != "" && node != nil && slices.ContainsFunc(node.Changes, func(ofNode *catalog.Change) bool {
-		return ofNode.Type != catalog.Changed && ofNode.Time.Sub(c.Time).Abs() < catalog.WithItsNode
+	return node != nil && slices.ContainsFunc(node.Changes, func(ofNode *catalog.Change) bool {
+		// An agent that has just joined has its ID before the leader gives it a serfHealth check.
+		hasAgent := c.NodeID != "" || ofNode.NodeID != ""
+		return hasAgent && ofNode.Type != catalog.Changed && ofNode.Time.Sub(c.Time).Abs() < catalog.WithItsNode
 	})
 }
 
