@@ -203,11 +203,12 @@ func TestRestartsOfAnAgentMakeNoCrashLoopOfAPeriodicJob(t *testing.T) {
 				delete(c.nodes, "a1")
 				c.remove(run)
 				pause()
-				c.agent("a1", catalog.Passing)
+				c.nodes["a1"] = catalog.Node{ID: "id-a1"} // The leader adds serfHealth a little later.
 				c.put(simCritical(run))
 				pause()
 			}
 			c.remove(run)
+			c.agent("a1", catalog.Passing)
 			c.wait(20 * time.Second)
 			if result := c.audit(); result.Count(finding.Warning)+result.Count(finding.Error) > 0 {
 				t.Fatalf("after run %d: %s", n, verdictOf(result))
@@ -480,6 +481,10 @@ func TestFlappingResolvesOnlyWhenSeenToHaveStopped(t *testing.T) {
 				c.wait(10 * time.Minute)
 			}
 			c.scan()
+		}},
+		"put in maintenance": {false, func(c *simCluster) {
+			c.agent("n1", catalog.Passing, catalog.Check{ID: "_node_maintenance", Status: catalog.Critical})
+			c.wait(time.Second)
 		}},
 		"nobody looked": {false, func(c *simCluster) { c.scan(); c.wait(2 * time.Hour); c.scan() }},
 		"went on while nobody looked": {false, func(c *simCluster) {

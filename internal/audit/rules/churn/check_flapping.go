@@ -70,6 +70,7 @@ func findFlappingChecks(in *audit.Input) audit.Result {
 	for _, same := range audit.GroupInOrder(alone, func(f flipper) catalog.ServiceKey { return f.ServiceKey }) {
 		result.Add(flipFinding(in, same, false))
 	}
+	dropInMaintenance(in, &result)
 	counting{counts: func(*catalog.Change) bool { return false }}.describe(in, &result)
 	reportNoisyOutput(in, &result)
 	return result

@@ -2,10 +2,12 @@
 package churn
 
 import (
+	"slices"
 	"time"
 
 	"consul-auditor/internal/audit"
 	"consul-auditor/internal/catalog"
+	"consul-auditor/internal/finding"
 	"consul-auditor/internal/history"
 )
 
@@ -26,4 +28,18 @@ func inMaintenance(in *audit.Input, t *history.Timeline) bool {
 		return in.Snapshot.Health(i) == catalog.Maintenance
 	}
 	return in.Snapshot.Nodes[t.Last().NodeKey()].Health() == catalog.Maintenance
+}
+
+// dropInMaintenance keeps maintenance, during which nothing is counted, from passing for a repair.
+func dropInMaintenance(in *audit.Input, result *audit.Result) {
+	for _, open := range in.Open {
+		isInService := func(named finding.Instance) bool {
+			node := in.Snapshot.Nodes[open.Scope.Node(named.Node)]
+			i := in.Snapshot.Find(open.ServiceKey(), named.Node, named.ID)
+			return node.Health() != catalog.Maintenance && (i == nil || in.Snapshot.Health(i) != catalog.Maintenance)
+		}
+		if len(open.Instances) > 0 && !slices.ContainsFunc(open.Instances, isInService) {
+			result.Drop(open, "its instances were put in maintenance")
+		}
+	}
 }

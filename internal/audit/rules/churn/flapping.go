@@ -37,6 +37,7 @@ func findFlapping(in *audit.Input) audit.Result {
 	for _, g := range flapGroups(in.Facts) {
 		result.Add(flappingFinding(in, g))
 	}
+	dropInMaintenance(in, &result)
 	counting{counts: cameOrWent}.describe(in, &result)
 	return result
 }
