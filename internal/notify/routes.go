@@ -113,7 +113,6 @@ func (r *router) share(open map[string]*finding.Finding) map[string][]*finding.F
 	return shares
 }
 
-
 func (r *router) unrouted(open map[string]*finding.Finding) error {
 	if len(r.routes) == 0 || len(r.defaults.keys) > 0 || len(r.mirrors) > 0 {
 		return nil
