@@ -99,22 +99,25 @@ type Instance struct {
 	Address string
 	Port    int
 	// MaskedPort stands for a Port that is a secret, which is then 0. It is set only in what was stored or saved.
-	MaskedPort  string
-	Tags        []string
-	Meta        map[string]string
-	Weights     Weights
+	MaskedPort string
+	Tags       []string
+	Meta       map[string]string
+	Weights    Weights
+	Proxy      *Proxy
+	Checks     []Check
+	Indexes
+
+	// The small fields stand together, which keeps an instance within 256 bytes.
+
 	TagOverride bool
 	// Translated marks an Address and Port that are those for the WAN. What was registered is then not known.
 	Translated bool
-	Proxy      *Proxy
 	// Native is true for a service that speaks to the mesh without a proxy.
 	Native bool
 	// ProxyUnknown marks an instance that an earlier release stored, with no more of its proxy than its upstreams' names and ports.
 	ProxyUnknown bool
 	// Rest digests the fields that are not modelled, so that a write to them is not taken for an empty one.
-	Rest   uint64
-	Checks []Check
-	Indexes
+	Rest uint16
 }
 
 // Weights are an instance's DNS weights.

@@ -86,7 +86,7 @@ func instanceChange(kind ChangeType, i *Instance, home, after *Snapshot) Change 
 func instanceFields(a, b *Instance) []FieldChange {
 	fields := fieldChanges(InstanceFields(a, b))
 	if len(fields) == 0 {
-		fields.add("other", Text(strconv.FormatUint(a.Rest, 16)), Text(strconv.FormatUint(b.Rest, 16)))
+		fields.add("other", Text(strconv.FormatUint(uint64(a.Rest), 16)), Text(strconv.FormatUint(uint64(b.Rest), 16)))
 	}
 	return fields
 }

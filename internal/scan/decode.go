@@ -210,7 +210,7 @@ func (c *decoder) instance(d *jx.Decoder) (*catalog.Instance, error) {
 	})
 	i.Port = cmp.Or(i.Port, namedPort)
 	// So few bits tell a write from none, and are useless for guessing a credential in a proxy's config.
-	i.Rest = rest >> 48
+	i.Rest = uint16(rest >> 48)
 	return i, err
 }
 

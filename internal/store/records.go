@@ -35,7 +35,7 @@ type instanceRecord struct {
 	Upstreams   []upstreamRecord  `json:"u,omitempty"`
 	// Proxy is nil in what an earlier release wrote.
 	Proxy *proxyRecord `json:"x,omitempty"`
-	Rest  uint64       `json:"r,omitempty"`
+	Rest  uint16       `json:"r,omitempty"`
 	stateRecord
 }
 
