@@ -3,6 +3,8 @@ package bench
 import (
 	"bytes"
 	"fmt"
+	"maps"
+	"math/rand/v2"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -111,10 +113,13 @@ func start(b *testing.B, command *exec.Cmd) (pid int) {
 // race times the contenders in turn, several times over, and gives each one's median in milliseconds.
 func race(rounds int, contenders map[string]func()) map[string]float64 {
 	times := map[string][]time.Duration{}
+	names := slices.Collect(maps.Keys(contenders))
 	for round := -1; round < rounds; round++ {
-		for name, run := range contenders {
+		// A small map's own order only rotates, so one contender would always follow the heaviest.
+		rand.Shuffle(len(names), func(a, b int) { names[a], names[b] = names[b], names[a] })
+		for _, name := range names {
 			started := time.Now()
-			run()
+			contenders[name]()
 			if round >= 0 {
 				times[name] = append(times[name], time.Since(started))
 			}

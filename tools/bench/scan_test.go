@@ -20,6 +20,8 @@ import (
 
 const (
 	rounds = 5
+	// scanRounds is more, as Consul collects one contender's garbage during the next one's turn.
+	scanRounds = 15
 	// readers is how many requests the baselines have in flight.
 	readers = 8
 )
@@ -45,7 +47,7 @@ func BenchmarkScan(b *testing.B) {
 		if scrape := c.exporter(b); scrape != nil {
 			contenders["exporter"] = scrape
 		}
-		ms := race(rounds, contenders)
+		ms := race(scanRounds, contenders)
 		raw := min(ms["raw-by-node"], ms["raw-by-service"])
 		b.ReportMetric(ms["scan"], "scan-ms")
 		b.ReportMetric(raw, "raw-ms")
