@@ -35,7 +35,7 @@ func TestFieldsOfNewerServers(t *testing.T) {
 
 	plain := with(`"Port":80,`).Rest
 	equal(t, "an empty field is as none", with(`"Port":80,"New":{"Inner":null},`).Rest, plain)
-	digests := []uint64{plain}
+	digests := []uint16{plain}
 	for _, fields := range []string{`"New":1,`, `"New":2,`, `"Other":1,`, ports, strings.Replace(ports, "81", "83", 1)} {
 		rest := with(`"Port":80,` + fields).Rest
 		if slices.Contains(digests, rest) {
