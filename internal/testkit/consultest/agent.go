@@ -23,6 +23,10 @@ import (
 // RootToken manages an agent that has ACLs on.
 const RootToken = "7d1c7a52-0c1e-4f6b-9a55-3b1f0e8c2d41"
 
+// readyTimeout outlasts the wait for an agent's next full sync, which is up to two minutes.
+// A server that syncs before its cluster has set up ACLs is refused, and does not try again until then.
+const readyTimeout = 150 * time.Second
+
 // Options describe an agent. The zero value is a lone server in dc1 with Consul's default limits.
 type Options struct {
 	Node, NodeID, Datacenter string
@@ -220,7 +224,7 @@ func (a *Agent) WaitReady() error {
 
 func (a *Agent) poll(try func() error) error {
 	_, err := backoff.Retry(a.running, func() (struct{}, error) { return struct{}{}, try() },
-		backoff.WithBackOff(backoff.NewConstantBackOff(50*time.Millisecond)), backoff.WithMaxElapsedTime(45*time.Second))
+		backoff.WithBackOff(backoff.NewConstantBackOff(50*time.Millisecond)), backoff.WithMaxElapsedTime(readyTimeout))
 	return err
 }
 
