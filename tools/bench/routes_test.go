@@ -17,6 +17,7 @@ import (
 // Each of 10,000 services differs from its spec in two fields, and belongs to one of 50 teams by the last digits
 // of its name. The owner that its meta names is recorded too.
 func BenchmarkRoutes(b *testing.B) {
+	const rounds = 5
 	const services, teams = 10_000, 50
 	many := shape{name: "20000-findings", Shape: consultest.Shape{Instances: services, Services: services, Nodes: 100}}
 	eachShape(b, []shape{many}, func(b *testing.B, c *cluster) {

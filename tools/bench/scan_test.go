@@ -19,8 +19,7 @@ import (
 )
 
 const (
-	rounds = 5
-	// scanRounds is more, as Consul collects one contender's garbage during the next one's turn.
+	// scanRounds is high, as Consul collects one contender's garbage during the next one's turn.
 	scanRounds = 15
 	// readers is how many requests the baselines have in flight.
 	readers = 8
