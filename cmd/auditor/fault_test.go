@@ -174,6 +174,17 @@ func (tr *trial) finish() {
 func TestFaultsOnTheWayToConsul(t *testing.T) {
 	t.Parallel()
 	c := startCluster(t)
+	// Consistent reads get past this fault, so the auditor goes on following every write. The trial therefore
+	// runs alone: the requests that follow the others' writes would pass for a busy loop.
+	t.Run("stale and empty", func(t *testing.T) {
+		tr := c.newTrial(t, "stale and empty")
+		tr.recovers()
+		tr.proxy.Break(consultest.Stale)
+		tr.sitOut()
+		tr.proxy.Set(nil)
+		tr.recovers()
+		tr.finish()
+	})
 	trials := map[string]func(*trial){
 		"token revoked": func(tr *trial) {
 			tr.endure(tr.revoke, func() { tr.write("token", c.client.Token(tr.t, "replacement", readAll).SecretID) })
@@ -186,13 +197,6 @@ func TestFaultsOnTheWayToConsul(t *testing.T) {
 				}
 			}
 			tr.endure(rules(`node_prefix "" { policy = "read" } service "shop-3" { policy = "read" }`), rules(readAll))
-		},
-		// Consistent reads get past it, so sight is never lost.
-		"stale and empty": func(tr *trial) {
-			tr.proxy.Break(consultest.Stale)
-			tr.sitOut()
-			tr.proxy.Set(nil)
-			tr.recovers()
 		},
 		"token rotated": func(tr *trial) {
 			tr.write("token", c.client.Token(tr.t, "rotated", readAll).SecretID)

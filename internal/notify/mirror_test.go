@@ -119,3 +119,21 @@ func TestAMirrorEndsUpHoldingTheTruth(t *testing.T) {
 		testenv.Same(t, mirror.Firing(), want[last])
 	})
 }
+
+func TestAMirrorThatWasDownIsRenewedAtOnce(t *testing.T) {
+	var renewals int
+	var fault error
+	c := mirroring(receiverFunc(func(_ context.Context, batch *notify.Batch) (notify.Receipt, error) {
+		if fault == nil {
+			renewals += len(batch.Findings[notify.Reminded])
+		}
+		return notify.Receipt{}, fault
+	}), 0)
+	d := c.dispatcher(t)
+	testenv.Must(t, c.observe(d, 0, result(broken("web"))).Deliver(ctx))
+	fault = errors.New("it is restarting")
+	testenv.Same(t, c.observe(d, second, result(broken("web"), broken("db"))).Deliver(ctx) != nil, true)
+	fault = nil
+	testenv.Must(t, c.observe(d, 2*second, result(broken("web"), broken("db"))).Deliver(ctx))
+	testenv.Same(t, renewals, 1)
+}

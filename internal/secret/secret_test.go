@@ -33,3 +33,25 @@ func TestDigestsDependOnTheKey(t *testing.T) {
 		t.Errorf("both give %q", a)
 	}
 }
+
+func TestAMarkCoversItsFieldWhateverTheCaseAndDepth(t *testing.T) {
+	for name, c := range map[string]struct {
+		marked      secret.Field
+		owner, path string
+		isMasked    bool
+	}{
+		"a capital in the catalog": {secret.Field{Owner: "billing", Path: "meta.dsn"}, "Billing", "meta.dsn", true},
+		"a capital in both":        {secret.Field{Owner: "Billing", Path: "meta.DSN"}, "Billing", "meta.dsn", true},
+		"an item of a list":        {secret.Field{Owner: "web", Path: "Routes"}, "web", "Routes[2]", true},
+		"a field of an item":       {secret.Field{Owner: "web", Path: "Routes"}, "web", "Routes[2].Match", true},
+		"the list around an item":  {secret.Field{Owner: "web", Path: "Routes[2]"}, "web", "Routes", true},
+		"a key of a map":           {secret.Field{Owner: "web", Path: "meta"}, "web", "meta.dsn", true},
+		"a longer name":            {secret.Field{Owner: "web", Path: "meta.dsn"}, "web", "meta.dsnless", false},
+		"another service":          {secret.Field{Owner: "web", Path: "meta.dsn"}, "db", "meta.dsn", false},
+	} {
+		shown := secret.New(secret.NewKey(), nil, []secret.Field{c.marked}).Field(c.owner, c.path, "plain words")
+		if secret.HoldsMask(shown) != c.isMasked || strings.Contains(shown, "plain words") == c.isMasked {
+			t.Errorf("%s: it is shown as %q", name, shown)
+		}
+	}
+}

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"math"
 	"os"
 	"slices"
 	"strings"
@@ -268,4 +269,13 @@ func TestServicesAndWhatCameAndWent(t *testing.T) {
 
 	testenv.Must(t, f.store.Commit(ctx, Run{Time: f.last.Time, Masker: secret.New(f.store.Key(), markedValues, nil)}))
 	holdsNoSecret(t, reopen(t, f.store), "nightly")
+}
+
+func TestAChangeHoldsNothingOfALaterInstanceWithItsID(t *testing.T) {
+	later := held{began: instantOf(start.Add(time.Second)), ended: math.MaxInt64, create: 9, holds: &catalog.Holds{Tags: []string{"later"}}}
+	registration := change(0, catalog.Registered, "web", "n1", "a")
+	for index, want := range map[uint64]*catalog.Holds{5: nil, 9: later.holds} {
+		registration.Index = index
+		testenv.Same(t, heldAt([]held{later}, &registration), want)
+	}
 }

@@ -10,6 +10,8 @@ import (
 	"consul-auditor/internal/catalog"
 	"consul-auditor/internal/finding"
 	"consul-auditor/internal/spec"
+	"consul-auditor/internal/testkit/audittest"
+	"consul-auditor/internal/testkit/catalogtest"
 )
 
 func simHolding(instances ...catalog.Instance) func(*simCluster) {
@@ -20,7 +22,7 @@ func simAllocations(all bool, byNumber map[int]spec.Allocation, instances ...cat
 	return func(c *simCluster) {
 		c.Specs = &spec.Set{Allocations: &spec.Allocations{All: all, ByID: map[string]spec.Allocation{}}}
 		for n, a := range byNumber {
-			c.Specs.Allocations.ByID[simAllocation(n)] = a
+			c.Specs.Allocations.ByID[catalogtest.AllocationID(n)] = a
 		}
 		c.put(instances...)
 	}
@@ -94,7 +96,7 @@ func TestZombieInstanceAndItsTwins(t *testing.T) {
 
 	c := newSimCluster()
 	simAllocations(true, nil, one)(c)
-	f := wantVerdict(t, c.remember(), "zombie-instance web allocation")
+	f := audittest.WantVerdict(t, c.remember(), "zombie-instance web allocation")
 	if c.Specs = nil; resolves(c.audit(), f) {
 		t.Error("a zombie resolves when Nomad is not asked")
 	}
@@ -217,7 +219,7 @@ func TestRoutingConflictAndItsTwins(t *testing.T) {
 	c.put(web, newer)
 	for _, want := range []finding.Severity{finding.Info, finding.Info, finding.Warning} {
 		c.scan()
-		if f := wantVerdict(t, c.remember(), "routing-conflict web "+router); f.Severity != want {
+		if f := audittest.WantVerdict(t, c.remember(), "routing-conflict web "+router); f.Severity != want {
 			t.Errorf("two definitions in one service at %v: %v, want %v", c.Now, f.Severity, want)
 		}
 		c.wait(20 * time.Minute)
@@ -268,10 +270,10 @@ func TestRoleCountAndItsTwins(t *testing.T) {
 func TestWhatACLsMayHideIsNotAccused(t *testing.T) {
 	c := newSimCluster()
 	c.put(simSidecar(simInstance("n1", "web", "web")), simInstance("n1", "vault", "vault:10.0.0.1:8200", "standby"))
-	wantVerdict(t, c.audit(), "orphan-sidecar web-sidecar-proxy; role-count vault roles.active")
+	audittest.WantVerdict(t, c.audit(), "orphan-sidecar web-sidecar-proxy; role-count vault roles.active")
 	for _, view := range []catalog.Visibility{catalog.Unverifiable, catalog.Filtered, catalog.Partial, catalog.Unread} {
 		c.Snapshot.Coverage.Sites[0].Visibility = view
-		wantVerdict(t, c.audit(), "")
+		audittest.WantVerdict(t, c.audit(), "")
 	}
 }
 

@@ -12,6 +12,7 @@ import (
 	"consul-auditor/internal/catalog"
 	"consul-auditor/internal/finding"
 	"consul-auditor/internal/spec"
+	"consul-auditor/internal/testkit/audittest"
 	"consul-auditor/internal/testkit/catalogtest"
 	"consul-auditor/internal/testkit/testenv"
 )
@@ -74,12 +75,12 @@ func TestRewriteChurnKeepsItsFieldWhenScansMissTheValues(t *testing.T) {
 	for n := range 9 {
 		c.put(simMeta(simInstance("n1", "web", "web"), "owner", fmt.Sprint(n%2)))
 	}
-	first := wantVerdict(t, c.remember(), "rewrite-churn web meta.owner (two writers fighting)")
+	first := audittest.WantVerdict(t, c.remember(), "rewrite-churn web meta.owner (two writers fighting)")
 	for c.scan(); c.Now.Before(catalogtest.Time.Add(2 * time.Hour)); c.scan() {
 		c.put(simMeta(simInstance("n1", "web", "web"), "owner", "0"))
 		c.wait(10 * time.Minute)
 	}
-	if later := wantVerdict(t, c.audit(), "rewrite-churn web meta.owner (writes with no real change)"); later.ID != first.ID {
+	if later := audittest.WantVerdict(t, c.audit(), "rewrite-churn web meta.owner (writes with no real change)"); later.ID != first.ID {
 		t.Errorf("the ID went from %s to %s", first.ID, later.ID)
 	}
 }
@@ -126,6 +127,18 @@ func TestInstanceChurnAndItsTwins(t *testing.T) {
 			}
 		}
 	}
+	endingAfter := func(passing, critical time.Duration) func(*simCluster) {
+		return func(c *simCluster) {
+			for n := range 4 {
+				c.put(simNomadTask("a1", "web", n))
+				c.wait(passing)
+				c.setHealth(catalog.Critical, simNomadTask("a1", "web", n))
+				c.wait(critical)
+				c.remove(simNomadTask("a1", "web", n))
+			}
+			c.put(simNomadTask("a1", "web", 4))
+		}
+	}
 	nomadAccount := func(account spec.Account, failures int) func(*simCluster) {
 		return func(c *simCluster) {
 			c.flap(8, 10*s, 10*s, simNomadTask("a1", "web", 1))
@@ -164,6 +177,17 @@ func TestInstanceChurnAndItsTwins(t *testing.T) {
 		{"with sidecars", "instance-churn web [info]", generations(20*s, s, func(i catalog.Instance) []catalog.Instance { return append(plain(i), simSidecar(i)) })},
 		{"rescheduled after failing", crashLoop, generations(40*s, 30*s, func(i catalog.Instance) []catalog.Instance { return plain(simCritical(i)) })},
 		{"a service job rescheduled", crashLoop, func(c *simCluster) { c.Specs = simJobSpec("web", false); generations(20*s, 30*s, plain)(c) }},
+		{"critical for a moment as each ends", "instance-churn web [info]", endingAfter(2*time.Minute, 5*s)},
+		{"critical for a third of a short life", crashLoop, endingAfter(20*s, 10*s)},
+		{"each replacement starts half a minute before", "", func(c *simCluster) {
+			c.put(simNomadTask("a1", "web", 0))
+			for n := range 8 {
+				c.wait(3 * time.Minute)
+				c.put(simNomadTask("a1", "web", n+1))
+				c.wait(30 * s)
+				c.remove(simNomadTask("a1", "web", n))
+			}
+		}},
 		{"a deploy every ten minutes", "", generations(10*time.Minute, s, plain)},
 		{"scaled up and down in a moment", "", func(c *simCluster) {
 			for _, each := range []func(...catalog.Instance){c.put, c.remove} {
@@ -211,7 +235,7 @@ func TestRestartsOfAnAgentMakeNoCrashLoopOfAPeriodicJob(t *testing.T) {
 			c.agent("a1", catalog.Passing)
 			c.wait(20 * time.Second)
 			if result := c.audit(); result.Count(finding.Warning)+result.Count(finding.Error) > 0 {
-				t.Fatalf("after run %d: %s", n, verdictOf(result))
+				t.Fatalf("after run %d: %s", n, audittest.VerdictOf(result))
 			}
 		}
 	})
@@ -282,7 +306,7 @@ func TestOrdinaryOperationsAreNoChurn(t *testing.T) {
 		for _, n := range rapid.Permutation([]int{0, 1, 2, 3}).Draw(t, "order") {
 			operations[n]()
 			c.wait(time.Duration(rapid.IntRange(6, 12).Draw(t, "minutes")) * time.Minute)
-			wantVerdict(t, c.audit(), "")
+			audittest.WantVerdict(t, c.audit(), "")
 		}
 	})
 }
@@ -334,7 +358,7 @@ func TestMassRemovalResolvesWhenRepairedDespiteAGap(t *testing.T) {
 	c.gap()
 	c.watch()
 	c.remove(fleet...)
-	f := wantVerdict(t, c.remember(), "mass-removal dc1")
+	f := audittest.WantVerdict(t, c.remember(), "mass-removal dc1")
 	c.put(fleet...)
 	if !resolves(c.audit(), f) {
 		t.Error("everything is back, and it does not resolve")
@@ -398,9 +422,9 @@ func TestSilentRewritesResolvesOnlyOnItsOwnAgent(t *testing.T) {
 	c.agent("a1", catalog.Passing)
 	c.watch()
 	sampleAgent(c, 2*time.Minute, 30*time.Second, 4, func(int) {})
-	f := wantVerdict(t, c.remember(), "silent-rewrites node a1 (identical re-registration)")
-	wantCountAndWords(t, f, 16, "at least 16")
-	if result := c.audit(); whyUnchecked(result, "silent-rewrites by catalog writers") == "" {
+	f := audittest.WantVerdict(t, c.remember(), "silent-rewrites node a1 (identical re-registration)")
+	audittest.WantCountAndWords(t, f, 16, "at least 16")
+	if result := c.audit(); audittest.WhyUnchecked(result, "silent-rewrites by catalog writers") == "" {
 		t.Errorf("it does not say that catalog writers are not covered: %v", result.Unchecked)
 	}
 
@@ -413,7 +437,7 @@ func TestSilentRewritesResolvesOnlyOnItsOwnAgent(t *testing.T) {
 		t.Error("another agent resolves it")
 	}
 	c.Agents[0].Unavailable = "the token lacks agent:read"
-	if result := c.audit(); resolves(result, f) || !result.Complete || whyUnchecked(result, "silent-rewrites") != "the token lacks agent:read" {
+	if result := c.audit(); resolves(result, f) || !result.Complete || audittest.WhyUnchecked(result, "silent-rewrites") != "the token lacks agent:read" {
 		t.Errorf("without metrics: complete %v, unchecked %v", result.Complete, result.Unchecked)
 	}
 }
@@ -438,13 +462,13 @@ func TestChurnIsCheckedOnlyWhenItsThresholdIsInReach(t *testing.T) {
 			c.scan()
 		}
 		result := c.audit()
-		if f := wantVerdict(t, result, tc.want); tc.want != "" {
-			wantCountAndWords(t, f, 3, "at least 3 times", "or more often")
+		if f := audittest.WantVerdict(t, result, tc.want); tc.want != "" {
+			audittest.WantCountAndWords(t, f, 3, "at least 3 times", "or more often")
 		}
-		if why := whyUnchecked(result, "churn"); why != tc.why {
+		if why := audittest.WhyUnchecked(result, "churn"); why != tc.why {
 			t.Errorf("%d scans %s apart: unchecked %v", tc.scans, tc.apart, result.Unchecked)
 		}
-		if blind := whyUnchecked(result, "instance-churn") != ""; blind != (tc.apart == 15*time.Minute) {
+		if blind := audittest.WhyUnchecked(result, "instance-churn") != ""; blind != (tc.apart == 15*time.Minute) {
 			t.Errorf("%d scans %s apart: unchecked %v", tc.scans, tc.apart, result.Unchecked)
 		}
 	}
@@ -458,12 +482,12 @@ func TestAGapIsListedAndGivesNoChanceToCount(t *testing.T) {
 		}
 		c.scan()
 	}
-	if result := c.audit(); whyUnchecked(result, "churn") == "" {
+	if result := c.audit(); audittest.WhyUnchecked(result, "churn") == "" {
 		t.Errorf("four scans around a gap: checked %v", result.Checked)
 	}
 	c.wait(time.Minute)
 	c.scan()
-	if result := c.audit(); whyUnchecked(result, "churn") != "" || whyUnchecked(result, "changes in a gap") != "restored" {
+	if result := c.audit(); audittest.WhyUnchecked(result, "churn") != "" || audittest.WhyUnchecked(result, "changes in a gap") != "restored" {
 		t.Errorf("five scans around a gap: unchecked %v", result.Unchecked)
 	}
 }
@@ -498,10 +522,10 @@ func TestFlappingResolvesOnlyWhenSeenToHaveStopped(t *testing.T) {
 		c := newSimCluster()
 		c.watch()
 		c.flap(6, time.Second, 0, web)
-		f := wantVerdict(t, c.remember(), "flapping web")
+		f := audittest.WantVerdict(t, c.remember(), "flapping web")
 		tc.play(c)
 		result := c.audit()
-		if wantVerdict(t, result, ""); resolves(result, f) != tc.resolves {
+		if audittest.WantVerdict(t, result, ""); resolves(result, f) != tc.resolves {
 			t.Errorf("%s: resolves is not %v", name, tc.resolves)
 		}
 	}
@@ -518,7 +542,7 @@ func TestOnlyChangesInViewAreReported(t *testing.T) {
 	c.Snapshot.Coverage.Sites = c.Snapshot.Coverage.Sites[:1]
 
 	result := c.audit()
-	wantVerdict(t, result, "")
+	audittest.WantVerdict(t, result, "")
 	want := []finding.Noise{{Scope: catalogtest.Scope, Service: "web", Changes: 3}, {Scope: catalogtest.Scope, Service: "api", Changes: 1}}
 	if !slices.Equal(result.Noisiest, want) || !result.ChangesSince.Equal(began) ||
 		slices.ContainsFunc(result.Changes, func(c catalog.Change) bool { return c.Datacenter != "dc1" }) {

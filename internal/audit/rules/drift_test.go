@@ -25,16 +25,6 @@ import (
 
 var driftNow = time.Date(2027, 1, 2, 10, 0, 0, 0, time.UTC)
 
-func specFile(t fataler, text string) *spec.Set {
-	t.Helper()
-	set, err := native.Read(&spec.File{Path: "spec.yaml", Text: []byte(text), Named: true})
-	if err != nil {
-		t.Fatalf("%v\n%s", err, text)
-	}
-	set.Files = []string{"spec.yaml"}
-	return set
-}
-
 // tagged makes instances from "NAME TAG TAG...", where NAME may be NAMESPACE:NAME.
 func tagged(lines ...string) (instances []*catalog.Instance) {
 	for n, line := range lines {
@@ -101,7 +91,7 @@ func TestDriftFromASpecFile(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			snapshot := catalogtest.New(tagged(c.live...)...)
 			snapshot.Coverage.Sites[0].Enterprise = c.enterprise
-			r := audittest.Run(audittest.Input{Specs: specFile(t, "services: ["+c.entries+"]"), Snapshot: snapshot, Now: driftNow})
+			r := audittest.Run(audittest.Input{Specs: audittest.SpecFile(t, "services: ["+c.entries+"]"), Snapshot: snapshot, Now: driftNow})
 			expectFindings(t, r, c.want...)
 			for _, f := range r.Findings {
 				if f.Message == "" || f.Advice == "" || f.Writer == "" || f.Source.Line == 0 && f.Rule != "unexpected-service" {
@@ -122,7 +112,7 @@ func TestAmongManyEntriesEachInstanceFindsItsOwn(t *testing.T) {
 		live = append(live, fmt.Sprintf("pg db shard-%d", n))
 	}
 	live[7] = "pg shard-6 db"
-	r := audittest.Run(audittest.Input{Specs: specFile(t, "services: ["+strings.Join(entries, ",")+"]"), Snapshot: catalogtest.New(tagged(live...)...), Now: driftNow})
+	r := audittest.Run(audittest.Input{Specs: audittest.SpecFile(t, "services: ["+strings.Join(entries, ",")+"]"), Snapshot: catalogtest.New(tagged(live...)...), Now: driftNow})
 	expectFindings(t, r, "warning instance-count pg count x0", "warning tag-order pg tags x1")
 }
 
@@ -145,7 +135,7 @@ func TestWithoutASpecSiblingsMustAgreeOnOrder(t *testing.T) {
 }
 
 func TestWhatIsOutOfSightIsNeverMissingOrResolved(t *testing.T) {
-	specs := specFile(t, "services: [{name: web, count: 2}, {name: db}]")
+	specs := audittest.SpecFile(t, "services: [{name: web, count: 2}, {name: db}]")
 	earlier := audittest.Input{Specs: specs, Snapshot: catalogtest.New(tagged("web")...), Now: driftNow}
 	expectFindings(t, earlier.Advance(), "error missing-service db x1", "warning instance-count web count x1")
 	for visibility, want := range map[catalog.Visibility][]string{
@@ -169,7 +159,7 @@ func TestWhatIsOutOfSightIsNeverMissingOrResolved(t *testing.T) {
 }
 
 func TestABrokenSpecMakesNothingUnexpected(t *testing.T) {
-	specs := specFile(t, "exhaustive: true\nservices: [{name: web, port: 1}]")
+	specs := audittest.SpecFile(t, "exhaustive: true\nservices: [{name: web, port: 1}]")
 	in := audittest.Input{Specs: specs, Snapshot: catalogtest.New(tagged("web", "db")...), Now: driftNow}
 	expectFindings(t, audittest.Run(in), "error field-drift web port x1", "warning unexpected-service db x1")
 	specs.Errors = []*spec.Error{{File: "db.yaml", Line: 3, Message: "broken"}}
@@ -183,7 +173,7 @@ func TestABrokenSpecMakesNothingUnexpected(t *testing.T) {
 func TestSettingsAndWaivers(t *testing.T) {
 	at := finding.Source{File: "auditor.yaml", Line: 7}
 	r := audittest.Run(audittest.Input{
-		Specs:    specFile(t, "services: [{name: legacy-a, port: 1, tags: []}, {name: web, port: 1, meta: {a: b}}, {name: db}]"),
+		Specs:    audittest.SpecFile(t, "services: [{name: legacy-a, port: 1, tags: []}, {name: web, port: 1, meta: {a: b}}, {name: db}]"),
 		Snapshot: catalogtest.New(tagged("legacy-a x", "web")...), Now: driftNow,
 		Settings: audit.Settings{
 			Rules: map[string]audit.RuleSettings{"meta-drift": {Off: true}, "missing-service": {Severity: finding.Info}},
@@ -211,7 +201,7 @@ func TestARolloutIsInfoUntilItHasLasted(t *testing.T) {
 	for n, i := range instances {
 		i.ID = fmt.Sprintf("%s%036d-web", catalog.NomadTaskPrefix, n)
 	}
-	specs := specFile(t, "services: [{name: web, tags: [v2]}]")
+	specs := audittest.SpecFile(t, "services: [{name: web, tags: [v2]}]")
 	specs.Services[0].Job = &spec.Job{Name: "web", MayRollOut: true}
 	in := audittest.Input{Specs: specs, Snapshot: catalogtest.New(instances...), Now: driftNow}
 	expectFindings(t, in.Advance(), "info tag-drift web tags x1")
@@ -221,7 +211,7 @@ func TestARolloutIsInfoUntilItHasLasted(t *testing.T) {
 
 func TestTwoOwnersOfOneInstance(t *testing.T) {
 	for other, want := range map[string][]string{"[a]": nil, "[b]": {"warning duplicate-owner web owner x1"}} {
-		specs := specFile(t, "services: [{name: web, tags: [a]}, {name: web, tags: "+other+"}]")
+		specs := audittest.SpecFile(t, "services: [{name: web, tags: [a]}, {name: web, tags: "+other+"}]")
 		for _, e := range specs.Services {
 			e.Node, e.ID, e.Count = "n0", new(spec.Literal("id-0")), spec.Range{Min: 1, Max: 1}
 		}
@@ -251,7 +241,7 @@ func describedSpec(t *rapid.T, snapshot *catalog.Snapshot) *spec.Set {
 		t.Fatalf("%v\n%s", err, &text)
 	}
 	t.Log(text.String())
-	return specFile(t, text.String())
+	return audittest.SpecFile(t, text.String())
 }
 
 func TestAnyCatalogScansCleanAgainstItsOwnInit(t *testing.T) {

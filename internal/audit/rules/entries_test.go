@@ -8,7 +8,6 @@ import (
 	"testing"
 
 	"consul-auditor/internal/catalog"
-	"consul-auditor/internal/configentry"
 	"consul-auditor/internal/finding"
 	"consul-auditor/internal/spec"
 	"consul-auditor/internal/testkit/audittest"
@@ -18,19 +17,6 @@ import (
 
 func webDefaults(fields string) string {
 	return `{` + fields + ` "Kind": "service-defaults", "Name": "web"}`
-}
-
-func entrySpecs(t *testing.T, docs ...string) *spec.Set {
-	t.Helper()
-	set := &spec.Set{Files: []string{"entries.hcl"}}
-	for at, doc := range docs {
-		entry, err := configentry.Parse([]byte(doc))
-		if err != nil {
-			t.Fatal(err)
-		}
-		set.Entries = append(set.Entries, &spec.Entry{Origin: spec.ConsulFile, Source: finding.Source{File: "entries.hcl", Line: at + 1}, Entry: entry})
-	}
-	return set
 }
 
 // entryOutcome lists findings as "RULE FIELD", and what was not judged as "unchecked" or "failed".
@@ -105,7 +91,7 @@ func TestEntryRules(t *testing.T) {
 		for at, fields := range docs {
 			docs[at] = webDefaults(fields)
 		}
-		if got := entryOutcome(entrySpecs(t, docs...), snapshot); !slices.Equal(got, c.want) {
+		if got := entryOutcome(audittest.EntrySpecs(t, docs...), snapshot); !slices.Equal(got, c.want) {
 			t.Errorf("%s: got %q, want %q", name, got, c.want)
 		}
 	}
@@ -115,7 +101,7 @@ func TestEntryDriftIsShownMasked(t *testing.T) {
 	const router = `{"Kind": "service-router", "Name": "web", "Routes": [{"Match": {"HTTP": {"Header": [{"Name": "Authorization", "Exact": %q}]}}}]}`
 	snapshot := catalogtest.New()
 	catalogtest.PutEntry(t, snapshot, fmt.Sprintf(router, "QZ1"))
-	result := audittest.Run(audittest.Input{Specs: entrySpecs(t, fmt.Sprintf(router, "QZ2")), Snapshot: snapshot})
+	result := audittest.Run(audittest.Input{Specs: audittest.EntrySpecs(t, fmt.Sprintf(router, "QZ2")), Snapshot: snapshot})
 	report, err := json.Marshal(result)
 	if err != nil || result.Count(finding.Error) != 1 || strings.Contains(string(report), "QZ") ||
 		result.Findings[0].Expected.Equal(result.Findings[0].Actual) {
@@ -146,7 +132,7 @@ func TestNodeDrift(t *testing.T) {
 }
 
 func TestNoWriteIsAdvisedThatConsulWouldRefuse(t *testing.T) {
-	specs := entrySpecs(t, `{"Kind": "service-router", "Name": "web", "Routes": [{"Destination": {"ServiceSubset": "v2"}}]}`)
+	specs := audittest.EntrySpecs(t, `{"Kind": "service-router", "Name": "web", "Routes": [{"Destination": {"ServiceSubset": "v2"}}]}`)
 	snapshot := catalogtest.New()
 	advice := func() string {
 		return audittest.Run(audittest.Input{Specs: specs, Snapshot: snapshot}).Findings[0].Advice
@@ -154,6 +140,6 @@ func TestNoWriteIsAdvisedThatConsulWouldRefuse(t *testing.T) {
 	testenv.Contains(t, advice(), `because of "web": no resolver defines its subset "v2"`)
 	catalogtest.PutEntry(t, snapshot, `{"Kind": "service-resolver", "Name": "web", "Subsets": {"v2": {}}}`)
 	testenv.Contains(t, advice(), "its protocol is tcp")
-	catalogtest.PutEntry(t, snapshot, allHTTP)
+	catalogtest.PutEntry(t, snapshot, catalogtest.AllHTTP)
 	testenv.Contains(t, advice(), "Write the entry in entries.hcl")
 }

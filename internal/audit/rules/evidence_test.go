@@ -13,6 +13,7 @@ import (
 	"consul-auditor/internal/finding"
 	"consul-auditor/internal/history"
 	"consul-auditor/internal/spec"
+	"consul-auditor/internal/testkit/audittest"
 	"consul-auditor/internal/testkit/catalogtest"
 	"consul-auditor/internal/testkit/kubetest"
 )
@@ -22,7 +23,7 @@ type opening func(*testing.T, *simCluster)
 
 func declaring(entries string, instances ...catalog.Instance) opening {
 	return func(t *testing.T, c *simCluster) {
-		c.Specs = specFile(t, "services: ["+entries+"]")
+		c.Specs = audittest.SpecFile(t, "services: ["+entries+"]")
 		c.put(instances...)
 	}
 }
@@ -33,7 +34,7 @@ func holding(instances ...catalog.Instance) opening { return playing(simHolding(
 
 func declaringEntry(declared string, live ...string) opening {
 	return func(t *testing.T, c *simCluster) {
-		c.Specs = entrySpecs(t, webDefaults(declared))
+		c.Specs = audittest.EntrySpecs(t, webDefaults(declared))
 		for _, fields := range live {
 			catalogtest.PutEntry(t, c.Snapshot, webDefaults(fields))
 		}
@@ -73,7 +74,7 @@ func openings() map[string][]opening {
 		"check-drift":        {declaring("{name: web, checks: [alive]}", web)},
 		"namespace-drift":    {declaring("{name: web, namespace: shop}", web), declaringEntry(`"Namespace": "shop",`, "")},
 		"duplicate-owner": {func(t *testing.T, c *simCluster) {
-			c.Specs = entrySpecs(t, webDefaults(`"Protocol": "http",`), webDefaults(`"Protocol": "grpc",`))
+			c.Specs = audittest.EntrySpecs(t, webDefaults(`"Protocol": "http",`), webDefaults(`"Protocol": "grpc",`))
 			catalogtest.PutEntry(t, c.Snapshot, webDefaults(`"Protocol": "http",`))
 		}},
 		"node-drift": {playing(func(c *simCluster) {
@@ -89,10 +90,10 @@ func openings() map[string][]opening {
 		"dangling-reference": {
 			holding(web, simDialler(web, "db")),
 			func(t *testing.T, c *simCluster) {
-				catalogtest.PutEntry(t, c.Snapshot, allowing("db", "web"))
+				catalogtest.PutEntry(t, c.Snapshot, catalogtest.Allowing("db", "web"))
 			},
 			func(t *testing.T, c *simCluster) {
-				c.Specs = entrySpecs(t, `{"Kind": "service-resolver", "Name": "web", "Redirect": {"Service": "db"}}`)
+				c.Specs = audittest.EntrySpecs(t, `{"Kind": "service-resolver", "Name": "web", "Redirect": {"Service": "db"}}`)
 			},
 		},
 		"flapping": {playing(func(c *simCluster) { c.flap(6, s, s, web) })},

@@ -153,7 +153,7 @@ func TestAmongManyEntriesOnlyWhatFitsNoneHasDrifted(t *testing.T) {
 			}
 		}
 		got := 0
-		for _, f := range auditOf(specFile(t, "services: ["+strings.Join(entries, ", ")+"]"), tagged(lines...)...).Findings {
+		for _, f := range auditOf(audittest.SpecFile(t, "services: ["+strings.Join(entries, ", ")+"]"), tagged(lines...)...).Findings {
 			got += f.Count
 		}
 		testenv.Same(t, got, want)
@@ -175,7 +175,7 @@ func TestAssigningGrowsWithTheInput(t *testing.T) {
 			for at := range n {
 				text += fmt.Sprintf("- {name: web, tags: [http, \"%d-%s\"]}\n", at, tag)
 			}
-			specs, instances := specFile(t, text), tagged(slices.Repeat([]string{"web http other"}, 10*n)...)
+			specs, instances := audittest.SpecFile(t, text), tagged(slices.Repeat([]string{"web http other"}, 10*n)...)
 			return allocatedBy(func() {
 				expectFindings(t, auditOf(specs, instances...), fmt.Sprint("error tag-drift web tags x", 10*n))
 			})
@@ -221,13 +221,13 @@ func TestAJobThatMayRunInADatacenterThatIsLeftOut(t *testing.T) {
 				service { name = "web" }
 			}
 		}`})
-		c.put(simInstance("n1", "web", catalog.NomadTaskPrefix+simAllocation(1)+"-group-g-web-"))
+		c.put(simInstance("n1", "web", catalog.NomadTaskPrefix+catalogtest.AllocationID(1)+"-group-g-web-"))
 		var f finding.Finding
 		for range 3 { // A rollout would be over by then.
 			c.wait(time.Hour)
 			c.scan()
 			c.Snapshot.Coverage.Unasked = []string{"dc2"}
-			f = wantVerdict(t, c.remember(), "instance-count web count")
+			f = audittest.WantVerdict(t, c.remember(), "instance-count web count")
 		}
 		if f.Severity != want {
 			t.Errorf("with %q it is %s: %s", datacenters, f.Severity, f.Message)

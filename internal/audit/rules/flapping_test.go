@@ -15,6 +15,7 @@ import (
 	"consul-auditor/internal/catalog"
 	"consul-auditor/internal/finding"
 	"consul-auditor/internal/spec"
+	"consul-auditor/internal/testkit/audittest"
 	"consul-auditor/internal/testkit/testenv"
 )
 
@@ -33,7 +34,7 @@ func runSimCases(t *testing.T, watched bool, cases []simCase) {
 				c.watch()
 			}
 			tc.play(c)
-			wantVerdict(t, c.audit(), tc.want)
+			audittest.WantVerdict(t, c.audit(), tc.want)
 		})
 	}
 }
@@ -97,6 +98,9 @@ func TestFlappingAndItsTwins(t *testing.T) {
 		{"a batch job that live Nomad knows", "", func(c *simCluster) {
 			simAllocations(false, map[int]spec.Allocation{1: {Job: &spec.Job{Transient: true}}})(c)
 			c.flap(5, s, s, simNomadTask("a1", "web", 1))
+		}},
+		{"one synced pod that keeps losing readiness", "flapping web [info]", func(c *simCluster) {
+			c.flap(3, 20*s, s, simMeta(simInstance("k8s-sync", "web", "web"), "external-source", "kubernetes", "external-k8s-ns", "shop"))
 		}},
 		{"a run of a periodic job", "", func(c *simCluster) { c.flap(5, s, s, simNomadTask("a1", "report-periodic-1798860000", 1)) }},
 		{"a node in maintenance", "", func(c *simCluster) {
@@ -259,8 +263,8 @@ func TestEachRecordedChurnIsOneFindingWithItsCause(t *testing.T) {
 		t.Run(fmt.Sprint(tc.recording, " ", tc.lag), func(t *testing.T) {
 			c := newSimCluster()
 			replayRecording(t, c, tc.recording, tc.lag, tc.meta, tc.others...)
-			f := wantVerdict(t, c.audit(), tc.want)
-			wantCountAndWords(t, f, tc.count, "at least", tc.period)
+			f := audittest.WantVerdict(t, c.audit(), tc.want)
+			audittest.WantCountAndWords(t, f, tc.count, "at least", tc.period)
 		})
 	}
 }
@@ -270,9 +274,9 @@ func TestFlappingKeepsItsIDAsServicesDropOut(t *testing.T) {
 	c.watch()
 	web, api := simInstance("n1", "web", "web"), simInstance("n1", "api", "api")
 	c.flap(6, time.Second, 0, web, api)
-	first := wantVerdict(t, c.remember(), "flapping node n1")
+	first := audittest.WantVerdict(t, c.remember(), "flapping node n1")
 	c.flap(7, 10*time.Minute, 0, web)
-	if later := wantVerdict(t, c.audit(), "flapping node n1"); later.ID != first.ID {
+	if later := audittest.WantVerdict(t, c.audit(), "flapping node n1"); later.ID != first.ID {
 		t.Errorf("the ID went from %s to %s", first.ID, later.ID)
 	}
 }

@@ -8,6 +8,7 @@ import (
 	"consul-auditor/internal/catalog"
 	"consul-auditor/internal/finding"
 	"consul-auditor/internal/spec"
+	"consul-auditor/internal/testkit/audittest"
 )
 
 func (c *simCluster) expect(name string, count int, tags ...string) {
@@ -95,13 +96,13 @@ func TestFoldingHidesNoOutageAndResolvesNothing(t *testing.T) {
 	c := newSimCluster()
 	c.agent("a1", catalog.Passing)
 	c.put(simCritical(simInstance("a1", "vault", "vault:10.0.0.1:8200", "active")), simInstance("n2", "vault", "vault:10.0.0.2:8200", "standby"))
-	effect := wantVerdict(t, c.remember(), "role-count vault roles.active")
+	effect := audittest.WantVerdict(t, c.remember(), "role-count vault roles.active")
 
 	c.agent("a1", catalog.Critical)
 	c.scan()
 	result := c.audit()
-	cause := wantVerdict(t, result, "node-failed node a1")
-	wantCountAndWords(t, cause, 1, `role-count on "vault"`)
+	cause := audittest.WantVerdict(t, result, "node-failed node a1")
+	audittest.WantCountAndWords(t, cause, 1, `role-count on "vault"`)
 	if cause.Severity != finding.Error || resolves(result, effect) {
 		t.Errorf("severity %v; the folded finding resolves: %v", cause.Severity, resolves(result, effect))
 	}

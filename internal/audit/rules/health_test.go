@@ -9,6 +9,7 @@ import (
 	"consul-auditor/internal/audit"
 	"consul-auditor/internal/catalog"
 	"consul-auditor/internal/finding"
+	"consul-auditor/internal/testkit/audittest"
 	"consul-auditor/internal/testkit/catalogtest"
 )
 
@@ -44,7 +45,7 @@ func TestUnhealthyServiceAndItsTwins(t *testing.T) {
 	}
 	needing := func(healthy int, play func(*simCluster)) func(*simCluster) {
 		return func(c *simCluster) {
-			c.Specs = specFile(t, fmt.Sprintf("services: [{name: web, healthy: %d}]", healthy))
+			c.Specs = audittest.SpecFile(t, fmt.Sprintf("services: [{name: web, healthy: %d}]", healthy))
 			play(c)
 		}
 	}
@@ -104,7 +105,7 @@ func TestAFirstScanSaysThatAServiceMayBeStarting(t *testing.T) {
 	c.agent("a1", catalog.Passing)
 	c.put(simStarting(simInstance("a1", "web", "web")))
 	result := c.audit()
-	if wantVerdict(t, result, ""); whyUnchecked(result, `the health of "web"`) == "" {
+	if audittest.WantVerdict(t, result, ""); audittest.WhyUnchecked(result, `the health of "web"`) == "" {
 		t.Errorf("unchecked: %v", result.Unchecked)
 	}
 }
@@ -122,12 +123,24 @@ func TestAServiceThatIsDownDoesNotResolveAsItGetsWorse(t *testing.T) {
 		c.put(web)
 		c.watch()
 		c.setHealth(catalog.Critical, web)
-		f := wantVerdict(t, c.remember(), "unhealthy-service web")
+		f := audittest.WantVerdict(t, c.remember(), "unhealthy-service web")
 		worse(c)
 		if resolves(c.audit(), f) {
 			t.Errorf("%s, and it resolves", name)
 		}
 	}
+}
+
+func TestANewInstanceIsNoExcuseForAServiceThatWasDown(t *testing.T) {
+	web := simInstance("a1", "web", "web")
+	c := newSimCluster()
+	c.agent("a1", catalog.Passing)
+	c.put(web)
+	c.watch()
+	c.setHealth(catalog.Critical, web)
+	audittest.WantVerdict(t, c.remember(), "unhealthy-service web")
+	c.put(simStarting(simInstance("a1", "web", "next")))
+	audittest.WantVerdict(t, c.remember(), "unhealthy-service web")
 }
 
 func TestCheckFlappingAndItsTwins(t *testing.T) {
@@ -252,7 +265,7 @@ func TestRivalCatalogSyncsAreOneFinding(t *testing.T) {
 	c := newSimCluster()
 	c.watch()
 	c.flap(3, 30*time.Second, time.Second, synced("east", "web"), synced("east", "api"), synced("west", "db"))
-	f := wantVerdict(t, c.audit(), "flapping node east (two catalog syncs with one tag)")
+	f := audittest.WantVerdict(t, c.audit(), "flapping node east (two catalog syncs with one tag)")
 	if !strings.Contains(f.Advice, "k8sTag") {
 		t.Errorf("the advice is %q", f.Advice)
 	}
@@ -272,5 +285,5 @@ func TestCatalogSyncsThatLeaveEachOtherAloneAreSilent(t *testing.T) {
 		}
 		c.wait(30 * time.Second)
 	}
-	wantVerdict(t, c.audit(), "")
+	audittest.WantVerdict(t, c.audit(), "")
 }

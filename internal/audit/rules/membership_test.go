@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"consul-auditor/internal/catalog"
+	"consul-auditor/internal/testkit/audittest"
 	"consul-auditor/internal/testkit/catalogtest"
 )
 
@@ -84,7 +85,7 @@ func TestScansAddUpToAnAgentOutOfSync(t *testing.T) {
 		c.AgentStates = nil
 		c.readAgent(simInstance("a1", "web", "web"))
 		c.scan()
-		wantVerdict(t, c.remember(), want)
+		audittest.WantVerdict(t, c.remember(), want)
 		c.wait(15 * time.Minute)
 	}
 }
@@ -114,5 +115,5 @@ func TestAChangeSinceTheAgentWasReadIsNoDifference(t *testing.T) {
 	set := c.Evidence()
 	set.AgentStates.ReadAt = readAt
 	result, _ := c.Step(c.Auditor(), set)
-	wantVerdict(t, result, "")
+	audittest.WantVerdict(t, result, "")
 }

@@ -8,6 +8,7 @@ import (
 	"consul-auditor/internal/audit"
 	"consul-auditor/internal/catalog"
 	"consul-auditor/internal/testkit/audittest"
+	"consul-auditor/internal/testkit/catalogtest"
 	"consul-auditor/internal/testkit/testenv"
 )
 
@@ -23,10 +24,10 @@ func BenchmarkRulesOnAMesh(b *testing.B) {
 			i := simInstance(fmt.Sprint("node-", n), name(s), name(s), fmt.Sprint("v", n%2))
 			running = append(running, i, simDialler(i, name(s+1), name(s+2), name(s+3), name(s+5), name(s+8)))
 		}
-		entries = append(entries, entryDoc("service-defaults", name(s), `"Protocol": "http"`), allowing(name(s+1), name(s)),
-			entryDoc("service-resolver", name(s),
+		entries = append(entries, catalogtest.EntryDoc("service-defaults", name(s), `"Protocol": "http"`), catalogtest.Allowing(name(s+1), name(s)),
+			catalogtest.EntryDoc("service-resolver", name(s),
 				`"Subsets": {"v0": {"Filter": "v0 in Service.Tags"}, "v1": {"Filter": "v1 in Service.Tags"}}`),
-			entryDoc("service-splitter", name(s),
+			catalogtest.EntryDoc("service-splitter", name(s),
 				`"Splits": [{"Weight": 90, "ServiceSubset": "v0"}, {"Weight": 10, "ServiceSubset": "v1"}]`))
 	}
 	plain := slices.Clone(running)
@@ -34,14 +35,14 @@ func BenchmarkRulesOnAMesh(b *testing.B) {
 		plain[at].Kind = ""
 		plain[at].Proxy = nil
 	}
-	for catalogName, snapshot := range map[string]*catalog.Snapshot{"mesh": meshOf(b, running, entries...), "no mesh": meshOf(b, plain)} {
+	for catalogName, snapshot := range map[string]*catalog.Snapshot{"mesh": catalogtest.MeshOf(b, running, entries...), "no mesh": catalogtest.MeshOf(b, plain)} {
 		for _, off := range []bool{true, false} {
 			in := audittest.Input{Snapshot: snapshot}
 			in.Settings.Rules = map[string]audit.RuleSettings{"dangling-reference": {Off: off}}
 			b.Run(fmt.Sprint(catalogName, "/off=", off), func(b *testing.B) {
 				b.ReportAllocs()
 				for b.Loop() {
-					testenv.Same(b, findingsOf(audittest.Run(in), "dangling-reference"), nil)
+					testenv.Same(b, audittest.FindingsOf(audittest.Run(in), "dangling-reference"), nil)
 				}
 			})
 		}

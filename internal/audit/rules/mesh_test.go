@@ -9,7 +9,6 @@ import (
 
 	"consul-auditor/internal/audit"
 	"consul-auditor/internal/catalog"
-	"consul-auditor/internal/finding"
 	"consul-auditor/internal/testkit/audittest"
 	"consul-auditor/internal/testkit/catalogtest"
 	"consul-auditor/internal/testkit/testenv"
@@ -30,56 +29,11 @@ func inMesh(name string, upstreams ...string) []catalog.Instance {
 	return []catalog.Instance{i, simDialler(i, upstreams...)}
 }
 
-func meshOf(t testing.TB, instances []catalog.Instance, entries ...string) *catalog.Snapshot {
-	var pointers []*catalog.Instance
-	for _, i := range instances {
-		pointers = append(pointers, &i)
-	}
-	snapshot := catalogtest.New(pointers...)
-	for _, doc := range entries {
-		catalogtest.PutEntry(t, snapshot, doc)
-	}
-	return snapshot
-}
-
-func entryDoc(kind, name, fields string) string {
-	return fmt.Sprintf(`{"Kind": %q, "Name": %q%s}`, kind, name, strings.TrimSuffix(", "+fields, ", "))
-}
-
-func routeTo(name, destination string) string {
-	return entryDoc("service-router", name, `"Routes": [{"Match": {"HTTP": {"PathPrefix": "/x"}}, "Destination": {`+destination+`}}]`)
-}
-
-func allowing(source, destination string) string {
-	return entryDoc("service-intentions", destination, fmt.Sprintf(`"Sources": [{"Name": %q, "Action": "allow"}]`, source))
-}
-
-var allHTTP = entryDoc("proxy-defaults", "global", `"Config": {"protocol": "http"}`)
-
-// findingsOf lists a rule's findings as "SEVERITY SUBJECT FIELD".
-func findingsOf(r *finding.Result, rule string) (lines []string) {
-	for _, f := range r.Findings {
-		if f.Rule == rule {
-			lines = append(lines, strings.TrimSpace(fmt.Sprint(f.Severity, " ", f.Subject(), " ", f.Field)))
-		}
-	}
-	return lines
-}
-
-func findingOf(t testing.TB, r *finding.Result, rule string) finding.Finding {
-	t.Helper()
-	at := slices.IndexFunc(r.Findings, func(f finding.Finding) bool { return f.Rule == rule })
-	if at < 0 {
-		t.Fatalf("no %s in %+v", rule, r.Findings)
-	}
-	return r.Findings[at]
-}
-
 func TestUnexpectedConfigEntry(t *testing.T) {
 	gateway := simNomadTask("n1", "edge", 1)
 	gateway.Kind = "ingress-gateway"
-	someIntention := []string{allowing("a", "b")}
-	denyAll := entryDoc("service-intentions", "*", `"Sources": [{"Name": "*", "Action": "deny"}]`)
+	someIntention := []string{catalogtest.Allowing("a", "b")}
+	denyAll := catalogtest.EntryDoc("service-intentions", "*", `"Sources": [{"Name": "*", "Action": "deny"}]`)
 	for name, c := range map[string]struct {
 		specs, live []string
 		exhaustive  bool
@@ -89,38 +43,38 @@ func TestUnexpectedConfigEntry(t *testing.T) {
 		"undeclared":         {live: []string{webDefaults("")}, want: []string{"info service-defaults/web"}},
 		"exhaustive":         {live: []string{webDefaults("")}, exhaustive: true, want: []string{"warning service-defaults/web"}},
 		"the controller's":   {live: []string{webDefaults(`"Meta": {"external-source": "kubernetes"},`)}},
-		"the Gateway API's":  {live: []string{entryDoc("api-gateway", "edge", `"Meta": {"k8s-name": "edge"}`)}},
-		"Nomad's gateway":    {live: []string{entryDoc("ingress-gateway", "edge", "")}},
-		"another gateway":    {live: []string{entryDoc("ingress-gateway", "other", "")}, want: []string{"info ingress-gateway/other"}},
-		"no intention specs": {live: []string{allowing("*", "*")}, want: []string{"info service-intentions/*"}},
-		"allow all":          {specs: someIntention, live: []string{allowing("*", "*")}, want: []string{"error service-intentions/*"}},
-		"allow from all":     {specs: someIntention, live: []string{allowing("*", "c")}, want: []string{"error service-intentions/c"}},
-		"allow one":          {specs: someIntention, live: []string{allowing("a", "c")}, want: []string{"info service-intentions/c"}},
+		"the Gateway API's":  {live: []string{catalogtest.EntryDoc("api-gateway", "edge", `"Meta": {"k8s-name": "edge"}`)}},
+		"Nomad's gateway":    {live: []string{catalogtest.EntryDoc("ingress-gateway", "edge", "")}},
+		"another gateway":    {live: []string{catalogtest.EntryDoc("ingress-gateway", "other", "")}, want: []string{"info ingress-gateway/other"}},
+		"no intention specs": {live: []string{catalogtest.Allowing("*", "*")}, want: []string{"info service-intentions/*"}},
+		"allow all":          {specs: someIntention, live: []string{catalogtest.Allowing("*", "*")}, want: []string{"error service-intentions/*"}},
+		"allow from all":     {specs: someIntention, live: []string{catalogtest.Allowing("*", "c")}, want: []string{"error service-intentions/c"}},
+		"allow one":          {specs: someIntention, live: []string{catalogtest.Allowing("a", "c")}, want: []string{"info service-intentions/c"}},
 		"deny all":           {specs: someIntention, live: []string{denyAll}, want: []string{"info service-intentions/*"}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			result := audittest.Run(audittest.Input{
-				Specs: entrySpecs(t, c.specs...), Snapshot: meshOf(t, []catalog.Instance{gateway}, c.live...),
+				Specs: audittest.EntrySpecs(t, c.specs...), Snapshot: catalogtest.MeshOf(t, []catalog.Instance{gateway}, c.live...),
 				Settings: audit.Settings{Exhaustive: c.exhaustive},
 			})
-			testenv.Same(t, findingsOf(result, "unexpected-config-entry"), c.want)
+			testenv.Same(t, audittest.FindingsOf(result, "unexpected-config-entry"), c.want)
 		})
 	}
-	testenv.Same(t, audittest.Run(audittest.Input{Snapshot: meshOf(t, nil, allowing("*", "*"))}).Findings, nil)
+	testenv.Same(t, audittest.Run(audittest.Input{Snapshot: catalogtest.MeshOf(t, nil, catalogtest.Allowing("*", "*"))}).Findings, nil)
 }
 
 func TestAnUndeclaredSourceBesideDeclaredOnes(t *testing.T) {
-	specs := entrySpecs(t, allowing("web", "db"))
+	specs := audittest.EntrySpecs(t, catalogtest.Allowing("web", "db"))
 	specs.Entries[0].OnlySource = "web"
-	live := entryDoc("service-intentions", "db", `"Sources": [{"Name": "web", "Action": "allow"}, {"Name": "*", "Action": "allow"}]`)
-	result := audittest.Run(audittest.Input{Specs: specs, Snapshot: meshOf(t, nil, live)})
-	testenv.Same(t, findingsOf(result, "unexpected-config-entry"), []string{"error service-intentions/db Sources[*]"})
+	live := catalogtest.EntryDoc("service-intentions", "db", `"Sources": [{"Name": "web", "Action": "allow"}, {"Name": "*", "Action": "allow"}]`)
+	result := audittest.Run(audittest.Input{Specs: specs, Snapshot: catalogtest.MeshOf(t, nil, live)})
+	testenv.Same(t, audittest.FindingsOf(result, "unexpected-config-entry"), []string{"error service-intentions/db Sources[*]"})
 }
 
 func TestAnUnexpectedEntryIsShownMasked(t *testing.T) {
-	live := entryDoc("service-router", "web", `"Routes": [{"Match": {"HTTP": {"Header": [{"Name": "Authorization", "Exact": "QZ1"}]}}}]`)
-	result := audittest.Run(audittest.Input{Specs: entrySpecs(t), Snapshot: meshOf(t, nil, live)})
-	testenv.Contains(t, findingOf(t, result, "unexpected-config-entry").Actual.Text, `"Exact":"<masked:`, `"Name":"Authorization"`)
+	live := catalogtest.EntryDoc("service-router", "web", `"Routes": [{"Match": {"HTTP": {"Header": [{"Name": "Authorization", "Exact": "QZ1"}]}}}]`)
+	result := audittest.Run(audittest.Input{Specs: audittest.EntrySpecs(t), Snapshot: catalogtest.MeshOf(t, nil, live)})
+	testenv.Contains(t, audittest.FindingOf(t, result, "unexpected-config-entry").Actual.Text, `"Exact":"<masked:`, `"Name":"Authorization"`)
 }
 
 func TestPendingEntriesAreJudgedAsApplied(t *testing.T) {
@@ -129,43 +83,43 @@ func TestPendingEntriesAreJudgedAsApplied(t *testing.T) {
 		specs, live []string
 		want, words string
 	}{
-		"a good route": {specs: []string{routeTo("api", `"Service": "billing"`), allHTTP}},
+		"a good route": {specs: []string{catalogtest.RouteTo("api", `"Service": "billing"`), catalogtest.AllHTTP}},
 		"a typo": {
-			specs: []string{routeTo("api", `"Service": "biling"`), allHTTP},
+			specs: []string{catalogtest.RouteTo("api", `"Service": "biling"`), catalogtest.AllHTTP},
 			want:  "warning biling", words: `once the specs are applied, no service of this name is registered`,
 		},
 		"an edit": {
-			specs: []string{routeTo("api", `"Service": "biling"`)}, live: []string{allHTTP, routeTo("api", `"Service": "billing"`)},
+			specs: []string{catalogtest.RouteTo("api", `"Service": "biling"`)}, live: []string{catalogtest.AllHTTP, catalogtest.RouteTo("api", `"Service": "billing"`)},
 			want: "warning biling", words: `the nearest name is "billing"`,
 		},
 		"a filter": {
-			specs: []string{entryDoc("service-resolver", "api", `"Subsets": {"v1": {"Filter": "v1 in Service.Tags"}}`)},
-			live:  []string{allHTTP, entryDoc("service-resolver", "api", `"Subsets": {"v1": {}}`), routeTo("api", `"ServiceSubset": "v1"`)},
+			specs: []string{catalogtest.EntryDoc("service-resolver", "api", `"Subsets": {"v1": {"Filter": "v1 in Service.Tags"}}`)},
+			live:  []string{catalogtest.AllHTTP, catalogtest.EntryDoc("service-resolver", "api", `"Subsets": {"v1": {}}`), catalogtest.RouteTo("api", `"ServiceSubset": "v1"`)},
 			want:  "warning api subset.v1", words: "no proxy matches",
 		},
-		"not dialled": {specs: []string{routeTo("billing", `"Service": "gone"`), allHTTP}, want: "info gone"},
-		"over TCP":    {specs: []string{routeTo("api", `"Service": "billing"`)}, want: "warning api chain", words: "cannot be routed"},
+		"not dialled": {specs: []string{catalogtest.RouteTo("billing", `"Service": "gone"`), catalogtest.AllHTTP}, want: "info gone"},
+		"over TCP":    {specs: []string{catalogtest.RouteTo("api", `"Service": "billing"`)}, want: "warning api chain", words: "cannot be routed"},
 		"an undefined subset": {
-			specs: []string{routeTo("api", `"ServiceSubset": "v3"`)},
-			live:  []string{allHTTP, entryDoc("service-resolver", "api", `"Subsets": {"v1": {}}`)},
+			specs: []string{catalogtest.RouteTo("api", `"ServiceSubset": "v3"`)},
+			live:  []string{catalogtest.AllHTTP, catalogtest.EntryDoc("service-resolver", "api", `"Subsets": {"v1": {}}`)},
 			want:  "warning api chain", words: `the nearest subset is "v1"`,
 		},
 		"another protocol behind a route": {
-			specs: []string{entryDoc("service-defaults", "billing", `"Protocol": "grpc"`)},
-			live:  []string{allHTTP, routeTo("api", `"Service": "billing"`)},
+			specs: []string{catalogtest.EntryDoc("service-defaults", "billing", `"Protocol": "grpc"`)},
+			live:  []string{catalogtest.AllHTTP, catalogtest.RouteTo("api", `"Service": "billing"`)},
 			want:  "warning billing chain", words: "its protocol is grpc",
 		},
 		"a circle": {
-			specs: []string{entryDoc("service-resolver", "api", `"Redirect": {"Service": "billing"}`)},
-			live:  []string{entryDoc("service-resolver", "billing", `"Redirect": {"Service": "api"}`)},
+			specs: []string{catalogtest.EntryDoc("service-resolver", "api", `"Redirect": {"Service": "billing"}`)},
+			live:  []string{catalogtest.EntryDoc("service-resolver", "billing", `"Redirect": {"Service": "api"}`)},
 			want:  "warning api chain; info billing chain", words: "leads back",
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
-			result := audittest.Run(audittest.Input{Specs: entrySpecs(t, c.specs...), Snapshot: meshOf(t, running, c.live...)})
-			testenv.Same(t, strings.Join(findingsOf(result, "dangling-reference"), "; "), c.want)
+			result := audittest.Run(audittest.Input{Specs: audittest.EntrySpecs(t, c.specs...), Snapshot: catalogtest.MeshOf(t, running, c.live...)})
+			testenv.Same(t, strings.Join(audittest.FindingsOf(result, "dangling-reference"), "; "), c.want)
 			if c.want != "" {
-				f := findingOf(t, result, "dangling-reference")
+				f := audittest.FindingOf(t, result, "dangling-reference")
 				testenv.Contains(t, f.Message, c.words)
 				testenv.Same(t, f.Source.String(), "entries.hcl:1")
 			}
@@ -174,10 +128,10 @@ func TestPendingEntriesAreJudgedAsApplied(t *testing.T) {
 }
 
 func TestACorrectedSpecResolvesItsRoute(t *testing.T) {
-	in := audittest.Input{Snapshot: meshOf(t, slices.Concat(inMesh("web", "api"), inMesh("api"), inMesh("billing")), allHTTP)}
-	in.Specs = entrySpecs(t, routeTo("api", `"Service": "biling"`))
-	open := findingOf(t, in.Advance(), "dangling-reference")
-	in.Specs = entrySpecs(t, routeTo("api", `"Service": "billing"`))
+	in := audittest.Input{Snapshot: catalogtest.MeshOf(t, slices.Concat(inMesh("web", "api"), inMesh("api"), inMesh("billing")), catalogtest.AllHTTP)}
+	in.Specs = audittest.EntrySpecs(t, catalogtest.RouteTo("api", `"Service": "biling"`))
+	open := audittest.FindingOf(t, in.Advance(), "dangling-reference")
+	in.Specs = audittest.EntrySpecs(t, catalogtest.RouteTo("api", `"Service": "billing"`))
 	testenv.Same(t, resolves(in.Advance(), open), true)
 }
 
@@ -186,10 +140,10 @@ func TestAProtocolThatAnAgentCopiedFollowsThePendingEntry(t *testing.T) {
 	running[1].Proxy.Upstreams[0].Protocol = "http"
 	running[3].Proxy.Protocol = "http"
 	result := audittest.Run(audittest.Input{
-		Snapshot: meshOf(t, running, entryDoc("service-defaults", "api", `"Protocol": "http"`)),
-		Specs:    entrySpecs(t, entryDoc("service-defaults", "api", `"Protocol": "grpc"`)),
+		Snapshot: catalogtest.MeshOf(t, running, catalogtest.EntryDoc("service-defaults", "api", `"Protocol": "http"`)),
+		Specs:    audittest.EntrySpecs(t, catalogtest.EntryDoc("service-defaults", "api", `"Protocol": "grpc"`)),
 	})
-	testenv.Same(t, findingsOf(result, "dangling-reference"), nil)
+	testenv.Same(t, audittest.FindingsOf(result, "dangling-reference"), nil)
 }
 
 func TestWhatLeadsOutOfSightIsUnchecked(t *testing.T) {
@@ -208,12 +162,12 @@ func TestWhatLeadsOutOfSightIsUnchecked(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			running := slices.Concat(inMesh("web", "db"), inMesh("api"))
-			snapshot := meshOf(t, running)
+			snapshot := catalogtest.MeshOf(t, running)
 			narrow(snapshot, &running[1].Proxy.Upstreams[0])
 			result := audittest.Run(audittest.Input{Snapshot: snapshot})
 			testenv.Same(t, result.Findings, nil)
 			testenv.Same(t, result.Complete, true)
-			testenv.Contains(t, whyUnchecked(result, "the references to 1 service"), "not read")
+			testenv.Contains(t, audittest.WhyUnchecked(result, "the references to 1 service"), "not read")
 		})
 	}
 }
@@ -222,36 +176,36 @@ func filtering(t *testing.T, filter string) func(*catalog.Snapshot, *catalog.Ups
 	return func(s *catalog.Snapshot, u *catalog.Upstream) {
 		u.Name = "api"
 		fields := fmt.Sprintf(`"DefaultSubset": "a", "Subsets": {"a": {"Filter": %q}}`, filter)
-		catalogtest.PutEntry(t, s, entryDoc("service-resolver", "api", fields))
+		catalogtest.PutEntry(t, s, catalogtest.EntryDoc("service-resolver", "api", fields))
 	}
 }
 
 func TestASensitiveNameIsNoSubject(t *testing.T) {
-	specs := entrySpecs(t)
+	specs := audittest.EntrySpecs(t)
 	specs.Secrets = []string{"QZ-upstream", "QZ-route"}
-	snapshot := meshOf(t, slices.Concat(inMesh("web", "QZ-upstream", "api"), inMesh("api")),
-		allHTTP, routeTo("api", `"Service": "QZ-route"`))
+	snapshot := catalogtest.MeshOf(t, slices.Concat(inMesh("web", "QZ-upstream", "api"), inMesh("api")),
+		catalogtest.AllHTTP, catalogtest.RouteTo("api", `"Service": "QZ-route"`))
 	result := audittest.Run(audittest.Input{Specs: specs, Snapshot: snapshot})
 	testenv.Same(t, strings.Contains(strings.ToLower(fmt.Sprint(result)), "qz"), false)
-	testenv.Contains(t, whyUnchecked(result, "the references to 2 services"), "sensitive")
+	testenv.Contains(t, audittest.WhyUnchecked(result, "the references to 2 services"), "sensitive")
 }
 
 func TestAnEntryMayBeMeantForAnotherDatacenter(t *testing.T) {
 	west := inMesh("api")
 	west[0].Datacenter = "dc2"
 	west[1].Datacenter = "dc2"
-	entries := []string{allowing("api", "db"), entryDoc("service-resolver", "api", `"ConnectTimeout": "1s"`)}
-	testenv.Same(t, audittest.Run(audittest.Input{Snapshot: meshOf(t, west, entries...)}).Findings, nil)
+	entries := []string{catalogtest.Allowing("api", "db"), catalogtest.EntryDoc("service-resolver", "api", `"ConnectTimeout": "1s"`)}
+	testenv.Same(t, audittest.Run(audittest.Input{Snapshot: catalogtest.MeshOf(t, west, entries...)}).Findings, nil)
 
-	dialledHere := meshOf(t, slices.Concat(west, inMesh("web", "api")), entries...)
-	testenv.Same(t, findingsOf(audittest.Run(audittest.Input{Snapshot: dialledHere}), "dangling-reference"), []string{"warning api"})
+	dialledHere := catalogtest.MeshOf(t, slices.Concat(west, inMesh("web", "api")), entries...)
+	testenv.Same(t, audittest.FindingsOf(audittest.Run(audittest.Input{Snapshot: dialledHere}), "dangling-reference"), []string{"warning api"})
 }
 
 func TestRoutesOfAnAPIGateway(t *testing.T) {
 	gateway := catalog.Instance{Service: "edge", Kind: "api-gateway"}
-	route := entryDoc("http-route", "shop", `"Parents": [{"Name": "edge"}], "Rules": [{"Services": [{"Name": "gone"}]}]`)
+	route := catalogtest.EntryDoc("http-route", "shop", `"Parents": [{"Name": "edge"}], "Rules": [{"Services": [{"Name": "gone"}]}]`)
 	verdict := func(running ...catalog.Instance) []string {
-		return findingsOf(audittest.Run(audittest.Input{Snapshot: meshOf(t, running, route)}), "dangling-reference")
+		return audittest.FindingsOf(audittest.Run(audittest.Input{Snapshot: catalogtest.MeshOf(t, running, route)}), "dangling-reference")
 	}
 	testenv.Same(t, verdict(gateway), []string{"warning gone"})
 	testenv.Same(t, verdict(), []string{"info edge", "info gone"})
@@ -269,22 +223,22 @@ func TestAnAbsentServiceStaysOneFinding(t *testing.T) {
 	}
 	c := start()
 	c.wait(10 * time.Second)
-	wantVerdict(t, c.audit(), "")
+	audittest.WantVerdict(t, c.audit(), "")
 	c.wait(time.Minute)
-	wantCountAndWords(t, wantVerdict(t, c.audit(), "service-vanished db"), 1, `"api-sidecar-proxy" and "web-sidecar-proxy"`)
+	audittest.WantCountAndWords(t, audittest.WantVerdict(t, c.audit(), "service-vanished db"), 1, `"api-sidecar-proxy" and "web-sidecar-proxy"`)
 
 	c = start()
-	c.Specs = specFile(t, "services: [{name: db}]")
+	c.Specs = audittest.SpecFile(t, "services: [{name: db}]")
 	c.wait(time.Minute)
 	result := c.audit()
-	testenv.Same(t, findingsOf(result, "dangling-reference"), nil)
-	testenv.Contains(t, findingOf(t, result, "missing-service").Message, `"api-sidecar-proxy" and "web-sidecar-proxy"`)
+	testenv.Same(t, audittest.FindingsOf(result, "dangling-reference"), nil)
+	testenv.Contains(t, audittest.FindingOf(t, result, "missing-service").Message, `"api-sidecar-proxy" and "web-sidecar-proxy"`)
 }
 
 func TestLosingTheWholeServiceDoesNotResolveItsSubset(t *testing.T) {
-	resolver := entryDoc("service-resolver", "api", `"DefaultSubset": "v2", "Subsets": {"v2": {"Filter": "v2 in Service.Tags"}}`)
-	in := audittest.Input{Snapshot: meshOf(t, slices.Concat(inMesh("web", "api"), inMesh("api")), resolver)}
-	testenv.Same(t, findingsOf(in.Advance(), "dangling-reference"), []string{"warning api subset.v2"})
-	in.Snapshot = meshOf(t, inMesh("web", "api"), resolver)
+	resolver := catalogtest.EntryDoc("service-resolver", "api", `"DefaultSubset": "v2", "Subsets": {"v2": {"Filter": "v2 in Service.Tags"}}`)
+	in := audittest.Input{Snapshot: catalogtest.MeshOf(t, slices.Concat(inMesh("web", "api"), inMesh("api")), resolver)}
+	testenv.Same(t, audittest.FindingsOf(in.Advance(), "dangling-reference"), []string{"warning api subset.v2"})
+	in.Snapshot = catalogtest.MeshOf(t, inMesh("web", "api"), resolver)
 	testenv.Same(t, in.Advance().Resolved, nil)
 }

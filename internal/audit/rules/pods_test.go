@@ -183,7 +183,7 @@ func TestContainerRestartsTellACrashLoop(t *testing.T) {
 func TestAResourceThatIsNeverSyncedIsReportedAfterItsGrace(t *testing.T) {
 	source := spec.ResourceSource("ServiceDefaults", "shop", "web")
 	in := auditCluster(&spec.Cluster{Resources: map[string]*spec.LiveResource{source: {Changed: catalogtest.Time, Declares: &spec.Set{}}}})
-	in.Specs.Entries = entrySpecs(t, webDefaults("")).Entries
+	in.Specs.Entries = audittest.EntrySpecs(t, webDefaults("")).Entries
 	in.Specs.Entries[0].Source = finding.Source{File: source}
 	testenv.Same(t, in.Advance().Findings, nil)
 	in.Now = in.Now.Add(spec.SyncGrace)

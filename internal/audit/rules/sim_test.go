@@ -3,7 +3,6 @@ package rules_test
 import (
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	"consul-auditor/internal/catalog"
@@ -41,10 +40,8 @@ func simInstance(node, service, id string, tags ...string) catalog.Instance {
 	return catalog.Instance{Node: node, Service: service, ID: id, Tags: tags}
 }
 
-func simAllocation(n int) string { return fmt.Sprintf("%08d-0000-4000-8000-000000000000", n) }
-
 func simNomadTask(node, service string, allocation int) catalog.Instance {
-	return simInstance(node, service, catalog.NomadTaskPrefix+simAllocation(allocation)+"-task-"+service+"-http")
+	return simInstance(node, service, catalogtest.NomadTaskID(service, allocation))
 }
 
 func simNomadClient(node string, n int) catalog.Instance {
@@ -219,60 +216,4 @@ func (c *simCluster) criticalSince(since time.Time, instances ...catalog.Instanc
 		i.Scope = catalogtest.Scope
 		c.Past.Critical[i.Key()] = history.CriticalPeriod{CreateIndex: created, Since: since}
 	}
-}
-
-// ratedByEvidence are the rules that give info until there is a sign of a fault.
-var ratedByEvidence = []string{"flapping", "rewrite-churn", "instance-churn", "check-flapping", "service-vanished", "agent-out-of-sync"}
-
-// verdictOf puts a result in a line: rule, subject, field and cause of each finding that these tests are about.
-func verdictOf(result *finding.Result) string {
-	var lines []string
-	for _, f := range result.Findings {
-		if f.Status == finding.StatusUnchecked || f.Rule == "view-incomplete" || f.Severity == finding.Info && (f.Rule == "unexpected-service" || f.Rule == "tag-order") {
-			continue
-		}
-		line := strings.TrimSpace(f.Rule + " " + f.Subject() + " " + f.Field)
-		if f.Cause != "" {
-			line += " (" + f.Cause + ")"
-		}
-		if f.Severity == finding.Info && slices.Contains(ratedByEvidence, f.Rule) {
-			line += " [info]"
-		}
-		lines = append(lines, line)
-	}
-	slices.Sort(lines)
-	return strings.Join(lines, "; ")
-}
-
-// wantVerdict checks the verdict, and gives the worst finding.
-func wantVerdict(t fataler, result *finding.Result, want string) finding.Finding {
-	t.Helper()
-	if got := verdictOf(result); got != want {
-		t.Fatalf("got  %q\nwant %q\n%+v", got, want, result.Findings)
-	}
-	if want == "" {
-		return finding.Finding{}
-	}
-	f := result.Findings[slices.IndexFunc(result.Findings, func(f finding.Finding) bool { return f.Status != finding.StatusUnchecked })]
-	if f.Message == "" || f.Advice == "" || f.Writer == "" {
-		t.Fatalf("no message, advice or writer in %+v", f)
-	}
-	return f
-}
-
-func wantCountAndWords(t fataler, f finding.Finding, count int, words ...string) {
-	t.Helper()
-	if f.Count != count || slices.ContainsFunc(words, func(w string) bool { return !strings.Contains(f.Message, w) }) {
-		t.Fatalf("got count %d and %q, want %d and %q", f.Count, f.Message, count, words)
-	}
-}
-
-// whyUnchecked gives the reason for the first unchecked item that starts with the text, or "".
-func whyUnchecked(result *finding.Result, what string) string {
-	for _, u := range result.Unchecked {
-		if strings.HasPrefix(u.What, what) {
-			return u.Why
-		}
-	}
-	return ""
 }

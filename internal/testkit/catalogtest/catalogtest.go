@@ -4,6 +4,7 @@ package catalogtest
 import (
 	"cmp"
 	"encoding/json"
+	"fmt"
 	"os"
 	"slices"
 	"strings"
@@ -188,4 +189,12 @@ func decode[T any](t testing.TB, path string) []T {
 		t.Fatalf("%s: %v", path, err)
 	}
 	return items
+}
+
+// AllocationID makes up the ID of the nth Nomad allocation.
+func AllocationID(n int) string { return fmt.Sprintf("%08d-0000-4000-8000-000000000000", n) }
+
+// NomadTaskID is the ID under which the nth allocation registers a service of its task.
+func NomadTaskID(service string, allocation int) string {
+	return catalog.NomadTaskPrefix + AllocationID(allocation) + "-task-" + service + "-http"
 }

@@ -1,4 +1,4 @@
-package rules_test
+package realtest_test
 
 import (
 	"errors"
@@ -10,6 +10,7 @@ import (
 
 	"consul-auditor/internal/catalog"
 	"consul-auditor/internal/finding"
+	"consul-auditor/internal/testkit/audittest"
 	"consul-auditor/internal/testkit/consultest"
 	"consul-auditor/internal/testkit/testenv"
 )
@@ -39,7 +40,7 @@ func TestRealRebuiltHostAndItsTwin(t *testing.T) {
 	l.awaitInCatalog("web")
 	old.Kill()
 	l.must(old.Restart())
-	wantVerdict(t, l.scan(), "")
+	audittest.WantVerdict(t, l.scan(), "")
 
 	// The new host comes up on the old one's address before gossip has noticed that it was away.
 	old.Kill()
@@ -57,7 +58,7 @@ func TestRealDepartedNamesakeAndItsTwin(t *testing.T) {
 	l := startLiveAuditor(t)
 	l.must(l.join(consultest.Options{Node: "BOX"}).Leave())
 	l.join(consultest.Options{Node: "other"})
-	wantVerdict(t, l.scan(), "")
+	audittest.WantVerdict(t, l.scan(), "")
 
 	l.join(consultest.Options{Node: "box", Refused: true})
 	l.runFix(l.await(time.Minute, "node-identity node box name"))
@@ -84,8 +85,8 @@ func TestRealRevokedTokenAndItsTwin(t *testing.T) {
 	}
 	l.watch()
 	l.must(box.API.Agent().UpdateTTL("web", "", api.HealthWarning))
-	time.Sleep(20 * time.Second)
-	if result := l.current(); verdictOf(result) != "" || whyUnchecked(result, "agent-out-of-sync on box") != "" {
+	l.until(20*time.Second, func(r *finding.Result) bool { return len(r.HealthChanges) > 0 })
+	if result := l.current(); audittest.VerdictOf(result) != "" || audittest.WhyUnchecked(result, "agent-out-of-sync on box") != "" {
 		t.Fatalf("found %+v; unchecked: %v", result.Findings, result.Unchecked)
 	}
 
@@ -93,7 +94,7 @@ func TestRealRevokedTokenAndItsTwin(t *testing.T) {
 	l.must(err)
 	l.must(box.API.Agent().UpdateTTL("api", "", api.HealthCritical))
 	f := l.await(30*time.Second, "agent-out-of-sync node box")
-	wantCountAndWords(t, f, 1, `an old status for "api"`)
+	audittest.WantCountAndWords(t, f, 1, `an old status for "api"`)
 
 	register(withTTL("api", "api", api.HealthPassing), consultest.RootToken)
 	l.must(box.API.Agent().UpdateTTL("api", "", api.HealthPassing))
@@ -104,7 +105,7 @@ func TestRealRevokedTokenAndItsTwin(t *testing.T) {
 	}
 
 	l.must(box.API.Agent().ServiceDeregister("retired"))
-	wantCountAndWords(t, l.await(30*time.Second, "agent-out-of-sync node box"), 1, `no longer has "retired"`)
+	audittest.WantCountAndWords(t, l.await(30*time.Second, "agent-out-of-sync node box"), 1, `no longer has "retired"`)
 
 	register(withTTL("retired", "retired", api.HealthPassing), consultest.RootToken)
 	l.await(30*time.Second, "")
@@ -122,13 +123,13 @@ func TestRealUnknownTokenInADefinition(t *testing.T) {
 		HCL: `services { name = "web", token = "0b1c9f52-5d55-4c2f-8a51-5c7e1f0e8c2d" }`})
 	l := auditorOf(t, server, consultest.RootToken)
 	result := l.scan()
-	if wantVerdict(t, result, ""); whyUnchecked(result, "agent-out-of-sync on 1 other agent") == "" {
+	if audittest.WantVerdict(t, result, ""); audittest.WhyUnchecked(result, "agent-out-of-sync on 1 other agent") == "" {
 		t.Errorf("unchecked: %v", result.Unchecked)
 	}
 	l.watch(box.Addr, "127.0.0.1:1")
 	f := l.await(30*time.Second, "agent-out-of-sync node box")
-	wantCountAndWords(t, f, 1, `the catalog lacks "web"`)
-	if result := l.current(); !result.Complete || whyUnchecked(result, "agent-out-of-sync on http://127.0.0.1:1") == "" {
+	audittest.WantCountAndWords(t, f, 1, `the catalog lacks "web"`)
+	if result := l.current(); !result.Complete || audittest.WhyUnchecked(result, "agent-out-of-sync on http://127.0.0.1:1") == "" {
 		t.Errorf("with an agent away: complete %v, unchecked %v", result.Complete, result.Unchecked)
 	}
 }
@@ -157,7 +158,7 @@ func TestRealOutagesAndTheirTwins(t *testing.T) {
 	l.must(errors.Join(agent.ServiceRegister(withTTL("web", "web", "")), agent.ServiceRegister(withTTL("api", "api", api.HealthPassing))))
 	l.awaitInCatalog("api")
 	l.awaitInCatalog("web")
-	wantVerdict(t, l.scan(), "")
+	audittest.WantVerdict(t, l.scan(), "")
 	l.must(agent.UpdateTTL("web", "", api.HealthPassing))
 	l.until(10*time.Second, func(r *finding.Result) bool { return len(r.HealthChanges) == 1 })
 	l.watch()
@@ -172,7 +173,7 @@ func TestRealOutagesAndTheirTwins(t *testing.T) {
 
 	l.must(agent.EnableNodeMaintenance("patching"))
 	l.until(10*time.Second, func(r *finding.Result) bool { return len(r.HealthChanges) == 6 })
-	wantVerdict(t, l.current(), "")
+	audittest.WantVerdict(t, l.current(), "")
 	l.must(agent.DisableNodeMaintenance())
 	l.must(agent.CheckRegister(&api.AgentCheckRegistration{Name: "disk", AgentServiceCheck: api.AgentServiceCheck{TTL: "1h"}}))
 	l.await(10*time.Second, "unhealthy-service node server")
@@ -180,8 +181,9 @@ func TestRealOutagesAndTheirTwins(t *testing.T) {
 	l.await(10*time.Second, "")
 
 	for n := range 8 {
+		seen := len(l.current().HealthChanges)
 		l.must(agent.UpdateTTL("api", "", []string{api.HealthCritical, api.HealthPassing}[n%2]))
-		time.Sleep(2 * time.Second)
+		l.until(20*time.Second, func(r *finding.Result) bool { return len(r.HealthChanges) > seen })
 	}
 	l.await(10*time.Second, "check-flapping api")
 }
@@ -195,7 +197,7 @@ func TestRealCheckTakeoverAndItsTwin(t *testing.T) {
 	register(&api.AgentServiceRegistration{Name: "unchecked"})
 	register(withTTL("web", "alive", api.HealthPassing))
 	register(withTTL("db", "db", api.HealthPassing))
-	wantVerdict(t, l.scan(), "")
+	audittest.WantVerdict(t, l.scan(), "")
 	register(withTTL("api", "alive", api.HealthPassing))
 	l.await(10*time.Second, "check-takeover web")
 	register(withTTL("web", "web", api.HealthPassing))
@@ -206,10 +208,10 @@ func TestRealUnmonitoredCheckAndItsTwin(t *testing.T) {
 	l := startLiveAuditor(t)
 	check := &api.HealthCheck{CheckID: "db", Name: "tcp", ServiceID: "db", Status: api.HealthPassing}
 	l.Register(t, "external", liveService("db", "db"), check)
-	wantVerdict(t, l.scan(), "")
+	audittest.WantVerdict(t, l.scan(), "")
 	check.Definition.TCP = "db.example.com:5432"
 	l.Register(t, "external", liveService("db", "db"), check)
-	wantVerdict(t, l.scan(), "unmonitored-check db")
+	audittest.WantVerdict(t, l.scan(), "unmonitored-check db")
 }
 
 func TestRealNoisyOutputAndItsTwin(t *testing.T) {
@@ -226,7 +228,7 @@ func TestRealNoisyOutputAndItsTwin(t *testing.T) {
 		time.Sleep(time.Second)
 		return len(r.Findings) > 0
 	})
-	wantVerdict(t, result, "check-flapping noisy output [info]")
+	audittest.WantVerdict(t, result, "check-flapping noisy output [info]")
 }
 
 func TestRealReapedService(t *testing.T) {

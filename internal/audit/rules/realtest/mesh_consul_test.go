@@ -1,4 +1,4 @@
-package rules_test
+package realtest_test
 
 import (
 	"cmp"
@@ -93,26 +93,26 @@ type danglingForm struct {
 }
 
 func danglingForms() map[string]danglingForm {
-	resolver := func(name, fields string) string { return entryDoc("service-resolver", name, fields) }
+	resolver := func(name, fields string) string { return catalogtest.EntryDoc("service-resolver", name, fields) }
 	entries := func(dials string, docs ...string) meshCase { return meshCase{dials: dials, entries: docs} }
 	split := func(weight int) string {
-		return entryDoc("service-splitter", "billing",
+		return catalogtest.EntryDoc("service-splitter", "billing",
 			fmt.Sprintf(`"Splits": [{"Weight": %d, "ServiceSubset": "v1"}, {"Weight": %d, "ServiceSubset": "v2"}]`, 100-weight, weight))
 	}
 	ingress := func(service string, running bool) meshCase {
-		c := entries("", entryDoc("ingress-gateway", "edge", `"Listeners": [{"Port": 80, "Services": [{"Name": "`+service+`"}]}]`))
+		c := entries("", catalogtest.EntryDoc("ingress-gateway", "edge", `"Listeners": [{"Port": 80, "Services": [{"Name": "`+service+`"}]}]`))
 		if running {
 			c.services = []*api.AgentService{liveGateway(api.ServiceKindIngressGateway, "edge")}
 		}
 		return c
 	}
 	behind := func(gateway, service string) meshCase {
-		c := entries("legacy", entryDoc("terminating-gateway", gateway, `"Services": [{"Name": "`+service+`"}]`))
+		c := entries("legacy", catalogtest.EntryDoc("terminating-gateway", gateway, `"Services": [{"Name": "`+service+`"}]`))
 		c.services = []*api.AgentService{liveService("legacy", "legacy"), liveGateway(api.ServiceKindTerminatingGateway, "egress")}
 		return c
 	}
 	speaking := func(sent, spoken string) meshCase {
-		c := entries("", entryDoc("service-defaults", "billing", `"Protocol": "`+spoken+`"`))
+		c := entries("", catalogtest.EntryDoc("service-defaults", "billing", `"Protocol": "`+spoken+`"`))
 		c.upstream.Config = map[string]any{"protocol": sent}
 		return c
 	}
@@ -124,14 +124,14 @@ func danglingForms() map[string]danglingForm {
 			"warning biling", nearest,
 		},
 		"a route": {
-			entries("shop", allHTTP, routeTo("shop", `"Service": "biling"`)),
-			entries("shop", allHTTP, routeTo("shop", `"Service": "billing"`)),
+			entries("shop", catalogtest.AllHTTP, catalogtest.RouteTo("shop", `"Service": "biling"`)),
+			entries("shop", catalogtest.AllHTTP, catalogtest.RouteTo("shop", `"Service": "billing"`)),
 			"warning biling", `by "service-router/shop"; ` + nearest,
 		},
 		"a virtual router's own subset": {
-			entries("biling", allHTTP, resolver("biling", versionSubsets+`, "Redirect": {"Service": "biling", "ServiceSubset": "v1"}`)),
-			entries("biling", allHTTP, resolver("biling", versionSubsets+`, "Redirect": {"Service": "biling", "ServiceSubset": "v1"}`),
-				routeTo("biling", `"Service": "billing"`)),
+			entries("biling", catalogtest.AllHTTP, resolver("biling", versionSubsets+`, "Redirect": {"Service": "biling", "ServiceSubset": "v1"}`)),
+			entries("biling", catalogtest.AllHTTP, resolver("biling", versionSubsets+`, "Redirect": {"Service": "biling", "ServiceSubset": "v1"}`),
+				catalogtest.RouteTo("biling", `"Service": "billing"`)),
 			"warning biling", nearest,
 		},
 		"a redirect": {
@@ -154,8 +154,8 @@ func danglingForms() map[string]danglingForm {
 			"warning biling", nearest,
 		},
 		"a split": {
-			entries("", allHTTP, resolver("billing", versionSubsets), split(10)),
-			entries("", allHTTP, resolver("billing", versionSubsets), split(0)),
+			entries("", catalogtest.AllHTTP, resolver("billing", versionSubsets), split(10)),
+			entries("", catalogtest.AllHTTP, resolver("billing", versionSubsets), split(0)),
 			"warning billing subset.v2", `the nearest subset that has one is "v1"`,
 		},
 		"a default subset": {
@@ -181,7 +181,7 @@ func danglingForms() map[string]danglingForm {
 			speaking("grpc", "http"), speaking("grpc", "http2"), "warning billing protocol", "dialled with grpc",
 		},
 		"an intention": {
-			entries("", allowing("biling", "web")), entries("", allowing("billing", "web")), "info biling", nearest,
+			entries("", catalogtest.Allowing("biling", "web")), entries("", catalogtest.Allowing("billing", "web")), "info biling", nearest,
 		},
 	}
 }
@@ -189,11 +189,11 @@ func danglingForms() map[string]danglingForm {
 func TestRealDanglingReferencesAndTheirTwins(t *testing.T) {
 	m := &liveMesh{liveAuditor: startLiveAuditor(t)}
 	for name, form := range danglingForms() {
-		if twin := m.build(form.twin); len(twin.Findings) > 0 || whyUnchecked(twin, "the references") != "" {
+		if twin := m.build(form.twin); len(twin.Findings) > 0 || audittest.WhyUnchecked(twin, "the references") != "" {
 			t.Errorf("the twin of %s gives %+v and %+v", name, twin.Findings, twin.Unchecked)
 		}
 		result := m.build(form.fault)
-		got := findingsOf(result, "dangling-reference")
+		got := audittest.FindingsOf(result, "dangling-reference")
 		if len(result.Findings) != 1 || !slices.Equal(got, []string{form.want}) ||
 			!strings.Contains(result.Findings[0].Message, form.words) {
 			t.Errorf("%s: want %s with %q, got %+v", name, form.want, form.words, result.Findings)
@@ -207,15 +207,15 @@ func TestRealAgentCopiesProtocolsWithNoClash(t *testing.T) {
 	services[3].Port++
 	m.registerWithAgent(m.Agent, services...)
 	for _, protocol := range []string{"http", "grpc", "tcp"} {
-		m.must(m.write(entryDoc("service-defaults", "billing", `"Protocol": "`+protocol+`"`)))
+		m.must(m.write(catalogtest.EntryDoc("service-defaults", "billing", `"Protocol": "`+protocol+`"`)))
 		testenv.Eventually(t, "the agent has copied the protocol", func() bool {
 			all := m.snapshot().Services
 			web := all[catalog.ServiceKey{Scope: catalogtest.Scope, Name: "web-sidecar-proxy"}]
 			billing := all[catalog.ServiceKey{Scope: catalogtest.Scope, Name: "billing-sidecar-proxy"}]
 			return web != nil && billing != nil && web[0].Proxy.Upstreams[0].Protocol == protocol && billing[0].Proxy.Protocol == protocol
 		})
-		pending := entrySpecs(t, entryDoc("service-defaults", "billing", `"Protocol": "http"`))
-		testenv.Same(t, findingsOf(audittest.Run(audittest.Input{Snapshot: m.snapshot(), Specs: pending}), "dangling-reference"), nil)
+		pending := audittest.EntrySpecs(t, catalogtest.EntryDoc("service-defaults", "billing", `"Protocol": "http"`))
+		testenv.Same(t, audittest.FindingsOf(audittest.Run(audittest.Input{Snapshot: m.snapshot(), Specs: pending}), "dangling-reference"), nil)
 	}
 }
 
@@ -224,9 +224,9 @@ func TestRealTokenThatMayNotReadIntentions(t *testing.T) {
 	agent := consultest.Start(t, consultest.Options{ACL: true})
 	token := agent.Token(t, "narrow", `node_prefix "" { policy = "read" } service_prefix "" { policy = "read" intentions = "deny" }`)
 	m := &liveMesh{liveAuditor: auditorOf(t, agent, token.SecretID)}
-	m.build(meshCase{entries: []string{allowing("*", "*")}})
-	result := audittest.Run(audittest.Input{Snapshot: m.snapshot(), Specs: specFile(t, "services: [{name: web}]")})
+	m.build(meshCase{entries: []string{catalogtest.Allowing("*", "*")}})
+	result := audittest.Run(audittest.Input{Snapshot: m.snapshot(), Specs: audittest.SpecFile(t, "services: [{name: web}]")})
 	testenv.Same(t, result.Complete, true)
-	testenv.Same(t, findingsOf(result, "unexpected-config-entry"), nil)
-	testenv.Same(t, whyUnchecked(result, "undeclared config entries"), "ACLs hide some config entries")
+	testenv.Same(t, audittest.FindingsOf(result, "unexpected-config-entry"), nil)
+	testenv.Same(t, audittest.WhyUnchecked(result, "undeclared config entries"), "ACLs hide some config entries")
 }

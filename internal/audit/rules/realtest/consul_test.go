@@ -1,4 +1,4 @@
-package rules_test
+package realtest_test
 
 import (
 	"context"
@@ -18,6 +18,7 @@ import (
 	"consul-auditor/internal/finding"
 	"consul-auditor/internal/scan"
 	"consul-auditor/internal/store"
+	"consul-auditor/internal/testkit/audittest"
 	"consul-auditor/internal/testkit/catalogtest"
 	"consul-auditor/internal/testkit/consultest"
 	"consul-auditor/internal/testkit/nomadtest"
@@ -125,7 +126,7 @@ func (l *liveAuditor) until(limit time.Duration, done func(*finding.Result) bool
 
 func (l *liveAuditor) await(limit time.Duration, want string) finding.Finding {
 	l.t.Helper()
-	return wantVerdict(l.t, l.until(limit, func(r *finding.Result) bool { return verdictOf(r) == want }), want)
+	return audittest.WantVerdict(l.t, l.until(limit, func(r *finding.Result) bool { return audittest.VerdictOf(r) == want }), want)
 }
 
 // step makes a write, and waits until a report shows it.
@@ -206,7 +207,7 @@ func TestRealCatalogFaultsAndTheirTwins(t *testing.T) {
 			onNodes{"server": {with(liveService("db", "b"), "external-source", "terraform")}}, "doomed-registration db (anti-entropy against a catalog writer)"},
 	} {
 		for n, stage := range []onNodes{tc.twin, tc.fault} {
-			wantVerdict(t, l.firstScanOf(stage), []string{"", tc.want}[n])
+			audittest.WantVerdict(t, l.firstScanOf(stage), []string{"", tc.want}[n])
 		}
 		l.Deregister(t, "n1", "")
 		l.Deregister(t, "n2", "")
@@ -220,9 +221,9 @@ func TestRealZombieAndItsTwin(t *testing.T) {
 	}
 	l.Register(t, "n1", liveService("web", "a"), check("a", api.HealthCritical))
 	l.Register(t, "n1", liveService("web", "b"), check("b", api.HealthPassing))
-	wantVerdict(t, l.scan(), "")
+	audittest.WantVerdict(t, l.scan(), "")
 	l.ahead = 3 * time.Hour
-	wantVerdict(t, l.scan(), "zombie-instance web health")
+	audittest.WantVerdict(t, l.scan(), "zombie-instance web health")
 }
 
 func TestRealFailedNodeAndItsTwin(t *testing.T) {
@@ -231,24 +232,24 @@ func TestRealFailedNodeAndItsTwin(t *testing.T) {
 	l.must(client.API.Agent().ServiceRegister(&api.AgentServiceRegistration{Name: "web"}))
 	l.must(client.API.Agent().EnableNodeMaintenance("patching"))
 	l.until(10*time.Second, func(r *finding.Result) bool { return r.Summary.Services == 2 })
-	wantVerdict(t, l.scan(), "")
+	audittest.WantVerdict(t, l.scan(), "")
 	l.must(client.API.Agent().DisableNodeMaintenance())
 	l.until(10*time.Second, func(*finding.Result) bool {
 		return l.snapshot().Nodes[catalog.NodeKey{Datacenter: "dc1", Partition: catalog.Default, Name: "worker"}].Health() == catalog.Passing
 	})
 	client.Kill()
-	wantCountAndWords(t, l.await(time.Minute, "node-failed node worker"), 1, `"web"`)
+	audittest.WantCountAndWords(t, l.await(time.Minute, "node-failed node worker"), 1, `"web"`)
 }
 
 func TestRealScansAddUpToChurn(t *testing.T) {
 	l := startLiveAuditor(t)
 	l.Register(t, "n1", liveService("web", "web"))
 	for range 3 {
-		wantVerdict(t, l.scan(), "")
+		audittest.WantVerdict(t, l.scan(), "")
 		l.Deregister(t, "n1", "web")
 		l.Register(t, "n1", liveService("web", "web"))
 	}
-	wantCountAndWords(t, wantVerdict(t, l.scan(), "flapping web [info]"), 3, "at least 3 times")
+	audittest.WantCountAndWords(t, audittest.WantVerdict(t, l.scan(), "flapping web [info]"), 3, "at least 3 times")
 }
 
 func TestRealMassRemovalAndItsTwin(t *testing.T) {
@@ -262,11 +263,11 @@ func TestRealMassRemovalAndItsTwin(t *testing.T) {
 	l.scan()
 	fill("green")
 	l.Deregister(t, "blue", "")
-	wantVerdict(t, l.scan(), "")
+	audittest.WantVerdict(t, l.scan(), "")
 	l.forget()
 	l.scan()
 	l.Deregister(t, "green", "")
-	wantCountAndWords(t, wantVerdict(t, l.scan(), "mass-removal dc1"), 12, "at least 12 of 13")
+	audittest.WantCountAndWords(t, audittest.WantVerdict(t, l.scan(), "mass-removal dc1"), 12, "at least 12 of 13")
 }
 
 func TestRealWatchedChurnAndItsTwins(t *testing.T) {
@@ -294,9 +295,9 @@ func TestRealWatchedChurnAndItsTwins(t *testing.T) {
 		l.must(err)
 	}
 	put(liveService("vault", "vault:a:8200", "standby"))
-	wantVerdict(t, l.current(), "")
+	audittest.WantVerdict(t, l.current(), "")
 	put(liveService("vault", "vault:b:8200", "active"))
-	wantVerdict(t, l.current(), "")
+	audittest.WantVerdict(t, l.current(), "")
 
 	for n := range 8 {
 		put(liveService("shuffled", "shuffled", []string{"a", "b"}[n%2], []string{"b", "a"}[n%2]))
@@ -325,7 +326,7 @@ func TestRealWatchCountsEachReturn(t *testing.T) {
 		l.step(func() { l.Deregister(t, "n1", "web") })
 		l.step(func() { l.Register(t, "n1", liveService("web", "web")) })
 	}
-	wantCountAndWords(t, wantVerdict(t, l.current(), "flapping web"), returns, "at least 10 times", "about every")
+	audittest.WantCountAndWords(t, audittest.WantVerdict(t, l.current(), "flapping web"), returns, "at least 10 times", "about every")
 }
 
 func TestRealConfigEntryFight(t *testing.T) {
@@ -333,7 +334,7 @@ func TestRealConfigEntryFight(t *testing.T) {
 	for n, want := range []string{"", "", "", "", "rewrite-churn service-defaults/web Protocol [info]"} {
 		_, _, err := l.API.ConfigEntries().Set(&api.ServiceConfigEntry{Kind: api.ServiceDefaults, Name: "web", Protocol: []string{"http", "grpc"}[n%2]}, nil)
 		l.must(err)
-		wantVerdict(t, l.scan(), want)
+		audittest.WantVerdict(t, l.scan(), want)
 	}
 }
 
@@ -362,7 +363,7 @@ func TestRealSilentRewritesAndTheirTwin(t *testing.T) {
 		}
 		return bothSampled(r)
 	})
-	if f := wantVerdict(t, result, "silent-rewrites node server (identical re-registration)"); f.Count > 4*rounds || !bothSampled(result) {
+	if f := audittest.WantVerdict(t, result, "silent-rewrites node server (identical re-registration)"); f.Count > 4*rounds || !bothSampled(result) {
 		t.Errorf("counted %d of %d registrations; unchecked: %v", f.Count, 4*rounds, result.Unchecked)
 	}
 }
@@ -381,7 +382,7 @@ func TestRealNomadClientsSharingAnAgent(t *testing.T) {
 	nomad.Run(t, liveSystemJob)
 	l.watch()
 	healthy := l.until(30*time.Second, func(r *finding.Result) bool { return r.Summary.Services == 4 })
-	if wantVerdict(t, healthy, ""); healthy.Summary.Services != 4 {
+	if audittest.WantVerdict(t, healthy, ""); healthy.Summary.Services != 4 {
 		t.Fatalf("Nomad registered %d services", healthy.Summary.Services)
 	}
 
@@ -393,8 +394,8 @@ func TestRealNomadClientsSharingAnAgent(t *testing.T) {
 	}
 	// A client removes nothing in its first minute, and then does so every 30 s.
 	result := l.until(4*time.Minute, func(r *finding.Result) bool {
-		return verdictOf(r) != want || strings.Contains(r.Findings[0].Message, "about every")
+		return audittest.VerdictOf(r) != want || strings.Contains(r.Findings[0].Message, "about every")
 	})
-	f := wantVerdict(t, result, want)
-	wantCountAndWords(t, f, max(f.Count, 3), `"flappy"`, "at least", "about every 30s")
+	f := audittest.WantVerdict(t, result, want)
+	audittest.WantCountAndWords(t, f, max(f.Count, 3), `"flappy"`, "at least", "about every 30s")
 }

@@ -1,4 +1,4 @@
-package rules_test
+package realtest_test
 
 import (
 	"fmt"
@@ -26,18 +26,18 @@ func drawEntry(t *rapid.T, kind, name string) string {
 	}
 	switch kind {
 	case configentry.Router:
-		return routeTo(name, target())
+		return catalogtest.RouteTo(name, target())
 	case configentry.Splitter:
 		first := target()
 		second := target()
 		if first == second {
-			return entryDoc(kind, name, `"Splits": [{"Weight": 100, `+first+`}]`)
+			return catalogtest.EntryDoc(kind, name, `"Splits": [{"Weight": 100, `+first+`}]`)
 		}
-		return entryDoc(kind, name, fmt.Sprintf(`"Splits": [{"Weight": 50, %s}, {"Weight": 50, %s}]`, first, second))
+		return catalogtest.EntryDoc(kind, name, fmt.Sprintf(`"Splits": [{"Weight": 50, %s}, {"Weight": 50, %s}]`, first, second))
 	case configentry.ServiceDefaults:
-		return entryDoc(kind, name, `"Protocol": "`+rapid.SampledFrom([]string{"http", "http", "tcp"}).Draw(t, "protocol")+`"`)
+		return catalogtest.EntryDoc(kind, name, `"Protocol": "`+rapid.SampledFrom([]string{"http", "http", "tcp"}).Draw(t, "protocol")+`"`)
 	}
-	return entryDoc(kind, name, versionSubsets+rapid.SampledFrom([]string{
+	return catalogtest.EntryDoc(kind, name, versionSubsets+rapid.SampledFrom([]string{
 		"", `, "DefaultSubset": "v1"`, `, "Redirect": {` + target() + `}`, `, "Failover": {"*": {` + target() + `}}`,
 		`, "DefaultSubset": "v2", "Failover": {"v2": {` + target() + `}}`,
 	}).Draw(t, "resolver"))
@@ -92,8 +92,8 @@ func TestRealRandomChainsAgreeWithConsul(t *testing.T) {
 		for _, s := range services {
 			m.must(m.Put(meshNode, s))
 		}
-		m.must(m.write(allHTTP))
-		model := meshOf(m.t, nil, allHTTP)
+		m.must(m.write(catalogtest.AllHTTP))
+		model := catalogtest.MeshOf(m.t, nil, catalogtest.AllHTTP)
 		for _, n := range rapid.SliceOfNDistinct(rapid.IntRange(0, 15), 4, 12, rapid.ID).Draw(t, "entries") {
 			kind := []string{configentry.Resolver, configentry.Splitter, configentry.Router, configentry.ServiceDefaults}[n/4]
 			doc := drawEntry(t, kind, chainNames[n%4])
@@ -110,7 +110,7 @@ func TestRealRandomChainsAgreeWithConsul(t *testing.T) {
 				refusals++
 			}
 		}
-		got := findingsOf(audittest.Run(audittest.Input{Snapshot: m.snapshot()}), "dangling-reference")
+		got := audittest.FindingsOf(audittest.Run(audittest.Input{Snapshot: m.snapshot()}), "dangling-reference")
 		got = slices.DeleteFunc(got, func(line string) bool { return strings.HasPrefix(line, "info") })
 		testenv.Same(t, slices.Sorted(slices.Values(got)), m.deadEnds("a"))
 		faults += len(got)
