@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/hashicorp/consul/api"
 
@@ -119,19 +120,11 @@ func TestAnUpgradeRepeatsNoAlert(t *testing.T) {
 	consul := startConsul(t)
 	consul.Register(t, "n1", &api.AgentService{Service: "web", Port: 81, Meta: map[string]string{"team": "shop"}})
 	consul.Register(t, "n1", &api.AgentService{Service: "db", Port: 5432})
-	dump, err := os.ReadFile("testdata/first-release.sql")
-	testenv.Must(t, err)
 	config, err := filepath.Abs("testdata/first-release.yaml")
 	testenv.Must(t, err)
 	for _, flags := range [][]string{nil, {"--name", "production"}, {"--config", config}} {
 		s := newWorkdir(t, consul.Addr, "")
-		s.unset("AUDITOR_SLACK_WEBHOOK_URL")
-		s.env = append(s.env, "AUDITOR_SPEC=-",
-			"AUDITOR_SLACK_TOKEN="+slacktest.Token, "AUDITOR_SLACK_CHANNEL="+slacktest.Channel, "AUDITOR_SLACK_API_URL="+s.slack.APIURL())
-		db, err := sql.Open("sqlite", filepath.Join(s.dir, "state.db"))
-		testenv.Must(t, err)
-		_, err = db.Exec(string(dump))
-		testenv.Must(t, errors.Join(err, db.Close()))
+		s.startFromDump("testdata/first-release.sql")
 		before := s.start("history").exits(0).stdout.String()
 		testenv.Contains(t, before, "opened        cart missing-service", "resolved      db field-drift", "port: 5433 -> 5432")
 
@@ -148,13 +141,60 @@ func TestAnUpgradeRepeatsNoAlert(t *testing.T) {
 		scan()
 		consul.Deregister(t, "n1", "cart")
 		testenv.Contains(t, s.start("history").exits(0).stdout.String(), before)
-
-		// A reminder may be due by now.
-		var said []string
-		for _, m := range s.slack.Messages() {
-			said = append(said, m.Headline())
-		}
-		heard := strings.Join(said, "\n")
-		testenv.Same(t, []int{strings.Count(heard, "opened"), strings.Count(heard, "regained sight"), strings.Count(heard, "resolved (cart)")}, []int{0, 1, 1})
+		testenv.Same(t, s.timesHeard("opened", "regained sight", "resolved (cart)"), []int{0, 1, 1})
 	}
+}
+
+// The release with schema 6 wrote the fixture, with this spec on standard input. It announced the four findings
+// that are open, and the end of drift on db, and queue was silenced. It is never regenerated.
+func TestAnUpgradeFromSchema6RepeatsNoAlert(t *testing.T) {
+	const spec = "services: [{name: web, port: 80}, {name: db, port: 5432}, {name: cart}, {name: queue, port: 1}]"
+	consul := startConsul(t)
+	consul.Register(t, "n1", &api.AgentService{Service: "web", Port: 81})
+	consul.Register(t, "n1", &api.AgentService{Service: "queue", Port: 2})
+	consul.Register(t, "n1", &api.AgentService{Service: "db", Port: 5432}, &api.HealthCheck{CheckID: "db", ServiceID: "db", Status: api.HealthCritical})
+	s := newWorkdir(t, consul.Addr, "")
+	s.startFromDump("testdata/second-release.sql")
+	testenv.Contains(t, s.start("history").exits(0).stdout.String(),
+		"opened        db unhealthy-service", "resolved      db field-drift", "passing -> critical", "port: 5433 -> 5432", "being moved")
+
+	scan := func() finding.Result {
+		command := exec.Command("auditor", "scan", "--format", "json", "--name", "production")
+		command.Stdin = strings.NewReader(spec)
+		return s.launch(command).exits(1).result()
+	}
+	result := scan()
+	open := slices.Concat(result.Findings, result.Waived)
+	testenv.Same(t, len(open), 4)
+	for _, f := range open {
+		testenv.Same(t, f.Status, finding.StatusOngoing)
+		testenv.Same(t, f.Since.Sub(f.FirstSeen).Abs() < time.Millisecond, true)
+	}
+	consul.Register(t, "n1", &api.AgentService{Service: "cart"})
+	scan()
+	testenv.Same(t, s.timesHeard("opened", "got worse", "resolved (cart)"), []int{0, 0, 1})
+}
+
+// startFromDump makes the state file from SQL, and tells Slack as the audits of the fixtures did.
+func (s *workdir) startFromDump(path string) {
+	s.unset("AUDITOR_SLACK_WEBHOOK_URL")
+	s.env = append(s.env, "AUDITOR_SPEC=-",
+		"AUDITOR_SLACK_TOKEN="+slacktest.Token, "AUDITOR_SLACK_CHANNEL="+slacktest.Channel, "AUDITOR_SLACK_API_URL="+s.slack.APIURL())
+	dump, err := os.ReadFile(path)
+	testenv.Must(s.t, err)
+	db, err := sql.Open("sqlite", filepath.Join(s.dir, "state.db"))
+	testenv.Must(s.t, err)
+	_, err = db.Exec(string(dump))
+	testenv.Must(s.t, errors.Join(err, db.Close()))
+}
+
+// timesHeard counts each text in Slack's headlines. Those may hold a reminder too, as the fixtures grow older.
+func (s *workdir) timesHeard(texts ...string) []int {
+	counts := make([]int, len(texts))
+	for _, m := range s.slack.Messages() {
+		for at, text := range texts {
+			counts[at] += strings.Count(m.Headline(), text)
+		}
+	}
+	return counts
 }

@@ -37,18 +37,25 @@ func (r *run) removalsBehind(absent Absence) iter.Seq[*history.Timeline] {
 // An agent that restarts leaves the catalog, and brings its services back within seconds.
 func (r *run) allowForAgentRestarts() {
 	for _, d := range r.drafts {
-		if d.Absent.Count == 0 {
+		if d.Absent.Count == 0 || d.Wait.For > 0 {
 			continue
 		}
-		justLeft := 0
+		var justLeft []finding.Symptom
 		for t := range r.removalsBehind(d.Absent) {
 			removal := t.Last()
 			if history.SeenLive(removal) && r.Now.Sub(removal.Time) < RedeployTime && r.NearAgentRestart(removal) {
-				justLeft++
+				instance := finding.Instance{Node: t.Node, ID: t.ID}
+				justLeft = append(justLeft, finding.Symptom{Instance: instance, MustLast: RedeployTime, Began: removal.Time})
 			}
 		}
-		if justLeft >= d.Absent.Count {
-			d.MayPause = max(d.MayPause, RedeployTime)
+		switch {
+		case len(justLeft) < d.Absent.Count:
+		case len(d.Wait.Symptoms) == 0:
+			d.Wait = finding.Wait{Symptoms: justLeft, Meanwhile: finding.Awaited}
+		default:
+			for at := range d.Wait.Symptoms {
+				d.Wait.Symptoms[at].MustLast = max(d.Wait.Symptoms[at].MustLast, RedeployTime)
+			}
 		}
 	}
 }

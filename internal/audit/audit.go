@@ -47,8 +47,8 @@ type ruledDraft struct {
 	rule *Rule
 }
 
-// Run audits the evidence. It says of each open finding that it does not find again whether that was checked.
-func (a *Auditor) Run(set *evidence.Set, open map[string]*finding.Finding, masker *secret.Masker, now time.Time) *Outcome {
+// Run audits the evidence. It says of each open or pending finding that it does not find again whether that was checked.
+func (a *Auditor) Run(set *evidence.Set, open, pending map[string]*finding.Finding, masker *secret.Masker, now time.Time) *Outcome {
 	r := &run{Facts: newFacts(set, now), evidence: set, rules: a.Rules, byID: map[string]*ruledDraft{}}
 	r.Exhaustive = a.Settings.Exhaustive
 	r.Masker = masker
@@ -69,6 +69,7 @@ func (a *Auditor) Run(set *evidence.Set, open map[string]*finding.Finding, maske
 		skipped[rule] = r.check(rule)
 	}
 	r.describeTopics(skipped)
+	r.judgePending(pending)
 	r.allowForAgentRestarts()
 	r.findCauses()
 	r.noteRunningJobs()
@@ -173,9 +174,7 @@ func (r *run) addDraft(in *Input, d *Draft) {
 	d.Severity = cmp.Or(d.Severity, own.Severity, in.rule.Severity)
 	d.ValueLabels = cmp.Or(d.ValueLabels, in.rule.ValueLabels)
 	d.ID = d.Identify()
-	if !r.allowForController(d) {
-		return
-	}
+	r.allowForController(d)
 	if same := r.byID[d.ID]; same != nil {
 		same.merge(*d)
 		return

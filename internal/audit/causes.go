@@ -32,10 +32,11 @@ func (r *run) findCauses() {
 	}
 	r.Found = make([]finding.Found, 0, len(r.drafts))
 	for _, d := range r.drafts {
+		settings := r.inputs[d.Rule].For(d.Finding)
 		r.Found = append(r.Found, finding.Found{
-			Finding: d.Finding, Causes: r.causesOf(d, byRule),
+			Finding: d.Finding, Wait: d.Wait, OwnHold: settings.Hold, Causes: r.causesOf(d, byRule), Sudden: d.rule.Explains.OnlyLater,
 			Outage: d.rule.Outage, ToldByCause: d.rule.ToldByCause, NarrowView: d.rule.NarrowView,
-			SeverityFixed: d.rule.OwnSeverity || r.inputs[d.Rule].For(d.Finding).Severity != 0,
+			SeverityFixed: d.rule.OwnSeverity || settings.Severity != 0,
 		})
 		r.keepReplaced(d)
 	}

@@ -146,7 +146,7 @@ func (r *run) describeSpecs() {
 func (r *run) describeFailure(what string, err error) {
 	if err != nil {
 		u := failure(what, err.Error())
-		u.Pending = errors.Is(err, evidence.ErrPending)
+		u.Unanswered = errors.Is(err, evidence.ErrPending)
 		r.addUnchecked(u)
 	}
 }

@@ -15,6 +15,8 @@ import (
 // the rule's usual one. Messages hold no tag or meta value: Expected and Actual carry those, and are masked.
 type Draft struct {
 	finding.Finding
+	// Wait says how long it must last. The lifecycle does the timing.
+	Wait finding.Wait
 	// AccountsFor lists the instances and nodes whose state it explains.
 	AccountsFor []Target
 	// Absent says which instances it finds absent, and Surplus how many it finds left over.
@@ -110,6 +112,26 @@ func (d *Draft) Replace(open *finding.Finding) {
 	}
 }
 
+// MustLast makes the finding wait until one of its symptoms has lasted.
+func (d *Draft) MustLast(symptom finding.Symptom, meanwhile finding.Meanwhile) {
+	d.Wait.Symptoms = append(d.Wait.Symptoms, symptom)
+	d.Wait.Meanwhile = meanwhile
+}
+
+// shorterWait is that of a finding which two drafts make. It is believed as soon as either would be.
+func shorterWait(a, b finding.Wait) finding.Wait {
+	switch {
+	case len(a.Symptoms) > 0 && len(b.Symptoms) > 0:
+		a.Symptoms = slices.Concat(a.Symptoms, b.Symptoms)
+		return a
+	case len(a.Symptoms) == 0 && a.For == 0:
+		return a
+	case len(b.Symptoms) > 0, b.For < a.For, b.For == 0:
+		return b
+	}
+	return a
+}
+
 // merge takes in another draft with the same ID. The worse of the two names the instances of both.
 func (d *Draft) merge(other Draft) {
 	if other.Severity > d.Severity {
@@ -121,5 +143,9 @@ func (d *Draft) merge(other Draft) {
 		}
 	}
 	d.Count = max(d.Count, other.Count)
+	d.Down = d.Down || other.Down
+	if other.Severity == d.Severity {
+		d.Wait = shorterWait(d.Wait, other.Wait)
+	}
 	d.AccountsFor = append(slices.Clip(d.AccountsFor), other.AccountsFor...)
 }

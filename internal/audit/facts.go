@@ -124,3 +124,8 @@ func (facts *Facts) InService(i *catalog.Instance) bool {
 	health := facts.Snapshot.Health(i)
 	return health != catalog.Critical && health != catalog.Maintenance
 }
+
+// IsServed reports whether Consul would hand out an instance of the service.
+func (facts *Facts) IsServed(s *Service) bool {
+	return slices.ContainsFunc(s.Instances, facts.InService)
+}

@@ -17,6 +17,10 @@ const (
 	SameMoment = 2 * time.Second
 	// RedeployTime is how long a service with one instance is usually away while that is replaced.
 	RedeployTime = 30 * time.Second
+	// StartUp is how long a new instance may take to pass its checks, which start as critical.
+	StartUp = 2 * time.Minute
+	// StartUpInAll is how long new instances that follow each other may take together.
+	StartUpInAll = 5 * time.Minute
 	// RolloutTime is how long a difference may be put down to a deploy.
 	RolloutTime = 30 * time.Minute
 

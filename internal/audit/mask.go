@@ -10,6 +10,12 @@ import (
 func (r *run) mask(masker *secret.Masker) {
 	for at := range r.Found {
 		r.Found[at].Finding = masker.Finding(r.Found[at].Finding)
+		// Symptoms are stored as digests that have no key.
+		symptoms := slices.Clone(r.Found[at].Wait.Symptoms)
+		for n := range symptoms {
+			symptoms[n].ID = masker.ID(symptoms[n].ID)
+		}
+		r.Found[at].Wait.Symptoms = symptoms
 	}
 	for id, verdict := range r.Verdicts {
 		verdict.Reason = masker.Text(verdict.Reason)

@@ -52,7 +52,7 @@ func (in *Input) For(subject finding.Finding) *Input {
 		own.RuleSettings = RuleSettings{
 			Off:      o.Off || in.general.Off && o.Severity == 0,
 			Severity: cmp.Or(o.Severity, in.general.Severity), Threshold: cmp.Or(o.Threshold, in.general.Threshold),
-			Window: cmp.Or(o.Window, in.general.Window),
+			Window: cmp.Or(o.Window, in.general.Window), Hold: cmp.Or(o.Hold, in.general.Hold),
 		}
 		return &own
 	}

@@ -14,6 +14,17 @@ import (
 // 7.5 seconds and writes every 30, and connect-inject looks at a pod that is shutting down again after 36.
 const PodLag = 40 * time.Second
 
+// syncTimeEach allows for catalog sync, whose 30 seconds start only when it has written every instance.
+const syncTimeEach = 15 * time.Millisecond
+
+// Lag is PodLag for an instance, with the time that its writer takes to go through all of its own.
+func (pods *Pods) Lag(i *catalog.Instance) time.Duration {
+	if !pods.Of(i).synced {
+		return PodLag
+	}
+	return PodLag + time.Duration(pods.synced)*syncTimeEach
+}
+
 // PodFault says, as the end of a sentence, why an instance no longer stands for a running pod.
 type PodFault string
 
@@ -53,6 +64,8 @@ type Pods struct {
 	Hidden []string
 
 	byInstance map[*catalog.Instance]*PodInstance
+	// synced counts the instances of catalog sync.
+	synced int
 }
 
 // Of gives nil for an instance that is not among the Instances.
@@ -149,6 +162,7 @@ func (pods *Pods) claimSynced(cluster *spec.Cluster) {
 		tag  string
 	}
 	synced := pods.whichAre(true)
+	pods.synced = len(synced)
 	noneIsCertain := !slices.ContainsFunc(synced, isOurs)
 	isElsewhere := func(p *PodInstance) bool {
 		_, known := cluster.Nodes[p.host]
@@ -243,11 +257,14 @@ func (facts *Facts) ClusterSites() []*catalog.Site {
 	return sites
 }
 
-// PodComesOrGoes reports whether live Kubernetes says that an instance's pod is ending, or is new and has had no crash.
-func (facts *Facts) PodComesOrGoes(i *catalog.Instance, startUp time.Duration) bool {
+// PodIsEnding reports whether live Kubernetes says that an instance's pod is ending.
+func (facts *Facts) PodIsEnding(i *catalog.Instance) bool {
 	p := facts.Pods().Of(i)
-	if p == nil || !p.Ours {
-		return false
-	}
-	return p.Fault != "" || p.Pod.Terminating || p.Pod.Crashes == nil && facts.Now.Sub(p.Pod.Created) < startUp
+	return p != nil && p.Ours && (p.Fault != "" || p.Pod.Terminating)
+}
+
+// PodIsNew reports whether it says that the pod is new and has had no crash.
+func (facts *Facts) PodIsNew(i *catalog.Instance, startUp time.Duration) bool {
+	p := facts.Pods().Of(i)
+	return p != nil && p.Ours && p.Pod != nil && p.Pod.Crashes == nil && facts.Now.Sub(p.Pod.Created) < startUp
 }

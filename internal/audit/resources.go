@@ -21,25 +21,20 @@ func (facts *Facts) SpecSource() evidence.Kind {
 	return evidence.Nomad
 }
 
-// allowForController adds what consul-k8s says of the live resource behind a draft.
-// It is false if the draft is premature, as the controller may not have come to the resource yet.
-func (r *run) allowForController(d *Draft) bool {
+// allowForController adds what consul-k8s says of the live resource behind a draft,
+// and gives the controller time to come to a resource that is new or edited.
+func (r *run) allowForController(d *Draft) {
 	if r.Specs.Cluster == nil {
-		return true
+		return
 	}
 	switch resource := r.Specs.Cluster.Resources[d.Source.File]; {
 	case resource == nil:
-	case resource.IsPending(r.Now) && r.open[d.ID] == nil:
-		r.noteUnchecked(finding.Unchecked{
-			What: d.Source.File, Why: "consul-k8s gets " + phrase.Duration(spec.SyncGrace) + " to sync a new or edited resource",
-		})
-		return false
 	case resource.Failure != "":
 		d.Message += "; consul-k8s failed to sync the resource (" + resource.Failure + ")"
-	case resource.Synced.IsZero():
+	case resource.IsUnsynced():
 		d.Message += "; consul-k8s has not synced the resource"
+		d.Wait = finding.Wait{Symptoms: []finding.Symptom{{What: "unsynced", MustLast: spec.SyncGrace, Began: resource.Changed}}}
 	}
-	return true
 }
 
 // describeCluster says what was read of live Kubernetes, and what was not.

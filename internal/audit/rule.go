@@ -73,6 +73,8 @@ type Effects struct {
 	Failures bool
 	// Leftovers is true if it explains why they are still registered after being replaced.
 	Leftovers bool
+	// OnlyLater is true if its own start is seen at once, so that what began well before has another cause.
+	OnlyLater bool
 }
 
 // Settings tune an audit.
@@ -89,6 +91,8 @@ type RuleSettings struct {
 	Severity  finding.Severity
 	Threshold int
 	Window    time.Duration
+	// Hold replaces that of the audit, unless it is nil.
+	Hold *time.Duration
 }
 
 // For gives a rule's settings, with its default threshold and window. Severity stays zero unless it is set.

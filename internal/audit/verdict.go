@@ -110,3 +110,23 @@ func (r *run) noteUnseen(f *finding.Finding) {
 		r.noteUnchecked(hidden(site, "what earlier findings in "+site.Label()+" are about", site.Why))
 	}
 }
+
+// judgePending lets a pending finding that was not found again be forgotten, unless its rule lacked evidence for it.
+func (r *run) judgePending(pending map[string]*finding.Finding) {
+	for id, f := range pending {
+		if r.byID[id] != nil {
+			continue
+		}
+		r.Verdicts[id] = finding.Verdict{Decision: finding.FoundRight}
+		in := r.inputs[f.Rule]
+		if in == nil || r.leftTheScope(f.Scope) {
+			continue
+		}
+		for _, kind := range append([]evidence.Kind{evidence.Catalog}, in.rule.Needs...) {
+			if why := r.evidence.Of(kind).Lacks(f); why != "" {
+				r.Verdicts[id] = notChecked(why)
+				break
+			}
+		}
+	}
+}

@@ -1,7 +1,6 @@
 package catalog
 
 import (
-	"slices"
 	"time"
 )
 
@@ -36,7 +35,7 @@ type AgentState struct {
 // AgentStates are those of the agent in use, and then of the others that are asked.
 type AgentStates []AgentState
 
-// Next gives the state after another read, with the time of each change. It forgets removals after a while.
+// Next gives the state after another read, with the time of each removal. It forgets those after a while.
 func (s AgentState) Next(node NodeKey, services map[string]AgentService, now time.Time, memory time.Duration) AgentState {
 	if s.Node != node || s.FirstRead.IsZero() {
 		s = AgentState{Address: s.Address, FirstRead: now}
@@ -50,18 +49,8 @@ func (s AgentState) Next(node NodeKey, services map[string]AgentService, now tim
 	for id := range s.Services {
 		next.RemovedAt[id] = now
 	}
-	for id, service := range services {
+	for id := range services {
 		delete(next.RemovedAt, id)
-		service.Since = now
-		service.HealthSince = now
-		old, known := s.Services[id]
-		if known && old.Name == service.Name && old.Port == service.Port && slices.Equal(old.Tags, service.Tags) {
-			service.Since = old.Since
-		}
-		if known && old.Health == service.Health {
-			service.HealthSince = old.HealthSince
-		}
-		services[id] = service
 	}
 	return next
 }
@@ -74,8 +63,6 @@ type AgentService struct {
 	TagOverride bool
 	// Health is the worst of its own checks.
 	Health Health
-	// Since is when it was first read as it is, and HealthSince with that health.
-	Since, HealthSince time.Time
 }
 
 // NoisyCheck is a check that keeps being written while its status stays the same.

@@ -19,6 +19,8 @@ type Rule struct {
 	// Threshold events within Window make a finding, for the rules that count.
 	Threshold *int           `yaml:"threshold"`
 	Window    *time.Duration `yaml:"window"`
+	// Hold is how long a finding must last before anybody is told. The default is slack.hold.
+	Hold *time.Duration `yaml:"hold"`
 }
 
 // Override changes a rule's settings for some subjects. The first that selects a subject counts, and * stands for any text.
@@ -33,6 +35,7 @@ type Override struct {
 	Severity   string         `yaml:"severity" jsonschema:"enum=error,enum=warning,enum=info,enum=off"`
 	Threshold  *int           `yaml:"threshold"`
 	Window     *time.Duration `yaml:"window"`
+	Hold       *time.Duration `yaml:"hold"`
 }
 
 // Waiver sets findings aside. In what it selects by, * stands for any text.
@@ -75,6 +78,7 @@ func (r Rule) settings(id string, at *yaml.Node) (s audit.RuleSettings, fault *y
 		return s, yamlfile.Errorf(at, "the threshold and window of %s must be above 0", id)
 	}
 	s.Threshold, s.Window = *cmp.Or(r.Threshold, new(int)), *cmp.Or(r.Window, new(time.Duration))
+	s.Hold = r.Hold
 	return s, nil
 }
 
@@ -83,14 +87,14 @@ func (o Override) override(at *yaml.Node) (override audit.Override, fault *yamlf
 		Rule: o.Rule, Service: o.Service, Node: o.Node, Kind: o.Kind,
 		Scope: catalog.Scope{Datacenter: o.Datacenter, Partition: o.Partition, Namespace: o.Namespace},
 	}
-	settings := Rule{Severity: o.Severity, Threshold: o.Threshold, Window: o.Window}
+	settings := Rule{Severity: o.Severity, Threshold: o.Threshold, Window: o.Window, Hold: o.Hold}
 	switch {
 	case o.Rule == "":
 		return override, yamlfile.Errorf(at, "an override needs a rule")
 	case override.Selector == finding.Selector{Rule: o.Rule}:
 		return override, yamlfile.Errorf(at, "an override needs a service or something else to select by; settings for all go under rules")
 	case settings == Rule{}:
-		return override, yamlfile.Errorf(at, "an override needs a severity, a threshold or a window")
+		return override, yamlfile.Errorf(at, "an override needs a severity, a threshold, a window or a hold")
 	}
 	override.RuleSettings, fault = settings.settings(o.Rule, at)
 	return override, fault

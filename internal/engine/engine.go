@@ -84,6 +84,8 @@ type Settings struct {
 	// SpecFiles is nil if there are none.
 	SpecFiles SpecFiles
 	Notify    notify.Config
+	// Hold is how long a finding must last before anybody is told, unless its rule has a hold of its own.
+	Hold time.Duration
 	// RecheckFrom is the lowest severity at which a finding is read again before it opens or resolves.
 	RecheckFrom finding.Severity
 }
@@ -156,8 +158,8 @@ type Engine struct {
 	// rechecked holds when each transition that has not happened yet was read again, and verified when each service was.
 	rechecked map[transition]time.Time
 	verified  map[catalog.ServiceKey]time.Time
-	// paused holds when each transition that must first outlast a pause came up.
-	paused map[transition]time.Time
+	// nextWaitEnd and awaitUntil are those of the last step.
+	nextWaitEnd, awaitUntil time.Time
 	// unconfirmed is true if a step has left a transition to the next.
 	unconfirmed bool
 	storage     storage
@@ -170,6 +172,7 @@ func New(config Config) *Engine {
 	e := &Engine{config: config, clock: newClock(config.Now), sourceMoved: make(chan struct{}, 1)}
 	e.polling, e.stopPolling = context.WithCancel(context.Background())
 	e.verified = map[catalog.ServiceKey]time.Time{}
+	e.rechecked = map[transition]time.Time{}
 	e.dispatcher = notify.NewDispatcher(config.Notify, nil, e.clock.now)
 	if config.Nomad != nil {
 		e.nomad = newPoller(e, config.Nomad.Load, nomadPeriod)

@@ -94,8 +94,10 @@ func (e *Engine) longestPause() time.Duration {
 		e.unconfirmed = false
 		pause = retryPause
 	}
-	if ends := e.dispatcher.HoldEnds(); len(ends) > 0 {
-		pause = min(pause, max(settleTime, ends[0].Sub(e.clock.now())))
+	for _, end := range append(e.dispatcher.HoldEnds(), e.nextWaitEnd) {
+		if !end.IsZero() {
+			pause = min(pause, max(settleTime, end.Sub(e.clock.now())))
+		}
 	}
 	return pause
 }

@@ -42,7 +42,7 @@ func (e *Engine) read(ctx context.Context, reloadSpecs bool) {
 	_ = e.config.Catalog.Refresh(ctx) // The coverage says what failed.
 	work.Wait()
 	e.recallSensitiveFields(ctx)
-	e.rechecked = nil
+	clear(e.rechecked)
 	clear(e.verified)
 }
 

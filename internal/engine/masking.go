@@ -39,11 +39,14 @@ func (e *Engine) updateMasker(sets ...*spec.Set) {
 	for _, changes := range []*[]catalog.Change{&r.Changes, &r.Unsaved, &r.HealthChanges, &r.UnsavedHealth} {
 		*changes = m.Changes(*changes)
 	}
-	e.state.Open = maps.Clone(e.state.Open)
-	for id, f := range e.state.Open {
-		e.state.Open[id] = new(m.Finding(*f))
+	for _, findings := range []*map[string]*finding.Finding{&e.state.Open, &e.state.Pending} {
+		*findings = maps.Clone(*findings)
+		for id, f := range *findings {
+			(*findings)[id] = new(m.Finding(*f))
+		}
 	}
 	if unsaved := e.storage.unsaved; unsaved != nil {
+		unsaved.Pending = e.state.Pending
 		unsaved.Events = slices.Clone(unsaved.Events)
 		for at, event := range unsaved.Events {
 			unsaved.Events[at] = lifecycle.Event{Type: event.Type, Finding: new(m.Finding(*event.Finding))}

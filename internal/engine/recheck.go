@@ -25,44 +25,31 @@ const (
 	verifyPeriod = time.Minute
 )
 
-// transition is a change in a finding's life that is not believed on one read, as a snapshot is not atomic.
+// transition names an event that is not believed on one read.
 type transition struct {
 	id       string
 	event    lifecycle.EventType
 	severity finding.Severity
-	// instances is set where a pause must be outlasted, by the same instances.
-	instances string
 }
 
-// transitions lists those that an evaluation would make. Info is spared: it fails nothing and pages nobody,
-// and there may be one for every service.
-func (e *Engine) transitions(next *evaluation) map[transition]*finding.Finding {
-	transitions := map[transition]*finding.Finding{}
-	for _, event := range next.update.Events {
-		f := event.Finding
-		rises := event.Type == lifecycle.Opened || event.Type == lifecycle.Worsened || event.Type == lifecycle.Surfaced
-		matters := rises && f.IsActive() && f.Status == finding.StatusOngoing || event.Closes() && f.Listed
-		if matters && !f.IsAlarm() && f.Severity >= e.config.RecheckFrom {
-			transitions[transition{f.ID, event.Type, f.Severity, pausingInstances(event)}] = f
-		}
-	}
-	return transitions
+func transitionOf(e lifecycle.Event) transition {
+	return transition{e.Finding.ID, e.Type, e.Finding.Severity}
 }
 
-// recheck reads again what the evaluation's new transitions rest on, and reports whether there was anything.
+// recheck reads again what the evaluation has put off for the first time, and reports whether there was anything.
 func (e *Engine) recheck(ctx context.Context, next *evaluation, patience time.Duration) bool {
-	transitions := e.transitions(next)
-	maps.DeleteFunc(e.rechecked, func(t transition, _ time.Time) bool { return transitions[t] == nil })
-	maps.DeleteFunc(transitions, func(t transition, _ *finding.Finding) bool { return !e.rechecked[t].IsZero() })
-	e.outlastPauses(ctx, transitions, patience)
-
+	isRechecked := func(event lifecycle.Event) bool { return !e.rechecked[transitionOf(event)].IsZero() }
+	events := slices.DeleteFunc(slices.Clone(next.update.Unconfirmed), isRechecked)
 	reads := catalog.Recheck{Services: e.servicesToVerify(next.outcome.Verify)}
-	if len(transitions) == 0 && reads.IsEmpty() {
+	if len(events) == 0 && reads.IsEmpty() {
 		return false
 	}
-	for t, f := range transitions {
-		e.config.Log.Debug("reading again", "why", "a finding is about to be "+string(t.event), "id", f.ID, "rule", f.Rule, "subject", f.Subject())
-		if t.event != lifecycle.Dropped {
+	var findings []*finding.Finding
+	for _, event := range events {
+		f := event.Finding
+		e.config.Log.Debug("reading again", "why", "a finding is about to be "+string(event.Type), "id", f.ID, "rule", f.Rule, "subject", f.Subject())
+		findings = append(findings, f)
+		if event.Type != lifecycle.Dropped {
 			reads.Add(e.auditor.Recheck(f))
 		}
 	}
@@ -70,17 +57,14 @@ func (e *Engine) recheck(ctx context.Context, next *evaluation, patience time.Du
 		_ = wait.Sleep(ctx, schedulerLag)
 	}
 	e.config.Catalog.Confirm(ctx, reads)
-	if len(transitions) == 0 || ctx.Err() != nil {
+	if len(events) == 0 || ctx.Err() != nil {
 		return true
 	}
-	if e.rechecked == nil {
-		e.rechecked = map[transition]time.Time{}
-	}
 	confirmedAt := time.Now()
-	for t := range transitions {
-		e.rechecked[t] = confirmedAt
+	for _, event := range events {
+		e.rechecked[transitionOf(event)] = confirmedAt
 	}
-	e.refreshSources(ctx, patience, slices.Collect(maps.Values(transitions)))
+	e.refreshSources(ctx, patience, findings)
 	return true
 }
 
@@ -120,14 +104,15 @@ func (e *Engine) answeringSchedulers() []*poller[spec.Set] {
 	return slices.DeleteFunc([]*poller[spec.Set]{e.nomad, e.kubernetes}, hasFailed)
 }
 
-// isConfirmed reports whether everything that a transition rests on has been read since it came up.
-func (e *Engine) isConfirmed(t transition, f *finding.Finding) bool {
-	at := e.rechecked[t]
+// isConfirmed reports whether everything that an event rests on has been read since it came up.
+// It asks a source again whose answer is older.
+func (e *Engine) isConfirmed(event lifecycle.Event) bool {
+	at := e.rechecked[transitionOf(event)]
 	if at.IsZero() {
 		return false
 	}
 	for kind, source := range e.sources() {
-		if evidence.RestsOn(f, kind) && source.isOlderThan(at) {
+		if evidence.RestsOn(event.Finding, kind) && source.isOlderThan(at) {
 			source.start()
 			return false
 		}
@@ -135,36 +120,26 @@ func (e *Engine) isConfirmed(t transition, f *finding.Finding) bool {
 	return true
 }
 
-// withholdUnconfirmed leaves to a later step the transitions that could not be confirmed in this one.
-func (e *Engine) withholdUnconfirmed(ctx context.Context, next *evaluation) {
-	transitions := e.transitions(next)
-	withheld := map[string]bool{}
-	for t, f := range transitions {
-		if !e.isConfirmed(t, f) {
-			withheld[f.ID] = true
+// forgetRechecks keeps the second reads of these events only. Another that comes up again needs a new one.
+func (e *Engine) forgetRechecks(except []lifecycle.Event) {
+	kept := map[transition]time.Time{}
+	for _, event := range except {
+		if t := transitionOf(event); !e.rechecked[t].IsZero() {
+			kept[t] = e.rechecked[t]
 		}
 	}
-	maps.DeleteFunc(e.rechecked, func(t transition, _ time.Time) bool { return !withheld[t.id] })
-	if len(withheld) == 0 {
+	e.rechecked = kept
+}
+
+// noteUnconfirmed tells the report of what is left to a later step. What was about to open is among its pending findings.
+func noteUnconfirmed(ctx context.Context, u *lifecycle.Update) {
+	if len(u.Unconfirmed) == 0 {
 		return
 	}
-	outcome := next.outcome
-	// The effects of a cause that is withheld would otherwise open in its place.
-	for _, f := range next.update.Open {
-		if withheld[f.ExplainedBy] && e.state.Open[f.ID] == nil {
-			withheld[f.ID] = true
-		}
-	}
-	outcome.Found = slices.DeleteFunc(outcome.Found, func(f finding.Found) bool { return withheld[f.ID] })
-	for id := range withheld {
-		outcome.Verdicts[id] = finding.Verdict{Decision: finding.Unconfirmed}
-	}
-	what := phrase.Count(len(withheld), "change") + " in the findings"
+	what := phrase.Count(len(u.Unconfirmed), "change") + " in the findings"
 	if ctx.Err() != nil {
-		outcome.Report.Fail(what, "the run was interrupted before a second read")
+		u.Report.Fail(what, "the run was interrupted before a second read")
 	} else {
-		outcome.Report.Unchecked = append(outcome.Report.Unchecked, finding.Unchecked{What: what, Why: "not yet confirmed by a second read"})
+		u.Report.Unchecked = append(u.Report.Unchecked, finding.Unchecked{What: what, Why: "not yet confirmed by a second read"})
 	}
-	next.update = e.stepLifecycle(outcome)
-	e.unconfirmed = true
 }

@@ -57,11 +57,17 @@ func (e *Engine) Scan(ctx context.Context, scan Scan) (*finding.Result, error) {
 		}
 	}
 	last := e.lastStep(reading)
-	if ends := e.dispatcher.HoldEnds(); len(ends) > 0 && ctx.Err() == nil {
+	stayUntil := func(end time.Time, doing string) {
+		if end.IsZero() || ctx.Err() != nil {
+			return
+		}
 		deliver()
-		e.watch(ctx, reading, ends[len(ends)-1].Sub(e.clock.now()), "seeing what lasts before it is announced", scan.Progress)
+		e.config.Log.Debug(doing, "for", end.Sub(e.clock.now()).Round(time.Second))
+		e.watch(ctx, reading, end.Sub(e.clock.now()), doing, scan.Progress)
 		last = e.lastStep(reading)
 	}
+	stayUntil(e.awaitUntil, "seeing what lasts, as it may be a restart or a rollout")
+	stayUntil(e.lastHoldEnd(), "seeing what lasts before it is announced")
 	scan.Progress("")
 
 	whole := e.reportOfScan(last)
@@ -70,6 +76,20 @@ func (e *Engine) Scan(ctx context.Context, scan Scan) (*finding.Result, error) {
 	stopDelivering()
 	deliveries.Wait()
 	return report, errors.Join(last.StateErr, published, e.notifyOfScan(context.WithoutCancel(ctx), whole, last.StateErr))
+}
+
+// longestStay bounds the holds for which a scan stays, if the audit's own hold is not longer and the next scan can take over.
+const longestStay = 2 * time.Minute
+
+// lastHoldEnd is when the last finding that this scan is to announce will have lasted its hold, or zero.
+func (e *Engine) lastHoldEnd() (last time.Time) {
+	limit := e.clock.now().Add(max(e.config.Hold, longestStay))
+	for _, end := range e.dispatcher.HoldEnds() {
+		if e.storage.store == nil || !end.After(limit) {
+			last = end
+		}
+	}
+	return last
 }
 
 // lastStep waits for every source, as no later step will make up for one.
@@ -139,5 +159,5 @@ func (e *Engine) notifyOfScan(ctx context.Context, report *finding.Result, state
 
 // HasNews reports whether a person who saw the last run's report needs to see this one.
 func (e *Engine) HasNews(report *finding.Result, least finding.Severity) bool {
-	return e.recent.HasNews(report, least, e.config.Notify.Hold)
+	return e.recent.HasNews(report, least)
 }

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"slices"
 	"time"
 
 	"consul-auditor/internal/audit"
@@ -61,25 +62,28 @@ func (e *Engine) evaluate(ctx context.Context, patience time.Duration) *evaluati
 		}
 		next = e.audit(ctx)
 	}
-	e.withholdUnconfirmed(ctx, next)
+	noteUnconfirmed(ctx, &next.update)
 	return next
 }
 
 func (e *Engine) audit(ctx context.Context) *evaluation {
 	set, ids, now := e.gather(ctx)
 	e.readSilences(ctx)
-	outcome := e.auditor.Run(set, ids.inFindings(e.state.Open), e.masker, now)
+	outcome := e.auditor.Run(set, ids.inFindings(e.state.Open), e.state.Pending, e.masker, now)
 	if len(ids) > 0 {
 		outcome.Report.Changes = e.masker.Changes(outcome.Report.Changes)
 		outcome.Report.HealthChanges = e.masker.Changes(outcome.Report.HealthChanges)
 	}
 	outcome.Report.Consul = e.config.Address
-	return &evaluation{outcome: outcome, update: e.stepLifecycle(outcome)}
+	update := e.stepLifecycle(outcome)
+	e.forgetRechecks(slices.Concat(update.Events, update.Unconfirmed))
+	return &evaluation{outcome: outcome, update: update}
 }
 
 func (e *Engine) stepLifecycle(outcome *audit.Outcome) lifecycle.Update {
 	in := lifecycle.Input{
 		Outcome: &outcome.Outcome, Waivers: e.waivers(), OwnerOf: e.owners.Of,
+		Hold: e.config.Hold, IsConfirmed: e.isConfirmed, ConfirmFrom: e.config.RecheckFrom,
 		Now: outcome.Report.Time, ClockStep: e.clock.step, ExpireBefore: e.expireBefore(),
 	}
 	if e.storage.err != nil && !e.oneShot {
@@ -95,6 +99,10 @@ func (e *Engine) take(ctx context.Context, next *evaluation) *Step {
 	ctx = context.WithoutCancel(ctx)
 	u := &next.update
 	e.state = u.State
+	e.nextWaitEnd = u.NextWaitEnd
+	e.awaitUntil = u.AwaitUntil
+	e.unconfirmed = len(u.Unconfirmed) > 0
+	e.forgetRechecks(u.Unconfirmed)
 	e.recorder.Jobs = next.outcome.RunningJobs
 	e.recent.Add(u)
 	e.logVerdicts(next)

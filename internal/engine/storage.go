@@ -135,11 +135,13 @@ func removedServices(changes []catalog.Change) []catalog.ServiceKey {
 // noteUnsaved adds a step to what the next commit writes.
 func (e *Engine) noteUnsaved(u *lifecycle.Update) {
 	events := u.Events
+	pendingChanged := u.PendingChanged
 	if earlier := e.storage.unsaved; earlier != nil {
 		events = lifecycle.Compact(slices.Concat(earlier.Events, events))
+		pendingChanged = pendingChanged || earlier.PendingChanged
 	}
 	e.storage.unsaved = &store.AuditUpdate{
-		Time: u.Report.Time, Events: events, Sites: u.Sites,
+		Time: u.Report.Time, Events: events, Pending: u.Pending, PendingChanged: pendingChanged, Sites: u.Sites,
 		Specs: store.SpecMemory{Files: e.declared.paths, Jobs: slices.Sorted(maps.Keys(e.recorder.Jobs))},
 	}
 }

@@ -29,8 +29,7 @@ func TestServeObeysASilenceAndItsEndWithinFiveSeconds(t *testing.T) {
 			lists(t, report, "missing-service web")
 			testenv.Same(t, report.Notices, nil)
 		}
-		hears(t, a)
-		server.After(2 * minute)
+		// The hold ran on under the silences.
 		hears(t, a, "opened missing-service web")
 	})
 }

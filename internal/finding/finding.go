@@ -45,6 +45,8 @@ type Status string
 
 // The statuses.
 const (
+	// StatusPending is that of a finding that has not lasted, or has not been confirmed, yet.
+	StatusPending Status = "pending"
 	StatusNew     Status = "new"
 	StatusOngoing Status = "ongoing"
 	// StatusUnchecked is that of an open finding for which evidence is lacking.
@@ -81,14 +83,18 @@ type Finding struct {
 	// Cause is the likely cause of churn, in a few words, where the evidence allows one.
 	Cause  string `json:"cause,omitempty"`
 	Status Status `json:"status,omitempty"`
-	// Reason says why the finding is unchecked or was dropped.
-	Reason     string    `json:"reason,omitempty"`
+	// Reason says why the finding is pending or unchecked, or was dropped.
+	Reason string `json:"reason,omitempty"`
+	// Since is when the fault was first visible, and FirstSeen when the finding opened.
+	Since      time.Time `json:"since,omitzero"`
 	FirstSeen  time.Time `json:"first_seen"`
 	LastSeen   time.Time `json:"last_seen,omitzero"`
 	ResolvedAt time.Time `json:"resolved_at,omitzero"`
 	DroppedAt  time.Time `json:"dropped_at,omitzero"`
-	Message    string    `json:"message"`
-	Advice     string    `json:"advice"`
+	// PendingUntil is when the fault will have lasted long enough to be believed, while it has not.
+	PendingUntil time.Time `json:"pending_until,omitzero"`
+	Message      string    `json:"message"`
+	Advice       string    `json:"advice"`
 	// Fix is one line for a POSIX shell that repairs the finding, where that is certain. It must be shown whole or not at all.
 	Fix string `json:"fix,omitempty"`
 	// Baseline says how it compares with an earlier report.
@@ -117,8 +123,9 @@ type Tracking struct {
 	// QuietTime is how long what it counts must have been seen not to happen, for it to be over.
 	QuietTime time.Duration `json:"quiet_time,omitempty"`
 
-	// MayPause is how long it can hold while all is well, so that the read which confirms it must come later than that.
-	MayPause time.Duration `json:"-"`
+	// Down marks a finding whose services Consul hands out no instance of. Such findings share one clock.
+	Down bool `json:"down,omitempty"`
+	Timing
 
 	// ExplainedBy is the ID of the finding that accounts for this one.
 	ExplainedBy string `json:"explained_by,omitempty"`

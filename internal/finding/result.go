@@ -27,6 +27,8 @@ type Result struct {
 	Waived   []Finding `json:"waived"`
 	Resolved []Finding `json:"resolved"`
 	Dropped  []Finding `json:"dropped"`
+	// Pending are the findings that have not lasted, or have not been confirmed, yet. They fail nothing.
+	Pending []Finding `json:"pending"`
 	// Checked says in a few words each what was checked, such as "drift against 3 spec files".
 	Checked   []string    `json:"checked"`
 	Unchecked []Unchecked `json:"unchecked"`
@@ -68,8 +70,8 @@ type Unchecked struct {
 	Hidden bool          `json:"-"`
 	// Accepted marks a hidden part where a waiver accepts the narrow view.
 	Accepted bool `json:"-"`
-	// Pending marks a source that is still being read for the first time.
-	Pending bool `json:"-"`
+	// Unanswered marks a source that is still being read for the first time.
+	Unanswered bool `json:"-"`
 }
 
 // Noise counts one service's recent changes.

@@ -11,6 +11,9 @@ import (
 // ClockSlack is how far two readings of the clock may disagree before it counts as having stepped.
 const ClockSlack = time.Minute
 
+// PodTermination is twice the time that a pod is usually given to end. consul-k8s marks it critical meanwhile.
+const PodTermination = time.Minute
+
 // Past is the recent past of a catalog. The zero value knows nothing.
 type Past struct {
 	// Changes are masked, oldest first, gaps included. Reports share the list, so what is in it is never edited.
@@ -20,6 +23,8 @@ type Past struct {
 	// Intervals are the stretches in which each site was observed, the present ones included.
 	Intervals []Interval
 	Critical  CriticalSince
+	// AgentsBack holds when the agents that have lately recovered from a failure were first seen alive again.
+	AgentsBack map[catalog.NodeKey]time.Time
 	// Jobs holds the Nomad jobs of the specs, as NAMESPACE/NAME, that this audit has seen running.
 	Jobs map[string]bool
 }

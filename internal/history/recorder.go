@@ -28,6 +28,8 @@ type Recorder struct {
 
 	// current holds the start of the present interval of each site that is readable.
 	current map[catalog.Scope]time.Time
+	// failedAgents are those of the last snapshot.
+	failedAgents map[catalog.NodeKey]bool
 }
 
 // Add takes the latest snapshot, and the masked changes that led to it.
@@ -39,6 +41,7 @@ func (r *Recorder) Add(snapshot *catalog.Snapshot, changes []catalog.Change, now
 		}
 	}
 	r.Critical = r.Critical.After(snapshot, now)
+	r.noteAgents(snapshot, now)
 
 	earlier := r.current
 	r.current = map[catalog.Scope]time.Time{}
@@ -47,6 +50,24 @@ func (r *Recorder) Add(snapshot *catalog.Snapshot, changes []catalog.Change, now
 			r.observe(site, earlier[site.Scope()], snapshot.Time.UTC())
 		}
 	}
+}
+
+// noteAgents finds the agents that have recovered. No change tells of that where their instances stay critical.
+func (r *Recorder) noteAgents(snapshot *catalog.Snapshot, now time.Time) {
+	failed := map[catalog.NodeKey]bool{}
+	back := map[catalog.NodeKey]time.Time{}
+	for key, node := range snapshot.Nodes {
+		switch {
+		case node.AgentFailed():
+			failed[key] = true
+		case r.failedAgents[key]:
+			back[key] = now
+		case now.Sub(r.AgentsBack[key]) < r.Span:
+			back[key] = r.AgentsBack[key]
+		}
+	}
+	r.failedAgents = failed
+	r.AgentsBack = back
 }
 
 // Record adds changes to the past.

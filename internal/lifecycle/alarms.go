@@ -118,7 +118,7 @@ func (s *step) lostSites() map[string]string {
 // A team that has waived a narrow view hears once that it narrowed, and is not reminded.
 func (s *step) muteNarrowViews() {
 	for id, found := range s.found {
-		if !found.NarrowView {
+		if !found.NarrowView || s.Open[id] == nil {
 			continue
 		}
 		alarmID := sightID(siteName(found.Scope))
@@ -134,7 +134,7 @@ func (s *step) muteNarrowViews() {
 func (s *step) failuresBeyondSites() []string {
 	var reasons []string
 	for _, u := range s.Report.Unchecked {
-		if u.Failure && !u.Pending && u.Site == (catalog.Scope{}) {
+		if u.Failure && !u.Unanswered && u.Site == (catalog.Scope{}) {
 			reasons = append(reasons, u.What+": "+u.Why)
 		}
 	}
@@ -150,7 +150,7 @@ func (s *step) verdictOnAlarm(alarm *finding.Finding) finding.Verdict {
 		return finding.Verdict{Decision: finding.NotAsked, Reason: "it is no longer audited"}
 	}
 	for _, u := range s.Report.Unchecked {
-		if u.Pending && alarm.Rule == finding.AuditIncomplete {
+		if u.Unanswered && alarm.Rule == finding.AuditIncomplete {
 			return finding.Verdict{Reason: u.What + ": " + u.Why}
 		}
 	}

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"consul-auditor/internal/finding"
 	"consul-auditor/internal/phrase"
@@ -38,18 +39,32 @@ func (s *step) directCause(f *finding.Finding) *finding.Finding {
 		candidates = found.Causes
 	}
 	for _, id := range candidates {
-		cause := s.Open[id]
-		switch {
-		case cause == nil, cause == f, cause.WaivedFor != "", f.WaivedFor != "":
-		case s.found[f.ID] != nil && s.found[id] == nil:
-			// What is true now is not hidden behind what could not be checked.
-		case cause.Severity == finding.Info && f.Severity > finding.Info:
-			// A cause that has been turned down to info would silence its effects.
-		default:
+		if cause := s.Open[id]; cause != nil && s.canExplain(cause, f) {
 			return cause
 		}
 	}
 	return nil
+}
+
+// noticeTime is how long the checks on a host that goes down may fail before gossip has noticed.
+const noticeTime = 25 * time.Second
+
+func (s *step) canExplain(cause, effect *finding.Finding) bool {
+	foundCause, foundEffect := s.found[cause.ID], s.found[effect.ID]
+	switch {
+	case cause == effect, cause.WaivedFor != "", effect.WaivedFor != "":
+		return false
+	case cause.Severity == finding.Info && effect.Severity > finding.Info:
+		return false // A cause that has been turned down to info would silence its effects.
+	case foundEffect == nil:
+		return true
+	case foundCause == nil:
+		return false // What is true now is not hidden behind what could not be checked.
+	case cause.Status == finding.StatusPending:
+		mayWait := foundCause.Outage || !foundEffect.Outage // An outage waits only for another account of itself.
+		return mayWait && s.previous.Open[effect.ID] == nil
+	}
+	return !foundCause.Sudden || cause.Since.Sub(effect.Since) <= noticeTime
 }
 
 // rootCause follows causes to their end. It gives nil if they go round in a circle, so that all stay in sight.
@@ -73,7 +88,7 @@ func (s *step) tellOfEffects(cause *finding.Finding, effects []*finding.Finding)
 	var rules, subjects []string
 	for _, f := range effects {
 		found := s.found[f.ID]
-		if found == nil {
+		if found == nil || f.Status == finding.StatusPending {
 			continue
 		}
 		if found.Outage && !s.found[cause.ID].SeverityFixed {

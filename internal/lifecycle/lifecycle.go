@@ -16,6 +16,8 @@ import (
 type State struct {
 	// Open holds findings by ID, whether they are active, waived, explained or unchecked.
 	Open map[string]*finding.Finding
+	// Pending holds, by ID, the findings that are not open yet.
+	Pending map[string]*finding.Finding
 	// Sites holds how each site has been seen, by DATACENTER/PARTITION.
 	Sites map[string]SiteView
 }
@@ -29,7 +31,14 @@ type Input struct {
 	OwnerOf func(*finding.Finding) string
 	// Trouble is a fault of the auditor itself, such as a state file that it cannot write.
 	Trouble error
-	Now     time.Time
+	// Hold is how long a finding must last before anybody is told, unless it has a hold of its own.
+	Hold time.Duration
+	// IsConfirmed reports whether all that an event rests on has been read again since it came up.
+	// It is asked of findings from the severity ConfirmFrom. If it is nil, one read is believed.
+	IsConfirmed func(Event) bool
+	ConfirmFrom finding.Severity
+
+	Now time.Time
 	// ClockStep is how far the clock has jumped since the previous state.
 	ClockStep time.Duration
 	// ExpireBefore is the end of retention. What has been unchecked since before it is dropped.
@@ -66,6 +75,12 @@ type Update struct {
 	State
 	// Events are sorted as their findings are.
 	Events []Event
+	// Unconfirmed are the events that have been put off until what they rest on has been read again.
+	Unconfirmed []Event
+	// PendingChanged is true if the pending findings are not as they were.
+	PendingChanged bool
+	// NextWaitEnd is when the next wait is over, and AwaitUntil the last one for which a scan stays. Either may be zero.
+	NextWaitEnd, AwaitUntil time.Time
 	// Report is the outcome's, with what the waivers add. Recent fills in its findings.
 	Report finding.Result
 }
@@ -74,15 +89,22 @@ type Update struct {
 type step struct {
 	Input
 	Update
-	previous State
+	// previous is the stored state, on today's clock.
+	stored, previous State
+	// downSince holds the outages of the previous state, by the name of their service.
+	downSince map[string][]outage
 	// found holds what is true now by ID, alarms included.
 	found map[string]*finding.Found
 }
 
 // Step moves every finding's life on. It waives first, and then folds, so that a waived cause hides nothing.
+// Until holdBack has run, Open also holds what is pending.
 func Step(previous State, in Input) Update {
-	s := &step{Input: in, previous: previous, found: make(map[string]*finding.Found, len(in.Outcome.Found))}
+	s := &step{Input: in, stored: previous, found: make(map[string]*finding.Found, len(in.Outcome.Found))}
+	s.previous = previous.afterClockStep(in.ClockStep, in.Now)
+	s.downSince = outagesOf(s.previous)
 	s.Open = make(map[string]*finding.Finding, max(len(in.Outcome.Found), len(previous.Open)))
+	s.Pending = map[string]*finding.Finding{}
 	s.Report = in.Outcome.Report
 	s.Report.Unchecked = slices.Clone(s.Report.Unchecked)
 	s.Report.Notices = slices.Clone(s.Report.Notices)
@@ -90,15 +112,19 @@ func Step(previous State, in Input) Update {
 	for at := range in.Outcome.Found {
 		s.admit(&in.Outcome.Found[at])
 	}
-	for id, earlier := range previous.Open {
+	for id, earlier := range s.previous.Open {
 		if s.found[id] == nil && !earlier.IsAlarm() {
 			s.carryOver(earlier, in.Outcome.Verdicts[id])
 		}
 	}
+	s.keepUncheckedPending()
 	s.assignOwners()
 	s.waive()
 	s.fold()
+	s.holdBack()
 	s.raiseAlarms()
+	s.startHolds()
+	s.noteWaits()
 	for id, f := range s.Open {
 		s.emit(previous.Open[id], f)
 	}
@@ -106,18 +132,22 @@ func Step(previous State, in Input) Update {
 	return s.Update
 }
 
-// admit opens a finding that is true now, or keeps it open.
+// admit takes in a finding that is true now.
 func (s *step) admit(found *finding.Found) {
 	f := found.Finding
 	f.Status = finding.StatusOngoing
 	f.FirstSeen = s.Now
 	f.LastSeen = s.Now
+	f.Timing = finding.Timing{Hold: s.Hold}
+	if found.OwnHold != nil {
+		f.Hold = *found.OwnHold
+	}
 	if earlier := s.previous.Open[f.ID]; earlier != nil {
 		f.FirstSeen = earlier.FirstSeen
 		f.ActiveSince = earlier.ActiveSince
 		f.Listed = earlier.Listed
-		s.followClock(&f, earlier.Severity)
 	}
+	s.timeFault(&f, &found.Wait)
 	s.found[f.ID] = found
 	s.Open[f.ID] = &f
 }
@@ -133,68 +163,67 @@ func (s *step) assignOwners() {
 	}
 }
 
-// followClock keeps a jump of the clock from passing for time in which a finding lasted.
-func (s *step) followClock(f *finding.Finding, severity finding.Severity) {
-	if s.ClockStep == 0 {
-		return
-	}
-	// Some findings are info until they have lasted, and none can have begun in the future.
-	if severity == finding.Info || f.FirstSeen.After(s.Now) {
-		f.FirstSeen = f.FirstSeen.Add(s.ClockStep)
-	}
-	if !f.ActiveSince.IsZero() {
-		f.ActiveSince = f.ActiveSince.Add(s.ClockStep)
-	}
-}
-
 // carryOver applies the verdict on an open finding that was not found again.
 func (s *step) carryOver(earlier *finding.Finding, verdict finding.Verdict) {
-	f := *earlier
-	s.followClock(&f, f.Severity)
-	if verdict.Decision == finding.NotChecked && f.LastSeen.Before(s.ExpireBefore) {
+	if verdict.Decision == finding.NotChecked && earlier.LastSeen.Before(s.ExpireBefore) {
 		verdict = finding.Verdict{Decision: finding.NotAsked, Reason: "it could not be checked for as long as history is kept"}
 	}
-	if verdict.Decision != finding.Unconfirmed {
-		f.Fix = "" // It is certain only for what has just been found.
-	}
+	f := *earlier
+	f.Fix = "" // It is certain only for what has just been found.
+	f.PendingUntil = time.Time{}
 	switch verdict.Decision {
 	case finding.FoundRight:
 		f.Status = finding.StatusResolved
 		f.Reason = ""
 		f.ResolvedAt = s.Now
-		s.Events = append(s.Events, Event{Resolved, &f})
+		s.close(earlier, Event{Resolved, &f})
 	case finding.NotAsked:
 		f.Status = finding.StatusDropped
 		f.Reason = verdict.Reason
 		f.DroppedAt = s.Now
-		s.Events = append(s.Events, Event{Dropped, &f})
+		s.close(earlier, Event{Dropped, &f})
 	case finding.NotChecked:
 		f.Status = finding.StatusUnchecked
 		f.Reason = cmp.Or(verdict.Reason, "it was not checked")
 		s.Open[f.ID] = &f
-	case finding.Unconfirmed:
-		s.Open[f.ID] = &f
 	}
 }
+
+// close ends a finding's life, or leaves it as it was until that has been confirmed.
+func (s *step) close(earlier *finding.Finding, end Event) {
+	if earlier.Listed && s.putsOff(end) {
+		s.Open[earlier.ID] = new(*earlier)
+		return
+	}
+	s.Events = append(s.Events, end)
+}
+
+// eventBetween names the way from an earlier form of an open finding, which may be nil, to the present one.
+func eventBetween(earlier, f *finding.Finding) EventType {
+	switch {
+	case earlier == nil:
+		return Opened
+	case f.IsActive() && !earlier.IsActive():
+		return Surfaced
+	case f.Severity > earlier.Severity:
+		return Worsened
+	case f.Status == finding.StatusUnchecked && earlier.Status != finding.StatusUnchecked:
+		return Unchecked
+	}
+	return Changed
+}
+
+// rises reports whether the event asks for more attention than the finding had.
+func (t EventType) rises() bool { return t == Opened || t == Surfaced || t == Worsened }
 
 // emit adds the event, if any, that leads from an earlier form of an open finding to the present one.
 func (s *step) emit(earlier, f *finding.Finding) {
 	f.Listed = f.Listed || f.ExplainedBy == ""
-	event := Changed
-	switch {
-	case earlier == nil:
-		event = Opened
-	case f.IsActive() && !earlier.IsActive():
-		event = Surfaced
-	case f.Severity > earlier.Severity:
-		event = Worsened
-	case f.Status == finding.StatusUnchecked && earlier.Status != finding.StatusUnchecked:
-		event = Unchecked
-	}
+	event := eventBetween(earlier, f)
 	switch {
 	case !f.IsActive():
 		f.ActiveSince = time.Time{}
-	case event == Opened, event == Surfaced, event == Worsened:
+	case event.rises():
 		f.ActiveSince = s.Now
 	}
 	if event != Changed || differ(earlier, f) {

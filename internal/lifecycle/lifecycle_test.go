@@ -42,6 +42,9 @@ func (c *course) step(m moment) (events []string) {
 	for id := range c.Open {
 		in.Outcome.Verdicts[id] = finding.Verdict{Decision: m.others}
 	}
+	for id := range c.Pending {
+		in.Outcome.Verdicts[id] = finding.Verdict{Decision: m.others}
+	}
 	c.Update = lifecycle.Step(c.State, in)
 	for _, e := range c.Events {
 		events = append(events, string(e.Type)+" "+e.Finding.ID)
@@ -137,13 +140,6 @@ func TestAnUncheckedFindingLosesItsFix(t *testing.T) {
 	testenv.Same(t, c.Open["a"].Fix, fixable.Fix)
 	c.step(moment{})
 	testenv.Same(t, c.Open["a"].Fix, "")
-}
-
-func TestGettingWorseRestartsTheHold(t *testing.T) {
-	var c course
-	c.step(moment{found: found(problem("a", finding.Warning))})
-	c.step(moment{after: time.Hour, found: found(problem("a", finding.Error))})
-	testenv.Same(t, c.Open["a"].ActiveSince, start.Add(time.Hour))
 }
 
 func TestWhatStaysUncheckedPastRetentionIsDropped(t *testing.T) {

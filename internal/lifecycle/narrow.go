@@ -11,13 +11,15 @@ import (
 // if it explains a finding that is selected: a service on a dead node must not pass for healthy.
 func (s State) Narrow(whole *finding.Result, picks func(*finding.Finding) bool, ownerOf func(*finding.Finding) string) *finding.Result {
 	causes := map[string]bool{}
-	for _, f := range s.Open {
-		if f.ExplainedBy != "" && picks(f) {
-			causes[f.ExplainedBy] = true
+	for _, findings := range []map[string]*finding.Finding{s.Open, s.Pending} {
+		for _, f := range findings {
+			if f.ExplainedBy != "" && picks(f) {
+				causes[f.ExplainedBy] = true
+			}
 		}
 	}
 	r := *whole
-	for _, list := range []*[]finding.Finding{&r.Findings, &r.Waived, &r.Resolved, &r.Dropped} {
+	for _, list := range []*[]finding.Finding{&r.Findings, &r.Waived, &r.Resolved, &r.Dropped, &r.Pending} {
 		*list = slices.DeleteFunc(slices.Clone(*list), func(f finding.Finding) bool { return !picks(&f) && !causes[f.ID] })
 	}
 

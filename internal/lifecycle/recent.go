@@ -104,6 +104,11 @@ func (r *Recent) Report(u *Update) *finding.Result {
 			report.Waived = append(report.Waived, f)
 		}
 	}
+	for _, f := range u.Pending {
+		if f.IsActive() {
+			report.Pending = append(report.Pending, *f)
+		}
+	}
 	for _, c := range r.closed {
 		if c.Status == finding.StatusResolved {
 			report.Resolved = append(report.Resolved, *c.Finding)
@@ -118,6 +123,7 @@ func (r *Recent) Report(u *Update) *finding.Result {
 			report.UnlistedDropped++
 		}
 	}
+	finding.Sort(report.Pending)
 	finding.Sort(report.Resolved)
 	finding.Sort(report.Dropped)
 	return &report
@@ -125,7 +131,7 @@ func (r *Recent) Report(u *Update) *finding.Result {
 
 // HasNews reports whether a reader who saw the report at the last mark needs to see this one.
 // What came and went within the hold, as in a deploy, is no news.
-func (r *Recent) HasNews(report *finding.Result, least finding.Severity, hold time.Duration) bool {
+func (r *Recent) HasNews(report *finding.Result, least finding.Severity) bool {
 	for at := range report.Findings {
 		if f := &report.Findings[at]; f.Severity >= least && r.raised[f.ID] {
 			return true
@@ -133,8 +139,10 @@ func (r *Recent) HasNews(report *finding.Result, least finding.Severity, hold ti
 	}
 	for _, f := range slices.Concat(report.Resolved, report.Dropped) {
 		c := r.closed[f.ID]
-		passing := c.brief && f.ClosedAt().Sub(f.FirstSeen) < hold
-		if c.unseen && !passing && f.Severity >= least && f.WaivedFor == "" {
+		if !c.unseen || f.Severity < least || f.WaivedFor != "" {
+			continue
+		}
+		if lastedTheHold := !f.ClosedAt().Before(f.HoldEnd(least)); lastedTheHold || !c.brief {
 			return true
 		}
 	}

@@ -99,7 +99,7 @@ func TestAClockSteppingBackDoesNotLengthenAWait(t *testing.T) {
 	for _, back := range []time.Duration{30 * minute, 5 * hour} {
 		server := slacktest.New(t)
 		c := newCron(webhook(server))
-		c.policy.Hold = minute
+		c.hold = minute
 		testenv.Must(t, c.run(t, 0, result(broken("web"))))
 		testenv.Must(t, c.run(t, -back, result(broken("web"))))
 		testenv.Same(t, server.Requests(), 0)

@@ -96,7 +96,7 @@ func (d *Dispatcher) Observe(ctx context.Context, u *lifecycle.Update, report *f
 			}
 			return d.lastStatus(ctx, o, id) // It closed in a run without this receiver.
 		})
-		o.log.noteOpen(shares[o.Key], d.policy.Hold)
+		o.log.noteOpen(shares[o.Key])
 		if o.Mirrors {
 			o.log.mirror()
 		}
@@ -164,7 +164,7 @@ func (d *Dispatcher) HoldEnds() []time.Time {
 	var ends []time.Time
 	for _, o := range d.outboxes {
 		if o.log != nil {
-			ends = append(ends, o.log.holdEnds(d.policy.Hold)...)
+			ends = append(ends, o.log.holdEnds()...)
 		}
 	}
 	slices.SortFunc(ends, time.Time.Compare)

@@ -90,6 +90,7 @@ func (m *memory) LastStatus(_ context.Context, id string) (finding.Status, error
 type cron struct {
 	config slack.Config
 	policy notify.Policy
+	hold   time.Duration
 	store  memory
 	state  lifecycle.State
 	now    time.Time
@@ -126,7 +127,7 @@ func (c *cron) observe(d *notify.Dispatcher, after time.Duration, a *audit) *not
 	for id := range c.state.Open {
 		a.Verdicts[id] = finding.Verdict{Decision: a.others}
 	}
-	u := lifecycle.Step(c.state, lifecycle.Input{Outcome: &a.Outcome, Waivers: a.waivers, Now: c.now, ClockStep: clockStep})
+	u := lifecycle.Step(c.state, lifecycle.Input{Outcome: &a.Outcome, Waivers: a.waivers, Hold: c.hold, Now: c.now, ClockStep: clockStep})
 	c.state = u.State
 	for _, e := range u.Events {
 		c.store.statuses[e.Finding.ID] = e.Finding.Status
@@ -165,6 +166,12 @@ func newOffline(policy notify.Policy) *offline {
 			return printer.Notify(ctx, batch)
 		})
 	}
+	return o
+}
+
+func newHolding(hold time.Duration) *offline {
+	o := newOffline(notify.Policy{})
+	o.hold = hold
 	return o
 }
 

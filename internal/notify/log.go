@@ -41,11 +41,9 @@ type alert struct {
 	Notified   finding.Severity `json:"told,omitempty"`
 	NotifiedAt time.Time        `json:"told_at,omitzero"`
 	Thread     string           `json:"thread,omitempty"`
-	// Since is set while the finding is worse than Notified. Due says that this has lasted the hold:
-	// from then on it is sent, even if it resolves first.
-	Since    time.Time `json:"since,omitzero"`
-	Due      bool      `json:"due,omitempty"`
-	Resolved bool      `json:"gone,omitempty"`
+	// Due says that the finding has been worse than Notified for the hold. From then on it is sent, even if it resolves first.
+	Due      bool `json:"due,omitempty"`
+	Resolved bool `json:"gone,omitempty"`
 	// Mirrored is set from when the alert is due at a receiver that mirrors.
 	Mirrored *mirrored `json:"mirrored,omitempty"`
 
@@ -53,6 +51,8 @@ type alert struct {
 	// by its route and severity, and firing that it is also worth a message now.
 	open             *finding.Finding
 	assigned, firing bool
+	// holdEnd is when it will be due, while it is firing and worse than Notified.
+	holdEnd time.Time
 }
 
 // noteClosed takes in which findings are still open after a step, and what became of the others.
@@ -61,6 +61,7 @@ func (l *notificationLog) noteClosed(open map[string]*finding.Finding, statusOf 
 		a.open = open[id]
 		a.assigned = false
 		a.firing = false
+		a.holdEnd = time.Time{}
 		if a.open != nil || a.Resolved {
 			continue
 		}
@@ -72,10 +73,10 @@ func (l *notificationLog) noteClosed(open map[string]*finding.Finding, statusOf 
 }
 
 // noteOpen follows noteClosed, with the open findings that are assigned to the receiver. It marks nothing as sent.
-func (l *notificationLog) noteOpen(assigned []*finding.Finding, hold time.Duration) {
+func (l *notificationLog) noteOpen(assigned []assignment) {
 	for _, f := range assigned {
 		if f.IsFiring() {
-			l.raise(f, hold)
+			l.raise(f.Finding, f.from)
 		}
 		if a := l.Alerts[f.ID]; a != nil {
 			a.assigned = true
@@ -88,7 +89,7 @@ func (l *notificationLog) noteOpen(assigned []*finding.Finding, hold time.Durati
 	}
 }
 
-func (l *notificationLog) raise(f *finding.Finding, hold time.Duration) {
+func (l *notificationLog) raise(f *finding.Finding, from finding.Severity) {
 	a := l.Alerts[f.ID]
 	if a == nil {
 		a = &alert{subject: subject{Rule: f.Rule, Scope: f.Scope, Kind: f.Kind, Service: f.Service, Node: f.Node, Field: f.Field}}
@@ -99,12 +100,11 @@ func (l *notificationLog) raise(f *finding.Finding, hold time.Duration) {
 	a.Severity = f.Severity
 	a.Resolved = false
 	if f.Severity <= a.Notified {
-		a.Since = time.Time{}
 		a.Due = false
 		return
 	}
-	a.Since = notAfter(cmp.Or(a.Since, f.ActiveSince, f.LastSeen), f.LastSeen)
-	a.Due = a.Due || f.LastSeen.Sub(a.Since) >= hold
+	a.holdEnd = f.HoldEnd(max(from, a.Notified+1, finding.Info))
+	a.Due = a.Due || !a.holdEnd.After(f.LastSeen)
 }
 
 // quieten handles a finding that is not fixed and is no news: waived, explained, unchecked, below the minimum
@@ -115,7 +115,6 @@ func (l *notificationLog) quieten(f *finding.Finding) {
 	if a.Due && f.IsActive() && f.Status == finding.StatusUnchecked {
 		return
 	}
-	a.Since = time.Time{}
 	a.Due = false
 	if a.Notified == 0 {
 		l.forget(f.ID, "it no longer calls for an alert")
@@ -132,7 +131,6 @@ func (l *notificationLog) followClock(step time.Duration, now time.Time) {
 	}
 	l.NotBefore = shift(l.NotBefore)
 	for _, a := range l.Alerts {
-		a.Since = shift(a.Since)
 		a.NotifiedAt = notAfter(shift(a.NotifiedAt), now)
 	}
 }
@@ -145,11 +143,11 @@ func notAfter(t, limit time.Time) time.Time {
 }
 
 // holdEnds lists when each alert that is waiting will have lasted the hold.
-func (l *notificationLog) holdEnds(hold time.Duration) []time.Time {
+func (l *notificationLog) holdEnds() []time.Time {
 	var ends []time.Time
 	for _, a := range l.Alerts {
-		if a.firing && !a.Due && !a.Since.IsZero() {
-			ends = append(ends, a.Since.Add(hold))
+		if !a.Due && !a.holdEnd.IsZero() {
+			ends = append(ends, a.holdEnd)
 		}
 	}
 	return ends
@@ -183,7 +181,7 @@ func (l *notificationLog) recordSentFinding(reason Reason, f *finding.Finding, t
 	a.Thread = cmp.Or(a.Thread, thread)
 	if reason != Reminded {
 		a.Notified = f.Severity
-		a.Since = time.Time{}
+		a.holdEnd = time.Time{}
 		a.Due = false
 	}
 }

@@ -17,7 +17,7 @@ import (
 
 func mirroring(receiver notify.Receiver, hold time.Duration) *cron {
 	c := newCron(slack.Config{})
-	c.policy.Hold = hold
+	c.hold = hold
 	c.others = []notify.Integration{{Name: "mirror", Key: "mirror", Receiver: receiver, Mirrors: true}}
 	return c
 }
@@ -44,7 +44,6 @@ func TestAMirrorHoldsOneAlertForAFindingWhileThatCallsForOne(t *testing.T) {
 		{result(broken("web")), nil},
 		{result(broken("web")), []string{asError}},
 		{result(broken("web")).waivingAll(), nil},
-		{result(broken("web")), nil},
 		{result(broken("web")), []string{asError}},
 		{result().deciding(finding.NotAsked), nil},
 	} {

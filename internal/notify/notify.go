@@ -1,4 +1,4 @@
-// Package notify decides what each receiver is told, and when. Waiting, deduplication, retries and the record
+// Package notify decides what each receiver is told, and when. Deduplication, retries and the record
 // of what was told are here. A receiver only words a batch and sends it.
 package notify
 
@@ -92,8 +92,6 @@ func (e *RetryError) Error() string { return e.Err.Error() }
 
 // Policy says what is worth a message.
 type Policy struct {
-	// Hold is how long a finding must last.
-	Hold time.Duration
 	// Reminder is how often open findings are mentioned again. Zero is never.
 	Reminder time.Duration
 	// MinSeverity is warning if unset.

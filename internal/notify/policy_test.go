@@ -33,7 +33,7 @@ func unreachable() *audit {
 }
 
 func TestOnlyWhatLastsTheHoldIsAnnounced(t *testing.T) {
-	o := newOffline(notify.Policy{Hold: minute})
+	o := newHolding(minute)
 	wait := func(after time.Duration, r *audit) time.Duration {
 		ends := o.observe(o.dispatcher(t), after, r).HoldEnds()
 		if len(ends) == 0 {
@@ -51,7 +51,7 @@ func TestOnlyWhatLastsTheHoldIsAnnounced(t *testing.T) {
 }
 
 func TestTheHoldStartsWhenAFindingBecomesWorthAMessage(t *testing.T) {
-	o := newOffline(notify.Policy{Hold: minute})
+	o := newHolding(minute)
 	o.says(t, 0, result(problem("web", finding.Info)))
 	o.says(t, hour, result(problem("web", finding.Warning)))
 	o.says(t, hour+minute, result(problem("web", finding.Warning)), "1 finding opened (web)")
@@ -92,7 +92,7 @@ func TestAFixThatARunWithoutSlackSawIsStillTold(t *testing.T) {
 }
 
 func TestASeverityThatKeepsChangingStillLastsTheHold(t *testing.T) {
-	o := newOffline(notify.Policy{Hold: minute})
+	o := newHolding(minute)
 	o.says(t, 0, result(problem("web", finding.Warning)))
 	o.says(t, 20*second, result(broken("web")))
 	o.says(t, 40*second, result(problem("web", finding.Warning)))
@@ -139,7 +139,7 @@ func TestLosingAndRegainingSight(t *testing.T) {
 		"hidden": {hidden, hidden}, "partial": {partial, unread},
 	} {
 		t.Run(name, func(t *testing.T) {
-			o := newOffline(notify.Policy{Hold: minute})
+			o := newHolding(minute)
 			o.says(t, -minute, result(broken("web")))
 			o.says(t, 0, result(broken("web")), "1 finding opened (web)")
 			o.says(t, second, blind[0]())
@@ -188,7 +188,7 @@ func TestUnreadableSpecsAreAnAlert(t *testing.T) {
 // Whatever fails, a reader of the channel is never told the same twice, and in the end knows the truth.
 func TestTheChannelEndsUpKnowingTheTruth(t *testing.T) {
 	testenv.Property(t, func(t *rapid.T) {
-		o := newOffline(notify.Policy{Hold: time.Duration(rapid.IntRange(0, 2).Draw(t, "hold")) * minute})
+		o := newHolding(time.Duration(rapid.IntRange(0, 2).Draw(t, "hold")) * minute)
 		states := rapid.SliceOfN(rapid.SampledFrom([]string{"broken", "fine", "blind"}), 1, 12).Draw(t, "states")
 		last := rapid.SampledFrom([]string{"broken", "fine"}).Draw(t, "last")
 		for step, state := range append(states, last, last, last) {

@@ -93,15 +93,21 @@ func (r *router) audienceOf(f *finding.Finding) audience {
 	return r.defaults
 }
 
+// assignment is a finding that is a receiver's to hear of, from some severity.
+type assignment struct {
+	*finding.Finding
+	from finding.Severity
+}
+
 // share gives each receiver's findings, by its key.
-func (r *router) share(open map[string]*finding.Finding) map[string][]*finding.Finding {
-	shares := map[string][]*finding.Finding{}
+func (r *router) share(open map[string]*finding.Finding) map[string][]assignment {
+	shares := map[string][]assignment{}
 	assign := func(f *finding.Finding, to audience) {
 		if f.Severity < to.from {
 			return
 		}
 		for _, key := range to.keys {
-			shares[key] = append(shares[key], f)
+			shares[key] = append(shares[key], assignment{f, to.from})
 		}
 	}
 	for _, f := range open {

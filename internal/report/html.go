@@ -70,7 +70,7 @@ var templates = sync.OnceValue(func() *template.Template {
 		"iso":       iso,
 		"sentence":  func(f *finding.Finding) string { return joinEmoji(sentence(f)) },
 		"unsaid":    unsaid,
-		"unchecked": whyUnchecked,
+		"unchecked": whyUnchecked, "pending": whyPending,
 		"clauses":   func(text string) []string { return strings.Split(strings.ReplaceAll(text, ", ", ",\n"), "\n") },
 		"marked":    line.html,
 		"slots":     func() int { return slots },

@@ -1,6 +1,7 @@
 package report
 
 import (
+	"cmp"
 	"html/template"
 	"strings"
 
@@ -48,6 +49,8 @@ func (m cardMaker) brief(f *finding.Finding) card {
 	}
 	if m.root == inFile {
 		c.Data = searchData(f)
+	} else if f.Status == finding.StatusPending {
+		c.Link = cmp.Or(c.ServiceLink, "#pending") // It has no page until it opens.
 	}
 	return c
 }

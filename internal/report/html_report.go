@@ -70,7 +70,7 @@ func newReportPage(r *finding.Result, f frame, search *Search) *reportPage {
 	p.Remarks = excerptOf(notices, htmlAsides)
 	p.AllChecked = r.Complete && countStatus(r, finding.StatusUnchecked) == 0
 	p.Filters = search.filters(r)
-	p.Searched = len(r.Findings) + len(r.Waived) + len(r.Resolved) + len(r.Dropped)
+	p.Searched = len(r.Findings) + len(r.Pending) + len(r.Waived) + len(r.Resolved) + len(r.Dropped)
 	return p
 }
 
@@ -97,6 +97,7 @@ func (p *reportPage) addAsides(limit int) {
 			p.Asides = append(p.Asides, aside{id, title, p.cardMaker().briefs(picked, limit), total, unlisted})
 		}
 	}
+	add("pending", pendingTitle, p.Pending, 0)
 	add("resolved", "Resolved", p.Resolved, p.UnlistedResolved)
 	add("dropped", "Dropped without a check", p.Dropped, p.UnlistedDropped)
 	add("waived", "Waived", p.Waived, 0)

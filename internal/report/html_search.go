@@ -163,7 +163,7 @@ func (s *Search) filters(r *finding.Result) []filter {
 	for _, c := range criteria {
 		chosen := s.query.Get(c.key)
 		values := map[string]bool{chosen: true}
-		for _, findings := range [][]finding.Finding{r.Findings, r.Waived, r.Resolved, r.Dropped} {
+		for _, findings := range [][]finding.Finding{r.Findings, r.Pending, r.Waived, r.Resolved, r.Dropped} {
 			for at := range findings {
 				if c.key != "service" || len(values) <= suggestedServices {
 					values[c.of(&findings[at])] = true

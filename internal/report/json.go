@@ -20,7 +20,7 @@ func writeJSON(w io.Writer, r *finding.Result) error {
 	out.Schema = finding.Schema
 	out.Datacenters, out.Checked, out.Notices = notNull(r.Datacenters), notNull(r.Checked), notNull(r.Notices)
 	out.Unchecked, out.Noisiest = notNull(r.Unchecked), notNull(r.Noisiest)
-	for _, list := range []*[]finding.Finding{&out.Findings, &out.Waived, &out.Resolved, &out.Dropped} {
+	for _, list := range []*[]finding.Finding{&out.Findings, &out.Waived, &out.Resolved, &out.Dropped, &out.Pending} {
 		*list = notNull(slices.Clone(*list))
 		for i := range *list {
 			(*list)[i].Instances = notNull((*list)[i].Instances)

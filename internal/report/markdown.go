@@ -63,6 +63,7 @@ func writeMarkdown(w io.Writer, r *finding.Result, o Options) error {
 		m.paragraph("## " + knownTitle + ": " + phrase.Count(len(known), "finding"))
 		m.items(m.briefs(known))
 	}
+	m.list(pendingTitle, m.pendingLines(r.Pending))
 	m.list("Resolved", m.briefs(r.Resolved))
 	m.list("Dropped without a check", m.briefs(r.Dropped))
 	m.list("Waived", m.briefs(r.Waived))

@@ -223,6 +223,7 @@ func (t terminal) asides(r *finding.Result) {
 	if !t.Verbose {
 		t.list(strong, "Silenced", silenced(r.Waived), 10)
 	}
+	t.list(doubt, pendingTitle, t.pendingLines(r.Pending), 5)
 	t.closed("Resolved", r.Resolved)
 	t.closed("Dropped without a check", r.Dropped)
 	if len(r.Noisiest) > 0 {

@@ -48,7 +48,7 @@ func verdictOf(r *finding.Result) (string, style) {
 	return verdict(r.Complete, r.Count(finding.Error), r.Count(finding.Warning), r.Count(finding.Info))
 }
 
-// movement counts what is new, unchecked, closed and waived, or is "".
+// movement counts what is new, unchecked, closed, pending and waived, or is "".
 func movement(r *finding.Result) string {
 	count := func(n int, what string) string {
 		if n == 0 {
@@ -58,7 +58,7 @@ func movement(r *finding.Result) string {
 	}
 	return joinSet(", ", count(countStatus(r, finding.StatusNew), "new"), count(countStatus(r, finding.StatusUnchecked), "unchecked"),
 		count(len(r.Resolved)+r.UnlistedResolved, "resolved"), count(len(r.Dropped)+r.UnlistedDropped, "dropped"),
-		count(len(r.Waived), "waived"),
+		count(len(r.Pending), "pending"), count(len(r.Waived), "waived"),
 		count(countExcused(r), "in the baseline"))
 }
 
@@ -77,6 +77,30 @@ func whyUnchecked(f *finding.Finding) string {
 		return ""
 	}
 	return joinSet("; ", "last seen "+stamp(f.LastSeen), f.Reason)
+}
+
+// pendingTitle heads the findings that have not lasted yet.
+const pendingTitle = "Pending"
+
+// whyPending says since when a finding is pending, and until when or why. It is "" for any other.
+func whyPending(f *finding.Finding) string {
+	switch {
+	case f.Status != finding.StatusPending:
+		return ""
+	case f.PendingUntil.After(f.LastSeen):
+		return "visible since " + stamp(f.Since) + "; it opens if it lasts until " + stamp(f.PendingUntil)
+	}
+	return joinSet("; ", "visible since "+stamp(f.Since), f.Reason)
+}
+
+// pendingLines names each finding that is pending.
+func (n namer) pendingLines(findings []finding.Finding) []string {
+	lines := make([]string, len(findings))
+	for at := range findings {
+		f := &findings[at]
+		lines[at] = joinSet(" ", f.Rule, n.placed(f.Subject(), f.Scope)) + ": " + f.Message + " (" + whyPending(f) + ")"
+	}
+	return lines
 }
 
 // origin says which Consul was read.
@@ -151,9 +175,9 @@ func (n namer) life(f *finding.Finding) string {
 	switch {
 	case f.FirstSeen.IsZero():
 	case f.Status == finding.StatusOngoing:
-		return "ongoing for " + phrase.Duration(n.now.Sub(f.FirstSeen))
+		return "ongoing for " + phrase.Duration(n.now.Sub(cmp.Or(f.Since, f.FirstSeen)))
 	case f.Status == finding.StatusResolved && !f.ResolvedAt.IsZero():
-		return "resolved after " + phrase.Duration(f.ResolvedAt.Sub(f.FirstSeen))
+		return "resolved after " + phrase.Duration(f.ResolvedAt.Sub(cmp.Or(f.Since, f.FirstSeen)))
 	}
 	return string(f.Status)
 }

@@ -24,7 +24,7 @@ func (o Options) Notifications() (notify.Config, error) {
 	alertmanagers, alertmanagerErr := o.alertmanagers()
 	notifications.Integrations = append(notifications.Integrations, alertmanagers...)
 	s := o.Config.Slack
-	notifications.Policy = notify.Policy{Hold: s.Hold, Reminder: s.Reminder, MinSeverity: s.MinSeverity}
+	notifications.Policy = notify.Policy{Reminder: s.Reminder, MinSeverity: s.MinSeverity}
 	return notifications, errors.Join(slackErr, alertmanagerErr)
 }
 

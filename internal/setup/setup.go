@@ -107,7 +107,7 @@ func (o Options) EngineSettings() (engine.Settings, error) {
 	notifications, err := o.Notifications()
 	settings := engine.Settings{
 		Audit: o.Config.Audit, Waivers: o.Config.Waived, Owners: o.owners(), Notify: notifications,
-		RecheckFrom: min(o.Config.NewsFrom(), notifications.LeastSeverity()),
+		Hold: o.Config.Slack.Hold, RecheckFrom: min(o.Config.NewsFrom(), notifications.LeastSeverity()),
 	}
 	if len(o.Config.Specs) > 0 {
 		settings.SpecFiles = o.SpecFiles()

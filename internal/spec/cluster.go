@@ -97,11 +97,6 @@ type LiveResource struct {
 	Failure string
 }
 
-// IsPending reports whether the controller may just not have come to the resource yet.
-func (r *LiveResource) IsPending(now time.Time) bool {
-	return r.Failure == "" && r.Synced.Before(r.Changed) && now.Sub(r.Changed) < SyncGrace
-}
-
 const resourcePrefix = "Kubernetes "
 
 // ResourceSource stands in the place of a file for what a live resource declares.
@@ -121,3 +116,6 @@ func ParseResourceSource(source string) (kind, namespace string, isResource bool
 	}
 	return kind, "", isResource
 }
+
+// IsUnsynced reports whether the controller has yet to bring the resource, as it is now, to Consul.
+func (r *LiveResource) IsUnsynced() bool { return r.Synced.IsZero() || r.Synced.Before(r.Changed) }

@@ -50,7 +50,7 @@ func (s *Store) saveAudit(t *tx, run *Run) {
 	if run.Update == nil {
 		return
 	}
-	s.saveFindings(t, run.Update.Events)
+	s.saveFindings(t, run.Update)
 	t.exec(`INSERT OR REPLACE INTO audits VALUES (?, ?, ?)`, s.audit, instantOf(run.Update.Time), asJSON(&run.Update.Sites))
 	t.exec(`INSERT INTO specs VALUES (?, ?) ON CONFLICT DO UPDATE SET body = excluded.body WHERE body != excluded.body`,
 		s.audit, asJSON(&run.Update.Specs))
@@ -76,7 +76,8 @@ func (s *Store) SaveNotificationLog(ctx context.Context, receiver string, body [
 func (s *Store) LastStatus(ctx context.Context, id string) (finding.Status, error) {
 	var status finding.Status
 	err := s.read(ctx, func(t *tx) {
-		t.get(`SELECT status FROM findings WHERE id = ? AND audit = ? ORDER BY first_seen DESC LIMIT 1`, list(id, s.audit), &status)
+		t.get(`SELECT status FROM findings WHERE id = ? AND audit = ? AND status != 'pending' ORDER BY first_seen DESC LIMIT 1`,
+			list(id, s.audit), &status)
 	})
 	return status, err
 }

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"consul-auditor/internal/catalog"
+	"consul-auditor/internal/finding"
 	"consul-auditor/internal/history"
 	"consul-auditor/internal/lifecycle"
 	"consul-auditor/internal/owner"
@@ -36,8 +37,11 @@ type AuditUpdate struct {
 	// Time is that of the latest step.
 	Time   time.Time
 	Events []lifecycle.Event
-	Sites  map[string]lifecycle.SiteView
-	Specs  SpecMemory
+	// Pending replace the stored ones if PendingChanged is true.
+	Pending        map[string]*finding.Finding
+	PendingChanged bool
+	Sites          map[string]lifecycle.SiteView
+	Specs          SpecMemory
 }
 
 // Commit records the run wholly or not at all, and drops history that is too old or too large.

@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"consul-auditor/internal/finding"
-	"consul-auditor/internal/lifecycle"
 )
 
 // findingRow is a row of the findings table, joined with its audit.
@@ -57,35 +56,52 @@ func bodyOf(f finding.Finding) *finding.Finding {
 	return &f
 }
 
-func (s *Store) openFindings(t *tx) map[string]*finding.Finding {
-	open := map[string]*finding.Finding{}
+// recallFindings gives the audit's open and pending findings, by ID.
+func (s *Store) recallFindings(t *tx) (open, pending map[string]*finding.Finding) {
+	open = map[string]*finding.Finding{}
+	pending = map[string]*finding.Finding{}
 	var row findingRow
 	t.each(`SELECT `+findingColumns+fromFindings+`WHERE audit = ? AND closed_at = 0`, list(s.audit), row.columns(), func() {
-		open[row.body.ID] = new(row.finding())
+		if row.status == finding.StatusPending {
+			pending[row.body.ID] = new(row.finding())
+		} else {
+			open[row.body.ID] = new(row.finding())
+		}
 	})
-	return open
+	return open, pending
 }
 
-// saveFindings writes down what the events say.
-func (s *Store) saveFindings(t *tx, events []lifecycle.Event) {
-	for _, e := range events {
-		f := e.Finding
-		var lastSeen instant
-		if f.Status != finding.StatusOngoing {
-			lastSeen = instantOf(f.LastSeen)
-		}
-		t.exec(`INSERT INTO findings (audit, id, service, first_seen, last_seen, closed_at, body, status, reason, tracking)
-			VALUES (?, ?, ?, ?, ?, 0, ?, ?, ?, ?)
-			ON CONFLICT (audit, id) WHERE closed_at = 0 DO UPDATE SET
-				first_body = iif(tracking ->> 'listed' AND body != excluded.body, coalesce(first_body, body), first_body),
-				first_seen = excluded.first_seen, last_seen = excluded.last_seen, body = excluded.body,
-				status = excluded.status, reason = excluded.reason, tracking = excluded.tracking`,
-			s.audit, f.ID, strings.ToLower(f.Service), instantOf(f.FirstSeen), lastSeen,
-			asJSON(bodyOf(*f)), string(f.Status), f.Reason, asJSON(&f.Tracking))
+// saveFindings writes down what the events say, and what is pending after them.
+func (s *Store) saveFindings(t *tx, update *AuditUpdate) {
+	if update.PendingChanged {
+		t.exec(`DELETE FROM findings WHERE audit = ? AND status = 'pending'`, s.audit)
+	}
+	for _, e := range update.Events {
+		s.saveFinding(t, e.Finding)
 		if e.Closes() {
-			t.exec(`UPDATE findings SET closed_at = ?`+whereOpen, instantOf(f.ClosedAt()), s.audit, f.ID)
+			t.exec(`UPDATE findings SET closed_at = ?`+whereOpen, instantOf(e.Finding.ClosedAt()), s.audit, e.Finding.ID)
 		}
 	}
+	if update.PendingChanged {
+		for _, f := range update.Pending {
+			s.saveFinding(t, f)
+		}
+	}
+}
+
+func (s *Store) saveFinding(t *tx, f *finding.Finding) {
+	var lastSeen instant
+	if f.Status != finding.StatusOngoing {
+		lastSeen = instantOf(f.LastSeen)
+	}
+	t.exec(`INSERT INTO findings (audit, id, service, first_seen, last_seen, closed_at, body, status, reason, tracking)
+		VALUES (?, ?, ?, ?, ?, 0, ?, ?, ?, ?)
+		ON CONFLICT (audit, id) WHERE closed_at = 0 DO UPDATE SET
+			first_body = iif(tracking ->> 'listed' AND body != excluded.body, coalesce(first_body, body), first_body),
+			first_seen = excluded.first_seen, last_seen = excluded.last_seen, body = excluded.body,
+			status = excluded.status, reason = excluded.reason, tracking = excluded.tracking`,
+		s.audit, f.ID, strings.ToLower(f.Service), instantOf(f.FirstSeen), lastSeen,
+		asJSON(bodyOf(*f)), string(f.Status), f.Reason, asJSON(&f.Tracking))
 }
 
 // Life is one life of a finding.

@@ -38,7 +38,7 @@ func (s *Store) ownLives(ctx context.Context, index, clauses string, args ...any
 		var first finding.Finding
 		var row findingRow
 		t.each(`SELECT coalesce(first_body, body), `+findingColumns+` FROM findings `+index+` JOIN audits USING (audit)
-			WHERE audit = ? AND `+clauses, append(list(s.audit), args...), append(list(asJSON(&first)), row.columns()...), func() {
+			WHERE audit = ? AND status != 'pending' AND `+clauses, append(list(s.audit), args...), append(list(asJSON(&first)), row.columns()...), func() {
 			first.FirstSeen = row.firstSeen.time()
 			lives = append(lives, Life{First: first, Last: row.finding()})
 		})
@@ -57,7 +57,7 @@ func (s *Store) EachFinding(ctx context.Context, visit func(*finding.Finding) (m
 		for more, rows := true, batch; more && rows == batch; {
 			rows = 0
 			t.each(`SELECT findings.rowid, `+findingColumns+` FROM findings NOT INDEXED JOIN audits USING (audit)
-				WHERE findings.rowid < ? AND audit = ? ORDER BY findings.rowid DESC LIMIT ?`,
+				WHERE findings.rowid < ? AND audit = ? AND status != 'pending' ORDER BY findings.rowid DESC LIMIT ?`,
 				list(place, s.audit, batch), append(list(&place), row.columns()...), func() {
 					rows++
 					more = more && visit(new(row.finding()))

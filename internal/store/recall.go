@@ -33,7 +33,7 @@ func (s *Store) Recall(ctx context.Context, since, now time.Time) (Memory, error
 		var lastRun instant
 		t.get(`SELECT last_run, sites FROM audits WHERE audit = ?`, list(s.audit), &lastRun, asJSON(&m.State.Sites))
 		m.LastRun = lastRun.time()
-		m.State.Open = s.openFindings(t)
+		m.State.Open, m.State.Pending = s.recallFindings(t)
 		m.Owners = s.recallOwners(t)
 
 		var specs SpecMemory

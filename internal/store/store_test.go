@@ -156,6 +156,8 @@ func TestSchema1Opens(t *testing.T) {
 	open := problem("web")
 	open.Status, open.FirstSeen, open.LastSeen = finding.StatusOngoing, start.Add(time.Minute), start.Add(2*time.Minute)
 	open.Tracking = finding.Tracking{Listed: true, ActiveSince: open.FirstSeen}
+	open.Since = open.FirstSeen
+	open.SevereSince = [...]time.Time{open.Since, open.Since, open.Since}
 	testenv.Same(t, memory.State.Open, map[string]*finding.Finding{open.ID: &open})
 	log, err := s.NotificationLog(ctx, "webhook")
 	testenv.Must(t, err)

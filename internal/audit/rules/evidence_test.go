@@ -152,7 +152,7 @@ func openings() map[string][]opening {
 		"check-takeover":      {playing(takeOverCheck)},
 		"unreachable-address": {holding(simAt(web, "127.0.0.1", 80))},
 		"node-identity":       {playing(func(c *simCluster) { c.members(catalog.Member{Name: "a1", ID: "rebuilt", Alive: true}); c.wait(s) })},
-		"agent-out-of-sync":   {playing(func(c *simCluster) { c.readAgent(web) })},
+		"agent-out-of-sync":   {playing(func(c *simCluster) { c.readAgent(web); c.remember() })},
 		"view-incomplete":     {playing(func(c *simCluster) { c.Snapshot.Coverage.Sites[0].Visibility = catalog.Filtered })},
 	}
 }

@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"consul-auditor/internal/catalog"
+	"consul-auditor/internal/spec/load"
 	"consul-auditor/internal/testkit/audittest"
 	"consul-auditor/internal/testkit/catalogtest"
 	"consul-auditor/internal/testkit/testenv"
@@ -30,7 +31,7 @@ func TestNoFixWritesAFileThatConsulWouldNotTake(t *testing.T) {
 			for at, text := range files {
 				testenv.Must(t, os.WriteFile(filepath.Join(folder, fmt.Sprint(at, ".json")), []byte(text), 0o600))
 			}
-			result := audittest.Run(audittest.Input{Snapshot: catalogtest.MeshOf(t, nil), Specs: audittest.LoadSpecs(folder)})
+			result := audittest.Run(audittest.Input{Snapshot: catalogtest.MeshOf(t, nil), Specs: load.Load([]load.Path{{Path: folder}}, nil)})
 			testenv.Same(t, audittest.FindingOf(t, result, "config-entry-missing").Fix, "")
 		})
 	}

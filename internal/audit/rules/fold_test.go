@@ -39,7 +39,7 @@ func TestOneCauseIsOneFinding(t *testing.T) {
 		{"drift beyond the failed node", "node-failed node a1; tag-drift web tags", failed(2, web("a1", "v1"), web("n2", "v1"))},
 		{"more extras than the failed node holds", "instance-count web count; node-failed node a1", failed(1, web("a1", "v2"), web("n2", "v2"), web("n3", "v2"))},
 		{"too few is not the failed node's doing", "instance-count web count; node-failed node a1", failed(3, web("a1", "v2"), web("n2", "v2"))},
-		{"a failed node turned down to info", "node-failed node a1; tag-drift web tags", func(c *simCluster) {
+		{"a failed node turned down to info", "node-failed node a1; tag-drift web tags; unhealthy-service web", func(c *simCluster) {
 			c.Settings.Rules = map[string]audit.RuleSettings{"node-failed": {Severity: finding.Info}}
 			failed(1, web("a1", "v1"))(c)
 		}},

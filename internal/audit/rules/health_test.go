@@ -11,6 +11,8 @@ import (
 	"consul-auditor/internal/finding"
 	"consul-auditor/internal/testkit/audittest"
 	"consul-auditor/internal/testkit/catalogtest"
+	"consul-auditor/internal/testkit/enginetest"
+	"consul-auditor/internal/testkit/testenv"
 )
 
 // flip takes the instances out of service and puts them back, some times over.
@@ -105,9 +107,8 @@ func TestAFirstScanSaysThatAServiceMayBeStarting(t *testing.T) {
 	c.agent("a1", catalog.Passing)
 	c.put(simStarting(simInstance("a1", "web", "web")))
 	result := c.audit()
-	if audittest.WantVerdict(t, result, ""); audittest.WhyUnchecked(result, `the health of "web"`) == "" {
-		t.Errorf("unchecked: %v", result.Unchecked)
-	}
+	audittest.WantVerdict(t, result, "")
+	testenv.Same(t, enginetest.Brief(result.Pending), []string{"unhealthy-service web"})
 }
 
 func TestAServiceThatIsDownDoesNotResolveAsItGetsWorse(t *testing.T) {

@@ -55,6 +55,7 @@ func TestAgentOutOfSyncAndItsTwins(t *testing.T) {
 			c.readAgent(web)
 			c.wait(time.Minute)
 			c.readAgent(instances...)
+			c.remember()
 			c.wait(after)
 		}
 	}

@@ -3,7 +3,6 @@ package kubernetes_test
 import (
 	"fmt"
 	"testing"
-	"time"
 
 	"consul-auditor/internal/spec"
 	"consul-auditor/internal/spec/kubernetes"
@@ -11,7 +10,6 @@ import (
 )
 
 func TestWhatTheControllerSaysOfALiveResource(t *testing.T) {
-	now := time.Date(2027, time.January, 2, 10, 0, 30, 0, time.UTC)
 	const (
 		synced   = `{"conditions": [{"type": "Synced", "status": "True"}], "lastSyncedTime": "2027-01-01T00:00:01Z"}`
 		migrated = `{"conditions": [{"type": "Synced", "status": "False", "reason": "MigrationFailedError",
@@ -21,18 +19,18 @@ func TestWhatTheControllerSaysOfALiveResource(t *testing.T) {
 	)
 	for name, c := range map[string]struct {
 		status, written string
-		isPending       bool
+		isUnsynced      bool
 		failure         string
 	}{
 		"edited just now":        {synced, "f:spec", true, ""},
 		"labelled just now":      {synced, "f:metadata", false, ""},
-		"never synced for a day": {"{}", "f:metadata", false, ""},
-		"a failed migration":     {migrated, "f:spec", false, "MigrationFailedError: migration failed: no match"},
+		"never synced for a day": {"{}", "f:metadata", true, ""},
+		"a failed migration":     {migrated, "f:spec", true, "MigrationFailedError: migration failed: no match"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			text := fmt.Appendf(nil, resource, c.status, c.written)
 			live := kubernetes.ReadLive("source", text, spec.KubernetesNamespaces{Mirroring: true})
-			testenv.Same(t, live.IsPending(now), c.isPending)
+			testenv.Same(t, live.IsUnsynced(), c.isUnsynced)
 			testenv.Same(t, live.Failure, c.failure)
 			testenv.Same(t, live.Declares.Entries[0].Namespace, "shop")
 			testenv.Same(t, live.Declares.Entries[0].Source.String(), "source")

@@ -61,15 +61,23 @@ func (in *Input) Evidence() *evidence.Set {
 }
 
 // Step audits some evidence with an auditor, and gives the report and the state that follows.
+// If a scan would stay to see whether something lasts, the same evidence is audited again at that time.
 func (in *Input) Step(auditor *audit.Auditor, set *evidence.Set) (*finding.Result, lifecycle.State) {
 	masker := secret.New(secret.NewKey(), nil, nil)
 	if in.Specs != nil {
 		masker = secret.New(secret.NewKey(), in.Specs.Secrets, in.Specs.SecretFields)
 	}
-	outcome := auditor.Run(set, in.State.Open, masker, in.Now)
-	update := lifecycle.Step(in.State, lifecycle.Input{Outcome: &outcome.Outcome, Waivers: in.Waivers, Now: in.Now})
 	var recent lifecycle.Recent
-	recent.Add(&update)
+	stepAt := func(now time.Time, state lifecycle.State) lifecycle.Update {
+		outcome := auditor.Run(set, state.Open, state.Pending, masker, now)
+		update := lifecycle.Step(state, lifecycle.Input{Outcome: &outcome.Outcome, Waivers: in.Waivers, Now: now})
+		recent.Add(&update)
+		return update
+	}
+	update := stepAt(in.Now, in.State)
+	if !update.AwaitUntil.IsZero() {
+		update = stepAt(update.AwaitUntil, update.State)
+	}
 	return recent.Report(&update), update.State
 }
 

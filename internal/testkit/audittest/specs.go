@@ -6,7 +6,6 @@ import (
 	"consul-auditor/internal/configentry"
 	"consul-auditor/internal/finding"
 	"consul-auditor/internal/spec"
-	"consul-auditor/internal/spec/load"
 	"consul-auditor/internal/spec/native"
 	"consul-auditor/internal/testkit/testenv"
 )
@@ -34,13 +33,4 @@ func SpecFile(t testenv.Fataler, text string) *spec.Set {
 	}
 	set.Files = []string{"spec.yaml"}
 	return set
-}
-
-// LoadSpecs reads files and folders.
-func LoadSpecs(paths ...string) *spec.Set {
-	var list []load.Path
-	for _, path := range paths {
-		list = append(list, load.Path{Path: path})
-	}
-	return load.Load(list, nil)
 }

@@ -89,7 +89,7 @@ func (a *Audit) Engine() *engine.Engine {
 		},
 	}
 	c.RecheckFrom = finding.Warning
-	c.Notify.Hold = a.Hold
+	c.Hold = a.Hold
 	if a.Receiver != nil {
 		c.Notify.Integrations = append([]notify.Integration{{Name: "test", Key: "test", Receiver: a.Receiver}}, c.Notify.Integrations...)
 	}

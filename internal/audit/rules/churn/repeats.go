@@ -70,7 +70,7 @@ func (r repeats) areOver(in *audit.Input) bool {
 func (r repeats) latestRun(in *audit.Input, open *finding.Finding) repeats {
 	start := 0
 	var longest time.Duration
-	for n := 1; n < len(r) && (open == nil || !r[n].Time.After(open.FirstSeen)); n++ {
+	for n := 1; n < len(r) && (open == nil || !r[n].Time.After(open.Since)); n++ {
 		pause := r[n].Time.Sub(r[n-1].Time)
 		if run := r[start:n]; len(run) >= in.Threshold && pause >= run.quietAfter(longest, in.Window) {
 			start = n

@@ -35,7 +35,7 @@ func reportDifferences(in *audit.Input, kind audit.DifferenceKind, describe func
 			f.Message = fmt.Sprintf("%s on %d of %s", describe(&drift.Difference), f.Count, phrase.Count(len(s.Instances), "instance"))
 			f.Advice = repairAdvice(f.Writer)
 			if !drift.settled {
-				allowRollout(in, &f)
+				allowRollout(&f)
 			}
 			result.Add(f)
 		}

@@ -60,7 +60,7 @@ func findMiscounts(in *audit.Input) audit.Result {
 			}
 			f := miscount(in, s, slot.Instances, slot.Count, e)
 			if mayBeRollingOut(in.Facts, e) {
-				allowRollout(in, &f)
+				allowRollout(&f)
 			}
 			if slot.Short() {
 				allowForUnasked(in.Facts, e, &f)

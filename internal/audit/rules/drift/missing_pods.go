@@ -72,7 +72,9 @@ func aboutPods(key catalog.ServiceKey, pods []unregisteredPod) audit.Draft {
 		f.Instances = append(f.Instances, finding.Instance{Node: pod.Node + audit.VirtualNodeSuffix, ID: pod.Key()})
 	}
 	f.Absent = audit.Absence{Service: key, Count: len(pods)}
-	f.MayPause = audit.PodLag
+	for _, pod := range pods {
+		f.MustLast(finding.Symptom{Instance: finding.Instance{ID: pod.Key()}, What: pod.UID, MustLast: audit.PodLag}, finding.Awaited)
+	}
 	f.RestsOn(evidence.Kubernetes)
 	return f
 }

@@ -90,7 +90,11 @@ func (a *absences) add(b *audit.ServiceBinding) {
 		Expected: countValue(want.Count), Actual: catalog.Number(0),
 		Message: "no instance is registered", Advice: startAdvice(want.Origin),
 	}}
-	f.MayPause = want.MayPause
+	f.Down = !slices.ContainsFunc(b.Matches, a.IsServed)
+	if want.ID != nil {
+		instance := finding.Instance{Node: want.Node, ID: want.ID.String()}
+		f.MustLast(finding.Symptom{Instance: instance, MustLast: want.MayPause}, finding.Awaited)
+	}
 	switch {
 	case want.Job != nil && !a.running[want.Job]:
 		a.addToJob(f, want.Job)
@@ -106,7 +110,7 @@ func (a *absences) add(b *audit.ServiceBinding) {
 
 func (a *absences) addToJob(f audit.Draft, job *spec.Job) {
 	if at, seen := a.byJob[job]; seen {
-		a.Findings[at].MayPause = min(a.Findings[at].MayPause, f.MayPause)
+		a.Findings[at].Wait.Symptoms = append(a.Findings[at].Wait.Symptoms, f.Wait.Symptoms...)
 		if names := &a.Findings[at].Expected.List; !slices.Contains(*names, f.Service) {
 			*names = append(*names, f.Service)
 		}
@@ -136,7 +140,9 @@ func (a *absences) addInstance(first audit.Draft, absent finding.Instance) {
 		a.Add(first)
 	}
 	f := &a.Findings[at]
-	f.MayPause = min(f.MayPause, first.MayPause)
+	if seen {
+		f.Wait.Symptoms = append(f.Wait.Symptoms, first.Wait.Symptoms...)
+	}
 	if slices.Contains(f.Instances, absent) {
 		return
 	}

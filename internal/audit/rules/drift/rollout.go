@@ -90,10 +90,7 @@ func (r *rollouts) allocationsIn(slot *audit.Slot) map[string]bool {
 }
 
 // allowRollout makes a finding info until it has lasted longer than a deploy does.
-func allowRollout(in *audit.Input, f *audit.Draft) {
-	earlier := in.Earlier(f.Finding)
-	if earlier == nil || in.Now.Sub(earlier.FirstSeen) < audit.RolloutTime {
-		f.Severity = finding.Info
-		f.Message += "; another allocation matches, so this may be a rollout"
-	}
+func allowRollout(f *audit.Draft) {
+	f.Wait = finding.Wait{For: audit.RolloutTime, Meanwhile: finding.ShownAsInfo}
+	f.Message += "; another allocation matches, so this may be a rollout"
 }

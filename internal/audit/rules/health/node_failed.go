@@ -17,12 +17,12 @@ var NodeFailed = &audit.Rule{
 	Summary: "The cluster has lost touch with a node's agent",
 	Explanation: `Fires when a node's serfHealth check is critical. Its instances stay in the catalog, out of service and out of date, until Consul reaps the node, by default after 72 hours.
 
-What follows from that is folded into this finding: drift and zombies on the node, and instance counts that it alone puts wrong. If it leaves a service without a healthy instance, a role without a holder or a service missing, the finding takes that severity. The rule stays silent about nodes without an agent, other failing checks and nodes in maintenance.
+What follows from that is folded into this finding: drift and zombies on the node, and instance counts that it alone puts wrong. If it leaves a service without a healthy instance, a role without a holder or a service missing, the finding takes that severity. What was wrong well before the node failed stays a finding of its own. The rule stays silent about nodes without an agent, other failing checks and nodes in maintenance.
 
 Bring the agent back, or run consul force-leave -prune if the host is gone for good.`,
 	Check: findFailedNodes,
 	// Nothing is removed from a failed node, so only an instance that is expected there can be missing because of it.
-	Explains: audit.Effects{Leftovers: true, Failures: true, Rules: []*audit.Rule{
+	Explains: audit.Effects{Leftovers: true, Failures: true, OnlyLater: true, Rules: []*audit.Rule{
 		ZombieInstance, OrphanSidecar, RoleCount,
 		drift.MissingService, drift.TagDrift, drift.TagOrder, drift.MetaDrift, drift.FieldDrift, drift.CheckDrift, drift.NodeDrift,
 	}},

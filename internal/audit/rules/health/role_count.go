@@ -22,7 +22,7 @@ var RoleCount = &audit.Rule{
 
 Vault is known by IDs of the form vault:HOST:PORT with the tags active and standby. Patroni is known by IDs of the form SCOPE/MEMBER, in the service named after the scope, with its role tags; master, primary and standby-leader all mark the leader. For anything else, give roles in the spec.
 
-While watching, an election is given 45 seconds. The rule stays silent while the holder is in maintenance, and does not count holders as too few where ACLs may hide one.
+While watching, an election is given 45 seconds, which count towards the hold. The rule stays silent while the holder is in maintenance, and does not count holders as too few where ACLs may hide one.
 
 Ask the cluster itself who leads, with vault status or patronictl list.`,
 	Needs: []evidence.Kind{evidence.Specs}, Check: findRoleCounts, Outage: true,
@@ -50,7 +50,6 @@ func findRoleCounts(in *audit.Input) audit.Result {
 			case len(h.passing) == r.want:
 				right[earlier] = true
 			case len(h.passing) < r.want && (len(h.passing)+h.inMaintenance >= r.want || mayBeMore):
-			case earlier == nil && inElection(in, s, h.failing):
 			default:
 				result.Add(wrongHolders(in, s, r, h))
 			}
@@ -166,6 +165,9 @@ func wrongHolders(in *audit.Input, s *audit.Service, r role, h holders) audit.Dr
 		f = in.About(suspects...)
 		f.Absent = audit.Absence{Service: s.ServiceKey, Count: r.want - len(h.passing)}
 		f.Advice = "Ask the cluster who leads, and look at why no healthy member has taken over."
+	}
+	if inElection(in, s, h.failing) {
+		f.Wait.For = election
 	}
 	f.Field = r.field()
 	f.Source = r.source

@@ -19,7 +19,7 @@ var ServiceVanished = &audit.Rule{
 	Summary: "A service that no spec names has lost its last instance",
 	Explanation: `Services are retired on purpose all the time, so this is info, and is dropped when the window has passed. It is a warning if Consul reaped the last instance after its check had been critical, and then stays for a day. It is also a warning for as long as a proxy's upstream, a router, a splitter, a resolver or a gateway still points at the service.
 
-It takes a watch or an earlier scan to know that the service was there. It stays silent about batch jobs, an instance that was in maintenance, and the first 30 seconds after a removal that was watched and that Consul did not make. A service that a spec names is left to missing-service.
+It takes a watch or an earlier scan to know that the service was there. It stays silent about batch jobs and an instance that was in maintenance. It is pending for 30 seconds after a removal that was watched and that Consul did not make. A service that a spec names is left to missing-service.
 
 Bring the service back, or remove what points at it.`,
 	Requires: "--watch, serve or earlier scans", Needs: []evidence.Kind{evidence.History, evidence.Specs},
@@ -43,8 +43,10 @@ func findVanishedServices(in *audit.Input) audit.Result {
 			continue
 		}
 		f := audit.AboutTimelines([]*history.Timeline{last})
-		if last.Last().Mechanism == catalog.Reaped {
+		if removal := last.Last(); removal.Mechanism == catalog.Reaped {
 			f.Cause = reaping
+		} else if history.SeenLive(removal) {
+			f.MustLast(finding.Symptom{Instance: f.Instances[0], MustLast: audit.RedeployTime, Began: removal.Time}, finding.LeftPending)
 		}
 		result.Add(vanished(in, f))
 	}
@@ -58,8 +60,7 @@ func findVanishedServices(in *audit.Input) audit.Result {
 func isLoss(in *audit.Input, t *history.Timeline) bool {
 	removal := t.Last()
 	age := in.Now.Sub(removal.Time)
-	tooSoon := history.SeenLive(removal) && age < audit.RedeployTime && removal.Mechanism != catalog.Reaped
-	return removal.Type == catalog.Deregistered && removal.Health != catalog.Maintenance && age < in.Window && !tooSoon &&
+	return removal.Type == catalog.Deregistered && removal.Health != catalog.Maintenance && age < in.Window &&
 		in.Snapshot.Coverage.SeesService(t.ServiceKey) && in.SpecsWhole && !isDeclared(in, t.ServiceKey) &&
 		in.JobKind(t.Name, t.ID) != audit.BatchJob
 }
@@ -67,7 +68,7 @@ func isLoss(in *audit.Input, t *history.Timeline) bool {
 // judgeVanished keeps a finding for as long as it is true and of use. Its removal may have left the history by now.
 func judgeVanished(in *audit.Input, open *finding.Finding, result *audit.Result) {
 	key := open.ServiceKey()
-	age := in.Now.Sub(open.FirstSeen)
+	age := in.Now.Sub(open.Since)
 	switch {
 	case in.Snapshot.Services[key] != nil:
 	case !in.Snapshot.Coverage.SeesService(key):

@@ -20,7 +20,7 @@ var UnhealthyService = &audit.Rule{
 	Summary: "A service has instances, and Consul would hand out none, or too few",
 	Explanation: `Fires when every instance of a service is critical, by its own checks or by those of its node. With healthy: N in a spec file, it fires when fewer than N are not. An instance with a warning still counts as healthy, as it does in Consul's DNS.
 
-It stays silent about maintenance and batch jobs. It gives a new instance, and those on a node that it has seen leave and return, two minutes to pass their checks, and a Kubernetes pod that it has seen go critical 45 seconds to end. With --kubernetes, a terminating pod gets as long as it takes. Services that one node's check takes out are one finding, and those on a failed node are folded into node-failed.
+It stays silent about maintenance and batch jobs. It is pending for two minutes while a new instance, or one whose agent has just come back, has not passed its checks, and for five minutes in all if new instances keep following each other. A Kubernetes pod that it has seen go critical gets a minute to end. With --kubernetes, a terminating pod gets as long as it takes. Services that one node's check takes out are one finding, and those on a failed node are folded into node-failed.
 
 Look at the failing checks that the finding names.`,
 	Needs: []evidence.Kind{evidence.Specs}, Check: findUnhealthyServices,
@@ -29,10 +29,6 @@ Look at the failing checks that the finding names.`,
 }
 
 const (
-	// startUp is how long a new instance may take to pass its checks, which start as critical.
-	startUp = 2 * time.Minute
-	// termination is a pod's usual grace period, and a little more. consul-k8s marks it critical meanwhile.
-	termination = 45 * time.Second
 	// comeBack is how long a service that was down and has lost its last instance is waited for.
 	comeBack = 15 * time.Minute
 )
@@ -48,7 +44,6 @@ type shortage struct {
 func findUnhealthyServices(in *audit.Input) audit.Result {
 	var result audit.Result
 	var shortages []shortage
-	var starting []string
 	for _, s := range in.Services {
 		short, isShort := shortageOf(in, s)
 		switch {
@@ -58,16 +53,10 @@ func findUnhealthyServices(in *audit.Input) audit.Result {
 			result.Note("the health of "+s.Name, "no healthy instance shows, but ACLs may hide one")
 			result.NotChecked(earlierOn(in, s), "ACLs may hide its healthy instances")
 		case short.isExcused(in):
-			result.NotChecked(earlierOn(in, s), "its instances are starting, stopping or in maintenance")
-			if slices.ContainsFunc(short.failing, func(i *catalog.Instance) bool { return isStarting(in, i) }) {
-				starting = append(starting, s.Name)
-			}
+			result.NotChecked(earlierOn(in, s), "its instances are stopping or in maintenance")
 		default:
 			shortages = append(shortages, short)
 		}
-	}
-	if len(starting) > 0 {
-		result.Note("the health of "+phrase.Names(starting), "new checks get "+phrase.Duration(startUp)+" to pass for the first time")
 	}
 	for _, same := range audit.GroupInOrder(shortages, func(s shortage) catalog.NodeKey { return s.nodeToBlame(in) }) {
 		node := same[0].nodeToBlame(in)
@@ -111,65 +100,37 @@ func shortageOf(in *audit.Input, s *audit.Service) (short shortage, isShort bool
 	return short, short.healthy < short.want && in.JobKind(s.Name, s.Instances[0].ID) != audit.BatchJob
 }
 
-// isExcused reports whether there would be enough, but for the instances that are out of service for a good reason.
-func (s shortage) isExcused(in *audit.Input) bool {
-	// A new instance is no excuse for a service that was already down.
-	wasDown := earlierOn(in, s.Service) != nil
-	excused := 0
+// isExcused reports whether there would be enough, but for the instances that were taken out of service on purpose.
+func (s shortage) isExcused(in *audit.Input) bool { return s.lacking(in) <= 0 }
+
+// lacking is how many more instances it would need, even with those that were taken out on purpose.
+func (s shortage) lacking(in *audit.Input) int {
+	lacking := s.want - s.healthy
 	for _, i := range s.failing {
-		comesOrGoes := isStarting(in, i) || isTerminating(in, i) || in.PodComesOrGoes(i, startUp)
-		if in.Snapshot.Health(i) == catalog.Maintenance || !wasDown && comesOrGoes {
-			excused++
+		if isOutOnPurpose(in, i) {
+			lacking--
 		}
 	}
-	return s.healthy+excused >= s.want
+	return lacking
 }
 
-// isStarting reports a new instance, or one with new checks, that has not had the time to pass them.
-func isStarting(in *audit.Input, i *catalog.Instance) bool {
-	if hasJustRejoined(in, i.NodeKey()) {
-		return true
-	}
-	arrival := arrivalOf(in, i)
-	// An agent, and consul-k8s, write a check again as soon as it passes.
-	isKeptUp := in.Snapshot.Nodes[i.NodeKey()].HasAgent() || in.Snapshot.Writer(i) == catalog.WriterK8sInject
-	hasFailed := func(c catalog.Check) bool { return c.Status == catalog.Critical && !c.NeverPassed }
-	if (isKeptUp || arrival != nil) && i.Health() == catalog.Critical && !slices.ContainsFunc(i.Checks, hasFailed) {
-		return in.Now.Sub(cmp.Or(in.Past.Critical[i.Key()].Since, in.Now)) < startUp
-	}
-	if arrival == nil || isKeptUp && !history.SeenLive(arrival) {
-		return false
-	}
-	hasPassed := arrival.Health != catalog.Critical
-	if health := in.History().Health[history.InstanceKey(i)]; health != nil {
-		hasPassed = hasPassed || health.Last().Time.After(arrival.Time)
-	}
-	return !hasPassed && in.Now.Sub(arrival.Time) < startUp
+func isOutOnPurpose(in *audit.Input, i *catalog.Instance) bool {
+	return in.Snapshot.Health(i) == catalog.Maintenance || in.PodIsEnding(i)
 }
 
-// hasJustRejoined reports a node that was seen to leave lately. An agent that starts sets its checks back to critical.
-func hasJustRejoined(in *audit.Input, node catalog.NodeKey) bool {
-	t := in.History().ByKey[history.NodeKey(node)]
-	return t != nil && slices.ContainsFunc(t.From(in.Now.Add(-startUp)), func(c *catalog.Change) bool {
-		return history.SeenLive(c) && (c.Type == catalog.Deregistered || c.Type == catalog.Recreated)
-	})
-}
-
-func arrivalOf(in *audit.Input, i *catalog.Instance) *catalog.Change {
-	if t := in.History().ByKey[history.InstanceKey(i)]; t != nil {
-		for _, c := range slices.Backward(t.Changes) {
-			if c.Type != catalog.Changed {
-				return c
-			}
+// wait lasts for as long as enough of the failing instances may still come good.
+func (s shortage) wait(in *audit.Input) finding.Wait {
+	wait := finding.Wait{AtMost: audit.StartUpInAll}
+	for _, i := range s.failing {
+		if !isOutOnPurpose(in, i) {
+			wait.Symptoms = append(wait.Symptoms, symptomOf(in, i))
 		}
 	}
-	return nil
-}
-
-func isTerminating(in *audit.Input, i *catalog.Instance) bool {
-	health := in.History().Health[history.InstanceKey(i)]
-	return health != nil && in.Snapshot.Writer(i) == catalog.WriterK8sInject &&
-		history.SeenLive(health.Last()) && in.Now.Sub(health.Last().Time) < termination
+	wait.Needed = len(wait.Symptoms) - s.lacking(in) + 1
+	if tooFewAreRegistered := wait.Needed < 1; tooFewAreRegistered {
+		return finding.Wait{}
+	}
+	return wait
 }
 
 // nodeToBlame gives the first node, if the service is down only by the checks of its nodes, and their agents are up.
@@ -190,6 +151,8 @@ func (s shortage) finding(in *audit.Input) audit.Draft {
 	}
 	f := in.About(named...)
 	f.Source = s.source
+	f.Down = s.healthy == 0
+	f.Wait = s.wait(in)
 	f.Message = fmt.Sprintf("Consul would hand out %d of its %s", s.healthy, phrase.Count(len(s.Instances), "instance"))
 	if s.healthy == 0 {
 		f.Message = "the service is down: Consul would hand out none of its " + phrase.Count(len(s.Instances), "instance")
@@ -221,7 +184,11 @@ func nodeFinding(in *audit.Input, node catalog.NodeKey, shortages []shortage) au
 	for _, i := range failing {
 		f.AccountsFor = append(f.AccountsFor, audit.Target{Node: i.NodeKey(), ID: i.ID})
 	}
+	f.Wait.AtMost = audit.StartUpInAll
+	f.Down = true
 	for _, s := range shortages {
+		f.Wait.Symptoms = append(f.Wait.Symptoms, s.wait(in).Symptoms...)
+		f.Down = f.Down && s.healthy == 0
 		f.Replace(earlierOn(in, s.Service))
 	}
 	return f

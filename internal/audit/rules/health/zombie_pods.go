@@ -7,6 +7,7 @@ import (
 	"consul-auditor/internal/audit"
 	"consul-auditor/internal/catalog"
 	"consul-auditor/internal/evidence"
+	"consul-auditor/internal/finding"
 	"consul-auditor/internal/phrase"
 )
 
@@ -34,7 +35,10 @@ func addPodZombies(in *audit.Input, result *audit.Result) (zombies []*catalog.In
 	for _, same := range audit.GroupInOrder(zombies, (*catalog.Instance).ServiceKey) {
 		first := pods.Of(same[0])
 		f := aboutZombies(in, same, zombiePod, evidence.Kubernetes)
-		f.MayPause = audit.PodLag
+		for _, i := range same {
+			instance := finding.Instance{Node: i.Node, ID: i.ID}
+			f.MustLast(finding.Symptom{Instance: instance, MustLast: pods.Lag(i)}, finding.Awaited)
+		}
 		f.Message = fmt.Sprintf("the pod %q %s, and its instance is still registered", same[0].Pod(), first.Fault)
 		if len(same) > 1 {
 			f.Message = fmt.Sprintf("%s have outlived their pods; %q %s", phrase.Count(len(same), "instance"), same[0].Pod(), first.Fault)

@@ -18,7 +18,7 @@ var RoutingConflict = &audit.Rule{
 	Summary: "A sidecar inherited Traefik or Fabio routing tags, or one Traefik router has two definitions",
 	Explanation: `A sidecar with no tags of its own inherits its service's. Traefik and Fabio then send plain traffic to the proxy's mutual TLS port, and those requests fail. The rule stays silent where the tags hold traefik.enable=false or traefik.consulcatalog.connect=true; waive it if Traefik runs with connectByDefault. Give the sidecar a tag of its own: an empty list still inherits.
 
-Traefik drops a router that is defined in two different ways. The rule compares the routers of the instances that are in service, within one namespace. Two definitions within one service are what a deploy looks like, so they are passed over while the service is changing, and are info until they have lasted 30 minutes. Give each router a name of its own.
+Traefik drops a router that is defined in two different ways. The rule compares the routers of the instances that are in service, within one namespace. Two definitions within one service are what a deploy looks like, so they are pending while the service is changing, and then info, until they have lasted 30 minutes. Give each router a name of its own.
 
 Only the default tag prefixes, traefik. and urlprefix-, are known.`,
 	Check: findRoutingConflicts, ValueLabels: [2]string{"one", "another"},
@@ -165,12 +165,10 @@ func routerConflict(in *audit.Input, router string, definitions []routerDefiniti
 		if !slices.ContainsFunc(own, func(d routerDefinition) bool { return !slices.Equal(d.tags, own[0].tags) }) {
 			continue
 		}
-		open := in.Earlier(f.Finding)
-		switch {
-		case open == nil && in.SeenChanging(own[0].instances[0].ServiceKey(), deployPause):
-			return nil
-		case open == nil || in.Now.Sub(open.FirstSeen) < audit.RolloutTime:
-			f.Severity = finding.Info
+		f.Wait = finding.Wait{For: audit.RolloutTime, Meanwhile: finding.ShownAsInfo}
+		if in.Earlier(f.Finding) == nil && in.SeenChanging(own[0].instances[0].ServiceKey(), deployPause) {
+			f.Wait.Meanwhile = finding.LeftPending
+			break
 		}
 	}
 	return []audit.Draft{f}

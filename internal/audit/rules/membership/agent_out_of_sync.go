@@ -56,8 +56,6 @@ const (
 type difference struct {
 	history.Key
 	how string
-	// since is when the agent's side was first read as it is.
-	since time.Time
 }
 
 func findAgentsOutOfSync(in *audit.Input) audit.Result {
@@ -107,35 +105,33 @@ func defaultNamespaceOf(state *catalog.AgentState) catalog.Scope {
 }
 
 func judgeAgent(in *audit.Input, state *catalog.AgentState, result *audit.Result) {
-	earlier := in.Earlier(finding.Finding{Scope: state.Node.Scope(), Node: state.Node.Name})
 	all := differences(in, state)
-	lasting := slices.DeleteFunc(slices.Clone(all), func(d difference) bool { return !d.hasLasted(in, earlier) })
 	current := slices.DeleteFunc(slices.Clone(all), func(d difference) bool { return d.isOvertaken(in) })
-	readOnce := in.AgentStates.ReadAt.Sub(state.FirstRead) < audit.SameMoment
-	switch {
-	case len(lasting) > 0:
-		result.Add(outOfSync(state, lasting))
-	case len(current) > 0 && (readOnce || earlier != nil && earlier.Severity == finding.Info):
-		f := outOfSync(state, current)
-		f.Severity = finding.Info
-		f.Message += "; a later scan, or --watch 30s, will tell whether that lasts"
-		result.Add(f)
-	case len(all) > 0:
-		result.NotChecked(earlier, "the agent and the catalog differ in something new")
+	if len(current) == 0 {
+		if len(all) > 0 {
+			earlier := in.Earlier(finding.Finding{Scope: state.Node.Scope(), Node: state.Node.Name})
+			result.NotChecked(earlier, "the agent and the catalog differ in something new")
+		}
+		return
 	}
+	meanwhile := finding.LeftPending
+	if readOnce := in.AgentStates.ReadAt.Sub(state.FirstRead) < audit.SameMoment; readOnce {
+		meanwhile = finding.ShownAsInfo
+	}
+	f := outOfSync(state, current)
+	for _, d := range current {
+		f.MustLast(d.symptom(in), meanwhile)
+	}
+	result.Add(f)
 }
 
-// hasLasted reports whether neither side has changed for a while, or an earlier run found the same.
-func (d difference) hasLasted(in *audit.Input, earlier *finding.Finding) bool {
-	if earlier != nil && slices.Contains(earlier.Instances, finding.Instance{Node: d.Node, ID: d.ID}) &&
-		(earlier.Severity > finding.Info || in.Now.Sub(earlier.FirstSeen) >= syncTime && !d.changedInCatalog(in, earlier.FirstSeen)) {
-		return true
+// symptom is a new one after each write to the catalog, which shows that the agent still gets through.
+func (d difference) symptom(in *audit.Input) finding.Symptom {
+	what := d.how
+	for _, c := range d.changesSince(in, time.Time{}) {
+		what += " " + c.Time.Format(time.RFC3339Nano)
 	}
-	return in.AgentStates.ReadAt.Sub(d.since) >= syncTime && !d.changedInCatalog(in, in.Now.Add(-syncTime))
-}
-
-func (d difference) changedInCatalog(in *audit.Input, since time.Time) bool {
-	return len(d.changesSince(in, since)) > 0
+	return finding.Symptom{Instance: finding.Instance{Node: d.Node, ID: d.ID}, What: what, MustLast: syncTime}
 }
 
 // isOvertaken reports whether the catalog was seen to change after the agent was read, whose answer is then the stale one.
@@ -157,9 +153,9 @@ func (d difference) changesSince(in *audit.Input, since time.Time) (changes []*c
 func differences(in *audit.Input, state *catalog.AgentState) []difference {
 	scope := defaultNamespaceOf(state)
 	var found []difference
-	add := func(service, id, how string, since time.Time) {
+	add := func(service, id, how string) {
 		key := history.Key{ServiceKey: catalog.ServiceKey{Scope: scope, Name: service}, Node: state.Node.Name, ID: id}
-		found = append(found, difference{key, how, since})
+		found = append(found, difference{key, how})
 	}
 	unmatched := maps.Clone(state.Services)
 	for _, i := range in.InstancesOn(state.Node) {
@@ -168,17 +164,17 @@ func differences(in *audit.Input, state *catalog.AgentState) []difference {
 		case i.Scope != scope:
 			continue
 		case !known && !i.IsConsulServer() && !churn.IsDoomed(in.Facts, i) && !camePastTheAgent(in, state, i):
-			add(i.Service, i.ID, onlyInCatalog, cmp.Or(state.RemovedAt[i.ID], state.FirstRead))
+			add(i.Service, i.ID, onlyInCatalog)
 		case !known:
 		case own.Health != i.Health():
-			add(i.Service, i.ID, otherHealth, own.HealthSince)
+			add(i.Service, i.ID, otherHealth)
 		case !i.Translated && own.Port != i.Port, !own.TagOverride && !slices.Equal(own.Tags, i.Tags):
-			add(i.Service, i.ID, otherFields, own.Since)
+			add(i.Service, i.ID, otherFields)
 		}
 		delete(unmatched, i.ID)
 	}
 	for id, own := range unmatched {
-		add(own.Name, id, onlyInAgent, own.Since)
+		add(own.Name, id, onlyInAgent)
 	}
 	slices.SortFunc(found, func(a, b difference) int { return strings.Compare(a.ID, b.ID) })
 	return found

@@ -14,6 +14,7 @@ import (
 	"consul-auditor/internal/catalog"
 	"consul-auditor/internal/finding"
 	"consul-auditor/internal/spec"
+	"consul-auditor/internal/spec/load"
 	"consul-auditor/internal/testkit/audittest"
 	"consul-auditor/internal/testkit/catalogtest"
 	"consul-auditor/internal/testkit/consultest"
@@ -69,7 +70,7 @@ func TestRealFixWritesAnEntry(t *testing.T) {
 	// Consul takes the router only once the protocol is written.
 	l.must(os.WriteFile(filepath.Join(folder, "router.hcl"), []byte("kind = \"service-router\"\r\nname = \"web-1\"\r\n"), 0o600))
 	audit := func() []finding.Finding {
-		return serious(audittest.Run(audittest.Input{Snapshot: l.snapshot(), Specs: audittest.LoadSpecs(folder)}))
+		return serious(audittest.Run(audittest.Input{Snapshot: l.snapshot(), Specs: loadSpecs(folder)}))
 	}
 	findings := audit()
 	testenv.Same(t, len(findings), len(hostileNames)+1)
@@ -159,4 +160,13 @@ func TestRealFixDeregistersAPodThatHasGone(t *testing.T) {
 	after := audittest.Run(audittest.Input{Snapshot: l.snapshot(), Specs: cluster})
 	audittest.WantVerdict(t, after, "")
 	testenv.Same(t, after.Summary.Instances, 3)
+}
+
+// loadSpecs reads files and folders.
+func loadSpecs(paths ...string) *spec.Set {
+	var list []load.Path
+	for _, path := range paths {
+		list = append(list, load.Path{Path: path})
+	}
+	return load.Load(list, nil)
 }

@@ -2,7 +2,6 @@ package engine_test
 
 import (
 	"context"
-	"fmt"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -109,7 +108,7 @@ func TestWhatLeavesWithAnAgentGetsTimeToComeBack(t *testing.T) {
 		a.Cluster.Leave("n1")
 		waiting := server.After(20 * second).Report
 		lists(t, waiting)
-		testenv.Contains(t, fmt.Sprint(waiting.Unchecked), "not yet confirmed")
+		testenv.Same(t, enginetest.Brief(waiting.Pending), []string{"missing-service db", "instance-count web"})
 		join()
 		lists(t, server.After(hour).Report)
 

@@ -1,0 +1,206 @@
+package lifecycle
+
+import (
+	"cmp"
+	"hash/fnv"
+	"io"
+	"maps"
+	"slices"
+	"strconv"
+	"time"
+
+	"consul-auditor/internal/catalog"
+	"consul-auditor/internal/finding"
+)
+
+// A fault has one clock. It starts when the fault is first visible, and runs on while its finding is pending or explained.
+
+// timeFault sets a finding's clocks, and holds it to its wait.
+func (s *step) timeFault(f *finding.Finding, wait *finding.Wait) {
+	open := s.previous.Open[f.ID]
+	earlier := cmp.Or(open, s.previous.Pending[f.ID], &finding.Finding{})
+	f.Clocks = s.clocksOf(wait.Symptoms, earlier)
+	f.Since = s.since(f, earlier)
+	f.PendingUntil = time.Time{}
+
+	waitingSince := s.Now
+	if !earlier.WaitingSince.IsZero() && earlier.Status != finding.StatusUnchecked {
+		waitingSince = earlier.WaitingSince
+	}
+	end := endOfWait(f, wait)
+	if !end.After(s.Now) {
+		return
+	}
+	f.WaitingSince = waitingSince
+	if limit := waitingSince.Add(wait.AtMost); wait.AtMost > 0 && limit.Before(end) {
+		end = limit
+	}
+	if !end.After(s.Now) {
+		return
+	}
+	f.PendingUntil = end
+	// What has been believed does not become info because it has shown another symptom.
+	staysBelieved := open != nil && open.Severity > finding.Info && len(wait.Symptoms) > 0
+	switch {
+	case staysBelieved:
+	case wait.Meanwhile == finding.ShownAsInfo:
+		f.Severity = finding.Info
+	case open == nil:
+		f.Status = finding.StatusPending
+	}
+}
+
+// clocksOf keeps the clock of each symptom that goes on, and starts one for each that is new.
+func (s *step) clocksOf(symptoms []finding.Symptom, earlier *finding.Finding) map[string]finding.Clock {
+	if len(symptoms) == 0 {
+		return nil
+	}
+	believedWithoutClocks := earlier.Status == finding.StatusOngoing && earlier.Severity > finding.Info && len(earlier.Clocks) == 0
+	clocks := make(map[string]finding.Clock, len(symptoms))
+	for _, symptom := range symptoms {
+		key := digestOf(symptom)
+		clock, goesOn := earlier.Clocks[key]
+		if !goesOn {
+			clock = finding.Clock{Began: s.Now, Ends: s.Now}
+		}
+		// A wait can grow while it runs, as more is learnt. It does not shrink, and what has lasted stays so.
+		hasLasted := goesOn && !clock.Ends.After(s.Now)
+		ends := cmp.Or(symptom.Began, clock.Began).Add(symptom.MustLast)
+		if !hasLasted && !believedWithoutClocks && ends.After(clock.Ends) {
+			clock.Ends = ends.UTC()
+		}
+		clocks[key] = clock
+	}
+	return clocks
+}
+
+func digestOf(symptom finding.Symptom) string {
+	digest := fnv.New64a()
+	_, _ = io.WriteString(digest, symptom.Node+"\x00"+symptom.ID+"\x00"+symptom.What) // A hash takes every write.
+	return strconv.FormatUint(digest.Sum64(), 36)
+}
+
+// endOfWait is when enough symptoms will have lasted or, without any, the fault as a whole.
+func endOfWait(f *finding.Finding, wait *finding.Wait) time.Time {
+	if len(f.Clocks) == 0 {
+		return f.Since.Add(wait.For)
+	}
+	ends := make([]time.Time, 0, len(f.Clocks))
+	for _, clock := range f.Clocks {
+		ends = append(ends, clock.Ends)
+	}
+	slices.SortFunc(ends, time.Time.Compare)
+	needed := min(max(wait.Needed, 1), len(ends))
+	return ends[needed-1]
+}
+
+// since is when the finding's fault was first visible. An outage keeps its clock when another rule comes to tell of it.
+func (s *step) since(f, earlier *finding.Finding) time.Time {
+	since := s.Now
+	if isSameFault(f, earlier) {
+		since = earliest(since, earlier.Since)
+	}
+	for _, clock := range f.Clocks {
+		since = earliest(since, clock.Began)
+	}
+	for _, service := range downServices(f) {
+		for _, o := range s.downSince[service.Name] {
+			if o.scope.Admits(service.Scope) || service.Admits(o.scope) {
+				since = earliest(since, o.since)
+			}
+		}
+	}
+	return since
+}
+
+// isSameFault reports whether a finding tells of the fault that an earlier form of it did.
+func isSameFault(f, earlier *finding.Finding) bool {
+	switch {
+	case earlier.Since.IsZero():
+		return false
+	case len(f.Clocks) == 0, earlier.Status == finding.StatusOngoing:
+		return true
+	case earlier.Status == finding.StatusPending:
+		return false // It is as old as its oldest symptom.
+	}
+	for key := range f.Clocks {
+		if _, goesOn := earlier.Clocks[key]; goesOn {
+			return true
+		}
+	}
+	return false
+}
+
+// outage is a service that was down at the previous step.
+type outage struct {
+	scope catalog.Scope
+	since time.Time
+}
+
+func outagesOf(state State) map[string][]outage {
+	outages := map[string][]outage{}
+	for _, findings := range []map[string]*finding.Finding{state.Open, state.Pending} {
+		for _, f := range findings {
+			if f.Status == finding.StatusUnchecked {
+				continue
+			}
+			for _, service := range downServices(f) {
+				outages[service.Name] = append(outages[service.Name], outage{service.Scope, f.Since})
+			}
+		}
+	}
+	return outages
+}
+
+func downServices(f *finding.Finding) []catalog.ServiceKey {
+	switch {
+	case !f.Down:
+		return nil
+	case f.Service == "":
+		return f.Services
+	}
+	return []catalog.ServiceKey{f.ServiceKey()}
+}
+
+func earliest(a, b time.Time) time.Time {
+	if b.Before(a) {
+		return b
+	}
+	return a
+}
+
+// afterClockStep keeps a jump of the wall clock from passing for time in which a fault lasted.
+func (s State) afterClockStep(step time.Duration, now time.Time) State {
+	if step == 0 {
+		return s
+	}
+	for _, findings := range []*map[string]*finding.Finding{&s.Open, &s.Pending} {
+		shifted := make(map[string]*finding.Finding, len(*findings))
+		for id, f := range *findings {
+			shifted[id] = shift(*f, step, now)
+		}
+		*findings = shifted
+	}
+	return s
+}
+
+func shift(f finding.Finding, step time.Duration, now time.Time) *finding.Finding {
+	times := []*time.Time{&f.Since, &f.PendingUntil, &f.ActiveSince, &f.WaitingSince, &f.RecoverUntil}
+	for level := range f.SevereSince {
+		times = append(times, &f.SevereSince[level])
+	}
+	// When it opened is a matter of record, but it cannot have been in the future.
+	if f.FirstSeen.After(now) {
+		times = append(times, &f.FirstSeen)
+	}
+	for _, t := range times {
+		if !t.IsZero() {
+			*t = t.Add(step)
+		}
+	}
+	f.Clocks = maps.Clone(f.Clocks)
+	for key, clock := range f.Clocks {
+		f.Clocks[key] = finding.Clock{Began: clock.Began.Add(step), Ends: clock.Ends.Add(step)}
+	}
+	return &f
+}
