@@ -50,11 +50,13 @@ kubernetes:
 rules:
   tag-order: warning   # error, warning, info or off
   flapping: {severity: error, threshold: 3, window: 1h}
+  tag-drift: {hold: 15m} # how long it must last to be announced; default: slack.hold
 
 # A rule's settings for some subjects. The first that selects a subject counts. * stands for any text.
 overrides:
   - {rule: flapping, service: "mailer*", threshold: 10, window: 30m}
   - {rule: unhealthy-service, service: "*-preview", datacenter: dc1, partition: default, namespace: "*", severity: info}
+  - {rule: unhealthy-service, service: checkout, hold: 15s}
   - {rule: node-failed, node: "spot-*", severity: "off"}
   - {rule: rewrite-churn, kind: service-splitter, severity: info}
 

@@ -62,7 +62,7 @@ func newHistory() *cobra.Command {
 	return cmd
 }
 
-// historyEntry is a change, a deploy, the opening or closing of a finding, or the start or end of a silence.
+// historyEntry is a change, a series of replacements, the opening or closing of a finding, or the start or end of a silence.
 type historyEntry struct {
 	time time.Time
 	history.Item
@@ -116,8 +116,8 @@ func writeHistory(w io.Writer, s *settings, entries []historyEntry) (changes int
 			err = report.WriteFindingEvent(out, format, *e.finding, options)
 		case e.silence != nil:
 			err = report.WriteSilenceEvent(out, format, e.silence, e.time, options)
-		case e.Deploy != nil:
-			err = report.WriteDeploy(out, e.Deploy, options)
+		case e.Series != nil:
+			err = report.WriteSeries(out, e.Series, options)
 		default:
 			err = report.WriteChange(out, format, *e.Change, options)
 		}

@@ -13,6 +13,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"consul-auditor/internal/catalog"
+	"consul-auditor/internal/history"
 	"consul-auditor/internal/report"
 	"consul-auditor/internal/scan"
 	"consul-auditor/internal/setup"
@@ -110,6 +111,7 @@ func collect(ctx context.Context, view *scan.View, service string, waiting *back
 		case <-ctx.Done():
 		}
 		changes, sites := view.Changes()
+		history.MarkMechanisms(changes)
 		missing := shortfall(sites)
 		if missing != nil && !wasMissing {
 			log.Warn("not everything can be seen", "why", missing)

@@ -43,7 +43,7 @@ func (r *run) allowForAgentRestarts() {
 		var justLeft []finding.Symptom
 		for t := range r.removalsBehind(d.Absent) {
 			removal := t.Last()
-			if history.SeenLive(removal) && r.Now.Sub(removal.Time) < RedeployTime && r.NearAgentRestart(removal) {
+			if history.SeenLive(removal) && r.Now.Sub(removal.Time) < RedeployTime && r.History().NearAgentRestart(removal) {
 				instance := finding.Instance{Node: t.Node, ID: t.ID}
 				justLeft = append(justLeft, finding.Symptom{Instance: instance, MustLast: RedeployTime, Began: removal.Time})
 			}

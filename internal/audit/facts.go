@@ -108,17 +108,6 @@ func (facts *Facts) SeenChanging(key catalog.ServiceKey, while time.Duration) bo
 	})
 }
 
-// NearAgentRestart reports whether a change to an instance came at about the time that its agent left or joined.
-// It goes by the node's own changes, since a watcher may see an instance go before its node.
-func (facts *Facts) NearAgentRestart(c *catalog.Change) bool {
-	node := facts.History().ByKey[history.NodeKey(c.NodeKey())]
-	return node != nil && slices.ContainsFunc(node.Changes, func(ofNode *catalog.Change) bool {
-		// An agent that has just joined has its ID before the leader gives it a serfHealth check.
-		hasAgent := c.NodeID != "" || ofNode.NodeID != ""
-		return hasAgent && ofNode.Type != catalog.Changed && ofNode.Time.Sub(c.Time).Abs() < catalog.WithItsNode
-	})
-}
-
 // InService reports whether Consul's DNS, and so most clients, would hand the instance out.
 func (facts *Facts) InService(i *catalog.Instance) bool {
 	health := facts.Snapshot.Health(i)

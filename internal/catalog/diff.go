@@ -66,7 +66,6 @@ func DiffService(old, current []*Instance, before, after *Snapshot) []Change {
 			old, current = old[1:], current[1:]
 		}
 	}
-	MarkMechanisms(changes)
 	return changes
 }
 

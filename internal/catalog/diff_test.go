@@ -122,34 +122,14 @@ func TestScreen(t *testing.T) {
 	}
 }
 
-func TestARemovalAfterItsNodeIsBackDidNotGoWithIt(t *testing.T) {
-	at := func(second int64, kind catalog.ChangeType, id string) catalog.Change {
-		c := catalog.Change{Time: time.Unix(second, 0), Type: kind, Node: "n1"}
-		if id != "" {
-			c.Service = "web"
-			c.ID = id
-			c.Mechanism = catalog.WhilePassing
-		}
-		return c
-	}
-	changes := []catalog.Change{
-		at(0, catalog.Deregistered, "a"), at(1, catalog.Deregistered, ""), at(2, catalog.Registered, ""), at(5, catalog.Deregistered, "b"),
-	}
-	catalog.MarkMechanisms(changes)
-	if changes[0].Mechanism != catalog.NodeLeft || changes[3].Mechanism != catalog.WhilePassing {
-		t.Errorf("the mechanisms are %q and %q", changes[0].Mechanism, changes[3].Mechanism)
-	}
-}
-
 func TestMechanisms(t *testing.T) {
 	agent := []catalog.Check{{ID: catalog.AgentCheckID, Status: catalog.Passing}}
 	for want, c := range map[catalog.Mechanism]struct {
-		instance           catalog.Instance
-		nodeGone, replaced bool
+		instance catalog.Instance
+		nodeGone bool
 	}{
 		catalog.WhilePassing: {},
 		catalog.NodeLeft:     {nodeGone: true},
-		catalog.Replaced:     {replaced: true},
 		catalog.Reaped:       {instance: catalog.Instance{Checks: []catalog.Check{{Status: catalog.Critical}}}},
 		catalog.AntiEntropy:  {instance: catalog.Instance{Meta: map[string]string{"external-source": "terraform"}}},
 	} {
@@ -161,9 +141,6 @@ func TestMechanisms(t *testing.T) {
 		clear(after.Services)
 		if c.nodeGone {
 			clear(after.Nodes)
-		}
-		if c.replaced {
-			after.Add(&catalog.Instance{Scope: old.Scope, Service: "web", Node: "n1", ID: "b", Tags: []string{"v2"}})
 		}
 		if got := catalog.DiffService([]*catalog.Instance{old}, after.Services[old.ServiceKey()], before, after)[0].Mechanism; got != want {
 			t.Errorf("got %q, want %q", got, want)

@@ -10,6 +10,7 @@ import (
 
 	"consul-auditor/internal/catalog"
 	"consul-auditor/internal/evidence"
+	"consul-auditor/internal/history"
 	"consul-auditor/internal/lifecycle"
 	"consul-auditor/internal/spec"
 )
@@ -111,6 +112,7 @@ func (e *Engine) drainCatalog(ctx context.Context) time.Time {
 	sitesBefore := len(e.storage.compared)
 	snapshot, changes = e.continueStoredCatalog(ctx, snapshot, changes)
 	changes = e.masker.Changes(changes)
+	history.MarkMechanisms(changes)
 	for at := range changes {
 		e.noteChange(&changes[at])
 	}

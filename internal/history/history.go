@@ -20,6 +20,8 @@ type Past struct {
 	Changes []catalog.Change
 	// HealthChanges are kept apart, so that their number pushes out nothing else.
 	HealthChanges []catalog.Change
+	// HealthDroppedUntil is the time of the latest change of health that there was no room for, or zero.
+	HealthDroppedUntil time.Time
 	// Intervals are the stretches in which each site was observed, the present ones included.
 	Intervals []Interval
 	Critical  CriticalSince

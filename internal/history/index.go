@@ -2,6 +2,7 @@ package history
 
 import (
 	"slices"
+	"sort"
 	"time"
 
 	"consul-auditor/internal/catalog"
@@ -22,6 +23,9 @@ type Index struct {
 	AllHealth     []catalog.Change
 	HealthInOrder []*Timeline
 	Health        map[Key]*Timeline
+
+	// replacements holds those of each service that has been asked about.
+	replacements map[catalog.ServiceKey][]Replacement
 }
 
 // Key names an instance, a config entry or a node.
@@ -58,6 +62,23 @@ func (t *Timeline) From(start time.Time) []*catalog.Change {
 	return t.Changes[at:]
 }
 
+// LastBefore gives the last change that passes a test and is no later than a time, or nil. The timeline may be nil.
+func (t *Timeline) LastBefore(limit time.Time, test func(*catalog.Change) bool) *catalog.Change {
+	if t == nil {
+		return nil
+	}
+	end := sort.Search(len(t.Changes), func(n int) bool { return t.Changes[n].Time.After(limit) })
+	for _, c := range slices.Backward(t.Changes[:end]) {
+		if test(c) {
+			return c
+		}
+	}
+	return nil
+}
+
+// CameOrWent reports a registration, a removal or both.
+func CameOrWent(c *catalog.Change) bool { return c.Type != catalog.Changed }
+
 // add takes a change, unless its index shows that it is not a further write: one write was reported twice,
 // or something that seemed gone came back untouched.
 func (t *Timeline) add(c *catalog.Change) {
@@ -85,48 +106,53 @@ func SeenLive(c *catalog.Change) bool { return c.Since.IsZero() }
 
 // NewIndex indexes the changes of which a snapshot's reader may know.
 func NewIndex(past *Past, snapshot *catalog.Snapshot) *Index {
+	all := visible(past.Changes, snapshot)
+	allHealth := visible(past.HealthChanges, snapshot)
+	x := indexOf(all, allHealth)
+	x.All = all
+	x.AllHealth = allHealth
+	return x
+}
+
+// indexOf points into the lists, each of which is oldest first. It leaves All and AllHealth unset.
+func indexOf(lists ...[]catalog.Change) *Index {
 	x := &Index{
-		All:       visible(past.Changes, snapshot),
-		ByService: map[catalog.ServiceKey][]*Timeline{},
-		ByNode:    map[catalog.NodeKey][]*Timeline{},
-		ByKey:     map[Key]*Timeline{},
+		ByService: map[catalog.ServiceKey][]*Timeline{}, ByNode: map[catalog.NodeKey][]*Timeline{},
+		ByKey: map[Key]*Timeline{}, Health: map[Key]*Timeline{}, replacements: map[catalog.ServiceKey][]Replacement{},
 	}
 	var timelines []*Timeline
-	for at := range x.All {
-		c := &x.All[at]
-		if c.Type == catalog.Gap {
-			x.Gaps = append(x.Gaps, c)
-			continue
+	for _, changes := range lists {
+		for at := range changes {
+			switch c := &changes[at]; c.Type {
+			case catalog.Gap:
+				x.Gaps = append(x.Gaps, c)
+			case catalog.HealthChanged:
+				t := timelineOf(c, x.Health, &x.HealthInOrder)
+				t.Changes = append(t.Changes, c)
+			default:
+				timelineOf(c, x.ByKey, &timelines).add(c)
+			}
 		}
-		key := Key{c.ServiceKey(), c.Kind, c.Node, c.ID}
-		t := x.ByKey[key]
-		if t == nil {
-			t = &Timeline{Key: key}
-			x.ByKey[key] = t
-			timelines = append(timelines, t)
-		}
-		t.add(c)
 	}
 	for _, t := range timelines {
 		x.file(t)
 	}
-	x.indexHealth(visible(past.HealthChanges, snapshot))
 	return x
 }
 
-func (x *Index) indexHealth(changes []catalog.Change) {
-	x.AllHealth = changes
-	x.Health = map[Key]*Timeline{}
-	for at := range changes {
-		c := &changes[at]
-		key := Key{ServiceKey: c.ServiceKey(), Node: c.Node, ID: c.ID}
-		if x.Health[key] == nil {
-			x.Health[key] = &Timeline{Key: key}
-			x.HealthInOrder = append(x.HealthInOrder, x.Health[key])
-		}
-		x.Health[key].Changes = append(x.Health[key].Changes, c)
+// timelineOf finds the timeline for a change, or starts one.
+func timelineOf(c *catalog.Change, byKey map[Key]*Timeline, inOrder *[]*Timeline) *Timeline {
+	key := keyOf(c)
+	t := byKey[key]
+	if t == nil {
+		t = &Timeline{Key: key}
+		byKey[key] = t
+		*inOrder = append(*inOrder, t)
 	}
+	return t
 }
+
+func keyOf(c *catalog.Change) Key { return Key{c.ServiceKey(), c.Kind, c.Node, c.ID} }
 
 func (x *Index) file(t *Timeline) {
 	if len(t.Changes) == 0 {
@@ -160,7 +186,10 @@ func visible(changes []catalog.Change, snapshot *catalog.Snapshot) []catalog.Cha
 			return c.Datacenter != "" && !slices.ContainsFunc(coverage.Sites, func(site catalog.Site) bool { return Touches(&c, site.Scope()) })
 		}
 		site := coverage.Site(c.Scope)
-		return site == nil || !site.Readable() || c.Time.Before(narrowedAt[site]) && snapshot.Services[c.ServiceKey()] == nil
+		if site == nil || !site.Readable() {
+			return true
+		}
+		return c.Time.Before(narrowedAt[site]) && snapshot.Services[c.ServiceKey()] == nil
 	}
 	if !slices.ContainsFunc(changes, hidden) {
 		return changes

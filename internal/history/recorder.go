@@ -12,6 +12,8 @@ const (
 	maxRemembered = 20_000
 	// MaxHealthChanges is the same for changes of health.
 	MaxHealthChanges = 10_000
+	// maxKeptOfEach bounds those of one instance, once there are too many in all.
+	maxKeptOfEach = 32
 	// maxUnsaved bounds the changes that wait for a state file which cannot be written.
 	maxUnsaved = 10 * maxRemembered
 )
@@ -87,9 +89,37 @@ func (r *Recorder) Record(changes ...catalog.Change) {
 	}
 	r.Unsaved = newest(r.Unsaved, maxUnsaved)
 	r.Changes = newest(r.Changes, maxRemembered)
-	// These leave no gap: it would say that registrations were lost.
 	r.UnsavedHealth = r.UnsavedHealth[max(0, len(r.UnsavedHealth)-maxUnsaved):]
-	r.HealthChanges = r.HealthChanges[max(0, len(r.HealthChanges)-MaxHealthChanges):]
+	r.thinHealthChanges()
+}
+
+// thinHealthChanges makes room when there are too many. It keeps the latest changes of the instances that change most,
+// so that neither one event on many instances nor many that flap leave too little of each to count.
+func (r *Recorder) thinHealthChanges() {
+	if len(r.HealthChanges) <= MaxHealthChanges {
+		return
+	}
+	timelines := indexOf(r.HealthChanges).HealthInOrder
+	slices.SortStableFunc(timelines, func(a, b *Timeline) int { return len(b.Changes) - len(a.Changes) })
+	isKept := map[*catalog.Change]bool{}
+	for _, t := range timelines {
+		latest := t.Changes[max(0, len(t.Changes)-maxKeptOfEach):]
+		if len(isKept)+len(latest) > MaxHealthChanges*3/4 {
+			break
+		}
+		for _, c := range latest {
+			isKept[c] = true
+		}
+	}
+	kept := make([]catalog.Change, 0, MaxHealthChanges)
+	for at := range r.HealthChanges {
+		if c := &r.HealthChanges[at]; isKept[c] {
+			kept = append(kept, *c)
+		} else if c.Time.After(r.HealthDroppedUntil) {
+			r.HealthDroppedUntil = c.Time
+		}
+	}
+	r.HealthChanges = kept
 }
 
 // newest drops the oldest tenth of a list that is too long, and leaves a gap in their place.
@@ -171,6 +201,7 @@ func (r *Recorder) RecordClockStep(step time.Duration, now time.Time) {
 	r.Changes = slices.DeleteFunc(slices.Clone(r.Changes), inFuture)
 	r.HealthChanges = slices.DeleteFunc(slices.Clone(r.HealthChanges), inFuture)
 	r.Intervals = slices.DeleteFunc(r.Intervals, func(i Interval) bool { return i.To.After(now) })
+	r.HealthDroppedUntil = slices.MinFunc([]time.Time{r.HealthDroppedUntil, now}, time.Time.Compare)
 	r.current = nil
 	r.Record(catalog.NewGap(catalog.Scope{}, now.Add(-max(step, time.Millisecond)), now, "the clock stepped"))
 }

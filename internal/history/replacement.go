@@ -2,121 +2,125 @@ package history
 
 import (
 	"slices"
+	"time"
 
 	"consul-auditor/internal/catalog"
 )
 
-// life is what some changes show of one instance. Its arrival or its removal may lie outside them.
-type life struct {
-	arrival, removal *catalog.Change
-	health           []*catalog.Change
-	// returned marks an instance that came back after a removal.
-	returned bool
-	// replaces and isReplaced are set once it is paired.
-	replaces, isReplaced bool
+// Label says what a replacement was.
+type Label string
+
+// The labels.
+const (
+	// Deploy brought another release.
+	Deploy Label = "deploy"
+	// Failure is that of an instance that was failing its checks.
+	Failure Label = "failure"
+	// Drain is that of an instance that was in maintenance, or left as its node did or was emptied.
+	Drain Label = "drain"
+	// Restart brought the same release.
+	Restart Label = "restart"
+	// Unknown is any other, between instances that do not say which release they run.
+	Unknown Label = "unknown"
+)
+
+const (
+	// LongestAbsence is the longest wait for a replacement. A scheduler backs off after failures.
+	LongestAbsence = 5 * time.Minute
+	// Prompt is how long before its removal an instance that has crashed may be seen to have a replacement.
+	Prompt = 15 * time.Second
+	// deployPause is the longest time between the steps of one deploy.
+	deployPause = 2 * time.Minute
+)
+
+// Replacement is an instance that went, and the one that took its place.
+type Replacement struct {
+	Old, Next Presence
+	Label     Label
 }
 
-// replacement is an instance that went, and the one that took its place.
-type replacement struct{ old, next *life }
-
-// changes gives the removal and the arrival, with the old one's last change of health and the new one's first, if those are routine.
-func (r replacement) changes() []*catalog.Change {
-	changes := []*catalog.Change{r.old.removal, r.next.arrival}
-	if n := len(r.old.health); n > 0 && r.old.removal.Time.Sub(r.old.health[n-1].Time) <= catalog.WithItsNode {
-		changes = append(changes, r.old.health[n-1])
+// Replacements pairs the removals of a service's instances with arrivals, in order of removal.
+// It is the one account of what replaced what: the mechanisms, the timeline and the churn rules all read it.
+func (x *Index) Replacements(service catalog.ServiceKey) []Replacement {
+	replacements, known := x.replacements[service]
+	if !known {
+		replacements = x.pair(x.ByService[service])
+		x.replacements[service] = replacements
 	}
-	if h := r.next.health; len(h) > 0 && h[0].Health == catalog.Passing && h[0].Time.Sub(r.next.arrival.Time) <= deployPause {
-		changes = append(changes, h[0])
-	}
-	return changes
-}
-
-// pairUp finds the replacements among the changes to one service's instances, in order of removal.
-func pairUp(changes []*catalog.Change) []replacement {
-	lives := map[catalog.InstanceKey]*life{}
-	var arrived, removed []*life
-	for _, c := range changes {
-		l := lives[c.InstanceKey()]
-		if l == nil {
-			l = &life{}
-			lives[c.InstanceKey()] = l
-		}
-		switch {
-		case l.removal != nil:
-			l.returned = true
-		case c.Type == catalog.Registered && l.arrival == nil:
-			l.arrival = c
-			arrived = append(arrived, l)
-		case c.Type == catalog.Deregistered:
-			l.removal = c
-			removed = append(removed, l)
-		case c.Type == catalog.HealthChanged:
-			l.health = append(l.health, c)
-		}
-	}
-	arrived = slices.DeleteFunc(arrived, func(l *life) bool { return l.returned })
-	removed = slices.DeleteFunc(removed, func(l *life) bool { return l.returned || !isOrderly(l.removal.Mechanism) })
-
-	replacements := pair(removed, arrived, func(old, next uint16) bool { return old != next })
-	// Within one release, an instance that soon goes in its turn is a sign of a crash loop.
-	lasting := slices.DeleteFunc(arrived, func(l *life) bool {
-		return l.replaces || l.removal != nil && l.removal.Time.Sub(l.arrival.Time) <= deployPause
-	})
-	replacements = append(replacements, pair(removed, lasting, func(old, next uint16) bool { return old == next })...)
-	slices.SortStableFunc(replacements, func(a, b replacement) int { return a.old.removal.Time.Compare(b.old.removal.Time) })
 	return replacements
 }
 
-func isOrderly(m catalog.Mechanism) bool {
-	return m != catalog.Reaped && m != catalog.NodeLeft && m != catalog.AntiEntropy
-}
-
-// pair gives each removal the first arrival of about that time whose release fits.
-func pair(removed, arrived []*life, fits func(old, next uint16) bool) []replacement {
-	var replacements []replacement
-	// Each queue holds the arrivals of one release, so that a removal need not pass over those that do not fit.
-	var queues [][]*life
+func (x *Index) pair(timelines []*Timeline) []Replacement {
+	var arrived, removed []Presence
+	for _, t := range timelines {
+		p := Presence{t, x.Health[t.Key]}
+		if p.Arrival() != nil {
+			arrived = append(arrived, p)
+		}
+		if p.Removal() != nil {
+			removed = append(removed, p)
+		}
+	}
+	if len(arrived) == 0 || len(removed) == 0 {
+		return nil
+	}
+	slices.SortStableFunc(removed, func(a, b Presence) int { return a.Removal().Time.Compare(b.Removal().Time) })
+	free := newArrivals(arrived)
+	var replacements []Replacement
 	for _, old := range removed {
-		if old.isReplaced {
-			continue
-		}
-		for len(arrived) > 0 && Earliest(arrived[0].arrival).Sub(old.removal.Time) <= deployPause {
-			queues = enqueue(queues, arrived[0])
-			arrived = arrived[1:]
-		}
-		for at := range queues {
-			for len(queues[at]) > 0 && isTooEarly(queues[at][0], old) {
-				queues[at] = queues[at][1:]
-			}
-		}
-		queues = slices.DeleteFunc(queues, func(queue []*life) bool { return len(queue) == 0 })
-		at := slices.IndexFunc(queues, func(queue []*life) bool { return fits(old.removal.Release, queue[0].arrival.Release) })
-		if at >= 0 {
-			next := queues[at][0]
-			next.replaces = true
-			old.isReplaced = true
-			replacements = append(replacements, replacement{old, next})
+		if next := x.successorOf(old, free); next != nil {
+			next.isTaken = true
+			replacements = append(replacements, Replacement{old, next.Presence, x.labelOf(old.Removal(), next.Arrival())})
 		}
 	}
 	return replacements
 }
 
-// maxQueues bounds the work where each instance has a release of its own. Further arrivals stay unfolded.
-const maxQueues = 256
-
-func enqueue(queues [][]*life, l *life) [][]*life {
-	at := slices.IndexFunc(queues, func(queue []*life) bool { return queue[0].arrival.Release == l.arrival.Release })
-	switch {
-	case at >= 0:
-		queues[at] = append(queues[at], l)
-	case len(queues) < maxQueues:
-		queues = append(queues, []*life{l})
+// successorOf picks the first free arrival that can have taken an instance's place, or nil.
+func (x *Index) successorOf(old Presence, free *arrivals) *arrival {
+	removal := old.Removal()
+	// What came with the instance, or before it, is a sibling.
+	var notBefore time.Time
+	earliestStart := deployPause
+	if length, known := old.Length(); known {
+		notBefore = old.Arrival().Time.Add(time.Nanosecond)
+		earliestStart = min(earliestStart, length/4)
 	}
-	return queues
+	likeFrom := func(before time.Duration) *arrival {
+		from := Earliest(removal).Add(-before)
+		if from.Before(notBefore) {
+			from = notBefore
+		}
+		return free.ofRelease(removal, from)
+	}
+	like := likeFrom(min(Prompt, earliestStart))
+	// A canary may wait for its promotion for any length of time.
+	unlike := free.ofOtherRelease(removal, notBefore)
+	switch {
+	case unlike == nil && like == nil:
+		return likeFrom(earliestStart)
+	case unlike == nil:
+		return like
+	case like == nil:
+		return unlike
+	case like.Arrival().Time.Before(unlike.Arrival().Time), x.WasFailing(removal):
+		return like
+	}
+	return unlike
 }
 
-// isTooEarly reports an arrival that can take the place neither of the old instance nor of one that went later.
-func isTooEarly(next, old *life) bool {
-	isGone := next.removal != nil && !next.removal.Time.After(old.removal.Time)
-	return next.replaces || isGone || Earliest(old.removal).Sub(next.arrival.Time) > deployPause
+func (x *Index) labelOf(removal, arrival *catalog.Change) Label {
+	switch {
+	case arrival.Release != removal.Release:
+		return Deploy
+	case removal.Health == catalog.Maintenance, removal.Mechanism == catalog.NodeLeft, x.NearAgentRestart(removal):
+		return Drain
+	case x.WasFailing(removal):
+		return Failure
+	case arrival.Node != removal.Node && x.wasEmptied(removal):
+		return Drain
+	case removal.Release != 0:
+		return Restart
+	}
+	return Unknown
 }

@@ -77,10 +77,10 @@ func (b *block) fields(fields []catalog.FieldChange, lim limits) {
 	}
 }
 
-// WriteDeploy writes a deploy as one line of the text log.
-func WriteDeploy(w io.Writer, d *history.Deploy, o Options) error {
+// WriteSeries writes a deploy, or another series of replacements, as one line of the text log.
+func WriteSeries(w io.Writer, d *history.Series, o Options) error {
 	when := changeTime(&catalog.Change{Since: d.From, Time: d.To})
-	text := logLine(when, "deploy", note).then(strong, d.Name+":").then(plain, d.Summary())
+	text := logLine(when, d.What(), note).then(strong, d.Name+":").then(plain, d.Summary())
 	_, err := io.WriteString(w, text.then(faint, changeContext(d.Changes[0])).render(o.Color)+"\n")
 	return err
 }

@@ -8,6 +8,7 @@ import (
 
 	"consul-auditor/internal/catalog"
 	"consul-auditor/internal/finding"
+	"consul-auditor/internal/history"
 )
 
 // What the HTML report holds at most of recent changes.
@@ -75,6 +76,8 @@ func (s subject) anchor() string {
 func churnOf(r *finding.Result, at root) *churn {
 	from, to := r.ChangesSince, r.Time
 	changes := catalog.MergeByTime(r.Changes, r.HealthChanges)
+	history.UnmarkReplacements(changes)
+	history.MarkMechanisms(changes)
 	if len(changes) > 0 {
 		if first := changes[0].Time; from.IsZero() || first.Before(from) {
 			from = first

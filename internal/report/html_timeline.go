@@ -92,9 +92,9 @@ func eventOfItem(item history.Item, n namer) event {
 		e.Target = n.placed(cmp.Or(e.Target, c.Kind), c.Scope)
 		return e
 	}
-	d := item.Deploy
+	d := item.Series
 	return event{
-		time: d.From, ended: d.To, When: changeTime(&catalog.Change{Since: d.From, Time: d.To}), What: "deploy", Tone: "deploy",
+		time: d.From, ended: d.To, When: changeTime(&catalog.Change{Since: d.From, Time: d.To}), What: d.What(), Tone: "deploy",
 		Target: n.place(d.Scope), Note: d.Summary(),
 		Parts: latest(d.Changes, deployChanges), ID: "deploy-" + strconv.FormatInt(d.From.UnixNano(), 36),
 	}

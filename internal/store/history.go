@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"consul-auditor/internal/catalog"
+	"consul-auditor/internal/history"
 )
 
 // The classes of change that are read whatever service or node is asked for.
@@ -137,32 +138,23 @@ func (s *Store) History(ctx context.Context, q Query) ([]catalog.Change, error) 
 		if q.Holds {
 			addHolds(t, changes)
 		}
-		if !q.NoHealth {
-			health = readHealthChanges(t, q, since, until)
-		}
+		// They tell a failure from a restart, so they are read even if they are not asked for.
+		health = readHealthChanges(t, q, since, until)
 	})
 	if err != nil {
 		return nil, err
 	}
+	changes = catalog.MergeByTime(changes, health)
 	if q.Node == "" {
-		unmarkReplaced(changes)
+		history.UnmarkReplacements(changes)
 	}
-	catalog.MarkMechanisms(changes)
-	changes = slices.DeleteFunc(changes, func(c catalog.Change) bool { return q.Service != "" && classOf(&c) == classNodeRemoval })
-	return catalog.MergeByTime(changes, health), nil
-}
-
-// unmarkReplaced lets removals and arrivals be paired afresh, so that no arrival replaces two instances.
-func unmarkReplaced(changes []catalog.Change) {
-	for at := range changes {
-		switch c := &changes[at]; {
-		case c.Mechanism != catalog.Replaced:
-		case c.Health == catalog.Critical:
-			c.Mechanism = catalog.WhileCritical
-		default:
-			c.Mechanism = catalog.WhilePassing
+	history.MarkMechanisms(changes)
+	return slices.DeleteFunc(changes, func(c catalog.Change) bool {
+		if c.Type == catalog.HealthChanged {
+			return q.NoHealth
 		}
-	}
+		return q.Service != "" && classOf(&c) == classNodeRemoval
+	}), nil
 }
 
 // plainChanges copies the rows' changes, after a gap if changes since the given time are missing from them.

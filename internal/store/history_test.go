@@ -51,7 +51,7 @@ func TestHistoryExplainsRemovalsAcrossCommits(t *testing.T) {
 		return c
 	}
 	deploy := []catalog.Change{removal(0, "n1", "old1"), removal(0, "n1", "old2"), arrival(0, "n1", "new1", 1)}
-	catalog.MarkMechanisms(deploy)
+	history.MarkMechanisms(deploy)
 	testenv.Must(t, journal(s, deploy...))
 	testenv.Must(t, journal(s, removal(time.Hour, "n1", "new1")))
 	testenv.Must(t, journal(s, arrival(time.Hour+time.Second, "n2", "new2", 2)))
@@ -62,7 +62,9 @@ func TestHistoryExplainsRemovalsAcrossCommits(t *testing.T) {
 	for _, c := range changesIn(t, s, Query{Service: "web"}) {
 		got = append(got, c.Mechanism)
 	}
-	testenv.Same(t, got, []catalog.Mechanism{catalog.Replaced, catalog.WhilePassing, "", catalog.Replaced, "", catalog.NodeLeft, catalog.WhilePassing, ""})
+	testenv.Same(t, got, []catalog.Mechanism{
+		catalog.ReplacedByDeploy, catalog.WhilePassing, "", catalog.ReplacedByDeploy, "", catalog.NodeLeft, catalog.Replaced, "",
+	})
 }
 
 func TestRecallFollowsTheJournal(t *testing.T) {

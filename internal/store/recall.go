@@ -64,6 +64,10 @@ func recallChanges(t *tx, since, until instant, past *history.Past) {
 	slices.Reverse(rows)
 	past.Changes = plainChanges(rows, missingUntil, since)
 	past.HealthChanges = readHealthChanges(t, Query{Limit: history.MaxHealthChanges}, since, until)
+	var notRecalled instant
+	t.get(`SELECT at FROM health_changes WHERE at BETWEEN ? AND ? ORDER BY at DESC LIMIT 1 OFFSET ?`,
+		list(since, until, history.MaxHealthChanges), &notRecalled)
+	past.HealthDroppedUntil = notRecalled.time()
 
 	// The last interval before since comes too, so that a daily scan is not taken for the first.
 	// One whose changes are missing vouches for nothing.

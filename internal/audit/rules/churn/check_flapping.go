@@ -72,14 +72,32 @@ func findFlappingChecks(in *audit.Input) audit.Result {
 	}
 	dropInMaintenance(in, &result)
 	counting{counts: func(*catalog.Change) bool { return false }}.describe(in, &result)
+	allowForDroppedChanges(in, &result)
 	reportNoisyOutput(in, &result)
 	return result
+}
+
+// allowForDroppedChanges treats the changes of health that there was no room for as a gap.
+func allowForDroppedChanges(in *audit.Input, result *audit.Result) {
+	const why = "there were too many changes of health to keep"
+	dropped := in.Past.HealthDroppedUntil
+	if dropped.After(in.WindowStart()) {
+		result.Note("some checks' flapping in a gap until "+dropped.UTC().Format("15:04:05 UTC"), why)
+	}
+	for _, open := range in.Open {
+		if in.Now.Sub(dropped) < open.QuietTime {
+			result.NotChecked(open, "it may have gone on in a gap: "+why)
+		}
+	}
 }
 
 func fallsOf(in *audit.Input, t *history.Timeline) repeats {
 	var falls repeats
 	for _, c := range t.From(in.WindowStart()) {
-		if c.Health == catalog.Critical && c.HealthBefore() != catalog.Maintenance && !cameWithArrival(in, t, c) && !handedOver(in, t, c) {
+		switch {
+		case c.Health != catalog.Critical, c.HealthBefore() == catalog.Maintenance:
+		case cameWithArrival(in, t, c), in.History().NearAgentRestart(c), handedOver(in, t, c):
+		default:
 			falls = append(falls, c)
 		}
 	}
@@ -88,7 +106,7 @@ func fallsOf(in *audit.Input, t *history.Timeline) repeats {
 
 // cameWithArrival reports the start of a check that was registered just after its instance, as Nomad does.
 func cameWithArrival(in *audit.Input, t *history.Timeline, fall *catalog.Change) bool {
-	arrival := lastBefore(in.History().ByKey[t.Key], fall, cameOrWent)
+	arrival := in.History().ByKey[t.Key].LastBefore(fall.Time, history.CameOrWent)
 	return arrival != nil && history.SeenLive(arrival) && fall.Time.Sub(arrival.Time) < audit.SameMoment
 }
 

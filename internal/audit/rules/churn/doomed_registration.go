@@ -181,7 +181,7 @@ func hasLasted(in *audit.Input, key history.Key) bool {
 			since = interval.To
 		}
 		t := in.History().ByKey[key]
-		broken := t != nil && slices.ContainsFunc(t.Changes, func(c *catalog.Change) bool { return cameOrWent(c) && c.Time.After(since) })
+		broken := t != nil && slices.ContainsFunc(t.Changes, func(c *catalog.Change) bool { return history.CameOrWent(c) && c.Time.After(since) })
 		return !broken && in.History().GapSince(key.Scope, since.Add(audit.SameMoment)) == nil
 	}
 	return false

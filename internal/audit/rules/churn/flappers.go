@@ -58,12 +58,36 @@ func flapsOf(t *history.Timeline, start time.Time) *flapper {
 	return f
 }
 
+// ofOneKind keeps the returns that came with those of the node, or else the others, whichever are more.
+// A restart of the agent and one of the instance are different operations, and do not add up.
+func (f *flapper) ofOneKind(in *audit.Input) *flapper {
+	var ofNode repeats
+	if t := in.History().ByKey[history.NodeKey(f.Last().NodeKey())]; t != nil {
+		ofNode = flapsOf(t, in.WindowStart()).returns
+	}
+	own, withNode := &flapper{Timeline: f.Timeline}, &flapper{Timeline: f.Timeline}
+	for n, c := range f.returns {
+		removal := f.removals[n]
+		leftWithNode := removal != nil && removal.Mechanism == catalog.NodeLeft
+		kind := own
+		if leftWithNode || len(changesNear(ofNode, c.Time, catalog.WithItsNode)) > 0 {
+			kind = withNode
+		}
+		kind.returns = append(kind.returns, c)
+		kind.removals = append(kind.removals, removal)
+	}
+	if len(withNode.returns) > len(own.returns) {
+		return withNode
+	}
+	return own
+}
+
 // flapperOf gives nil unless the instance is flapping now.
 func flapperOf(in *audit.Input, t *history.Timeline) *flapper {
 	if len(t.Changes) < in.Threshold {
 		return nil
 	}
-	f := flapsOf(t, in.WindowStart())
+	f := flapsOf(t, in.WindowStart()).ofOneKind(in)
 	f.returns = f.returns.latestRun(in, earlierOn(in, t))
 	f.removals = f.removals[len(f.removals)-len(f.returns):]
 	if len(f.returns) < in.Threshold || f.returns.areOver(in) {

@@ -38,7 +38,7 @@ func findFlapping(in *audit.Input) audit.Result {
 		result.Add(flappingFinding(in, g))
 	}
 	dropInMaintenance(in, &result)
-	counting{counts: cameOrWent}.describe(in, &result)
+	counting{counts: history.CameOrWent}.describe(in, &result)
 	return result
 }
 
@@ -83,21 +83,10 @@ func flappingFinding(in *audit.Input, g *flapGroup) audit.Draft {
 	return f
 }
 
-// goesOn reports whether there are too many returns for anybody to have meant them. Restarts of the agent and
-// of the instance are different operations, so they are counted apart.
+// goesOn reports whether there are too many returns for anybody to have meant them.
 func (f *flapper) goesOn(in *audit.Input) bool {
-	var ofNode repeats
-	if t := in.History().ByKey[history.NodeKey(f.Last().NodeKey())]; t != nil {
-		ofNode = flapsOf(t, in.WindowStart()).returns
-	}
-	withNode := 0
-	for n, c := range f.returns {
-		if f.removals[n] != nil && f.removals[n].Mechanism == catalog.NodeLeft || len(changesNear(ofNode, c.Time, audit.SameMoment)) > 0 {
-			withNode++
-		}
-	}
 	// The window of a scan every quarter of an hour is too short to hold four returns for certain.
-	return goesOn(in, max(withNode, len(f.returns)-withNode)) || flapsOf(f.Timeline, time.Time{}).returns.foundByEachScan()
+	return goesOn(in, len(f.returns)) || flapsOf(f.Timeline, time.Time{}).returns.foundByEachScan()
 }
 
 func mostFlapped(flappers []*flapper) *flapper {

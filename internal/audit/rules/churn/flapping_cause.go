@@ -238,7 +238,7 @@ func causeOf(in *audit.Input, f *flapper, e *nodeEvidence) (cause flapCause, has
 }
 
 func (f *flapper) wasMostlyFailing(in *audit.Input) bool {
-	return f.mostRemovals(func(c *catalog.Change) bool { return wasFailing(in, f.Timeline, c) })
+	return f.mostRemovals(in.History().WasFailing)
 }
 
 // nomadCause tells a task's restarts from another client's interference. A client brings its services back

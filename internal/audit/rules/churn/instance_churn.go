@@ -7,6 +7,7 @@ import (
 	"consul-auditor/internal/catalog"
 	"consul-auditor/internal/evidence"
 	"consul-auditor/internal/finding"
+	"consul-auditor/internal/history"
 )
 
 // InstanceChurn is the rule instance-churn.
@@ -35,7 +36,7 @@ func findInstanceChurn(in *audit.Input) audit.Result {
 	result.Add(failingPods(in)...)
 	for key, timelines := range in.History().ByService {
 		if len(timelines) > 1 && !isReplacedOnPurpose(in, timelines[0].Last()) {
-			result.Add(replacedGenerations(in.ForService(parentOf(key)), timelines)...)
+			result.Add(replacedGenerations(in.ForService(parentOf(key)), key)...)
 		}
 	}
 	for at := range result.Findings {
@@ -47,7 +48,7 @@ func findInstanceChurn(in *audit.Input) audit.Result {
 		}
 	}
 	// A life is only known to be short if it falls between scans that are close together.
-	counting{apart: shortLife / 2, counts: cameOrWent}.describe(in, &result)
+	counting{apart: shortLife / 2, counts: history.CameOrWent}.describe(in, &result)
 	return result
 }
 

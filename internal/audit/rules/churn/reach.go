@@ -144,8 +144,6 @@ func (c counting) wentOnBetweenScans(in *audit.Input, open *finding.Finding) boo
 	})
 }
 
-func cameOrWent(c *catalog.Change) bool { return c.Type != catalog.Changed }
-
 // timelinesOf gives the timelines of a finding's subject.
 func timelinesOf(changes *history.Index, f *finding.Finding) []*history.Timeline {
 	switch {
