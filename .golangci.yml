@@ -60,7 +60,7 @@ linters:
           allow: [consul-auditor/internal/catalog, consul-auditor/internal/configentry, consul-auditor/internal/finding, consul-auditor/internal/tree]
           deny: [{pkg: consul-auditor/, desc: secret knows only plain values}]
         pure:
-          files: ["**/internal/audit/**", "**/internal/evidence/**", "**/internal/history/**", "**/internal/lifecycle/**", "**/internal/owner/**", "!$test"]
+          files: ["**/internal/audit/**", "**/internal/evidence/**", "**/internal/history/**", "**/internal/lifecycle/**", "**/internal/owner/**", "**/internal/workload/**", "!$test"]
           list-mode: lax
           allow:
             - consul-auditor/internal/audit
@@ -68,10 +68,12 @@ linters:
             - consul-auditor/internal/configentry
             - consul-auditor/internal/evidence
             - consul-auditor/internal/finding
+            - consul-auditor/internal/group
             - consul-auditor/internal/history
             - consul-auditor/internal/phrase
             - consul-auditor/internal/secret
             - consul-auditor/internal/spec$
+            - consul-auditor/internal/workload
           deny:
             - {pkg: consul-auditor/, desc: these know only plain values}
             - {pkg: os, desc: these are pure}

@@ -3,9 +3,9 @@
 #   nomad acl policy apply auditor nomad-policy.hcl
 #   nomad acl token create -name=auditor -policy=auditor
 
-# Allocations, their jobs and deployments. With fewer namespaces, jobs in the others are unchecked.
+# Jobs, with their allocations, deployments and evaluations. With fewer namespaces, jobs in the others are unchecked.
 namespace "*" {
-  capabilities = ["read-job"]
+  capabilities = ["list-jobs", "read-job"]
 }
 
 # The Consul datacenter that each node registers in.

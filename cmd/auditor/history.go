@@ -91,7 +91,7 @@ func readHistory(ctx context.Context, o setup.Options, q store.Query, foldDeploy
 		}
 	}
 	addFinding := func(at time.Time, f *finding.Finding) {
-		if !at.IsZero() && !at.Before(q.Since) && (q.Until.IsZero() || !at.After(q.Until)) {
+		if !at.IsZero() && q.Spans(at) {
 			entries = append(entries, historyEntry{time: at, finding: f})
 		}
 	}

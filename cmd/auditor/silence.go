@@ -155,7 +155,10 @@ func silenceHistory(ctx context.Context, state *store.Store, q store.Query) ([]h
 	silences, err := state.Silences(ctx, time.Time{})
 	names := func(glob, name string) bool {
 		selector := finding.Selector{Service: strings.ToLower(glob)}
-		return name == "" || glob != "" && selector.Matcher()(&finding.Finding{Service: strings.ToLower(name)})
+		if name == "" {
+			return true
+		}
+		return glob != "" && selector.Matcher()(&finding.Finding{Service: strings.ToLower(name)})
 	}
 	var entries []historyEntry
 	for _, silence := range silences {
@@ -163,7 +166,7 @@ func silenceHistory(ctx context.Context, state *store.Store, q store.Query) ([]h
 			continue
 		}
 		for _, at := range []time.Time{silence.Since, silence.Until} {
-			if !at.Before(q.Since) && !at.After(time.Now()) && (q.Until.IsZero() || !at.After(q.Until)) {
+			if q.Spans(at) && !at.After(time.Now()) {
 				entries = append(entries, historyEntry{time: at, silence: &silence})
 			}
 		}

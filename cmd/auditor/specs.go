@@ -51,7 +51,8 @@ func describeCatalog(cmd *cobra.Command, o setup.Options, entriesFolder string) 
 	snapshot, err := client.Snapshot(ctx, o.Scope())
 	endProgress(o)
 	missing := shortfall(snapshot.Coverage.Sites)
-	if err != nil || len(snapshot.Services) == 0 && missing != nil {
+	sawNothing := len(snapshot.Services) == 0 && missing != nil
+	if err != nil || sawNothing {
 		return errors.Join(err, missing)
 	}
 	o.Stdin = func() ([]byte, error) { return nil, nil } // A config that is shared with scan must not make init wait for a spec.

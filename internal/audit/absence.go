@@ -1,6 +1,7 @@
 package audit
 
 import (
+	"cmp"
 	"iter"
 	"slices"
 
@@ -24,13 +25,20 @@ var removedByName = Shared(func(facts *Facts) map[string][]*history.Timeline {
 func (r *run) removalsBehind(absent Absence) iter.Seq[*history.Timeline] {
 	return func(yield func(*history.Timeline) bool) {
 		for _, t := range removedByName(r.Facts)[absent.Service.Name] {
-			isNamed := func(i finding.Instance) bool { return i.ID == t.ID && (i.Node == "" || i.Node == t.Node) }
-			fits := absent.Service.Admits(t.Scope) && (len(absent.Instances) == 0 || slices.ContainsFunc(absent.Instances, isNamed))
-			if fits && !yield(t) {
+			if absent.mayBe(t) && !yield(t) {
 				return
 			}
 		}
 	}
+}
+
+// mayBe reports whether a removed instance can be one of those that are absent.
+func (a Absence) mayBe(t *history.Timeline) bool {
+	if !a.Service.Admits(t.Scope) {
+		return false
+	}
+	isNamed := func(i finding.Instance) bool { return i.ID == t.ID && cmp.Or(i.Node, t.Node) == t.Node }
+	return len(a.Instances) == 0 || slices.ContainsFunc(a.Instances, isNamed)
 }
 
 // allowForAgentRestarts makes a finding wait while all that it lacks has just left with an agent.

@@ -101,5 +101,8 @@ func (s *Slot) fullness() int {
 // Short reports too few instances. An entry that only asks for one is content with one that another entry took.
 // So is one that names its instances: two specs, such as a plan and a state, may name the same one in different words.
 func (s *Slot) Short() bool {
-	return max(len(s.Instances), s.named) < s.Count.Min && (!s.met || s.Count != spec.AtLeastOne)
+	if s.met && s.Count == spec.AtLeastOne {
+		return false
+	}
+	return max(len(s.Instances), s.named) < s.Count.Min
 }

@@ -164,8 +164,11 @@ func labelTraits(e *spec.Service) []trait {
 
 // hasPlainTags reports whether all tags are compared, as they stand.
 func hasPlainTags(e *spec.Service) bool {
-	return len(e.Roles) == 0 && (e.TagOverride == nil || !*e.TagOverride)
+	return len(e.Roles) == 0 && !overridesTags(e)
 }
+
+// overridesTags reports whether others may set the tags.
+func overridesTags(e *spec.Service) bool { return e.TagOverride != nil && *e.TagOverride }
 
 // fitsInFull first tries what is cheap, since listing differences takes far longer than finding that there is one.
 func fitsInFull(e *spec.Service, i *catalog.Instance) bool {
@@ -183,5 +186,9 @@ func fitsInFull(e *spec.Service, i *catalog.Instance) bool {
 	if e.Port != nil && *e.Port != i.Port && !i.Translated {
 		return false
 	}
-	return (mayFit(e.Tags, e.Meta) || e.Canary != nil && mayFit(e.Canary.Tags, e.Canary.Meta)) && len(compareInstance(e, i)) == 0
+	mayFitCanary := func() bool { return e.Canary != nil && mayFit(e.Canary.Tags, e.Canary.Meta) }
+	if !mayFit(e.Tags, e.Meta) && !mayFitCanary() {
+		return false
+	}
+	return len(compareInstance(e, i)) == 0
 }

@@ -35,8 +35,7 @@ type Outcome struct {
 type run struct {
 	*Facts
 	Outcome
-	evidence *evidence.Set
-	rules    []*Rule
+	rules []*Rule
 	// drafts holds what each rule found, in the order of the table, and byID the same by ID.
 	drafts []*ruledDraft
 	byID   map[string]*ruledDraft
@@ -49,7 +48,7 @@ type ruledDraft struct {
 
 // Run audits the evidence. It says of each open or pending finding that it does not find again whether that was checked.
 func (a *Auditor) Run(set *evidence.Set, open, pending map[string]*finding.Finding, masker *secret.Masker, now time.Time) *Outcome {
-	r := &run{Facts: newFacts(set, now), evidence: set, rules: a.Rules, byID: map[string]*ruledDraft{}}
+	r := &run{Facts: newFacts(set, now), rules: a.Rules, byID: map[string]*ruledDraft{}}
 	r.Exhaustive = a.Settings.Exhaustive
 	r.Masker = masker
 	r.open = open
@@ -93,11 +92,7 @@ func (a *Auditor) Recheck(f *finding.Finding) catalog.Recheck {
 
 func (r *run) prepareInputs(settings *Settings) {
 	for _, rule := range r.rules {
-		general := settings.For(rule)
-		r.inputs[rule.ID] = &Input{
-			Facts: r.Facts, RuleSettings: general, rule: rule,
-			general: general, overrides: settings.overridesOf(rule), offEverywhere: settings.isOffEverywhere(rule),
-		}
+		r.inputs[rule.ID] = newInput(r.Facts, rule, settings)
 	}
 	for _, f := range r.open {
 		in := r.inputs[f.Rule]
@@ -155,7 +150,7 @@ func (r *run) check(rule *Rule) (skipped string) {
 	}
 	for _, open := range in.Open {
 		if r.byID[open.ID] == nil {
-			r.Verdicts[open.ID] = r.verdictOn(open, in.For(*open), &result)
+			r.Verdicts[open.ID] = r.verdictOn(open, in, &result)
 		}
 	}
 	r.noteChecked(result.Checked...)
@@ -187,7 +182,11 @@ func (r *run) addDraft(in *Input, d *Draft) {
 func (r *run) noteRunningJobs() {
 	r.RunningJobs = map[string]bool{}
 	for _, b := range r.ExpectedServices {
-		if job := b.Want.Job; job != nil && (len(b.Slots) > 0 || r.Past.Jobs[job.Key()]) {
+		job := b.Want.Job
+		if job == nil {
+			continue
+		}
+		if len(b.Slots) > 0 || r.Past.Jobs[job.Key()] {
 			r.RunningJobs[job.Key()] = true
 		}
 	}

@@ -70,7 +70,8 @@ func bind[W, L comparable](coverage catalog.Coverage, wanted []W, kind binder[W,
 	}
 	for _, b := range bindings {
 		scope := kind.wantedScope(b.Want)
-		if len(b.Matches) > 0 || len(b.Sites) == 0 || scope.Namespace == "" && scope.Partition == "" {
+		namesAPlace := scope.Namespace != "" || scope.Partition != ""
+		if len(b.Matches) > 0 || len(b.Sites) == 0 || !namesAPlace {
 			continue
 		}
 		match(b, func(live L) bool {
@@ -79,7 +80,10 @@ func bind[W, L comparable](coverage catalog.Coverage, wanted []W, kind binder[W,
 				return false
 			}
 			// Community Edition puts everything in its one namespace, whatever was asked for.
-			return !coverage.Site(here).Enterprise || len(b.Unseen) == 0 && kind.mayBeMisplaced(b.Want, live, owners[live])
+			if !coverage.Site(here).Enterprise {
+				return true
+			}
+			return len(b.Unseen) == 0 && kind.mayBeMisplaced(b.Want, live, owners[live])
 		})
 		b.WrongNamespace = len(b.Matches) > 0
 	}

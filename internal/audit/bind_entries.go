@@ -36,7 +36,8 @@ func (facts *Facts) bindEntries() {
 	}
 	facts.ExpectedEntries, _ = bind(facts.Snapshot.Coverage, facts.Specs.Entries, binder[*spec.Entry, *catalog.Entry](live))
 	for _, b := range facts.ExpectedEntries {
-		if (len(b.Matches) == 0 || b.WrongNamespace) && mayBeUnscanned(b) {
+		isNotInPlace := len(b.Matches) == 0 || b.WrongNamespace
+		if isNotInPlace && mayBeUnscanned(b) {
 			*b = EntryBinding{Want: b.Want}
 		}
 		// On Community Edition, its one namespace is all of them.
@@ -114,7 +115,8 @@ func EntryNamespace(want *spec.Entry, site *catalog.Site) string {
 
 func (entryBinder) sees(b *EntryBinding, site *catalog.Site) bool {
 	kindRead := site.Readable() && slices.Contains(site.EntryKinds, b.Want.Kind)
-	return kindRead && (site.Visibility == catalog.Full || len(b.Matches) > 0)
+	cannotBeHidden := site.Visibility == catalog.Full || len(b.Matches) > 0
+	return kindRead && cannotBeHidden
 }
 
 func (entryBinder) mayBeMisplaced(want *spec.Entry, namesake *catalog.Entry, owners []*spec.Entry) bool {
@@ -123,7 +125,8 @@ func (entryBinder) mayBeMisplaced(want *spec.Entry, namesake *catalog.Entry, own
 	}
 	// Each partition has its own proxy-defaults, and another's is not this one.
 	onePerPartition := configentry.KindNamed(want.Kind).FixedName != ""
-	return len(owners) == 0 && (!onePerPartition || cmp.Or(want.Partition, namesake.Partition) == namesake.Partition)
+	isAnothers := onePerPartition && cmp.Or(want.Partition, namesake.Partition) != namesake.Partition
+	return len(owners) == 0 && !isAnothers
 }
 
 // CompareEntry compares an entry in a site with what a spec expects of it.

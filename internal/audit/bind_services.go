@@ -28,15 +28,6 @@ func (b *ServiceBinding) Absent() bool {
 
 // bindServices reuses what was worked out for the services that are as they were in an earlier run.
 func (facts *Facts) bindServices(earlier map[catalog.ServiceKey]*Service) {
-	facts.byKey = make(map[catalog.ServiceKey]*Service, len(facts.Snapshot.Services))
-	for key, instances := range facts.Snapshot.Services {
-		if facts.Snapshot.Coverage.Read(key.Scope) {
-			facts.byKey[key] = &Service{ServiceKey: key, Instances: instances}
-			facts.Services = append(facts.Services, facts.byKey[key])
-		}
-	}
-	slices.SortFunc(facts.Services, func(a, b *Service) int { return a.Compare(b.ServiceKey) })
-
 	bindings, owners := bind(facts.Snapshot.Coverage, facts.Specs.Services, binder[*spec.Service, *Service](&serviceBinder{Facts: facts}))
 	bindingOf := make(map[*spec.Service]*ServiceBinding, len(bindings))
 	for _, b := range bindings {
@@ -195,5 +186,8 @@ func (b *serviceBinder) withInstance(id string) []*Service {
 
 // selects reports whether an expectation is meant for the instance, whether or not that is as expected.
 func selects(e *spec.Service, i *catalog.Instance) bool {
-	return (e.Node == "" || strings.EqualFold(e.Node, i.Node)) && (e.ID == nil || e.ID.Match(i.ID))
+	if e.Node != "" && !strings.EqualFold(e.Node, i.Node) {
+		return false
+	}
+	return e.ID == nil || e.ID.Match(i.ID)
 }

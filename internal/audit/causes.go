@@ -35,8 +35,8 @@ func (r *run) findCauses() {
 		settings := r.inputs[d.Rule].For(d.Finding)
 		r.Found = append(r.Found, finding.Found{
 			Finding: d.Finding, Wait: d.Wait, OwnHold: settings.Hold, Causes: r.causesOf(d, byRule), Sudden: d.rule.Explains.OnlyLater,
-			Outage: d.rule.Outage, ToldByCause: d.rule.ToldByCause, NarrowView: d.rule.NarrowView,
-			SeverityFixed: d.rule.OwnSeverity || settings.Severity != 0,
+			Outage: d.rule.Outage, ToldByCause: d.ToldByCause, NarrowView: d.NarrowView,
+			SeverityFixed: d.KeepsSeverity || settings.Severity != 0,
 		})
 		r.keepReplaced(d)
 	}
@@ -70,7 +70,7 @@ func (r *run) causesOf(d *ruledDraft, byRule map[*Rule]accounts) []string {
 		if accounted == nil {
 			continue
 		}
-		if rule.Explains.Failures && d.rule.AboutFailures {
+		if rule.Explains.Failures && d.Failing {
 			causes = append(causes, accounted[Target{Service: d.Service}], causeOfAll(accounted, d))
 		}
 		if rule.Explains.Removals && d.Absent.Count > 0 {

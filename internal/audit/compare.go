@@ -91,7 +91,7 @@ func listDifference(kind DifferenceKind, field string, want *spec.Tags, have []s
 
 func compareLabels(e *spec.Service, tags *spec.Tags, meta spec.Meta, i *catalog.Instance) []Difference {
 	// Under tag override, others may set the tags.
-	if tags == nil || e.TagOverride != nil && *e.TagOverride {
+	if tags == nil || overridesTags(e) {
 		return CompareMeta(meta, i.Meta)
 	}
 	live := i.Tags
@@ -153,7 +153,9 @@ func hasChecks(wanted []spec.Check, present []catalog.Check) bool {
 }
 
 func checkFits(want spec.Check, have catalog.Check) bool {
-	return !have.IsMaintenance() && (want.ID == nil || want.ID.Match(have.ID)) && (want.Name == nil || want.Name.Match(have.Name))
+	idFits := want.ID == nil || want.ID.Match(have.ID)
+	nameFits := want.Name == nil || want.Name.Match(have.Name)
+	return idFits && nameFits && !have.IsMaintenance()
 }
 
 func checksDifference(want []spec.Check, have []catalog.Check) Difference {
@@ -161,7 +163,7 @@ func checksDifference(want []spec.Check, have []catalog.Check) Difference {
 	var expected, actual []string
 	for _, c := range want {
 		switch {
-		case c.Name != nil && (byName || c.ID == nil):
+		case c.Name != nil && byName, c.Name != nil && c.ID == nil:
 			expected = append(expected, c.Name.String())
 		case c.ID != nil:
 			expected = append(expected, c.ID.String())

@@ -64,7 +64,7 @@ func declarationOf(b *ServiceBinding) declaration {
 		scope: b.Want.Scope, source: b.Want.Source,
 		required: b.Want.Count.Min > 0, registered: len(b.Slots) > 0, wrongNamespace: b.WrongNamespace,
 	}
-	if b.Want.Origin == spec.NomadLive {
+	if b.Want.Origin.IsLive() {
 		d.liveJob = b.Want.Job
 	}
 	return d
@@ -87,7 +87,7 @@ func (r *run) declarationsOf(f *finding.Finding, rule *Rule) []declaration {
 		}
 	}
 	site := r.Coverage.Site(f.Site())
-	anyNamespace := rule.Misplaced || site == nil || !site.Enterprise
+	anyNamespace := rule.Source == DeclaresItElsewhere || site == nil || !site.Enterprise
 	return slices.DeleteFunc(named, func(d declaration) bool {
 		if differs(d.scope.Datacenter, f.Datacenter) {
 			return true
@@ -104,13 +104,13 @@ func (r *run) noteDeclarations(d *Draft, rule *Rule) {
 	if d.Source.File == "" {
 		return
 	}
-	source := evidence.Nomad
+	var source evidence.Kind = evidence.Nomad
 	if specFiles(r.Facts)[d.Source.File] {
 		source = evidence.Specs
-	} else if cluster := r.Specs.Cluster; cluster != nil && cluster.Resources[d.Source.File] != nil {
+	} else if r.noteObject(d, d.Source.File) {
 		source = evidence.Kubernetes
 	}
-	if r.evidence.Of(source).Asked() {
+	if r.Evidence.Of(source).Asked() {
 		d.RestsOn(source)
 	}
 	for _, declared := range r.declarationsOf(&d.Finding, rule) {
@@ -119,12 +119,26 @@ func (r *run) noteDeclarations(d *Draft, rule *Rule) {
 			d.Jobs = append(d.Jobs, declared.liveJob.Key())
 		case declared.source.File != d.Source.File:
 			d.SpecFiles = append(d.SpecFiles, declared.source.File)
+			r.noteObject(d, declared.source.File)
 		}
 	}
 	slices.Sort(d.Jobs)
 	slices.Sort(d.SpecFiles)
 	d.Jobs = slices.Compact(d.Jobs)
 	d.SpecFiles = slices.Compact(d.SpecFiles)
+}
+
+// noteObject records that a finding rests on an object of live Kubernetes, if the source is one.
+func (r *run) noteObject(d *Draft, source string) (isObject bool) {
+	cluster := r.Workload.Cluster()
+	if cluster == nil {
+		return false
+	}
+	object, isObject := cluster.Objects[source]
+	if isObject && !slices.Contains(d.Objects, object) {
+		d.Objects = append(slices.Clip(d.Objects), object)
+	}
+	return isObject
 }
 
 var specFiles = Shared(func(facts *Facts) map[string]bool {

@@ -8,9 +8,11 @@ import (
 	"consul-auditor/internal/catalog"
 	"consul-auditor/internal/evidence"
 	"consul-auditor/internal/finding"
+	"consul-auditor/internal/group"
 	"consul-auditor/internal/history"
 	"consul-auditor/internal/phrase"
 	"consul-auditor/internal/spec"
+	"consul-auditor/internal/workload"
 )
 
 const noisiestShown = 10
@@ -103,7 +105,7 @@ func (r *run) describeCatalog() {
 	for _, instances := range r.Snapshot.Services {
 		summary.Instances += len(instances)
 	}
-	if err := r.evidence.Catalog.Err; err != nil {
+	if err := r.Evidence.Of(evidence.Catalog).Err; err != nil {
 		r.addUnchecked(failure("the catalog", err.Error()))
 	}
 	for at := range r.Coverage.Sites {
@@ -124,21 +126,21 @@ func (r *run) describeCatalog() {
 }
 
 func (r *run) describeSpecs() {
-	r.describeFailure("the spec files", r.evidence.Specs.Err)
-	r.describeFailure("live Nomad", r.evidence.Nomad.Err)
+	r.describeFailure("the spec files", r.Evidence.Of(evidence.Specs).Err)
+	r.describeFailure("live Nomad", r.Evidence.Of(evidence.Nomad).Err)
 	for _, err := range r.Specs.Errors {
 		r.addUnchecked(failure("spec "+finding.Source{File: err.File, Line: err.Line}.String(), err.Message))
 	}
 	for _, u := range r.Specs.Unchecked {
 		r.addUnchecked(u)
 	}
-	if !r.Specs.Given() && r.SpecsWhole {
+	if !r.HasSpecs() && r.SpecsWhole {
 		r.addUnchecked(finding.Unchecked{What: "drift", Why: "no --spec, --nomad or --kubernetes"})
 	}
 	if len(r.Services) > 0 && len(r.Specs.Files) > 0 {
 		r.noteChecked("drift from " + phrase.Count(len(r.Specs.Files), "spec file"))
 	}
-	if len(r.Services) > 0 && r.Specs.Allocations != nil {
+	if len(r.Services) > 0 && r.Workload.View(workload.Nomad) != nil {
 		r.noteChecked("drift from live Nomad")
 	}
 }
@@ -146,7 +148,7 @@ func (r *run) describeSpecs() {
 func (r *run) describeFailure(what string, err error) {
 	if err != nil {
 		u := failure(what, err.Error())
-		u.Unanswered = errors.Is(err, evidence.ErrPending)
+		u.Unanswered = errors.Is(err, evidence.ErrUnanswered)
 		r.addUnchecked(u)
 	}
 }
@@ -158,7 +160,7 @@ func (r *run) describeExpectations() {
 	for _, b := range r.ExpectedServices {
 		if len(b.Sites) == 0 {
 			services = append(services, b.Want.Name.String())
-		} else if b.Want.Origin != spec.Native {
+		} else if b.Want.Origin != spec.Native && b.Want.Origin != spec.Wanted {
 			unknown += unknownValues(b.Want)
 		}
 	}
@@ -173,7 +175,7 @@ func (r *run) describeExpectations() {
 		}
 	}
 	for _, s := range r.Services {
-		if r.Specs.Allocations != nil && evidence.HasUnreadableJob(r.Specs.Allocations, s.Instances) {
+		if nomad := r.Workload.View(workload.Nomad); nomad != nil && evidence.HasUnreadableJob(nomad, s.Instances) {
 			unreadable = append(unreadable, s.Name)
 		}
 	}
@@ -224,7 +226,10 @@ func (r *run) describeChanges() {
 	}
 	for _, site := range r.Coverage.Sites {
 		observed := r.Observed(site.Scope())
-		if len(observed) > 0 && (r.Report.ChangesSince.IsZero() || observed[0].From.Before(r.Report.ChangesSince)) {
+		if len(observed) == 0 {
+			continue
+		}
+		if r.Report.ChangesSince.IsZero() || observed[0].From.Before(r.Report.ChangesSince) {
 			r.Report.ChangesSince = observed[0].From
 		}
 	}
@@ -247,9 +252,9 @@ func noisiest(changes *history.Index) []finding.Noise {
 
 // describeTopics lists the rules of each topic that were skipped: in one line, if none of them ran.
 func (r *run) describeTopics(skipped map[*Rule]string) {
-	for _, rules := range GroupInOrder(r.rules, func(rule *Rule) string { return rule.Topic }) {
+	for _, rules := range group.InOrder(r.rules, func(rule *Rule) string { return rule.Topic }) {
 		topic := rules[0].Topic
-		on := slices.DeleteFunc(rules, func(rule *Rule) bool { return r.inputs[rule.ID].Off })
+		on := slices.DeleteFunc(rules, func(rule *Rule) bool { return r.inputs[rule.ID].general.Off })
 		switch {
 		case topic == "":
 		case len(on) == 0:

@@ -24,6 +24,13 @@ type Draft struct {
 	Surplus int
 	// Replaces lists open findings of the same rule that are now part of this one.
 	Replaces []*finding.Finding
+
+	// Failing marks a finding on instances that are critical, which whatever explains their failures can be the cause of.
+	Failing bool
+	// KeepsSeverity marks one that takes no severity from the outages that it explains.
+	KeepsSeverity bool
+	// ToldByCause and NarrowView are as in finding.Found.
+	ToldByCause, NarrowView bool
 }
 
 // Target is an instance or, with no ID, a whole node. With only a name it is whatever a service lacks.
@@ -101,7 +108,7 @@ func (d *Draft) MoveToNode(node catalog.NodeKey) {
 // The source of a finding's spec needs no such note.
 func (d *Draft) RestsOn(kind evidence.Kind) {
 	if !evidence.RestsOn(&d.Finding, kind) {
-		d.Evidence = append(slices.Clip(d.Evidence), string(kind))
+		d.Evidence = append(slices.Clip(d.Evidence), kind.Name())
 	}
 }
 

@@ -10,6 +10,7 @@ import (
 	"consul-auditor/internal/history"
 	"consul-auditor/internal/secret"
 	"consul-auditor/internal/spec"
+	"consul-auditor/internal/workload"
 )
 
 // Facts are what rules read. No rule may change them.
@@ -20,12 +21,10 @@ type Facts struct {
 	Specs      *spec.Set
 	SpecsWhole bool
 	Past       *history.Past
-	// Agents is empty unless agents' metrics were sampled.
-	Agents      []catalog.AgentActivity
-	AgentStates evidence.Evidence[[]catalog.AgentState]
-	Members     evidence.Evidence[*catalog.Members]
-	// NoisyChecks is empty unless writes to checks were sampled.
-	NoisyChecks []catalog.NoisyCheck
+	// Workload is what the live schedulers want and run.
+	Workload *workload.Index
+	// Evidence holds every source, for a rule that reads one of its own.
+	Evidence *evidence.Set
 	// Exhaustive is the config's setting.
 	Exhaustive bool
 	// Masker is for a rule that must leave out what cannot be masked afterwards.
@@ -59,18 +58,47 @@ type Service struct {
 
 func newFacts(set *evidence.Set, now time.Time) *Facts {
 	facts := &Facts{
-		Now: now, Snapshot: set.Catalog.Value, Specs: &spec.Set{}, Past: set.History.Value, Agents: set.Agents.Value,
-		AgentStates: set.AgentStates, Members: set.Members, NoisyChecks: set.Outputs.Value,
+		Now: now, Snapshot: evidence.Catalog.In(set).Value, Specs: &spec.Set{}, Past: evidence.History.In(set).Value, Evidence: set,
 		inputs: map[string]*Input{}, shared: map[*int]any{},
 	}
-	for _, specs := range []*spec.Set{set.Specs.Value, set.Nomad.Value, set.Kubernetes.Value} {
-		if specs != nil {
-			facts.Specs.Merge(specs)
+	facts.listServices()
+	files := evidence.Specs.In(set)
+	if files.Value != nil {
+		facts.Specs.Merge(files.Value)
+	}
+	allAnswered := files.Err == nil
+	var views []*workload.View
+	for _, source := range evidence.Schedulers {
+		scheduler := source.In(set)
+		allAnswered = allAnswered && scheduler.Err == nil
+		if scheduler.Value != nil {
+			views = append(views, scheduler.Value)
+			facts.Specs.Merge(scheduler.Value.Specs)
 		}
 	}
-	facts.SpecsWhole = set.Specs.Err == nil && set.Nomad.Err == nil && set.Kubernetes.Err == nil && evidence.WhyNotWhole(facts.Specs) == ""
+	keys := make([]catalog.ServiceKey, len(facts.Services))
+	for at, s := range facts.Services {
+		keys[at] = s.ServiceKey
+	}
+	facts.Workload = workload.NewIndex(views, facts.Snapshot, keys)
+	facts.Specs.Services = append(facts.Specs.Services, facts.Workload.Wanted()...)
+	facts.SpecsWhole = allAnswered && evidence.WhyNotWhole(facts.Specs) == ""
 	return facts
 }
+
+func (facts *Facts) listServices() {
+	facts.byKey = make(map[catalog.ServiceKey]*Service, len(facts.Snapshot.Services))
+	for key, instances := range facts.Snapshot.Services {
+		if facts.Snapshot.Coverage.Read(key.Scope) {
+			facts.byKey[key] = &Service{ServiceKey: key, Instances: instances}
+			facts.Services = append(facts.Services, facts.byKey[key])
+		}
+	}
+	slices.SortFunc(facts.Services, func(a, b *Service) int { return a.Compare(b.ServiceKey) })
+}
+
+// HasSpecs reports whether any spec or scheduler was read, even an empty one.
+func (facts *Facts) HasSpecs() bool { return len(facts.Specs.Files) > 0 || !facts.Workload.IsEmpty() }
 
 // Shared makes a function that is worked out once for each set of facts, however many rules call it.
 func Shared[T any](compute func(*Facts) T) func(*Facts) T {

@@ -84,7 +84,7 @@ func (facts *Facts) deregister(i *catalog.Instance) (command, runOn string) {
 	case !FitsInURL(i.ID):
 		return "", ""
 	}
-	for _, agent := range facts.AgentStates.Value {
+	for _, agent := range facts.AgentStates() {
 		if _, holds := agent.Services[i.ID]; holds && agent.Node == node.NodeKey {
 			return facts.ConsulCommand(throughAgent, i.Scope, "-http-addr", agent.Address, "-id", i.ID), ""
 		}

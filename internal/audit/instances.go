@@ -23,13 +23,14 @@ const (
 	StartUpInAll = 5 * time.Minute
 	// RolloutTime is how long a difference may be put down to a deploy.
 	RolloutTime = 30 * time.Minute
-
-	nomadClientPrefix = "_nomad-client-"
 )
 
 // SameTags reports whether two instances share the very same list, as siblings mostly do.
 func SameTags(a, b *catalog.Instance) bool {
-	return len(a.Tags) == len(b.Tags) && (len(a.Tags) == 0 || &a.Tags[0] == &b.Tags[0])
+	if len(a.Tags) != len(b.Tags) {
+		return false
+	}
+	return len(a.Tags) == 0 || &a.Tags[0] == &b.Tags[0]
 }
 
 // SameMeta is SameTags for meta.
@@ -51,23 +52,6 @@ func RunsOf(instances []*catalog.Instance, alike func(a, b *catalog.Instance) bo
 			rest = rest[n:]
 		}
 	}
-}
-
-// GroupInOrder splits items by key. Groups and their items keep the order in which they came.
-func GroupInOrder[T any, K comparable](items []T, keyOf func(T) K) [][]T {
-	var groups [][]T
-	places := map[K]int{}
-	for _, item := range items {
-		key := keyOf(item)
-		at, known := places[key]
-		if !known {
-			at = len(groups)
-			places[key] = at
-			groups = append(groups, nil)
-		}
-		groups[at] = append(groups[at], item)
-	}
-	return groups
 }
 
 // ServiceNames gives the name of each instance's service.
@@ -103,7 +87,7 @@ var NomadClients = Shared(func(facts *Facts) map[catalog.NodeKey][]*catalog.Inst
 	clients := map[catalog.NodeKey][]*catalog.Instance{}
 	for _, s := range facts.Services {
 		for _, i := range s.Instances {
-			if strings.HasPrefix(i.ID, nomadClientPrefix) {
+			if i.IsNomadClient() {
 				clients[i.NodeKey()] = append(clients[i.NodeKey()], i)
 			}
 		}

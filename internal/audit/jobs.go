@@ -4,7 +4,7 @@ import (
 	"slices"
 	"strings"
 
-	"consul-auditor/internal/catalog"
+	"consul-auditor/internal/ascii"
 	"consul-auditor/internal/spec"
 )
 
@@ -46,18 +46,10 @@ var indexJobs = Shared(func(facts *Facts) *declaredJobs {
 	return jobs
 })
 
-// Allocation gives live Nomad's account of the allocation behind an instance ID, if there is one.
-func (facts *Facts) Allocation(instanceID string) (a spec.Allocation, known bool) {
-	if facts.Specs.Allocations != nil {
-		a, known = facts.Specs.Allocations.ByID[catalog.AllocationID(instanceID)]
-	}
-	return a, known
-}
-
 // JobKind tells what kind of job an instance of a service belongs to, even one that is gone.
 func (facts *Facts) JobKind(service, instanceID string) JobKind {
-	if a, _ := facts.Allocation(instanceID); a.Job != nil {
-		return kindOfJob(a.Job)
+	if replica := facts.Workload.ReplicaBehind(instanceID); replica != nil && replica.Job != nil {
+		return kindOfJob(replica.Job)
 	}
 	jobs := indexJobs(facts)
 	matches := func(name spec.Pattern) bool { return name.Match(service) }
@@ -70,7 +62,7 @@ func (facts *Facts) JobKind(service, instanceID string) JobKind {
 // isChildJobName spots the "periodic-TIME" and "dispatch-TIME" with which Nomad names each run of a job.
 func isChildJobName(name string) bool {
 	for _, marker := range []string{"periodic-", "dispatch-"} {
-		if _, rest, found := strings.Cut(name, marker); found && rest != "" && '0' <= rest[0] && rest[0] <= '9' {
+		if _, rest, found := strings.Cut(name, marker); found && rest != "" && ascii.IsDigit(rest[0]) {
 			return true
 		}
 	}

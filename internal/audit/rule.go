@@ -1,7 +1,6 @@
 package audit
 
 import (
-	"cmp"
 	"time"
 
 	"consul-auditor/internal/catalog"
@@ -24,8 +23,6 @@ type Rule struct {
 	// Needs lists the evidence beside the catalog. A finding resolves only if all that the settings
 	// ask for of it covers the finding's subject.
 	Needs []evidence.Kind
-	// AllowsForGaps is true of a rule that needs history, and works out by itself what a gap in its window may hide.
-	AllowsForGaps bool
 
 	// Check judges the catalog. Findings that come out with the same subject and field are merged.
 	Check func(*Input) Result
@@ -41,26 +38,28 @@ type Rule struct {
 	SidecarFollows bool
 	// Outage marks findings that lend their severity to their cause.
 	Outage bool
-	// OwnSeverity marks findings that take no severity from the outages that they explain.
-	OwnSeverity bool
-	// AboutFailures marks findings on instances that are critical.
-	AboutFailures bool
-	// ToldByCause marks findings that their causes describe in their own messages.
-	ToldByCause bool
-	// NarrowView marks findings that stand for what ACLs hide in a site, so that a waiver accepts that.
-	NarrowView bool
-
 	// CountsEvents is true where a finding's count is not of instances.
 	CountsEvents bool
-	// Misplaced is true where a finding's scope is not the one that its spec asks for.
-	Misplaced bool
-	// CitesSpec is true where a finding's source is a spec that names its subject, and need not declare it.
-	CitesSpec bool
+	// Source says what the spec that a finding points at says of its subject.
+	Source SourceRole
 	// ValueLabels replace "expected" and "actual" where neither value is the right one.
 	ValueLabels [2]string
 	// Topic groups rules in the report, where none of them could look.
 	Topic string
 }
+
+// SourceRole is what a finding's spec has to do with its subject.
+type SourceRole int
+
+// The roles of a finding's spec.
+const (
+	// DeclaresIt is the usual one: the spec asks for the subject, where it is.
+	DeclaresIt SourceRole = iota
+	// DeclaresItElsewhere is for a spec that asks for it in another namespace or partition.
+	DeclaresItElsewhere
+	// RefersToIt is for a spec that names the subject, and need not declare it.
+	RefersToIt
+)
 
 // Effects are what can follow from a finding, on the instances and nodes that it accounts for.
 type Effects struct {
@@ -75,99 +74,6 @@ type Effects struct {
 	Leftovers bool
 	// OnlyLater is true if its own start is seen at once, so that what began well before has another cause.
 	OnlyLater bool
-}
-
-// Settings tune an audit.
-type Settings struct {
-	Rules     map[string]RuleSettings
-	Overrides []Override
-	// Exhaustive is as in a spec file.
-	Exhaustive bool
-}
-
-// RuleSettings tune one rule. Zero values leave the rule's defaults.
-type RuleSettings struct {
-	Off       bool
-	Severity  finding.Severity
-	Threshold int
-	Window    time.Duration
-	// Hold replaces that of the audit, unless it is nil.
-	Hold *time.Duration
-}
-
-// For gives a rule's settings, with its default threshold and window. Severity stays zero unless it is set.
-func (s *Settings) For(rule *Rule) RuleSettings {
-	settings := s.Rules[rule.ID]
-	settings.Threshold = cmp.Or(settings.Threshold, rule.Threshold)
-	settings.Window = cmp.Or(settings.Window, rule.Window)
-	return settings
-}
-
-// Input is what one rule is given.
-type Input struct {
-	*Facts
-	RuleSettings
-	// Open holds the rule's own open findings.
-	Open []*finding.Finding
-	// Unchecked is what the rules before it in the table could not check.
-	Unchecked []finding.Unchecked
-
-	rule *Rule
-	// general holds the settings for the subjects that none of the overrides selects.
-	general       RuleSettings
-	overrides     []matchedOverride
-	offEverywhere bool
-}
-
-// WindowStart is the earliest time that counts for the rule.
-func (in *Input) WindowStart() time.Time { return in.Now.Add(-in.Window) }
-
-// Earlier gives the rule's open finding with the same subject and field, or nil.
-func (in *Input) Earlier(f finding.Finding) *finding.Finding {
-	f.Rule = in.rule.ID
-	return in.open[f.Identify()]
-}
-
-// Result is what one rule returns.
-type Result struct {
-	Findings []Draft
-	// Checked says in a few words each what the rule covered, and Unchecked what it did not.
-	Checked   []string
-	Unchecked []finding.Unchecked
-	// Skipped says why the rule could not look at all.
-	Skipped string
-	// Verify lists services of which a read by name would tell whether ACLs hide them.
-	Verify []catalog.ServiceKey
-
-	verdicts map[string]finding.Verdict
-}
-
-// Add reports findings.
-func (r *Result) Add(drafts ...Draft) { r.Findings = append(r.Findings, drafts...) }
-
-// Note lists something that the rule says nothing about. It does not make the audit incomplete.
-func (r *Result) Note(what, why string) {
-	r.Unchecked = append(r.Unchecked, finding.Unchecked{What: what, Why: why})
-}
-
-// NotChecked says that the subject of an open finding could not be judged. It has no effect if that is found again.
-func (r *Result) NotChecked(open *finding.Finding, why string) {
-	r.decide(open, finding.Verdict{Decision: finding.NotChecked, Reason: why})
-}
-
-// Drop says that an open finding is no longer asked about, although it was not found right.
-func (r *Result) Drop(open *finding.Finding, why string) {
-	r.decide(open, finding.Verdict{Decision: finding.NotAsked, Reason: why})
-}
-
-func (r *Result) decide(open *finding.Finding, verdict finding.Verdict) {
-	if open == nil {
-		return
-	}
-	if r.verdicts == nil {
-		r.verdicts = map[string]finding.Verdict{}
-	}
-	r.verdicts[open.ID] = verdict
 }
 
 // RecheckSubject reads again what a finding is about, and the other services that it rests on.

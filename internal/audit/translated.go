@@ -27,7 +27,8 @@ func isTranslated(s *catalog.Snapshot, f *finding.Finding) bool {
 	}
 	for _, key := range evidence.ServicesOf(f) {
 		for _, i := range s.Services[key] {
-			if i.Translated || i.Address == "" && onTranslatedNode(i.NodeKey()) {
+			hasItsNodesAddress := i.Address == "" && onTranslatedNode(i.NodeKey())
+			if i.Translated || hasItsNodesAddress {
 				return true
 			}
 		}

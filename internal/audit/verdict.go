@@ -1,6 +1,7 @@
 package audit
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 
@@ -23,30 +24,24 @@ func (r *run) verdictOn(f *finding.Finding, in *Input, result *Result) finding.V
 	if why := r.whyNotAsked(f, in.rule); why != "" {
 		return notAsked(why)
 	}
-	if why := r.evidence.Catalog.Lacks(f); why != "" {
+	if why := r.Evidence.Of(evidence.Catalog).WhyUnchecked(f); why != "" {
 		r.noteUnseen(f)
 		return notChecked(why)
 	}
-	read := []string{string(evidence.Catalog)}
+	read := []string{evidence.Catalog.Name()}
 	for _, kind := range in.rule.Needs {
-		reading := r.evidence.Of(kind)
-		if why := reading.Lacks(f); why != "" {
+		reading := r.Evidence.Of(kind)
+		if why := reading.WhyUnchecked(f); why != "" {
 			return notChecked(why)
 		}
 		if reading.Asked() {
-			read = append(read, string(kind))
+			read = append(read, kind.Name())
 		}
 	}
 	if why := r.whyNothingToJudge(f, in.rule); why != "" {
 		return notChecked(why)
 	}
-	if slices.Contains(in.rule.Needs, evidence.History) && in.Window > 0 && !in.rule.AllowsForGaps {
-		if gap := r.History().GapSince(f.Scope, in.WindowStart()); gap != nil {
-			return notChecked("it may have gone on in a gap: " + gap.Why)
-		}
-	}
-	// A scheduler's account stands in for the history of the catalog.
-	if result.Skipped != "" && !evidence.RestsOnScheduler(f) {
+	if result.Skipped != "" && !slices.Contains(result.lookedAt, f) {
 		return notChecked(result.Skipped)
 	}
 	if verdict, decided := result.verdicts[f.ID]; decided {
@@ -61,29 +56,34 @@ func (r *run) whyNotAsked(f *finding.Finding, rule *Rule) string {
 		return "its datacenter, partition or namespace is no longer audited"
 	}
 	for _, kind := range f.Evidence {
-		if !r.evidence.Of(evidence.Kind(kind)).Asked() {
+		if !r.Evidence.Named(kind).Asked() {
 			return "the audit no longer reads " + kind
 		}
 	}
-	schedulersSeeIt := r.evidence.Nomad.Lacks(f) == "" && r.evidence.Kubernetes.Lacks(f) == ""
-	if f.Source.File != "" && !rule.CitesSpec && r.SpecsWhole && schedulersSeeIt && len(r.declarationsOf(f, rule)) == 0 {
+	schedulersSeeIt := r.Evidence.Of(evidence.Nomad).WhyUnchecked(f) == "" && r.Evidence.Of(evidence.Kubernetes).WhyUnchecked(f) == ""
+	if wasDeclared(f, rule) && r.SpecsWhole && schedulersSeeIt && len(r.declarationsOf(f, rule)) == 0 {
 		return "no spec declares it any more"
 	}
 	return ""
+}
+
+// wasDeclared reports whether the finding is a difference from a spec that asked for its subject.
+func wasDeclared(f *finding.Finding, rule *Rule) bool {
+	return f.Source.File != "" && rule.Source != RefersToIt
 }
 
 func (r *run) leftTheScope(scope catalog.Scope) bool {
 	sites := r.Coverage.Sites
 	// The partitions of a datacenter that cannot be read are not known.
 	unknown := slices.ContainsFunc(sites, func(site catalog.Site) bool {
-		return !site.Readable() && (scope.Datacenter == "" || scope.Datacenter == site.Datacenter)
+		return !site.Readable() && cmp.Or(scope.Datacenter, site.Datacenter) == site.Datacenter
 	})
 	return len(sites) > 0 && !unknown && len(r.Coverage.SitesFor(scope)) == 0
 }
 
 // whyNothingToJudge keeps a difference from a spec from resolving because its subject has gone altogether.
 func (r *run) whyNothingToJudge(f *finding.Finding, rule *Rule) string {
-	if f.Source.File == "" || rule.CitesSpec {
+	if !wasDeclared(f, rule) {
 		return ""
 	}
 	declarations := r.declarationsOf(f, rule)
@@ -101,7 +101,7 @@ func (r *run) whyNothingToJudge(f *finding.Finding, rule *Rule) string {
 // noteUnseen deals with a finding that ACLs may hide: it asks for a read by name, where that would settle it.
 // Where Consul does not say what it hides, the audit cannot be called complete.
 func (r *run) noteUnseen(f *finding.Finding) {
-	site := evidence.Unseen(r.Snapshot, f)
+	site := evidence.UncheckedSite(r.Snapshot, f)
 	switch {
 	case site == nil:
 	case site.Visibility == catalog.Filtered:
@@ -123,7 +123,7 @@ func (r *run) judgePending(pending map[string]*finding.Finding) {
 			continue
 		}
 		for _, kind := range append([]evidence.Kind{evidence.Catalog}, in.rule.Needs...) {
-			if why := r.evidence.Of(kind).Lacks(f); why != "" {
+			if why := r.Evidence.Of(kind).WhyUnchecked(f); why != "" {
 				r.Verdicts[id] = notChecked(why)
 				break
 			}

@@ -68,7 +68,7 @@ func compare(before, now *finding.Finding) finding.Comparison {
 	switch {
 	case before == nil:
 		return finding.NewSinceBaseline
-	case now.Severity > before.Severity || now.Severity == before.Severity && now.Count > before.Count:
+	case now.Severity > before.Severity, now.Severity == before.Severity && now.Count > before.Count:
 		return finding.WorseSinceBaseline
 	case differ(before.Expected, now.Expected):
 		return finding.ChangedSinceBaseline
@@ -78,5 +78,6 @@ func compare(before, now *finding.Finding) finding.Comparison {
 
 // differ cannot tell masked values apart, as runs without one state file mask with different keys.
 func differ(a, b catalog.Value) bool {
-	return !a.Equal(b) && (!secret.HoldsMask(a.String()) || !secret.HoldsMask(b.String()))
+	bothAreMasked := secret.HoldsMask(a.String()) && secret.HoldsMask(b.String())
+	return !a.Equal(b) && !bothAreMasked
 }

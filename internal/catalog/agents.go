@@ -65,6 +65,12 @@ type AgentService struct {
 	Health Health
 }
 
+// CheckWrites is what sampling the writes to checks has shown. Sampled is false until there is a first sample.
+type CheckWrites struct {
+	Noisy   []NoisyCheck
+	Sampled bool
+}
+
 // NoisyCheck is a check that keeps being written while its status stays the same.
 type NoisyCheck struct {
 	// Service has no name, and InstanceID is empty, for a node's check.

@@ -71,12 +71,13 @@ func (site *Site) IsBehind(other *Site) bool {
 
 // discontinuity says why the site does not follow from the earlier read, or nothing if it does.
 func discontinuity(earlier, site *Site, after *Snapshot, changes []Change) string {
+	eitherIsPartial := earlier.Visibility == Partial || site.Visibility == Partial
 	switch {
 	case site.IsAnotherCluster(earlier):
 		return whyAnotherCluster
 	case (earlier.Visibility == Filtered) != (site.Visibility == Filtered):
 		return whyACLs
-	case (earlier.Visibility == Partial || site.Visibility == Partial) && len(changes) > 0:
+	case eitherIsPartial && len(changes) > 0:
 		return whyPartial
 	case site.IsBehind(earlier):
 		return whyRestored
@@ -118,7 +119,14 @@ func hasUnprovenRemoval(site *Site, after *Snapshot, changes []Change) bool {
 		// A real removal raises its service's index. Where no service was ever removed,
 		// Consul gives an absent one the index of the last write to any other.
 		index, confirmed := after.Coverage.RemovalIndex[service]
-		if confirmed && (index <= c.Index || emptied && written()[index] && !hasNamesake(after, service)) {
+		if !confirmed {
+			continue
+		}
+		if index <= c.Index {
+			return true
+		}
+		hasAnothersIndex := emptied && written()[index] && !hasNamesake(after, service)
+		if hasAnothersIndex {
 			return true
 		}
 	}

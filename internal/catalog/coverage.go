@@ -99,7 +99,10 @@ func (c Coverage) SeesAll(scope Scope) bool {
 
 // SeesService reports whether the snapshot holds every instance of the service.
 func (c Coverage) SeesService(k ServiceKey) bool {
-	return c.SeesAll(k.Scope) || c.Read(k.Scope) && c.Verified[k]
+	if c.SeesAll(k.Scope) {
+		return true
+	}
+	return c.Read(k.Scope) && c.Verified[k]
 }
 
 // SeesEntries reports whether the snapshot holds every config entry of the kind in the scope.

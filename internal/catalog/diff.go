@@ -51,7 +51,7 @@ func DiffService(old, current []*Instance, before, after *Snapshot) []Change {
 	var changes []Change
 	for len(old) > 0 || len(current) > 0 {
 		switch {
-		case len(current) == 0 || len(old) > 0 && CompareInstances(old[0], current[0]) < 0:
+		case len(current) == 0, len(old) > 0 && CompareInstances(old[0], current[0]) < 0:
 			c := instanceChange(Deregistered, old[0], before, after)
 			c.Mechanism = mechanism(&c, after)
 			changes, old = append(changes, c), old[1:]

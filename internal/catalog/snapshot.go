@@ -85,7 +85,10 @@ func (s *Snapshot) Writer(i *Instance) Writer { return WriterOf(i, s.Nodes[i.Nod
 
 // SameList reports whether two snapshots share a service's list, which proves that it did not change.
 func SameList(a, b []*Instance) bool {
-	return len(a) == len(b) && (len(a) == 0 || &a[0] == &b[0])
+	if len(a) != len(b) {
+		return false
+	}
+	return len(a) == 0 || &a[0] == &b[0]
 }
 
 // AgentActivity is what an agent's own metrics say of the registrations that it took.

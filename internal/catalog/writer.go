@@ -50,7 +50,7 @@ func (i *Instance) IsConsulServer() bool { return i.Service == "consul" && i.ID 
 
 // IsPlatform reports whether Consul or Nomad registered the instance for itself.
 func (i *Instance) IsPlatform() bool {
-	return i.IsConsulServer() || strings.HasPrefix(i.ID, "_nomad-server-") || strings.HasPrefix(i.ID, "_nomad-client-")
+	return i.IsConsulServer() || i.IsNomadClient() || strings.HasPrefix(i.ID, "_nomad-server-")
 }
 
 // AllocationID gives the Nomad allocation behind an instance ID, or "" if Nomad did not make the ID.
@@ -61,3 +61,6 @@ func AllocationID(instanceID string) string {
 	}
 	return rest[:uuidLength]
 }
+
+// IsNomadClient reports whether this is the registration that a Nomad client makes for itself.
+func (i *Instance) IsNomadClient() bool { return strings.HasPrefix(i.ID, "_nomad-client-") }

@@ -49,7 +49,7 @@ func (c *Config) Check() *Fault {
 			return &Fault{"secrets.keys", fmt.Errorf("%q is not a key, or a key with *", key)}
 		}
 	}
-	if u, err := url.Parse(c.Serve.PublicURL); c.Serve.PublicURL != "" && (err != nil || u.Host == "" || u.User != nil || u.Scheme != "http" && u.Scheme != "https") {
+	if c.Serve.PublicURL != "" && !isWebAddress(c.Serve.PublicURL) {
 		return &Fault{"serve.public_url", errors.New("must be a URL such as https://auditor.example.com")}
 	}
 	if c.Consul.MaxRate < 0 || c.Consul.MaxRate > maxRate {
@@ -63,6 +63,12 @@ func (c *Config) Check() *Fault {
 		}
 	}
 	return nil
+}
+
+// isWebAddress reports a URL of http or https that names a host, and no user.
+func isWebAddress(text string) bool {
+	u, err := url.Parse(text)
+	return err == nil && u.Host != "" && u.User == nil && slices.Contains([]string{"http", "https"}, u.Scheme)
 }
 
 // FailsAt gives the severity from which a finding fails a scan, if any does.

@@ -122,8 +122,9 @@ func (d *entryDiff) fields(at spot, before, after *tree.Node) {
 		field := cmp.Or(current, old)
 		next := at.below(field.Key)
 		// A lone field is best known by its own name, and each meta key is a field of its own.
-		if field.Is(tree.Object) && (old == nil || current == nil) && at.shape != objectMap &&
-			(len(field.Items) == 1 || next.field == "meta") {
+		cameOrWent := old == nil || current == nil
+		isKnownByItsFields := len(field.Items) == 1 || next.field == "meta"
+		if field.Is(tree.Object) && cameOrWent && at.shape != objectMap && isKnownByItsFields {
 			d.fields(next, old, current)
 		} else {
 			d.compare(next, old, current)
@@ -150,7 +151,10 @@ func (d *entryDiff) lists(at spot, before, after *tree.Node) {
 	}
 	// An item's place says little of a list of scalars, or where items have moved.
 	shifted := len(old) != len(current) && len(old) > 0 && len(current) > 0
-	if len(inside) > 0 && (shifted || holdsScalars(before) || holdsScalars(after) || slices.Equal(sortedJSON(before), sortedJSON(after))) {
+	isToldWhole := func() bool {
+		return shifted || holdsScalars(before) || holdsScalars(after) || slices.Equal(sortedJSON(before), sortedJSON(after))
+	}
+	if len(inside) > 0 && isToldWhole() {
 		d.add(at, before, after)
 		return
 	}

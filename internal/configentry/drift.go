@@ -23,7 +23,8 @@ type Leeway struct {
 // Skips reports whether a path is left open.
 func (l Leeway) Skips(field string) bool {
 	return slices.ContainsFunc(l.Ignore, func(path string) bool {
-		return Within(field, path) || strings.HasSuffix(path, "/") && strings.HasPrefix(field, path)
+		isBelowPrefix := strings.HasSuffix(path, "/") && strings.HasPrefix(field, path)
+		return Within(field, path) || isBelowPrefix
 	})
 }
 

@@ -3,6 +3,7 @@ package configentry
 import (
 	"strings"
 
+	"consul-auditor/internal/ascii"
 	"consul-auditor/internal/tree"
 )
 
@@ -100,12 +101,13 @@ func FoldKey(key string) string { return strings.ToLower(strings.ReplaceAll(key,
 
 // FieldName spells a snake_case or camelCase key as Consul's API does.
 func FieldName(key string) string {
-	if key == "" || !isLower(rune(key[0])) && !strings.Contains(key, "_") {
+	isSpeltSo := key != "" && !ascii.IsLower(rune(key[0])) && !strings.Contains(key, "_")
+	if key == "" || isSpeltSo {
 		return key
 	}
 	var name strings.Builder
 	for word := range strings.SplitSeq(key, "_") {
-		capitals := len(word) - len(strings.TrimLeftFunc(word, isLower))
+		capitals := len(word) - len(strings.TrimLeftFunc(word, ascii.IsLower))
 		switch word[:capitals] {
 		case "acl", "ca", "dns", "http", "id", "ip", "json", "jwks", "jwt", "kb", "kv", "sds", "sni", "tls", "ttl", "uri", "url":
 		default:
@@ -116,8 +118,6 @@ func FieldName(key string) string {
 	}
 	return name.String()
 }
-
-func isLower(r rune) bool { return 'a' <= r && r <= 'z' }
 
 // JoinPath names a field of the object at a path in a config entry.
 func JoinPath(path, key string) string {

@@ -33,7 +33,8 @@ type Mesh struct {
 func NewMesh(snapshot *catalog.Snapshot) *Mesh {
 	m := &Mesh{coverage: snapshot.Coverage, live: map[catalog.EntryKey]*Routing{}}
 	for key, entry := range snapshot.Entries {
-		if (KindNamed(key.Kind).Routes || key.Kind == Intentions || slices.Contains(ChainKinds, key.Kind)) && m.coverage.Read(key.Scope) {
+		bearsOnTraffic := KindNamed(key.Kind).Routes || key.Kind == Intentions || slices.Contains(ChainKinds, key.Kind)
+		if bearsOnTraffic && m.coverage.Read(key.Scope) {
 			m.live[key] = ReadRouting(entry)
 		}
 	}
@@ -115,7 +116,8 @@ func (m *Mesh) DeclaredProtocol(service catalog.ServiceKey) (protocol string, kn
 		return "", known
 	}
 	// Releases differ on whether service-defaults with no protocol hide that of proxy-defaults.
-	return defaults.Protocol, known && (own == nil || cmp.Or(defaults.Protocol, TCP) == TCP)
+	releasesAgree := own == nil || cmp.Or(defaults.Protocol, TCP) == TCP
+	return defaults.Protocol, known && releasesAgree
 }
 
 // UpstreamProtocol gives the protocol that a service's own defaults set for one of its upstreams, or "".
@@ -123,7 +125,8 @@ func (m *Mesh) UpstreamProtocol(service catalog.ServiceKey, upstream string) str
 	service.Name = strings.ToLower(service.Name)
 	if defaults := m.Entry(ServiceDefaults, service); defaults != nil {
 		for _, set := range defaults.Upstreams {
-			if set.Protocol != "" && set.Peer == "" && (set.Service == upstream || set.Service == Wildcard) {
+			namesIt := set.Service == upstream || set.Service == Wildcard
+			if namesIt && set.Protocol != "" && set.Peer == "" {
 				return set.Protocol
 			}
 		}

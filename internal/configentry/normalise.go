@@ -58,7 +58,7 @@ func (n normaliser) isHome(reference *tree.Node, parent, name, value string) boo
 		return value == n.home.Partition
 	case name != "namespace" || n.home.Namespace == "":
 		return false
-	case n.dropsNamespaces && (parent == "sources" || n.kind == "exported-services"):
+	case n.dropsNamespaces && parent == "sources", n.dropsNamespaces && n.kind == "exported-services":
 		return true
 	case n.home.Namespace == "*" || isElsewhere():
 		return value == catalog.Default

@@ -116,7 +116,8 @@ func (r *Routing) readRoutes(body *tree.Node) {
 		r.References = append(r.References, to)
 		match := route.Get("Match", "HTTP")
 		conditions := len(match.Children())
-		r.CatchesAll = r.CatchesAll || conditions == 0 || conditions == 1 && match.Get("PathPrefix").String() == "/"
+		matchesEveryPath := conditions == 1 && match.Get("PathPrefix").String() == "/"
+		r.CatchesAll = r.CatchesAll || conditions == 0 || matchesEveryPath
 	}
 }
 

@@ -13,6 +13,7 @@ import (
 	"consul-auditor/internal/store"
 	"consul-auditor/internal/testkit/enginetest"
 	"consul-auditor/internal/testkit/testenv"
+	"consul-auditor/internal/workload"
 )
 
 func TestAWaiverThatExpiresIsNews(t *testing.T) {
@@ -168,7 +169,7 @@ func TestAHungNomadDelaysNothingElse(t *testing.T) {
 	enginetest.Run(t, func(t *testing.T, a *enginetest.Audit) {
 		a.Cluster.Put(nomadTask("n1", "api", 1))
 		a.WriteSpec("web.yaml", "services: [{name: web}]")
-		a.Nomad = &enginetest.Nomad{}
+		a.Nomad = &enginetest.Scheduler{}
 		a.Nomad.Hang()
 		server := a.Serve()
 		defer server.Stop()
@@ -178,7 +179,7 @@ func TestAHungNomadDelaysNothingElse(t *testing.T) {
 		server.After(2 * minute)
 		hears(t, a, "opened missing-service web", "opened audit-incomplete")
 
-		a.Nomad.Answer(allocations(map[int]spec.Allocation{1: {}}))
+		a.Nomad.Answer(allocations(map[int]workload.Replica{1: {}}))
 		testenv.Same(t, server.After(5*second).Report.Complete, true)
 		hears(t, a, "resolved audit-incomplete")
 
@@ -192,12 +193,12 @@ func TestAHungNomadDelaysNothingElse(t *testing.T) {
 func TestAnOldAnswerOfNomadOpensNothing(t *testing.T) {
 	enginetest.Run(t, func(t *testing.T, a *enginetest.Audit) {
 		a.Hold = 0
-		running := allocations(map[int]spec.Allocation{1: {}})
-		running.Services = []*spec.Service{{
+		running := allocations(map[int]workload.Replica{1: {}})
+		running.Specs.Services = []*spec.Service{{
 			Origin: spec.NomadLive, Name: spec.Literal("web"), Count: spec.AtLeastOne, Source: finding.Source{File: "Nomad job default/web"},
 		}}
 		a.Cluster.Put(nomadTask("n1", "web", 1))
-		a.Nomad = &enginetest.Nomad{}
+		a.Nomad = &enginetest.Scheduler{}
 		a.Nomad.Answer(running)
 		server := a.Serve()
 		defer server.Stop()
@@ -207,7 +208,7 @@ func TestAnOldAnswerOfNomadOpensNothing(t *testing.T) {
 		a.Nomad.Hang()
 		a.Cluster.Remove(nomadTask("n1", "web", 1))
 		lists(t, server.After(20*second).Report)
-		a.Nomad.Answer(allocations(map[int]spec.Allocation{1: {Ended: true}}))
+		a.Nomad.Answer(allocations(map[int]workload.Replica{1: {Ended: true}}))
 		lists(t, server.After(minute).Report)
 		hears(t, a)
 	})

@@ -20,6 +20,7 @@ import (
 	"consul-auditor/internal/secret"
 	"consul-auditor/internal/spec"
 	"consul-auditor/internal/store"
+	"consul-auditor/internal/workload"
 )
 
 // Catalog is a view of Consul. Refresh and Follow are never called at the same time.
@@ -40,40 +41,6 @@ type SpecFiles interface {
 	// Fingerprint is cheap, and changes when Load could give something else.
 	Fingerprint() uint64
 	Load() *spec.Set
-}
-
-// Nomad is a live Nomad region.
-type Nomad interface {
-	Load(context.Context) (*spec.Set, error)
-}
-
-// Kubernetes is a live cluster. While Follow runs, Load is cheap.
-type Kubernetes interface {
-	Load(context.Context) (*spec.Set, error)
-	Follow(context.Context)
-}
-
-// Agents samples agents' own metrics for as long as it runs.
-type Agents interface {
-	Run(context.Context)
-	Agents() []catalog.AgentActivity
-}
-
-// Outputs samples the writes to checks for as long as it runs.
-type Outputs interface {
-	Run(context.Context)
-	NoisyChecks() (noisy []catalog.NoisyCheck, sampled bool)
-}
-
-// Members reads the member list of the agent in use.
-type Members interface {
-	Read(context.Context) (*catalog.Members, error)
-}
-
-// AgentStates reads what so many agents hold themselves.
-type AgentStates interface {
-	Read(context.Context) (*catalog.AgentStates, error)
-	Len() int
 }
 
 // Settings are what a reload can change.
@@ -100,13 +67,7 @@ type Config struct {
 	Catalog Catalog
 	// AllDatacenters is true if the catalog holds whichever datacenters Consul lists.
 	AllDatacenters bool
-	// These sources may be nil.
-	Nomad       Nomad
-	Kubernetes  Kubernetes
-	Agents      Agents
-	Outputs     Outputs
-	Members     Members
-	AgentStates AgentStates
+	Sources        []Source
 	// OpenStore may be nil, or give nil, if no state is kept.
 	OpenStore func(context.Context) (*store.Store, error)
 	// Retention bounds what is remembered without a store.
@@ -130,10 +91,10 @@ type Engine struct {
 	// oneShot is true in a scan, which the next run follows with nothing but the state file.
 	oneShot bool
 
-	// A poller is nil if there is no such source, or no rule needs it.
-	specs, nomad, kubernetes *poller[spec.Set]
-	members                  *poller[catalog.Members]
-	agentStates              *poller[catalog.AgentStates]
+	// feeds holds the sources that are in use. The spec files, which may be nil, and the schedulers are among them.
+	feeds      map[evidence.Kind]feed
+	specs      *poller[spec.Set]
+	schedulers []*poller[workload.View]
 	// sourceMoved fires when a poller has something new.
 	sourceMoved chan struct{}
 	// stopPolling ends the reads that are still under way.
@@ -174,12 +135,7 @@ func New(config Config) *Engine {
 	e.verified = map[catalog.ServiceKey]time.Time{}
 	e.rechecked = map[transition]time.Time{}
 	e.dispatcher = notify.NewDispatcher(config.Notify, nil, e.clock.now)
-	if config.Nomad != nil {
-		e.nomad = newPoller(e, config.Nomad.Load, nomadPeriod)
-	}
-	if config.Kubernetes != nil {
-		e.kubernetes = newPoller(e, config.Kubernetes.Load, kubernetesPeriod)
-	}
+	e.feeds = map[evidence.Kind]feed{}
 	e.Configure(config.Settings)
 	return e
 }
@@ -190,24 +146,10 @@ func (e *Engine) Configure(settings Settings) {
 	e.auditor = audit.Auditor{Rules: e.config.Rules, Settings: settings.Audit}
 	e.dispatcher.Configure(settings.Notify)
 	e.owners.Configure(settings.Owners)
-	e.configureAgentSources()
+	e.openFeeds()
 	e.recorder.Span = 0
 	for _, rule := range e.config.Rules {
 		e.recorder.Span = max(e.recorder.Span, 2*settings.Audit.LongestWindow(rule))
-	}
-}
-
-func (e *Engine) configureAgentSources() {
-	c := &e.config
-	if c.Members == nil || !e.auditor.Needs(evidence.Members) {
-		e.members = nil
-	} else if e.members == nil {
-		e.members = newPoller(e, c.Members.Read, memberPeriod)
-	}
-	if c.AgentStates == nil || !e.auditor.Needs(evidence.AgentStates) {
-		e.agentStates = nil
-	} else if e.agentStates == nil {
-		e.agentStates = newPoller(e, c.AgentStates.Read, max(agentPeriod, time.Duration(c.AgentStates.Len())*timePerAgent))
 	}
 }
 

@@ -4,7 +4,6 @@ import (
 	"context"
 	"time"
 
-	"consul-auditor/internal/evidence"
 	"consul-auditor/internal/wait"
 )
 
@@ -25,14 +24,10 @@ const (
 func (e *Engine) Follow(ctx context.Context, stop <-chan struct{}, stepped func(*Step)) {
 	e.recorder.Following = true
 	defer wait.Background(ctx, e.config.Catalog.Follow)()
-	if e.config.Kubernetes != nil {
-		defer wait.Background(ctx, e.config.Kubernetes.Follow)()
-	}
-	if e.config.Agents != nil && e.auditor.Needs(evidence.Agents) {
-		defer wait.Background(ctx, e.config.Agents.Run)()
-	}
-	if e.config.Outputs != nil && e.auditor.Needs(evidence.Outputs) {
-		defer wait.Background(ctx, e.config.Outputs.Run)()
+	for _, source := range e.config.Sources {
+		if source.follow != nil && e.feeds[source.kind] != nil {
+			defer wait.Background(ctx, source.follow)()
+		}
 	}
 	var rest time.Duration
 	for e.awaitStep(ctx, stop, rest) {
@@ -63,10 +58,9 @@ func (e *Engine) awaitStep(ctx context.Context, stop <-chan struct{}, rest time.
 	defer polls.Stop()
 	silencePolls := time.NewTicker(silencePeriod)
 	defer silencePolls.Stop()
-	sources := e.sources()
 	for {
-		for _, s := range sources {
-			s.poll()
+		for _, f := range e.feeds {
+			f.poll()
 		}
 		select {
 		case <-ctx.Done():

@@ -1,7 +1,6 @@
 package engine
 
 import (
-	"cmp"
 	"context"
 	"maps"
 	"slices"
@@ -13,15 +12,16 @@ import (
 	"consul-auditor/internal/history"
 	"consul-auditor/internal/lifecycle"
 	"consul-auditor/internal/spec"
+	"consul-auditor/internal/workload"
 )
 
 // Read reads every source afresh. It waits for a slow scheduler for no longer than a step does.
 func (e *Engine) Read(ctx context.Context) {
 	e.read(ctx, true)
-	refreshAll(ctx, briefly, e.nomad, e.kubernetes)
+	refreshAll(ctx, briefly, e.schedulers)
 }
 
-// read leaves Nomad and Kubernetes to the caller. They come after Consul: what was registered then belongs to
+// read leaves the schedulers to the caller. They come after Consul: what was registered then belongs to
 // an allocation or a pod that they know now.
 func (e *Engine) read(ctx context.Context, reloadSpecs bool) {
 	patience := hungAfter
@@ -30,14 +30,19 @@ func (e *Engine) read(ctx context.Context, reloadSpecs bool) {
 	}
 	if reloadSpecs {
 		e.specs = nil
+		delete(e.feeds, evidence.Specs)
 	}
 	if e.specs == nil && e.config.SpecFiles != nil {
-		e.specs = newPoller(e, loadWhenChanged(e.config.SpecFiles), specPeriod)
+		e.specs = newPoller(e, evidence.Specs, loadWhenChanged(e.config.SpecFiles), specPeriod)
+		e.feeds[evidence.Specs] = e.specs
 	}
 	var work sync.WaitGroup
-	work.Go(func() { e.specs.refresh(ctx, patience) })
-	work.Go(func() { e.members.refresh(ctx, hungAfter) })
-	work.Go(func() { e.agentStates.refresh(ctx, hungAfter) })
+	if e.specs != nil {
+		work.Go(func() { e.specs.refresh(ctx, patience) })
+	}
+	for _, f := range e.observations() {
+		work.Go(func() { f.refresh(ctx, hungAfter) })
+	}
 	work.Go(func() { _ = e.Open(ctx) }) // Each step reports a failure.
 	e.readBegan = e.clock.now()
 	_ = e.config.Catalog.Refresh(ctx) // The coverage says what failed.
@@ -47,63 +52,40 @@ func (e *Engine) read(ctx context.Context, reloadSpecs bool) {
 	clear(e.verified)
 }
 
-// gather collects what each source has said last.
+// gather collects what each source has said last. The expectations come first, as they say what else to mask.
 func (e *Engine) gather(ctx context.Context) (*evidence.Set, rawIDs, time.Time) {
-	var files, live, cluster answer[spec.Set]
+	var expectations []*spec.Set
+	var files answer[spec.Set]
 	if e.specs != nil {
 		files = e.specs.answer()
 		files.value = e.declared.check(files.value)
 	}
-	if e.nomad != nil {
-		live = e.nomad.answer()
+	if files.value != nil {
+		expectations = append(expectations, files.value)
 	}
-	if e.kubernetes != nil {
-		cluster = e.kubernetes.answer()
+	views := make([]answer[workload.View], len(e.schedulers))
+	for at, scheduler := range e.schedulers {
+		views[at] = scheduler.answer()
+		if views[at].value != nil {
+			expectations = append(expectations, views[at].value.Specs)
+		}
 	}
-	e.updateMasker(files.value, live.value, cluster.value)
+	e.updateMasker(expectations...)
 	now := e.drainCatalog(ctx)
-	e.learnOwners(files.value, live.value, now)
-	ids := e.findRawIDs(e.snapshot, files.value, live.value, cluster.value)
+	e.learnOwners(expectations, now)
+	ids := e.findRawIDs(e.snapshot, expectations...)
 
-	set := &evidence.Set{Catalog: evidence.OfCatalog(e.snapshot), History: evidence.OfHistory(ids.inPast(&e.recorder.Past), e.snapshot)}
+	set := evidence.NewSet(e.snapshot, ids.inPast(&e.recorder.Past))
 	if e.specs != nil {
-		set.Specs = evidence.OfSpecs(orEmpty(files.value), files.began, files.err)
+		e.specs.putAnswer(set, files)
 	}
-	if e.nomad != nil {
-		set.Nomad = evidence.OfNomad(live.value, e.snapshot, live.began, live.err)
+	for at, scheduler := range e.schedulers {
+		scheduler.putAnswer(set, views[at])
 	}
-	if e.kubernetes != nil {
-		set.Kubernetes = evidence.OfKubernetes(cluster.value, e.snapshot, cluster.began, cluster.err)
+	for _, f := range e.observations() {
+		f.put(set, now)
 	}
-	e.gatherFromAgents(set, now)
 	return set, ids, now
-}
-
-func (e *Engine) gatherFromAgents(set *evidence.Set, now time.Time) {
-	var agents []catalog.AgentActivity
-	if e.config.Agents != nil && e.recorder.Following {
-		agents = e.config.Agents.Agents()
-	}
-	set.Agents = evidence.OfAgents(agents, now)
-	if e.config.Outputs != nil {
-		noisy, sampled := e.config.Outputs.NoisyChecks()
-		set.Outputs = evidence.OfOutputs(noisy, sampled, now)
-	}
-	if e.members != nil {
-		a := e.members.answer()
-		set.Members = evidence.OfMembers(a.value, a.began, a.err)
-	}
-	if e.agentStates != nil {
-		a := e.agentStates.answer()
-		set.AgentStates = evidence.OfAgentStates(*cmp.Or(a.value, new(catalog.AgentStates)), a.began, a.err)
-	}
-}
-
-func orEmpty(set *spec.Set) *spec.Set {
-	if set == nil {
-		return &spec.Set{}
-	}
-	return set
 }
 
 // drainCatalog takes the latest view, adds the changes that led to it to the history, and gives the time.

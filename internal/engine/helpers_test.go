@@ -7,9 +7,10 @@ import (
 
 	"consul-auditor/internal/catalog"
 	"consul-auditor/internal/finding"
-	"consul-auditor/internal/spec"
+	"consul-auditor/internal/testkit/audittest"
 	"consul-auditor/internal/testkit/enginetest"
 	"consul-auditor/internal/testkit/testenv"
+	"consul-auditor/internal/workload"
 )
 
 const (
@@ -32,12 +33,8 @@ func nomadTask(node, service string, allocation int) catalog.Instance {
 	return on(node, service, catalog.NomadTaskPrefix+allocationID(allocation)+"-task-"+service+"-http")
 }
 
-func allocations(byNumber map[int]spec.Allocation) *spec.Set {
-	set := &spec.Set{Allocations: &spec.Allocations{All: true, ByID: map[string]spec.Allocation{}}}
-	for n, a := range byNumber {
-		set.Allocations.ByID[allocationID(n)] = a
-	}
-	return set
+func allocations(byNumber map[int]workload.Replica) *workload.View {
+	return audittest.Allocations(true, byNumber)
 }
 
 func waiver(rule string) []finding.Waiver {

@@ -1,24 +1,20 @@
 package engine_test
 
 import (
-	"context"
 	"fmt"
 	"testing"
 	"time"
 
 	"consul-auditor/internal/catalog"
-	"consul-auditor/internal/spec"
 	"consul-auditor/internal/testkit/enginetest"
 	"consul-auditor/internal/testkit/kubetest"
 	"consul-auditor/internal/testkit/testenv"
 )
 
 // livePods is a cluster that answers as live Nomad's double does.
-type livePods struct{ enginetest.Nomad }
+type livePods struct{ enginetest.Scheduler }
 
-func (*livePods) Follow(context.Context) {}
-
-func (l *livePods) run(pods ...kubetest.Pod) { l.Answer(&spec.Set{Cluster: kubetest.Cluster(pods...)}) }
+func (l *livePods) run(pods ...kubetest.Pod) { l.Answer(kubetest.Cluster(pods...)) }
 
 func injected(pod kubetest.Pod) catalog.Instance {
 	return kubetest.Instance(pod.Injected("passing")[0])
@@ -27,7 +23,7 @@ func injected(pod kubetest.Pod) catalog.Instance {
 func withPods(a *enginetest.Audit, pods ...kubetest.Pod) *livePods {
 	live := &livePods{}
 	live.run(pods...)
-	a.Kubernetes = live
+	a.Kubernetes = &live.Scheduler
 	for _, pod := range pods {
 		a.Cluster.Put(injected(pod))
 	}

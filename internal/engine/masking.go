@@ -26,9 +26,7 @@ func (e *Engine) recallSensitiveFields(ctx context.Context) {
 // updateMasker takes what the sets mark as sensitive. What the engine remembers was masked under fewer marks, if any is new.
 func (e *Engine) updateMasker(sets ...*spec.Set) {
 	for _, set := range sets {
-		if set != nil {
-			e.config.Secrets.Add(secret.Marks{Values: set.Secrets, Fields: set.SecretFields})
-		}
+		e.config.Secrets.Add(secret.Marks{Values: set.Secrets, Fields: set.SecretFields})
 	}
 	m := e.config.Secrets.Masker()
 	if m == e.masker {
@@ -89,7 +87,7 @@ func (e *Engine) findRawIDs(snapshot *catalog.Snapshot, sets ...*spec.Set) rawID
 		}
 	}
 	for _, set := range sets {
-		for _, service := range orEmpty(set).Services {
+		for _, service := range set.Services {
 			if service.ID != nil {
 				note(service.ID.String())
 			}

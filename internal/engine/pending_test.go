@@ -9,11 +9,13 @@ import (
 	"consul-auditor/internal/audit/rules"
 	"consul-auditor/internal/catalog"
 	"consul-auditor/internal/engine"
+	"consul-auditor/internal/evidence"
 	"consul-auditor/internal/finding"
 	"consul-auditor/internal/spec"
 	"consul-auditor/internal/testkit/catalogtest"
 	"consul-auditor/internal/testkit/enginetest"
 	"consul-auditor/internal/testkit/testenv"
+	"consul-auditor/internal/workload"
 )
 
 const shutdownDelay = 30 * time.Second
@@ -41,8 +43,9 @@ func (j *restartingJob) Drain() (*catalog.Snapshot, []catalog.Change) {
 	return snapshot, nil
 }
 
-func (*restartingJob) Load(context.Context) (*spec.Set, error) {
-	set := &spec.Set{Allocations: &spec.Allocations{All: true}}
+func (*restartingJob) Load(context.Context) (*workload.View, error) {
+	view := allocations(nil)
+	set := view.Specs
 	job := &spec.Job{Name: "web"}
 	for _, id := range []string{"a", "b", "c"} {
 		set.Services = append(set.Services, &spec.Service{
@@ -50,7 +53,7 @@ func (*restartingJob) Load(context.Context) (*spec.Set, error) {
 			Name: spec.Literal("web"), ID: new(spec.Literal(id)), Count: spec.Range{Min: 1, Max: 1}, MayPause: shutdownDelay,
 		})
 	}
-	return set, nil
+	return view, nil
 }
 
 func TestAnAbsenceMustOutlastTheShutdownDelay(t *testing.T) {
@@ -69,7 +72,8 @@ func TestAnAbsenceMustOutlastTheShutdownDelay(t *testing.T) {
 			t.Run(name+" under "+mode, func(t *testing.T) {
 				synctest.Test(t, func(t *testing.T) {
 					job := &restartingJob{time.Now(), c.absent}
-					e := engine.New(engine.Config{Rules: rules.All, Catalog: job, Nomad: job, Retention: time.Hour})
+					nomad := engine.Scheduler(evidence.Nomad, time.Minute, job.Load, nil)
+					e := engine.New(engine.Config{Rules: rules.All, Catalog: job, Sources: []engine.Source{nomad}, Retention: time.Hour})
 					defer e.Close()
 					testenv.Same(t, reportsMissing(t, e), c.isMissing)
 				})

@@ -11,23 +11,17 @@ import (
 )
 
 const (
-	specPeriod   = 5 * time.Second
-	nomadPeriod  = time.Minute
-	memberPeriod = 15 * time.Second
-	// kubernetesPeriod is short, as watches have done the reading in between.
-	kubernetesPeriod = 5 * time.Second
-	// Agents are read in each agentPeriod, or less often if each would otherwise have less than timePerAgent.
-	agentPeriod  = 5 * time.Second
-	timePerAgent = 500 * time.Millisecond
-	retryPeriod  = 10 * time.Second
+	specPeriod  = 5 * time.Second
+	retryPeriod = 10 * time.Second
 	// hungAfter is how long a read may be under way before its source counts as failed.
 	hungAfter = 30 * time.Second
 )
 
-// poller reads a source in the background, so that one that hangs delays no other. A read that gives the same pointer is no news.
+// poller reads a source in the background, so that one that hangs delays no other.
 // Its times are those of the monotonic clock.
 type poller[T any] struct {
 	ctx    context.Context
+	source *evidence.Source[*T]
 	read   func(context.Context) (*T, error)
 	period time.Duration
 	moved  chan<- struct{}
@@ -39,21 +33,6 @@ type poller[T any] struct {
 	began time.Time
 }
 
-// source is a poller of any kind of value. All but start may be called on a nil one.
-type source interface {
-	start() (began time.Time, done <-chan struct{})
-	poll()
-	refresh(ctx context.Context, patience time.Duration)
-	isOlderThan(time.Time) bool
-}
-
-func (e *Engine) sources() map[evidence.Kind]source {
-	return map[evidence.Kind]source{
-		evidence.Specs: e.specs, evidence.Nomad: e.nomad, evidence.Kubernetes: e.kubernetes,
-		evidence.Members: e.members, evidence.AgentStates: e.agentStates,
-	}
-}
-
 // answer is the result of one read.
 type answer[T any] struct {
 	value *T
@@ -61,8 +40,16 @@ type answer[T any] struct {
 	began time.Time
 }
 
-func newPoller[T any](e *Engine, read func(context.Context) (*T, error), period time.Duration) *poller[T] {
-	return &poller[T]{ctx: e.polling, read: read, period: period, moved: e.sourceMoved, latest: answer[T]{err: evidence.ErrPending}}
+func newPoller[T any](e *Engine, source *evidence.Source[*T], read func(context.Context) (*T, error), period time.Duration) *poller[T] {
+	return &poller[T]{
+		ctx: e.polling, source: source, read: read, period: period, moved: e.sourceMoved, latest: answer[T]{err: evidence.ErrUnanswered},
+	}
+}
+
+func (p *poller[T]) put(set *evidence.Set, _ time.Time) { p.putAnswer(set, p.answer()) }
+
+func (p *poller[T]) putAnswer(set *evidence.Set, a answer[T]) {
+	p.source.Put(set, a.value, a.began, a.err)
 }
 
 // start begins a read, unless one is under way. It gives that read's start, and a channel that closes at its end.
@@ -99,46 +86,46 @@ func (p *poller[T]) answer() answer[T] {
 	return p.latest
 }
 
-// isOlderThan reports whether there is a value, and its read began before a time.
-func (p *poller[T]) isOlderThan(t time.Time) bool {
-	if p == nil {
-		return false
+// catchesUpTo is true of a source that has failed: nothing is believed of it anyway.
+func (p *poller[T]) catchesUpTo(t time.Time) bool {
+	if latest := p.answer(); latest.err != nil || !latest.began.Before(t) {
+		return true
 	}
-	latest := p.answer()
-	return latest.err == nil && latest.began.Before(t)
+	p.start()
+	return false
 }
 
 // poll begins a read if one is due.
 func (p *poller[T]) poll() {
-	if p == nil {
-		return
-	}
 	latest := p.answer()
-	if age := time.Since(latest.began); age >= p.period || latest.err != nil && age >= retryPeriod {
+	period := p.period
+	if latest.err != nil {
+		period = min(period, retryPeriod)
+	}
+	if time.Since(latest.began) >= period {
 		p.start()
 	}
 }
 
 // refresh waits for a read that begins now. It leaves one that has taken longer than patience to go on by itself.
 func (p *poller[T]) refresh(ctx context.Context, patience time.Duration) {
-	if p == nil {
-		return
-	}
 	p.mu.Lock()
 	underWay := p.done != nil
 	p.mu.Unlock()
-	// A source that has only just failed is not made to fail twice.
-	if underWay && (!p.await(ctx, patience) || p.answer().err != nil) {
-		return
+	if underWay {
+		// A source that has only just failed is not made to fail twice.
+		if answered := p.await(ctx, patience); !answered || p.answer().err != nil {
+			return
+		}
 	}
 	p.await(ctx, patience)
 }
 
-// refreshAll is refresh for several pollers at once.
-func refreshAll[T any](ctx context.Context, patience time.Duration, pollers ...*poller[T]) {
+// refreshAll is refresh for several feeds at once.
+func refreshAll[F feed](ctx context.Context, patience time.Duration, feeds []F) {
 	var work sync.WaitGroup
-	for _, p := range pollers {
-		work.Go(func() { p.refresh(ctx, patience) })
+	for _, f := range feeds {
+		work.Go(func() { f.refresh(ctx, patience) })
 	}
 	work.Wait()
 }

@@ -4,7 +4,6 @@ import (
 	"context"
 	"maps"
 	"slices"
-	"sync"
 	"time"
 
 	"consul-auditor/internal/catalog"
@@ -12,7 +11,6 @@ import (
 	"consul-auditor/internal/finding"
 	"consul-auditor/internal/lifecycle"
 	"consul-auditor/internal/phrase"
-	"consul-auditor/internal/spec"
 	"consul-auditor/internal/wait"
 )
 
@@ -81,27 +79,33 @@ func (e *Engine) servicesToVerify(candidates []catalog.ServiceKey) []catalog.Ser
 	return keys
 }
 
-// refreshSources reads the expectations again, and asks agents again only if one of the findings rests on them.
+// refreshSources reads the expectations again, and any other source only if one of the findings rests on it.
 func (e *Engine) refreshSources(ctx context.Context, patience time.Duration, findings []*finding.Finding) {
-	var work sync.WaitGroup
-	sources := e.sources()
-	for _, kind := range []evidence.Kind{evidence.Members, evidence.AgentStates} {
+	feeds := e.expectations()
+	for kind, observation := range e.observations() {
 		if slices.ContainsFunc(findings, func(f *finding.Finding) bool { return evidence.RestsOn(f, kind) }) {
-			work.Go(func() { sources[kind].refresh(ctx, patience) })
+			feeds = append(feeds, observation)
 		}
 	}
-	e.refreshExpectations(ctx, patience)
-	work.Wait()
+	refreshAll(ctx, patience, feeds)
 }
 
-// refreshExpectations does not ask a scheduler again that has just failed: nothing is believed of it anyway.
-func (e *Engine) refreshExpectations(ctx context.Context, patience time.Duration) {
-	refreshAll(ctx, patience, append(e.answeringSchedulers(), e.specs)...)
+// expectations gives the feeds that say what should be. It leaves out a scheduler that has just failed: nothing is believed of it anyway.
+func (e *Engine) expectations() []feed {
+	feeds := e.answeringSchedulers()
+	if e.specs != nil {
+		feeds = append(feeds, e.specs)
+	}
+	return feeds
 }
 
-func (e *Engine) answeringSchedulers() []*poller[spec.Set] {
-	hasFailed := func(p *poller[spec.Set]) bool { return p == nil || p.answer().err != nil }
-	return slices.DeleteFunc([]*poller[spec.Set]{e.nomad, e.kubernetes}, hasFailed)
+func (e *Engine) answeringSchedulers() (answering []feed) {
+	for _, scheduler := range e.schedulers {
+		if scheduler.answer().err == nil {
+			answering = append(answering, scheduler)
+		}
+	}
+	return answering
 }
 
 // isConfirmed reports whether everything that an event rests on has been read since it came up.
@@ -111,9 +115,8 @@ func (e *Engine) isConfirmed(event lifecycle.Event) bool {
 	if at.IsZero() {
 		return false
 	}
-	for kind, source := range e.sources() {
-		if evidence.RestsOn(event.Finding, kind) && source.isOlderThan(at) {
-			source.start()
+	for kind, f := range e.feeds {
+		if evidence.RestsOn(event.Finding, kind) && !f.catchesUpTo(at) {
 			return false
 		}
 	}

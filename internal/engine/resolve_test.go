@@ -11,6 +11,7 @@ import (
 	"consul-auditor/internal/spec"
 	"consul-auditor/internal/testkit/enginetest"
 	"consul-auditor/internal/testkit/testenv"
+	"consul-auditor/internal/workload"
 )
 
 func TestASpecFileThatIsNoLongerOneIsNamedAndResolvesNothing(t *testing.T) {
@@ -70,8 +71,8 @@ func TestLosingTheLastVaultResolvesNothing(t *testing.T) {
 func TestWhatRestsOnNomadIsUncheckedWhileNomadIsDown(t *testing.T) {
 	enginetest.Run(t, func(t *testing.T, a *enginetest.Audit) {
 		a.Cluster.Put(nomadTask("n1", "web", 1), nomadTask("n1", "web", 2))
-		a.Nomad = &enginetest.Nomad{}
-		a.Nomad.Answer(allocations(map[int]spec.Allocation{1: {Job: &spec.Job{Namespace: "prod"}}, 2: {Job: &spec.Job{Namespace: "test"}}}))
+		a.Nomad = &enginetest.Scheduler{}
+		a.Nomad.Answer(allocations(map[int]workload.Replica{1: {Job: &spec.Job{Namespace: "prod"}}, 2: {Job: &spec.Job{Namespace: "test"}}}))
 		lists(t, scan(t, a), "mixed-namespaces web")
 		a.Nomad.Fail()
 		lists(t, scan(t, a), "mixed-namespaces web (unchecked)")
@@ -81,10 +82,10 @@ func TestWhatRestsOnNomadIsUncheckedWhileNomadIsDown(t *testing.T) {
 func TestAZombieOutlastsNomadsMemoryOfItsAllocation(t *testing.T) {
 	enginetest.Run(t, func(t *testing.T, a *enginetest.Audit) {
 		a.Cluster.Put(nomadTask("n1", "web", 1), on("n1", "nomad-client", "_nomad-client-1"), nomadTask("n2", "db", 2))
-		a.Nomad = &enginetest.Nomad{}
-		a.Nomad.Answer(allocations(map[int]spec.Allocation{1: {Ended: true}, 2: {}}))
+		a.Nomad = &enginetest.Scheduler{}
+		a.Nomad.Answer(allocations(map[int]workload.Replica{1: {Ended: true}, 2: {}}))
 		lists(t, scan(t, a), "zombie-instance web")
-		a.Nomad.Answer(allocations(map[int]spec.Allocation{2: {}}))
+		a.Nomad.Answer(allocations(map[int]workload.Replica{2: {}}))
 		lists(t, scan(t, a), "zombie-instance web")
 	})
 }

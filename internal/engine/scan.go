@@ -50,7 +50,7 @@ func (e *Engine) Scan(ctx context.Context, scan Scan) (*finding.Result, error) {
 	deliver := sync.OnceFunc(func() { deliveries.Go(func() { e.dispatcher.Run(delivering, e.logNotDelivered) }) })
 
 	if scan.Watch > 0 {
-		refreshAll(ctx, briefly, e.nomad, e.kubernetes)
+		refreshAll(ctx, briefly, e.schedulers)
 		if e.take(reading, e.evaluate(reading, briefly)).ReadAny {
 			deliver()
 			e.watch(ctx, reading, scan.Watch, "watching", scan.Progress)
@@ -94,7 +94,7 @@ func (e *Engine) lastHoldEnd() (last time.Time) {
 
 // lastStep waits for every source, as no later step will make up for one.
 func (e *Engine) lastStep(ctx context.Context) *Step {
-	refreshAll(ctx, untilDone, e.nomad, e.kubernetes)
+	refreshAll(ctx, untilDone, e.schedulers)
 	return e.take(ctx, e.evaluate(ctx, untilDone))
 }
 

@@ -53,7 +53,7 @@ func (e *Engine) Step(ctx context.Context) *Step {
 func (e *Engine) evaluate(ctx context.Context, patience time.Duration) *evaluation {
 	if ends := e.dispatcher.HoldEnds(); len(ends) > 0 && !ends[0].After(e.clock.now()) {
 		e.config.Log.Debug("reading the specs again", "why", "a finding is about to be announced")
-		e.refreshExpectations(ctx, patience)
+		refreshAll(ctx, patience, e.expectations())
 	}
 	next := e.audit(ctx)
 	for range recheckRounds {

@@ -16,9 +16,9 @@ import (
 // silencePeriod is how often an engine that follows the catalog looks for silences that have begun or ended.
 const silencePeriod = 2 * time.Second
 
-func (e *Engine) learnOwners(files, live *spec.Set, now time.Time) {
+func (e *Engine) learnOwners(expectations []*spec.Set, now time.Time) {
 	e.owners.Learn(owner.Evidence{
-		Snapshot: e.snapshot, Specs: [2]*spec.Set{files, live}, Masker: e.masker,
+		Snapshot: e.snapshot, Specs: expectations, Masker: e.masker,
 		Open: e.state.Open, Now: now, ExpireBefore: e.expireBefore(),
 	})
 }

@@ -1,16 +1,16 @@
 package evidence
 
 import (
+	"slices"
 	"strings"
-	"time"
 
 	"consul-auditor/internal/catalog"
 	"consul-auditor/internal/finding"
 )
 
-// OfAgents covers the nodes whose agents' metrics have been sampled.
-func OfAgents(agents []catalog.AgentActivity, readAt time.Time) Evidence[[]catalog.AgentActivity] {
-	omits := func(f *finding.Finding) string {
+// Agents are the agents' own metrics. They cover the nodes that have been sampled.
+var Agents = NewSource("agents", func(agents []catalog.AgentActivity, _ *catalog.Snapshot) func(*finding.Finding) string {
+	return func(f *finding.Finding) string {
 		for _, agent := range agents {
 			if agent.Node == f.Scope.Node(f.Node) {
 				return agent.Unavailable
@@ -18,40 +18,39 @@ func OfAgents(agents []catalog.AgentActivity, readAt time.Time) Evidence[[]catal
 		}
 		return "its agent's metrics were not sampled"
 	}
-	return Evidence[[]catalog.AgentActivity]{agents, Reading{ReadAt: readAt, Omits: omits}}
-}
+})
 
-// OfAgentStates covers the nodes whose agents have answered.
-func OfAgentStates(states []catalog.AgentState, readAt time.Time, err error) Evidence[[]catalog.AgentState] {
-	omits := func(f *finding.Finding) string {
-		for _, state := range states {
+// AgentStates are the agents' own services and checks. They cover the nodes that have answered.
+var AgentStates = NewSource("agent states", func(states *catalog.AgentStates, _ *catalog.Snapshot) func(*finding.Finding) string {
+	return func(f *finding.Finding) string {
+		for _, state := range *states {
 			if state.Node.Scope() == f.Scope && strings.EqualFold(state.Node.Name, f.Node) {
 				return state.Unavailable
 			}
 		}
 		return "its agent could not be asked"
 	}
-	return Evidence[[]catalog.AgentState]{states, Reading{ReadAt: readAt, Err: err, Omits: omits}}
-}
+})
 
-// OfMembers covers the site of the agent in use. The list is nil with an error.
-func OfMembers(members *catalog.Members, readAt time.Time, err error) Evidence[*catalog.Members] {
-	omits := func(f *finding.Finding) string {
+// Members is the member list of the agent in use, and covers its site.
+var Members = NewSource("members", func(members *catalog.Members, _ *catalog.Snapshot) func(*finding.Finding) string {
+	return func(f *finding.Finding) string {
 		if members.Site != f.Site() {
 			return "the member list is that of another datacenter or partition"
 		}
 		return ""
 	}
-	return Evidence[*catalog.Members]{members, Reading{ReadAt: readAt, Err: err, Omits: omits}}
-}
+})
 
-// OfOutputs covers what was found in it only once the checks have been sampled.
-func OfOutputs(noisy []catalog.NoisyCheck, sampled bool, readAt time.Time) Evidence[[]catalog.NoisyCheck] {
-	omits := func(f *finding.Finding) string {
-		if RestsOn(f, Outputs) && !sampled {
+// Outputs are the checks that keep being written with no change of status.
+// They cover what was found in them only once the checks have been sampled.
+var Outputs = NewSource(outputsName, func(writes catalog.CheckWrites, _ *catalog.Snapshot) func(*finding.Finding) string {
+	return func(f *finding.Finding) string {
+		if !writes.Sampled && slices.Contains(f.Evidence, outputsName) {
 			return "writes to checks are sampled only while watching"
 		}
 		return ""
 	}
-	return Evidence[[]catalog.NoisyCheck]{noisy, Reading{ReadAt: readAt, Omits: omits}}
-}
+})
+
+const outputsName = "check writes"

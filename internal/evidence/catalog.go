@@ -2,25 +2,21 @@ package evidence
 
 import (
 	"cmp"
-	"errors"
 	"slices"
 	"strings"
 
 	"consul-auditor/internal/catalog"
 	"consul-auditor/internal/finding"
+	"consul-auditor/internal/history"
 )
 
-// OfCatalog covers a finding if nothing that it rests on can have been hidden or missed.
-func OfCatalog(snapshot *catalog.Snapshot) Evidence[*catalog.Snapshot] {
-	reading := Reading{ReadAt: snapshot.Time}
-	if len(snapshot.Coverage.Sites) == 0 {
-		reading.Err = errors.New(cmp.Or(snapshot.Coverage.Unreachable, "nothing was read"))
-	}
-	reading.Omits = func(f *finding.Finding) string {
+// Catalog covers a finding if nothing that it rests on can have been hidden or missed.
+var Catalog = NewSource("catalog", func(snapshot, _ *catalog.Snapshot) func(*finding.Finding) string {
+	return func(f *finding.Finding) string {
 		if len(snapshot.Coverage.SitesFor(f.Scope)) == 0 {
 			return "its part of the catalog was not read"
 		}
-		site := Unseen(snapshot, f)
+		site := UncheckedSite(snapshot, f)
 		switch {
 		case site == nil:
 			return ""
@@ -29,12 +25,23 @@ func OfCatalog(snapshot *catalog.Snapshot) Evidence[*catalog.Snapshot] {
 		}
 		return cmp.Or(site.Why, "not all of "+site.Label()+" could be seen")
 	}
-	return Evidence[*catalog.Snapshot]{snapshot, reading}
-}
+})
 
-// Unseen gives a site in which something that the finding rests on may be out of sight, or nil.
+// History covers the sites that have been watched, or scanned more than once.
+var History = NewSource("history", func(past *history.Past, snapshot *catalog.Snapshot) func(*finding.Finding) string {
+	return func(f *finding.Finding) string {
+		for _, site := range snapshot.Coverage.SitesFor(f.Scope) {
+			if !past.Observed(site).ShowChange() {
+				return "there is no history of " + site.Label() + " yet"
+			}
+		}
+		return ""
+	}
+})
+
+// UncheckedSite gives a site in which something that the finding rests on may be out of sight, or nil.
 // A finding about something absent can be about several sites.
-func Unseen(snapshot *catalog.Snapshot, f *finding.Finding) *catalog.Site {
+func UncheckedSite(snapshot *catalog.Snapshot, f *finding.Finding) *catalog.Site {
 	for _, site := range snapshot.Coverage.SitesFor(f.Scope) {
 		if !sees(snapshot, site, f) {
 			return site

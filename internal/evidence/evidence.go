@@ -3,36 +3,59 @@
 package evidence
 
 import (
+	"cmp"
 	"errors"
+	"slices"
 	"time"
 
 	"consul-auditor/internal/catalog"
 	"consul-auditor/internal/finding"
 	"consul-auditor/internal/history"
-	"consul-auditor/internal/spec"
 )
 
-// Kind names a source of evidence. The state file keeps these names.
-type Kind string
+// Kind is a source, whatever the type of its value.
+type Kind interface {
+	// Name is kept in the state file.
+	Name() string
+}
 
-// The kinds.
-const (
-	Catalog Kind = "catalog"
-	Specs   Kind = "specs"
-	Nomad   Kind = "nomad"
-	History Kind = "history"
-	// Kubernetes is a live cluster. Manifests are among the Specs.
-	Kubernetes Kind = "kubernetes"
-	// Agents are their metrics, and AgentStates their own services and checks.
-	Agents      Kind = "agents"
-	AgentStates Kind = "agent states"
-	Members     Kind = "members"
-	// Outputs are the checks that keep being written with no change of status.
-	Outputs Kind = "check writes"
-)
+// Source is one kind of evidence. To add one, declare it, give it a row in setup's table of sources, and read it in a rule.
+type Source[T any] struct {
+	name     string
+	coverage Coverage[T]
+}
 
-// ErrPending is the error of a source that is still being read for the first time.
-var ErrPending = errors.New("it has not answered yet")
+// Coverage gives a function that says why a value does not cover a finding's scope and subject, or nothing if it does.
+type Coverage[T any] func(value T, snapshot *catalog.Snapshot) func(*finding.Finding) string
+
+// NewSource declares a source.
+func NewSource[T any](name string, coverage Coverage[T]) *Source[T] {
+	return &Source[T]{name, coverage}
+}
+
+// Name names the source.
+func (s *Source[T]) Name() string { return s.name }
+
+// Put adds to a set what the source said. With an error, the value counts for nothing.
+func (s *Source[T]) Put(set *Set, value T, readAt time.Time, err error) {
+	e := &Evidence[T]{Reading: Reading{ReadAt: readAt, Err: err, asked: true}}
+	if err == nil {
+		e.Value = value
+		e.omits = s.coverage(value, set.snapshot)
+	}
+	set.byName[s.name] = e
+}
+
+// In gives what the source said in a set.
+func (s *Source[T]) In(set *Set) Evidence[T] {
+	if e, isThere := set.byName[s.name].(*Evidence[T]); isThere {
+		return *e
+	}
+	return Evidence[T]{}
+}
+
+// ErrUnanswered is the error of a source that is still being read for the first time.
+var ErrUnanswered = errors.New("it has not answered yet")
 
 // Evidence is what one source said. The zero value is that of a source which the settings do not ask for.
 type Evidence[T any] struct {
@@ -45,72 +68,54 @@ type Reading struct {
 	// ReadAt is when the read began, so the value is at least that new.
 	ReadAt time.Time
 	Err    error
-	// Omits says why the value does not cover a finding's scope and subject, or nothing if it does.
-	Omits func(*finding.Finding) string
+
+	asked bool
+	omits func(*finding.Finding) string
 }
 
-// Asked reports whether the settings ask for the source at all.
-func (r *Reading) Asked() bool { return r.Omits != nil }
+func (r *Reading) reading() *Reading { return r }
 
-// Lacks says why a finding cannot be checked against the source, or nothing if it can.
-func (r *Reading) Lacks(f *finding.Finding) string {
+// Asked reports whether the settings ask for the source at all.
+func (r *Reading) Asked() bool { return r.asked }
+
+// WhyUnchecked says why a finding cannot be checked against the source, or nothing if it can.
+func (r *Reading) WhyUnchecked(f *finding.Finding) string {
 	switch {
-	case !r.Asked():
+	case !r.asked:
 		return ""
 	case r.Err != nil:
 		return r.Err.Error()
 	}
-	return r.Omits(f)
+	return r.omits(f)
 }
 
 // Set is all the evidence of one evaluation.
 type Set struct {
-	Catalog Evidence[*catalog.Snapshot]
-	// Specs are from files. Nomad is what live Nomad expects, and its allocations.
-	Specs, Nomad Evidence[*spec.Set]
-	// Kubernetes is what the resources in a live cluster expect, and its pods.
-	Kubernetes  Evidence[*spec.Set]
-	History     Evidence[*history.Past]
-	Agents      Evidence[[]catalog.AgentActivity]
-	AgentStates Evidence[[]catalog.AgentState]
-	Members     Evidence[*catalog.Members]
-	Outputs     Evidence[[]catalog.NoisyCheck]
+	snapshot *catalog.Snapshot
+	byName   map[string]interface{ reading() *Reading }
 }
 
-// Of gives the reading of one source. A kind that is not known counts as not asked for.
-func (s *Set) Of(kind Kind) *Reading {
-	switch kind {
-	case Catalog:
-		return &s.Catalog.Reading
-	case Specs:
-		return &s.Specs.Reading
-	case Nomad:
-		return &s.Nomad.Reading
-	case Kubernetes:
-		return &s.Kubernetes.Reading
-	case History:
-		return &s.History.Reading
-	case Agents:
-		return &s.Agents.Reading
-	case AgentStates:
-		return &s.AgentStates.Reading
-	case Members:
-		return &s.Members.Reading
-	case Outputs:
-		return &s.Outputs.Reading
+// NewSet starts with the catalog and its past.
+func NewSet(snapshot *catalog.Snapshot, past *history.Past) *Set {
+	set := &Set{snapshot: snapshot, byName: map[string]interface{ reading() *Reading }{}}
+	Catalog.Put(set, snapshot, snapshot.Time, nil)
+	if len(snapshot.Coverage.Sites) == 0 {
+		set.Of(Catalog).Err = errors.New(cmp.Or(snapshot.Coverage.Unreachable, "nothing was read"))
+	}
+	History.Put(set, past, snapshot.Time, nil)
+	return set
+}
+
+// Of gives the reading of one source.
+func (s *Set) Of(kind Kind) *Reading { return s.Named(kind.Name()) }
+
+// Named is Of for a name. One that is not known counts as not asked for.
+func (s *Set) Named(name string) *Reading {
+	if e, isThere := s.byName[name]; isThere {
+		return e.reading()
 	}
 	return &Reading{}
 }
 
-// OfHistory covers the sites that have been watched, or scanned more than once.
-func OfHistory(past *history.Past, snapshot *catalog.Snapshot) Evidence[*history.Past] {
-	omits := func(f *finding.Finding) string {
-		for _, site := range snapshot.Coverage.SitesFor(f.Scope) {
-			if !past.Observed(site).ShowChange() {
-				return "there is no history of " + site.Label() + " yet"
-			}
-		}
-		return ""
-	}
-	return Evidence[*history.Past]{past, Reading{ReadAt: snapshot.Time, Omits: omits}}
-}
+// RestsOn reports whether a finding would not have been made without a source.
+func RestsOn(f *finding.Finding, kind Kind) bool { return slices.Contains(f.Evidence, kind.Name()) }

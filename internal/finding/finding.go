@@ -114,6 +114,8 @@ type Tracking struct {
 	// SpecFiles and Jobs are the files and the live Nomad jobs that declare its subject.
 	SpecFiles []string `json:"spec_files,omitempty"`
 	Jobs      []string `json:"jobs,omitempty"`
+	// Objects are those of live Kubernetes that declare it.
+	Objects []Object `json:"objects,omitempty"`
 	// Services are those, beside its subject, whose instances it rests on.
 	Services []catalog.ServiceKey `json:"services,omitempty"`
 	// Nodes are those, beside the nodes of its instances, that it rests on.
@@ -141,6 +143,12 @@ type Tracking struct {
 	ValueLabels [2]string `json:"value_labels,omitzero"`
 	// Fitted gives, by place in the expected list, the place of the actual item that a placeholder stands for.
 	Fitted map[int]int `json:"fitted,omitempty"`
+}
+
+// Object is the kind and namespace of something in Kubernetes, which is what a role goes by.
+type Object struct {
+	Kind      string `json:"kind"`
+	Namespace string `json:"namespace,omitempty"`
 }
 
 // The alarms are findings about the auditor's own view. They live as others do, but reports tell of them

@@ -87,7 +87,10 @@ func globTest(glob string) func(string) bool {
 	end := valid[strings.LastIndex(valid, "*")+1:]
 	pattern := regexp.MustCompile(`(?s)^` + strings.ReplaceAll(regexp.QuoteMeta(valid), `\*`, ".*") + `$`)
 	return func(text string) bool {
-		return text == glob || strings.HasPrefix(text, start) && strings.HasSuffix(text, end) && pattern.MatchString(text)
+		if text == glob {
+			return true
+		}
+		return strings.HasPrefix(text, start) && strings.HasSuffix(text, end) && pattern.MatchString(text)
 	}
 }
 

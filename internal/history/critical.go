@@ -37,7 +37,8 @@ func (c CriticalSince) After(snapshot *catalog.Snapshot, now time.Time) Critical
 			continue
 		}
 		for _, i := range instances {
-			if (criticalNodes[i.Node] || i.Health() == catalog.Critical) && snapshot.Health(i) == catalog.Critical {
+			mayBeCritical := criticalNodes[i.Node] || i.Health() == catalog.Critical
+			if mayBeCritical && snapshot.Health(i) == catalog.Critical {
 				next[i.Key()] = c.periodOf(i, now)
 			}
 		}

@@ -180,7 +180,8 @@ func (r *Recorder) RecordOutage(coverage catalog.Coverage, now time.Time) {
 			}
 		}
 		recorded := slices.ContainsFunc(r.Changes, func(c catalog.Change) bool {
-			return c.Type == catalog.Gap && c.Time.After(lastSeen) && (scope.Admits(c.Scope) || c.Admits(scope))
+			overlaps := scope.Admits(c.Scope) || c.Admits(scope)
+			return c.Type == catalog.Gap && c.Time.After(lastSeen) && overlaps
 		})
 		if !lastSeen.IsZero() && !recorded {
 			r.Record(catalog.NewGap(scope, lastSeen, now, "Consul could not be read"))

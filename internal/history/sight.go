@@ -30,7 +30,10 @@ func (s Sight) Shows(key catalog.ServiceKey) bool {
 		return slices.Contains(s.Sites, key.Site()) && !slices.ContainsFunc(s.Intervals, leftOut)
 	}
 	site := s.Snapshot.Coverage.Site(key.Scope)
-	return site != nil && (site.Visibility != catalog.Filtered || s.Snapshot.Services[key] != nil)
+	if site == nil {
+		return false
+	}
+	return site.Visibility != catalog.Filtered || s.Snapshot.Services[key] != nil
 }
 
 // ShowsSite reports whether a scope, whose empty parts stand for any, may mean one of the audit's sites.

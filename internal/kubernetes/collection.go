@@ -80,7 +80,9 @@ func (c *collection[T]) keepOnly(namespaces []string, changed *atomic.Bool) {
 
 func (c *collection[T]) readPart(ctx context.Context, r reading, namespace string) error {
 	earlier := c.parts[namespace]
-	if earlier != nil && (earlier.isWatched() || time.Since(earlier.refusedAt) < refusalTime) {
+	isWatched := earlier != nil && earlier.isWatched()
+	wasJustRefused := earlier != nil && time.Since(earlier.refusedAt) < refusalTime
+	if isWatched || wasJustRefused {
 		return nil
 	}
 	p := &part[T]{listing: &listing[T]{kind: &c.kind, client: r.client, namespace: namespace, changed: r.changed}, stop: func() {}}

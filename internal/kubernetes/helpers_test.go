@@ -22,12 +22,12 @@ import (
 	"consul-auditor/internal/finding"
 	"consul-auditor/internal/kubernetes"
 	"consul-auditor/internal/scan"
-	"consul-auditor/internal/spec"
 	"consul-auditor/internal/testkit/audittest"
 	"consul-auditor/internal/testkit/consultest"
 	"consul-auditor/internal/testkit/enginetest"
 	"consul-auditor/internal/testkit/kubetest"
 	"consul-auditor/internal/testkit/testenv"
+	"consul-auditor/internal/workload"
 )
 
 // TestMain keeps every test from finding a cluster other than its own.
@@ -107,7 +107,7 @@ func (e *estate) audit(t *testing.T) *finding.Result {
 	e.input.Snapshot, _ = e.view.Drain()
 	set, err := e.live.Load(t.Context())
 	testenv.Must(t, err)
-	e.input.Specs = set
+	e.input.Live = set
 	e.input.Now = time.Now()
 	return e.input.Advance()
 }
@@ -122,14 +122,17 @@ func (e *estate) want(t *testing.T, findings ...string) (messages string) {
 	if got := enginetest.Brief(report.Findings); !slices.Equal(got, findings) || !report.Complete {
 		t.Fatalf("got %q, want %q\n%s%+v", got, findings, messages, report.Unchecked)
 	}
+	for _, f := range report.Pending {
+		messages += fmt.Sprintln("pending:", f.Message, f.Source)
+	}
 	return messages + fmt.Sprint(report.Unchecked)
 }
 
-func loadUntil(t *testing.T, live *kubernetes.Live, what string, holds func(*spec.Cluster) bool) {
+func loadUntil(t *testing.T, live *kubernetes.Live, what string, holds func(*workload.View) bool) {
 	t.Helper()
 	testenv.Succeeds(t, func() error {
 		set, err := live.Load(t.Context())
-		if err == nil && !holds(set.Cluster) {
+		if err == nil && !holds(set) {
 			return errors.New("gave up waiting until " + what)
 		}
 		return err

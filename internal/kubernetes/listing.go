@@ -66,7 +66,11 @@ func (l *listing[T]) list(ctx context.Context) error {
 			return err
 		}
 		p, err := l.encoding.page(body.Bytes())
-		if err != nil || p.version == "" || p.next != "" && p.next == next {
+		if err != nil {
+			return errNotKubernetes
+		}
+		leadsToItself := p.next != "" && p.next == next
+		if p.version == "" || leadsToItself {
 			return errNotKubernetes
 		}
 		for _, o := range p.objects {

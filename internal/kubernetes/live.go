@@ -1,4 +1,4 @@
-// Package kubernetes reads a live cluster: the resources of consul-k8s as specs, and pods, services and nodes as evidence.
+// Package kubernetes reads a live cluster: the resources of consul-k8s as specs, and what it wants and runs.
 package kubernetes
 
 import (
@@ -18,6 +18,7 @@ import (
 	"consul-auditor/internal/phrase"
 	"consul-auditor/internal/spec"
 	resources "consul-auditor/internal/spec/kubernetes"
+	"consul-auditor/internal/workload"
 )
 
 const (
@@ -40,20 +41,22 @@ type Live struct {
 	following atomic.Pointer[context.Context]
 	changed   atomic.Bool
 
-	client     *client
-	pods       *collection[*spec.Pod]
-	services   *collection[*spec.ClusterService]
-	nodes      *collection[node]
-	namespaces *collection[string]
+	client      *client
+	pods        *collection[*workload.Replica]
+	services    *collection[*workload.ClusterService]
+	nodes       *collection[node]
+	namespaces  *collection[string]
+	controllers []*collection[*controller]
 	// resources holds, by kind, those whose definition the cluster has.
 	resources map[string]*collection[resource]
 
 	knownNodes map[string]knownNode
-	set        *spec.Set
+	view       *workload.View
 }
 
 type resource struct {
 	source string
+	finding.Object
 	*spec.LiveResource
 }
 
@@ -65,13 +68,17 @@ type knownNode struct {
 
 // NewLive reads nothing yet, not even the kubeconfig: a fault in that must not keep Consul from being audited.
 func NewLive(options Options) *Live {
+	var controllers []*collection[*controller]
+	for _, name := range slices.Sorted(maps.Keys(groupKinds)) {
+		controllers = append(controllers, newControllers(name, groupKinds[name]))
+	}
 	return &Live{
-		options: options,
-		pods:    builtIn(kind[*spec.Pod]{name: spec.KindPod, plural: "pods", namespaced: true, decode: decodePod}),
-		services: builtIn(kind[*spec.ClusterService]{
-			name: spec.KindService, plural: "services", namespaced: true, decode: decodeService,
+		options: options, controllers: controllers,
+		pods: builtIn(kind[*workload.Replica]{name: workload.KindPod, plural: "pods", namespaced: true, decode: decodePod}),
+		services: builtIn(kind[*workload.ClusterService]{
+			name: workload.KindService, plural: "services", namespaced: true, decode: decodeService,
 		}),
-		nodes:      builtIn(kind[node]{name: spec.KindNode, plural: "nodes", decode: decodeNode}),
+		nodes:      builtIn(kind[node]{name: workload.KindNode, plural: "nodes", decode: decodeNode}),
 		namespaces: builtIn(kind[string]{name: "Namespace", plural: "namespaces", decode: func(o object) string { return o.name }}),
 		resources:  map[string]*collection[resource]{},
 		knownNodes: map[string]knownNode{},
@@ -91,8 +98,8 @@ func (l *Live) Follow(ctx context.Context) {
 	l.following.CompareAndSwap(&ctx, nil)
 }
 
-// Load gives what the cluster holds now, and the same set again if nothing has changed. It lists whatever no watch has kept current.
-func (l *Live) Load(ctx context.Context) (*spec.Set, error) {
+// Load gives what the cluster holds now, and the same view again if nothing has changed. It lists whatever no watch has kept current.
+func (l *Live) Load(ctx context.Context) (*workload.View, error) {
 	if l.client == nil {
 		client, err := connect(l.options.Kubeconfig)
 		if err != nil {
@@ -107,9 +114,9 @@ func (l *Live) Load(ctx context.Context) (*spec.Set, error) {
 		return nil, fmt.Errorf("read Kubernetes: %w", explain(err))
 	}
 	if l.changed.Swap(false) {
-		l.set = l.build()
+		l.view = l.build()
 	}
-	return l.set, nil
+	return l.view, nil
 }
 
 func (l *Live) read(ctx context.Context) error {
@@ -132,6 +139,11 @@ func (l *Live) read(ctx context.Context) error {
 	withPods := func() ([]string, error) { return append(l.pods.readable(), l.client.namespace), nil }
 	if err := l.services.read(ctx, r, withPods); err != nil {
 		return err
+	}
+	for _, c := range l.controllers {
+		if err := c.read(ctx, r, withPods); err != nil {
+			return err
+		}
 	}
 	for _, c := range l.resources {
 		if err := c.read(ctx, r, withPods); err != nil {
@@ -191,28 +203,38 @@ func (l *Live) discover(ctx context.Context) error {
 func (l *Live) decoderOf(kind string) func(object) resource {
 	return func(o object) resource {
 		source := spec.ResourceSource(kind, o.namespace, o.name)
-		return resource{source, resources.ReadLive(source, o.body, l.options.Namespaces)}
+		return resource{source, finding.Object{Kind: kind, Namespace: o.namespace}, resources.ReadLive(source, o.body, l.options.Namespaces)}
 	}
 }
 
-func (l *Live) build() *spec.Set {
-	cluster := &spec.Cluster{Resources: map[string]*spec.LiveResource{}, Limited: map[string][]string{}}
-	cluster.Pods = l.pods.items(cluster.Limited)
+func (l *Live) build() *workload.View {
+	cluster := &workload.Cluster{
+		Resources: map[string]*spec.LiveResource{}, Objects: map[string]finding.Object{}, Limited: map[string][]string{},
+	}
+	view := &workload.View{Scheduler: workload.Kubernetes, Specs: &spec.Set{}, Cluster: cluster, Replicas: l.pods.items(cluster.Limited)}
 	cluster.Services = l.services.items(cluster.Limited)
-	cluster.Nodes = l.rememberNodes(l.nodes.items(cluster.Limited), cluster.Pods)
+	cluster.Nodes = l.rememberNodes(l.nodes.items(cluster.Limited), view.Replicas)
+	var controllers []*controller
+	for _, c := range l.controllers {
+		items := c.items(cluster.Limited)
+		for _, key := range slices.Sorted(maps.Keys(items)) {
+			controllers = append(controllers, items[key])
+		}
+	}
+	addGroups(view, controllers)
 	for _, c := range l.resources {
 		for _, r := range c.items(cluster.Limited) {
 			cluster.Resources[r.source] = r.LiveResource
+			cluster.Objects[r.source] = r.Object
 		}
 	}
-	set := &spec.Set{Cluster: cluster}
 	for _, source := range slices.Sorted(maps.Keys(cluster.Resources)) {
 		if r := cluster.Resources[source]; !r.Deleting {
-			set.Merge(r.Declares)
+			view.Specs.Merge(r.Declares)
 		}
 	}
-	noteUncompared(set)
-	return set
+	noteUncompared(view.Specs)
+	return view
 }
 
 // noteUncompared names in one line the resources that hold keys which are newer than the auditor.
@@ -228,10 +250,10 @@ func noteUncompared(set *spec.Set) {
 }
 
 // rememberNodes gives the addresses of the nodes that are listed, that a pod names, or that have left lately.
-func (l *Live) rememberNodes(listed map[string]node, pods map[string]*spec.Pod) map[string][]string {
+func (l *Live) rememberNodes(listed map[string]node, pods map[string]*workload.Replica) map[string][]string {
 	nodes := map[string][]string{}
-	for _, pod := range pods {
-		if pod.NodeAddress != "" && nodes[pod.Node] == nil {
+	for _, replica := range pods {
+		if pod := replica.Pod; pod.NodeAddress != "" && nodes[pod.Node] == nil {
 			nodes[pod.Node] = []string{pod.NodeAddress}
 		}
 	}

@@ -13,9 +13,9 @@ import (
 
 	"consul-auditor/internal/configentry"
 	"consul-auditor/internal/kubernetes"
-	"consul-auditor/internal/spec"
 	"consul-auditor/internal/testkit/kubetest"
 	"consul-auditor/internal/testkit/testenv"
+	"consul-auditor/internal/workload"
 )
 
 const (
@@ -50,14 +50,15 @@ func testHealthy(t *testing.T, e *estate) {
 	e.register(t, e.start(t, kubetest.Pod{Name: "cache-a-1", App: "cache", Plain: true}).Synced(""))
 
 	testenv.Same(t, e.audit(t).Findings, nil)
-	cluster := e.input.Specs.Cluster
-	pod := *cluster.Pods["shop/web-a-1"]
-	if time.Since(pod.Created).Abs() > time.Hour || !slices.Contains(pod.Injection.Labels, "app=web") {
-		t.Errorf("created at %s, with the labels %q", pod.Created, pod.Injection.Labels)
+	cluster := e.input.Live.Cluster
+	replica := e.input.Live.Replicas["shop/web-a-1"]
+	pod := *replica.Pod
+	if time.Since(replica.Created).Abs() > time.Hour || !slices.Contains(pod.Injection.Labels, "app=web") {
+		t.Errorf("created at %s, with the labels %q", replica.Created, pod.Injection.Labels)
 	}
-	testenv.Same(t, pod, spec.Pod{
+	testenv.Same(t, pod, workload.Pod{
 		Namespace: "shop", Name: "web-a-1", UID: web.UID, Node: "worker", NodeAddress: "192.168.0.1", Addresses: []string{web.Address},
-		Ready: true, Created: pod.Created, Injection: &spec.Injection{Labels: pod.Injection.Labels},
+		Ready: true, Injection: &workload.Injection{Labels: pod.Injection.Labels},
 	})
 	testenv.Same(t, cluster.Nodes, map[string][]string{"worker": {"192.168.0.1"}, "idle": {"192.168.0.2"}})
 	testenv.Same(t, cluster.Services["shop/web"].Selector, []string{"app=web"})
@@ -170,7 +171,7 @@ func testCrashLoop(t *testing.T, e *estate) {
 	setState(`{"waiting": {"reason": "CrashLoopBackOff", "message": "back-off 40s restarting failed container=app"}}`, 0)
 	testenv.Contains(t, e.want(t, "instance-churn mailer"),
 		`"app" of pod "shop/mailer-a-1" failed at least 5 times, the last at`, "a crash loop")
-	testenv.Same(t, e.input.Specs.Cluster.Pods["shop/mailer-a-1"].Crashes.InARow, 4)
+	testenv.Same(t, e.input.Live.Replicas["shop/mailer-a-1"].Failures.InARow, 4)
 
 	setState(fmt.Sprintf(`{"running": {"startedAt": %q}}`, ago(2*time.Minute)), 3*time.Minute)
 	e.register(t, pod.Injected(passing)...)
@@ -194,8 +195,8 @@ func testResources(t *testing.T, e *estate) {
 	for _, r := range []kubetest.Resource{defaults, resolver} {
 		testenv.Must(t, e.AddResource(r))
 	}
-	testenv.Contains(t, e.want(t), "Kubernetes ServiceDefaults shop/web consul-k8s gets 60s")
-	testenv.Same(t, e.input.Specs.Cluster.Limited, nil)
+	testenv.Contains(t, e.want(t), "pending: the config entry does not exist; consul-k8s has not synced the resource Kubernetes ServiceDefaults shop/web")
+	testenv.Same(t, e.input.Live.Cluster.Limited, nil)
 
 	entry := `{"Kind": "service-defaults", "Name": "web", "Protocol": "http", ` + controllerMeta + `}`
 	e.writeEntry(t, entry)
@@ -253,12 +254,12 @@ func testHiddenNamespace(t *testing.T, e *estate) {
 	testenv.Contains(t, fmt.Sprint(err), "permission denied")
 
 	e.Run(t, "create", "rolebinding", "auditor", "-n", "shop", "--clusterrole", "consul-catalog-auditor", "--serviceaccount=shop:default")
-	loadUntil(t, e.live, "the binding counts", func(*spec.Cluster) bool { return true })
+	loadUntil(t, e.live, "the binding counts", func(*workload.View) bool { return true })
 	testenv.Contains(t, e.want(t, "config-entry-missing safe (unchecked)", "zombie-instance safe (unchecked)"),
 		`the Kubernetes role can list them only in "shop"`)
 	testenv.Same(t, len(e.audit(t).Findings), 2) // The service of the hidden Registration is not unexpected.
-	cluster := e.input.Specs.Cluster
-	if cluster.Pods["shop/web-a-1"] == nil || cluster.Resources["Kubernetes ServiceDefaults shop/web"] == nil {
+	cluster := e.input.Live.Cluster
+	if e.input.Live.Replicas["shop/web-a-1"] == nil || cluster.Resources["Kubernetes ServiceDefaults shop/web"] == nil {
 		t.Error("its own namespace was not read")
 	}
 	e.deregister(t, zombie.Injected(passing)...)
@@ -271,36 +272,37 @@ func testPages(t *testing.T, e *estate) {
 		pod := fmt.Sprintf(`{"metadata": {"name": "filler-%d"}, "spec": {"containers": [{"name": "a", "image": "a"}]}}`, n)
 		testenv.Must(t, e.Do(http.MethodPost, "/api/v1/namespaces/bank/pods", pod))
 	}
-	before := len(e.input.Specs.Cluster.Pods)
+	before := len(e.input.Live.Replicas)
 	p := newProxy(t, e)
 	set, err := kubernetes.NewLive(kubernetes.Options{Kubeconfig: p.kubeconfig}).Load(t.Context())
 	testenv.Must(t, err)
-	testenv.Same(t, len(set.Cluster.Pods), before+count)
+	testenv.Same(t, len(set.Replicas), before+count)
 	testenv.Same(t, p.count("GET list pods"), 2)
 
-	want := []string{"GET list nodes", "GET list pods", "GET list services", "GET list v1alpha1"}
+	want := []string{"GET list nodes", "GET list pods", "GET list services", "GET list v1alpha1",
+		"GET list deployments", "GET list statefulsets", "GET list daemonsets"}
 	for _, plural := range kubetest.Plurals {
 		want = append(want, "GET list "+plural)
 	}
 	testenv.Same(t, slices.Compact(slices.Sorted(slices.Values(p.requests))), slices.Sorted(slices.Values(want)))
 }
 
-func has(pod *kubetest.Pod) func(*spec.Cluster) bool {
-	return func(c *spec.Cluster) bool { return c.Pods["shop/"+pod.Name] != nil }
+func has(pod *kubetest.Pod) func(*workload.View) bool {
+	return func(c *workload.View) bool { return c.Replicas["shop/"+pod.Name] != nil }
 }
 
 func testExpiredWatch(t *testing.T, e *estate) {
 	p := newProxy(t, e)
 	live := follow(t, p.kubeconfig)
-	loadUntil(t, live, "pods are watched", func(*spec.Cluster) bool { return p.count("GET watch pods") > 0 })
+	loadUntil(t, live, "pods are watched", func(*workload.View) bool { return p.count("GET watch pods") > 0 })
 	lists := p.count("GET list pods")
 
 	first := e.start(t, kubetest.Pod{Name: "first", App: "job", Plain: true})
 	loadUntil(t, live, "the watch gives a new pod", has(first))
 	resource := kubetest.Resource{Kind: "ServiceDefaults", Namespace: "shop", Name: "job", Spec: "{}"}
 	testenv.Must(t, e.AddResource(resource))
-	loadUntil(t, live, "the watch gives a new resource", func(c *spec.Cluster) bool {
-		return c.Resources["Kubernetes ServiceDefaults shop/job"] != nil
+	loadUntil(t, live, "the watch gives a new resource", func(c *workload.View) bool {
+		return c.Cluster.Resources["Kubernetes ServiceDefaults shop/job"] != nil
 	})
 	testenv.Must(t, e.Do(http.MethodDelete, resource.Path(), ""))
 
@@ -311,11 +313,11 @@ func testExpiredWatch(t *testing.T, e *estate) {
 
 	p.cut(true)
 	testenv.Must(t, e.RemovePod(first))
-	loadUntil(t, live, "a list makes up for the expired watch", func(c *spec.Cluster) bool { return !has(first)(c) })
+	loadUntil(t, live, "a list makes up for the expired watch", func(c *workload.View) bool { return !has(first)(c) })
 	testenv.Same(t, p.count("GET list pods"), lists+2)
 
 	testenv.Must(t, e.RemovePod(second))
-	loadUntil(t, live, "pods are watched again", func(c *spec.Cluster) bool { return !has(second)(c) })
+	loadUntil(t, live, "pods are watched again", func(c *workload.View) bool { return !has(second)(c) })
 	testenv.Same(t, p.count("GET list pods"), lists+2)
 }
 
@@ -330,5 +332,5 @@ func testRestart(t *testing.T, e *estate) {
 	e.Restart()
 	testenv.Must(t, e.RemovePod(before))
 	after := e.start(t, kubetest.Pod{Name: "after", App: "job", Plain: true})
-	loadUntil(t, live, "both changes show", func(c *spec.Cluster) bool { return has(after)(c) && !has(before)(c) })
+	loadUntil(t, live, "both changes show", func(c *workload.View) bool { return has(after)(c) && !has(before)(c) })
 }

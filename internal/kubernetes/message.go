@@ -50,6 +50,7 @@ const (
 	podIP             = 1
 	conditionType     = 1
 	conditionStatus   = 2
+	conditionMessage  = 6
 
 	containerName      = 1
 	containerState     = 2

@@ -7,9 +7,9 @@ import (
 	"strings"
 	"time"
 
-	"google.golang.org/protobuf/encoding/protowire"
+	"consul-auditor/internal/workload"
 
-	"consul-auditor/internal/spec"
+	"google.golang.org/protobuf/encoding/protowire"
 )
 
 const (
@@ -18,78 +18,94 @@ const (
 	firstBackOff = 10 * time.Second
 )
 
-func decodePod(o object) *spec.Pod {
+func decodePod(o object) *workload.Replica {
 	m := message(o.body)
 	meta := m.get(objectMeta)
 	status := m.get(objectStatus)
 	phase := status.text(podPhase)
-	pod := &spec.Pod{
-		Namespace: o.namespace, Name: o.name, UID: meta.text(metaUID), Created: meta.time(metaCreated),
-		Node: m.text(objectSpec, podNode), NodeAddress: status.text(podHostIP),
-		Terminating: meta.get(metaDeleted) != nil, Ended: phase == "Succeeded" || phase == "Failed",
-		Batch: meta.lookUp(metaLabels, "job-name") != "", Injection: injectionOf(meta),
+	pod := &workload.Pod{
+		Namespace: o.namespace, Name: o.name, UID: meta.text(metaUID),
+		Node: m.text(objectSpec, podNode), NodeAddress: status.text(podHostIP), Injection: injectionOf(meta),
 	}
 	for address := range status.all(podIPs) {
 		pod.Addresses = append(pod.Addresses, address.text(podIP))
 	}
 	for condition := range status.all(podConditions) {
-		if string(condition.get(conditionType)) == "Ready" {
-			pod.Ready = string(condition.get(conditionStatus)) == "True"
+		isTrue := string(condition.get(conditionStatus)) == "True"
+		switch kind := condition.get(conditionType); {
+		case string(kind) == "Ready":
+			pod.Ready = isTrue
+		case string(kind) == "PodScheduled" && !isTrue:
+			pod.Unscheduled = condition.text(conditionMessage)
 		}
+	}
+	key := o.key()
+	replica := &workload.Replica{
+		ID: key, Slot: key, Pod: pod, Created: meta.time(metaCreated), Batch: meta.lookUp(metaLabels, "job-name") != "",
+		Stopping: meta.get(metaDeleted) != nil, Ended: phase == "Succeeded" || phase == "Failed",
 	}
 	for _, field := range []protowire.Number{podContainers, podInitContainers} {
 		for container := range status.all(field) {
-			if crashes := crashesOf(container); crashes != nil && (pod.Crashes == nil || isWorse(crashes, pod.Crashes)) {
-				pod.Crashes = crashes
+			failures, hasFailed := failuresOf(container, field == podInitContainers)
+			if hasFailed && isWorse(failures, replica.Failures) {
+				replica.Failures = failures
 			}
 		}
 	}
-	return pod
+	return replica
 }
 
 // injectionOf goes by the marks that the endpoints controller of consul-k8s looks for.
-func injectionOf(meta message) *spec.Injection {
+func injectionOf(meta message) *workload.Injection {
 	if meta.lookUp(metaLabels, consulPrefix+"connect-inject-managed-by") != "consul-k8s-endpoints-controller" {
 		return nil
 	}
 	annotation := func(name string) string { return meta.lookUp(metaAnnotations, consulPrefix+name) }
-	gateway := annotation("gateway-consul-service-name")
-	if gateway == "" && annotation("connect-inject-status") != "injected" {
+	if annotation("gateway-consul-service-name") == "" && annotation("connect-inject-status") != "injected" {
 		return nil
 	}
-	name := cmp.Or(gateway, strings.TrimSpace(annotation("connect-service")))
+	return namedInjection(meta.pairs(metaLabels), annotation)
+}
+
+// namedInjection takes a function that gives the value of one of consul-k8s's annotations.
+func namedInjection(labels []string, annotation func(name string) string) *workload.Injection {
+	name := cmp.Or(annotation("gateway-consul-service-name"), strings.TrimSpace(annotation("connect-service")))
 	if strings.Contains(name, ",") {
 		name = "" // Each port of such a pod takes the name of its Service.
 	}
-	return &spec.Injection{Labels: meta.pairs(metaLabels), ConsulService: name, ClusterService: annotation("kubernetes-service")}
+	return &workload.Injection{Labels: labels, ConsulService: name, ClusterService: annotation("kubernetes-service")}
 }
 
-func crashesOf(container message) *spec.Crashes {
-	restarts := int(container.number(containerRestarts))
-	if restarts == 0 {
-		return nil
+// failuresOf gives the kubelet's account of a container that has been restarted. Only an init container is meant to end:
+// any other that does is restarted, whatever its exit code.
+func failuresOf(container message, isInit bool) (failures workload.Failures, hasFailed bool) {
+	count := int(container.number(containerRestarts))
+	if count == 0 {
+		return failures, false
 	}
 	state := container.get(containerState)
 	end := container.get(containerLastState, stateTerminated)
-	c := &spec.Crashes{Container: container.text(containerName), Count: restarts}
-	switch {
-	case state.number(stateTerminated, terminatedCode) != 0:
-		c.Count++
-		end = state.get(stateTerminated)
+	failures.Container = container.text(containerName)
+	switch terminated := state.get(stateTerminated); {
+	case terminated != nil && isInit && terminated.number(terminatedCode) == 0:
+		failures.UpSince = end.time(terminatedFinished)
+	case terminated != nil:
+		count++
+		end = terminated
 	case state.text(stateWaiting, waitingReason) == "CrashLoopBackOff":
-		c.Count++
-		c.InARow = min(failuresBehind(state.text(stateWaiting, waitingMessage)), c.Count)
+		count++
+		failures.InARow = min(failuresBehind(state.text(stateWaiting, waitingMessage)), count)
 	default:
-		c.UpSince = cmp.Or(state.time(stateRunning, runningStarted), end.time(terminatedFinished))
+		failures.UpSince = state.time(stateRunning, runningStarted)
 	}
-	c.Last = end.time(terminatedFinished)
-	if c.Last.IsZero() {
-		return nil
-	}
+	last := end.time(terminatedFinished)
 	if started := end.time(terminatedStarted); !started.IsZero() {
-		c.LastRun = c.Last.Sub(started)
+		failures.LastRun = last.Sub(started)
 	}
-	return c
+	failures.Times = []time.Time{last}
+	failures.Untimed = count - 1
+	failures.AwaitsRetry = failures.UpSince.IsZero()
+	return failures, !last.IsZero()
 }
 
 // failuresBehind tells how many failures in a row it takes for the kubelet to say "back-off 40s restarting ...".
@@ -100,15 +116,18 @@ func failuresBehind(backOff string) int {
 }
 
 // isWorse puts a container that is down before one that is up, and then the later failure first.
-func isWorse(a, b *spec.Crashes) bool {
-	if a.UpSince.IsZero() != b.UpSince.IsZero() {
-		return a.UpSince.IsZero()
+func isWorse(a, b workload.Failures) bool {
+	switch {
+	case len(b.Times) == 0:
+		return true
+	case a.AwaitsRetry != b.AwaitsRetry:
+		return a.AwaitsRetry
 	}
-	return a.Last.After(b.Last)
+	return a.Times[0].After(b.Times[0])
 }
 
-func decodeService(o object) *spec.ClusterService {
-	return &spec.ClusterService{Namespace: o.namespace, Name: o.name, Selector: message(o.body).get(objectSpec).pairs(serviceSelector)}
+func decodeService(o object) *workload.ClusterService {
+	return &workload.ClusterService{Namespace: o.namespace, Name: o.name, Selector: message(o.body).get(objectSpec).pairs(serviceSelector)}
 }
 
 type node struct {

@@ -95,7 +95,8 @@ func (s *step) noteSites() {
 func (s *step) lostSites() map[string]string {
 	coverage := s.Outcome.Coverage
 	// An outage is one alarm, whether or not the names of the sites can be learnt during it.
-	if !coverage.ReadAny() && (len(s.Sites) == 0 || s.previous.Open[sightID(allOfConsul)] != nil) {
+	isToldAsOne := len(s.Sites) == 0 || s.previous.Open[sightID(allOfConsul)] != nil
+	if !coverage.ReadAny() && isToldAsOne {
 		why := coverage.Unreachable
 		if len(coverage.Sites) > 0 {
 			why = coverage.Sites[0].Why

@@ -47,6 +47,8 @@ func (s *step) timeFault(f *finding.Finding, wait *finding.Wait) {
 		f.Severity = finding.Info
 	case open == nil:
 		f.Status = finding.StatusPending
+	case open.Severity == finding.Info:
+		f.Severity = finding.Info
 	}
 }
 
@@ -118,6 +120,8 @@ func isSameFault(f, earlier *finding.Finding) bool {
 	switch {
 	case earlier.Since.IsZero():
 		return false
+	case f.Down && !earlier.Down && earlier.Severity == finding.Info:
+		return false // What was only of note has become an outage.
 	case len(f.Clocks) == 0, earlier.Status == finding.StatusOngoing:
 		return true
 	case earlier.Status == finding.StatusPending:

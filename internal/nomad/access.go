@@ -12,10 +12,10 @@ import (
 	"consul-auditor/internal/finding"
 )
 
-// judgeView works out whether any allocation can have been hidden. Nomad filters lists without saying so.
+// judgeView works out whether any allocation or job can have been hidden. Nomad filters lists without saying so.
 func (r *reading) judgeView(ctx context.Context) error {
 	unchecked := func(what, why string) {
-		r.set.Unchecked = append(r.set.Unchecked, finding.Unchecked{What: what, Why: why})
+		r.view.Specs.Unchecked = append(r.view.Specs.Unchecked, finding.Unchecked{What: what, Why: why})
 	}
 	regions, err := get[[]string](ctx, r.client, "/v1/regions", api.QueryOptions{})
 	if err != nil && !isRefusal(err) {
@@ -25,17 +25,22 @@ func (r *reading) judgeView(ctx context.Context) error {
 		unchecked("other Nomad regions", "one audit reads one region; NOMAD_REGION picks it")
 	}
 	// The audit can do without this, so only a Nomad that does not answer at all fails it.
-	everywhere, err := readsEveryNamespace(ctx, r.client)
+	granted, err := grantedRights(ctx, r.client)
 	if err != nil && statusOf(err) == 0 {
 		return err
 	}
-	if !everywhere {
+	readsAll, listsAll := granted.allowEverywhere("read-job"), granted.allowEverywhere("list-jobs")
+	if !readsAll {
 		unchecked("jobs in some Nomad namespaces", "the Nomad token is not known to have read-job in every namespace")
+	} else if !listsAll {
+		unchecked("what each Nomad job wants", "the Nomad token lacks list-jobs in some namespace, "+
+			"so a job there with no allocation is not known to be wanted, or to be stopped on purpose")
 	}
 	if r.nodes.denied {
 		unchecked("the Consul datacenter of each allocation", "the Nomad token cannot read nodes, so every allocation is expected in a datacenter that is scanned")
 	}
-	r.set.Allocations.All = everywhere && len(regions) == 1
+	r.view.SeesAllReplicas = readsAll && len(regions) == 1
+	r.view.SeesAllGroups = r.view.SeesAllReplicas && listsAll
 	return nil
 }
 
@@ -56,35 +61,44 @@ func namespaceRules(policy string) ([]namespaceRule, bool) {
 	return parsed.Namespaces, err == nil
 }
 
-// readsEveryNamespace goes through the token's own policies, which any token may read.
-func readsEveryNamespace(ctx context.Context, nomad *client) (bool, error) {
-	names, isUnlimited, err := ownPolicies(ctx, nomad)
-	if err != nil || isUnlimited {
-		return isUnlimited, err
+// rights holds a token's policy levels and capabilities, by the glob of a namespace. With none, nothing is known of them.
+type rights map[string][]string
+
+// allowEverywhere goes by each rule, since the closest one for a namespace is the only one that counts.
+func (granted rights) allowEverywhere(capability string) bool {
+	allows := func(right string) bool { return right == "read" || right == "write" || right == capability }
+	for _, inNamespace := range granted {
+		if slices.Contains(inNamespace, "deny") || !slices.ContainsFunc(inNamespace, allows) {
+			return false
+		}
 	}
-	granted := map[string][]string{"*": nil}
+	return len(granted) > 0
+}
+
+// grantedRights goes through the token's own policies, which any token may read.
+func grantedRights(ctx context.Context, nomad *client) (rights, error) {
+	names, isUnlimited, err := ownPolicies(ctx, nomad)
+	if err != nil {
+		return nil, err
+	}
+	if isUnlimited {
+		return rights{"*": {"read"}}, nil
+	}
+	granted := rights{"*": nil}
 	for _, name := range names {
 		policy, err := get[struct{ Rules string }](ctx, nomad, "/v1/acl/policy/"+url.PathEscape(name), api.QueryOptions{})
 		if err != nil {
-			return false, err
+			return nil, err
 		}
 		rules, ok := namespaceRules(policy.Rules)
 		if !ok {
-			return false, nil
+			return nil, nil
 		}
 		for _, rule := range rules {
 			granted[rule.Name] = append(append(granted[rule.Name], rule.Policy), rule.Capabilities...)
 		}
 	}
-	// The closest rule for a namespace is the only one that counts, so each must allow reading.
-	for _, rights := range granted {
-		if slices.Contains(rights, "deny") || !slices.ContainsFunc(rights, func(right string) bool {
-			return right == "read" || right == "write" || right == "read-job"
-		}) {
-			return false, nil
-		}
-	}
-	return true, nil
+	return granted, nil
 }
 
 func ownPolicies(ctx context.Context, nomad *client) (names []string, isUnlimited bool, err error) {

@@ -1,7 +1,6 @@
 package nomad
 
 import (
-	"maps"
 	"reflect"
 	"slices"
 	"strings"
@@ -47,18 +46,6 @@ type taskState struct {
 type taskEvent struct {
 	Type, RestartReason string
 	Time                int64
-}
-
-type deployment struct {
-	Namespace, JobID string
-	ModifyTime       int64
-	TaskGroups       map[string]groupDeployment
-}
-
-type groupDeployment struct{ Promoted bool }
-
-func (d deployment) wasPromoted() bool {
-	return slices.Contains(slices.Collect(maps.Values(d.TaskGroups)), groupDeployment{Promoted: true})
 }
 
 func (a *allocation) jobID() jobID { return jobID{a.Namespace, a.JobID} }

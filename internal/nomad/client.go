@@ -9,6 +9,7 @@ import (
 	"net/http"
 	"net/url"
 	"os"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"time"
@@ -38,7 +39,7 @@ type client struct {
 func newClient(config *api.Config) (*client, error) {
 	address, err := url.Parse(config.Address)
 	// The address is not quoted, as it may hold a password.
-	if err != nil || address.Scheme != "http" && address.Scheme != "https" && address.Scheme != "unix" {
+	if err != nil || !slices.Contains([]string{"http", "https", "unix"}, address.Scheme) {
 		return nil, errors.New("NOMAD_ADDR must be a URL such as https://nomad.example.com:4646")
 	}
 	transport := &http.Transport{

@@ -77,8 +77,8 @@ func TestLiveGoesByNomadsClock(t *testing.T) {
 			http.NotFound(w, r)
 		}
 	})
-	got := must(liveAt(address, "").Load(t.Context())).Allocations
-	if got.ByID["new"].Ended || !got.ByID["old"].Ended || !got.ByID["vanished"].Unreadable || got.All {
+	got := must(liveAt(address, "").Load(t.Context()))
+	if got.Replicas["new"].Ended || !got.Replicas["old"].Ended || !got.Replicas["vanished"].Unreadable || got.SeesAllReplicas {
 		t.Errorf("got %+v", got)
 	}
 }

@@ -14,6 +14,7 @@ import (
 	"consul-auditor/internal/finding"
 	"consul-auditor/internal/spec"
 	"consul-auditor/internal/spec/jobspec"
+	"consul-auditor/internal/workload"
 )
 
 const loadTimeout = 5 * time.Minute
@@ -26,6 +27,8 @@ type Live struct {
 	mu    sync.Mutex
 	jobs  jobCache
 	nodes nodeCache
+	// current holds the latest version of each job that is no batch work.
+	current map[jobID]*jobspec.RawJob
 	// recent holds the allocations that had not ended at the last load.
 	recent map[string]recentAllocation
 }
@@ -39,32 +42,32 @@ func NewLive() (*Live, error) {
 	return &Live{client: c, grace: defaultGrace}, nil
 }
 
-// Load says what each allocation should have registered, by its own version of its job.
+// Load says what each job wants, and what each allocation should have registered, by its own version of its job.
 // Call it after reading Consul: whatever was registered then belongs to an allocation that Load sees.
-func (l *Live) Load(ctx context.Context) (*spec.Set, error) {
+func (l *Live) Load(ctx context.Context) (*workload.View, error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	ctx, cancel := context.WithTimeout(ctx, loadTimeout)
 	defer cancel()
-	set, err := l.load(ctx)
+	view, err := l.load(ctx)
 	if err != nil {
 		return nil, l.client.explain(err)
 	}
-	return set, nil
+	return view, nil
 }
 
 // reading is one look at Nomad.
 type reading struct {
 	*Live
-	set *spec.Set
-	now time.Time
+	view *workload.View
+	now  time.Time
 	// shared holds the one spec.Job of each job.
 	shared map[jobID]*spec.Job
-	// deploying holds the jobs whose canaries may just have been promoted. It is nil until it is needed.
-	deploying map[jobID]bool
+	// deployments holds those of each job that Nomad still has.
+	deployments map[jobID][]deployment
 }
 
-func (l *Live) load(ctx context.Context) (*spec.Set, error) {
+func (l *Live) load(ctx context.Context) (*workload.View, error) {
 	// Taken first, so that a slow listing makes nothing look older than it was when it was read.
 	start := time.Now()
 	all, err := list[*allocation](ctx, l.client, "/v1/allocations", api.QueryOptions{Params: map[string]string{"resources": "true"}})
@@ -74,10 +77,16 @@ func (l *Live) load(ctx context.Context) (*spec.Set, error) {
 	all = slices.DeleteFunc(all, func(a *allocation) bool { return a == nil })
 	r := &reading{
 		Live: l, now: l.client.clock.now().Add(-time.Since(start)), shared: map[jobID]*spec.Job{},
-		set: &spec.Set{Secrets: slices.Clone(l.client.secrets), Allocations: &spec.Allocations{ByID: make(map[string]spec.Allocation, len(all))}},
+		view: &workload.View{
+			Scheduler: workload.Nomad, Specs: &spec.Set{Secrets: slices.Clone(l.client.secrets)},
+			Replicas: make(map[string]*workload.Replica, len(all)),
+		},
 	}
 	isOfNoUse := func(a *allocation) bool {
-		return a.isTerminal() && (jobspec.IsBatch(a.JobType) || !r.within(recentFailure, a.ModifyTime) || len(a.account().Failures) == 0)
+		if !a.isTerminal() {
+			return false
+		}
+		return jobspec.IsBatch(a.JobType) || !r.within(recentFailure, a.ModifyTime) || !a.replica().HasFailed()
 	}
 	if err := l.jobs.refresh(ctx, l.client, slices.DeleteFunc(slices.Clone(all), isOfNoUse)); err != nil {
 		return nil, err
@@ -85,13 +94,17 @@ func (l *Live) load(ctx context.Context) (*spec.Set, error) {
 	if err := l.nodes.refresh(ctx, l.client); err != nil {
 		return nil, err
 	}
-	r.set.Allocations.Nodes = l.nodes.consulNodes()
+	if err := r.readDeployments(ctx); err != nil {
+		return nil, err
+	}
+	r.view.ClientNodes = l.nodes.consulNodes()
 	for _, a := range all {
 		job := l.jobs.of(a)
-		r.set.Allocations.ByID[a.ID] = spec.Allocation{
-			Job: r.specJob(a), Ended: a.isTerminal() && !r.within(l.grace.end, a.ModifyTime), Unreadable: job == nil && !a.isTerminal(),
-			Account: a.account(),
-		}
+		replica := a.replica()
+		replica.Job = r.specJob(a.jobID(), a.JobType)
+		replica.Ended = a.isTerminal() && !r.within(l.grace.end, a.ModifyTime)
+		replica.Unreadable = job == nil && !a.isTerminal()
+		r.view.Replicas[a.ID] = replica
 		if job != nil {
 			if err := r.expect(ctx, a, job); err != nil {
 				return nil, err
@@ -99,21 +112,24 @@ func (l *Live) load(ctx context.Context) (*spec.Set, error) {
 		}
 	}
 	r.keepPurged()
-	return r.set, r.judgeView(ctx)
+	if err := r.judgeView(ctx); err != nil {
+		return nil, err
+	}
+	return r.view, r.readGroups(ctx, all)
 }
 
 type recentAllocation struct {
-	spec.Allocation
+	*workload.Replica
 	// vanished is when it was first not listed.
 	vanished time.Time
 }
 
 // keepPurged gives a moment to allocations that a purge took off the list before their clients stopped them.
 func (r *reading) keepPurged() {
-	listed, recent := r.set.Allocations.ByID, map[string]recentAllocation{}
+	listed, recent := r.view.Replicas, map[string]recentAllocation{}
 	for id, a := range listed {
 		if !a.Ended {
-			recent[id] = recentAllocation{Allocation: a}
+			recent[id] = recentAllocation{Replica: a}
 		}
 	}
 	for id, a := range r.recent {
@@ -121,7 +137,7 @@ func (r *reading) keepPurged() {
 			continue
 		}
 		if a.vanished = cmp.Or(a.vanished, r.now); r.now.Sub(a.vanished) < r.grace.end {
-			listed[id], recent[id] = a.Allocation, a
+			listed[id], recent[id] = a.Replica, a
 		}
 	}
 	r.recent = recent
@@ -131,12 +147,11 @@ func (r *reading) within(span time.Duration, unixNano int64) bool {
 	return r.now.Sub(time.Unix(0, unixNano)) < span
 }
 
-func (r *reading) specJob(a *allocation) *spec.Job {
-	id := a.jobID()
+func (r *reading) specJob(id jobID, jobType string) *spec.Job {
 	if r.shared[id] == nil {
 		r.shared[id] = &spec.Job{
-			Namespace: a.Namespace, Name: a.JobID, Transient: jobspec.IsBatch(a.JobType),
-			Source: finding.Source{File: "Nomad job " + a.Namespace + "/" + a.JobID},
+			Namespace: id.namespace, Name: id.id, Transient: jobspec.IsBatch(jobType),
+			Source: finding.Source{File: "Nomad job " + id.namespace + "/" + id.id},
 		}
 	}
 	return r.shared[id]
@@ -150,10 +165,10 @@ func (r *reading) registrations(a *allocation, job *jobspec.RawJob) []jobspec.Re
 	}
 	placement := jobspec.Placement{ID: a.ID, Name: a.Name, NodeID: a.NodeID, NodeName: a.NodeName, Ports: a.AllocatedResources.Shared.Ports}
 	all, fits := job.Registrations(&job.TaskGroups[at], placement)
-	shared, home := r.specJob(a), r.nodes.byID[a.NodeID].consul
+	shared, home := r.specJob(a.jobID(), a.JobType), r.nodes.byID[a.NodeID].consul
 	source := finding.Source{File: fmt.Sprintf("%s, version %d", shared.Source.File, job.Version)}
 	if !fits {
-		r.set.Unchecked = append(r.set.Unchecked, finding.Unchecked{What: source.File, Why: "its services come to too much text"})
+		r.view.Specs.Unchecked = append(r.view.Specs.Unchecked, finding.Unchecked{What: source.File, Why: "its services come to too much text"})
 		return nil
 	}
 	for _, s := range all {
@@ -196,38 +211,21 @@ func (r *reading) expect(ctx context.Context, a *allocation, job *jobspec.RawJob
 	for _, s := range current {
 		if !judged {
 			jobspec.ClaimOnly(s.Service)
-		} else if err := r.settleCanary(ctx, a, s.Service); err != nil {
-			return err
+		} else {
+			r.settleCanary(a, s.Service)
 		}
-		r.set.Services = append(r.set.Services, s.Service)
+		r.view.Specs.Services = append(r.view.Specs.Services, s.Service)
 	}
 	return nil
 }
 
 // settleCanary keeps both forms of a service only while a promotion may be on its way to Consul.
-func (r *reading) settleCanary(ctx context.Context, a *allocation, s *spec.Service) error {
-	if s.Canary == nil {
-		return nil
-	}
-	if a.DeploymentStatus.Canary {
+func (r *reading) settleCanary(a *allocation, s *spec.Service) {
+	switch {
+	case s.Canary == nil:
+	case a.DeploymentStatus.Canary:
 		s.Tags, s.Meta, s.Canary = s.Canary.Tags, s.Canary.Meta, nil
-		return nil
-	}
-	if r.deploying == nil {
-		// A promotion leaves no time on the allocation.
-		deployments, err := list[deployment](ctx, r.client, "/v1/deployments", api.QueryOptions{})
-		if err != nil {
-			return err
-		}
-		r.deploying = map[jobID]bool{}
-		for _, d := range deployments {
-			if d.wasPromoted() && (d.ModifyTime == 0 || r.within(r.grace.update, d.ModifyTime)) {
-				r.deploying[jobID{d.Namespace, d.JobID}] = true
-			}
-		}
-	}
-	if !r.deploying[a.jobID()] {
+	case !r.wasJustPromoted(a.jobID()):
 		s.Canary = nil
 	}
-	return nil
 }

@@ -16,12 +16,14 @@ import (
 
 	"consul-auditor/internal/catalog"
 	"consul-auditor/internal/finding"
+	"consul-auditor/internal/lifecycle"
 	"consul-auditor/internal/scan"
-	"consul-auditor/internal/spec"
+	"consul-auditor/internal/testkit/audittest"
 	"consul-auditor/internal/testkit/catalogtest"
 	"consul-auditor/internal/testkit/consultest"
 	"consul-auditor/internal/testkit/nomadtest"
 	"consul-auditor/internal/testkit/spectest"
+	"consul-auditor/internal/workload"
 )
 
 // none is a grace that is over at once. Zero is not, as Nomad tells its time in whole seconds.
@@ -33,6 +35,8 @@ type cluster struct {
 	consul  *consultest.Agent
 	scanner *scan.Client
 	live    *Live
+	// watched is what one look hands on to the next.
+	watched lifecycle.State
 }
 
 func startCluster(t *testing.T, acl bool) *cluster {
@@ -56,23 +60,32 @@ func liveAt(address, token string) *Live {
 	return &Live{client: must(newClient(&api.Config{Address: address, SecretID: token})), grace: defaultGrace}
 }
 
-func (c *cluster) read() (*spec.Set, *catalog.Snapshot) {
+func (c *cluster) read() (*workload.View, *catalog.Snapshot) {
 	snapshot := must(c.scanner.Snapshot(context.Background(), scan.Scope{}))
 	return must(c.live.Load(context.Background())), snapshot
 }
 
 // audit looks once, without the second look that a scan takes before it reports.
 func (c *cluster) audit() []string {
-	set, snapshot := c.read()
-	return spectest.Verdicts(set, snapshot, finding.Warning)
+	view, snapshot := c.read()
+	return spectest.LiveVerdicts(view, snapshot, finding.Warning)
+}
+
+// watch looks once more, as a watch does: what has not lasted is pending.
+func (c *cluster) watch() (warnings []string, snapshot *catalog.Snapshot) {
+	view, snapshot := c.read()
+	in := audittest.Input{Live: view, Snapshot: snapshot, State: c.watched, Now: time.Now(), Watching: true}
+	warnings = spectest.VerdictsIn(in.Advance(), finding.Warning)
+	c.watched = in.State
+	return warnings, snapshot
 }
 
 // until audits again and again until the service's instances have these tags. Any warning fails the test.
 func (c *cluster) until(t *testing.T, service string, tags ...string) {
 	t.Helper()
 	c.Wait(t, func() error {
-		set, snapshot := c.read()
-		spectest.WantVerdicts(t, spectest.Verdicts(set, snapshot, finding.Warning))
+		warnings, snapshot := c.watch()
+		spectest.WantVerdicts(t, warnings)
 		var got []string
 		for key, instances := range snapshot.Services {
 			for _, i := range instances {
@@ -112,7 +125,8 @@ func TestLiveCanaryDeployGivesNoWarning(t *testing.T) {
 	}
 	deployment := func(done func(*api.Deployment) bool) (latest *api.Deployment) {
 		c.Wait(t, func() error {
-			spectest.WantVerdicts(t, c.audit())
+			warnings, _ := c.watch()
+			spectest.WantVerdicts(t, warnings)
 			if latest, _, _ = c.API.Jobs().LatestDeployment("checkout", nil); latest == nil || !done(latest) {
 				return fmt.Errorf("the deployment is %+v", latest)
 			}
@@ -129,9 +143,9 @@ func TestLiveCanaryDeployGivesNoWarning(t *testing.T) {
 	c.until(t, "checkout", "canary", "live,v1", "live,v1")
 	second := deployment(func(d *api.Deployment) bool { return d.JobVersion == 1 && d.TaskGroups["app"].HealthyAllocs == 1 })
 
-	set, beforePromotion := c.read()
+	view, beforePromotion := c.read()
 	var expected []string
-	for _, s := range set.Services {
+	for _, s := range view.Specs.Services {
 		if expected = append(expected, spectest.ShowTags(s.Tags)); !s.ID.Known() || s.Port == nil || s.Address == nil || s.Canary != nil {
 			t.Errorf("%s is not expected exactly: %+v", s.ID, s)
 		}
@@ -142,7 +156,7 @@ func TestLiveCanaryDeployGivesNoWarning(t *testing.T) {
 	if _, _, err := c.API.Deployments().PromoteAll(second.ID, nil); err != nil {
 		t.Fatal(err)
 	}
-	spectest.WantVerdicts(t, spectest.Verdicts(must(c.live.Load(t.Context())), beforePromotion, finding.Warning))
+	spectest.WantVerdicts(t, spectest.LiveVerdicts(must(c.live.Load(t.Context())), beforePromotion, finding.Warning))
 	c.until(t, "checkout", "live,v2", "live,v2")
 	deployment(succeeded)
 	if _, _, err := c.API.Jobs().Deregister("checkout", false, nil); err != nil {
@@ -161,14 +175,14 @@ func TestLiveFindsTheReorderThatNomadNeverRepairs(t *testing.T) {
 	_, beforeUpdate := c.read()
 
 	c.Run(t, job("web", `["a", "b"]`))
-	spectest.WantVerdicts(t, spectest.Verdicts(must(c.live.Load(t.Context())), beforeUpdate, finding.Warning))
+	spectest.WantVerdicts(t, spectest.LiveVerdicts(must(c.live.Load(t.Context())), beforeUpdate, finding.Warning))
 	c.until(t, "web", "a,b")
 
 	c.Run(t, job("web", `["b", "a"]`))
 	spectest.WantVerdicts(t, c.audit(), "tag-order web tags")
 	c.live.grace = grace{none, none, none}
 	spectest.WantVerdicts(t, c.audit(), "tag-order web tags")
-	spectest.WantVerdicts(t, spectest.Verdicts(must(c.live.Load(t.Context())), beforeUpdate, finding.Warning), "missing-service web job")
+	spectest.WantVerdicts(t, spectest.LiveVerdicts(must(c.live.Load(t.Context())), beforeUpdate, finding.Warning), "missing-service web job")
 	if allocations, _, _ := c.API.Jobs().Allocations("web", false, nil); len(allocations) != 1 {
 		t.Errorf("the updates were not in place: %d allocations", len(allocations))
 	}
@@ -196,26 +210,25 @@ func TestLiveFollowsAnAllocationsLife(t *testing.T) {
 			strings.Replace(nomadtest.SleepTask, `"sleep" {`, "\"app\" {\nshutdown_delay = \"2s\"\nservice {}", 1))
 	}
 	c.Run(t, job("v1"))
-	c.until(t, "web-g", "v1,0,n1", "v1,1,n1")
-
 	c.live.grace.start = none
+	c.untilFound(t)
 	before := counter.jobReads.Load()
-	set, _ := c.read()
+	view, _ := c.read()
 	if counter.jobReads.Load() > before+1 {
 		t.Errorf("a repeated load made %d requests for jobs and nodes", counter.jobReads.Load()-before)
 	}
-	s := set.Services[0]
-	if !set.Allocations.All || s.Scope.Datacenter != "dc1" || len(set.Allocations.Nodes) != 1 || len(set.Unchecked) != 0 ||
+	s := view.Specs.Services[0]
+	if !view.SeesAllReplicas || s.Scope.Datacenter != "dc1" || len(view.ClientNodes) != 1 || len(view.Specs.Unchecked) != 0 ||
 		s.MayPause != 2*time.Second || strings.Contains(spectest.ShowTags(s.Tags), "<") {
-		t.Errorf("all %t, unchecked %v, service %+v", set.Allocations.All, set.Unchecked, s)
+		t.Errorf("all %t, unchecked %v, service %+v", view.SeesAllReplicas, view.Specs.Unchecked, s)
 	}
 	allocationID := catalog.AllocationID(s.ID.String())
 
 	// A restart takes services away during each shutdown delay, while their tasks still run.
 	c.live.grace.start = 1500 * time.Millisecond
 	c.Wait(t, func() error {
-		if set, _ := c.read(); set.Services[1].Count.Min == 0 {
-			return fmt.Errorf("%s is not due yet", set.Services[1].ID)
+		if view, _ := c.read(); view.Specs.Services[1].Count.Min == 0 {
+			return fmt.Errorf("%s is not due yet", view.Specs.Services[1].ID)
 		}
 		return nil
 	})
@@ -223,24 +236,18 @@ func TestLiveFollowsAnAllocationsLife(t *testing.T) {
 	go func() { restarted <- c.API.Allocations().RestartAllTasks(&api.Allocation{ID: allocationID}, nil) }()
 	audits := 0
 	for ; len(restarted) == 0; audits++ {
-		// Nomad's servers hear of a restart a moment after Consul does, so a scan's second read counts here.
-		// That comes after the group's shutdown delay.
-		if len(c.audit()) > 0 {
-			time.Sleep(s.MayPause + time.Second)
-			spectest.WantVerdicts(t, c.audit())
-		}
+		warnings, _ := c.watch()
+		spectest.WantVerdicts(t, warnings)
 		time.Sleep(100 * time.Millisecond)
 	}
 	if err := <-restarted; err != nil || audits == 0 {
 		t.Fatalf("%d audits during the restart: %v", audits, err)
 	}
-	c.live.grace = defaultGrace
-	c.until(t, "web-g", "v1,0,n1", "v1,1,n1")
-
 	c.live.grace.start = none
-	set, snapshot := c.read()
+	c.untilFound(t)
+	view, snapshot := c.read()
 	delete(snapshot.Services, catalog.ServiceKey{Scope: catalogtest.Scope, Name: "web-g"})
-	spectest.WantVerdicts(t, spectest.Verdicts(set, snapshot, finding.Warning), "missing-service web-g")
+	spectest.WantVerdicts(t, spectest.LiveVerdicts(view, snapshot, finding.Warning), "missing-service web-g")
 	c.live.grace = defaultGrace
 
 	// After a purge, versions count from 0 again.
@@ -283,10 +290,10 @@ func TestLiveWithACLs(t *testing.T) {
 	}
 	for _, token := range []string{least, byRole.SecretID, nomadtest.RootToken} {
 		c.live = liveAt(c.Addr, token)
-		set, snapshot := c.read()
-		spectest.WantVerdicts(t, spectest.Verdicts(set, snapshot, finding.Info), "tag-order hidden-g tags")
-		if !set.Allocations.All || len(set.Unchecked) > 0 || set.Services[0].Scope.Datacenter != "dc1" {
-			t.Errorf("all %t, unchecked %v", set.Allocations.All, set.Unchecked)
+		view, snapshot := c.read()
+		spectest.WantVerdicts(t, spectest.LiveVerdicts(view, snapshot, finding.Info), "tag-order hidden-g tags")
+		if !view.SeesAllReplicas || len(view.Specs.Unchecked) > 0 || view.Specs.Services[0].Scope.Datacenter != "dc1" {
+			t.Errorf("all %t, unchecked %v", view.SeesAllReplicas, view.Specs.Unchecked)
 		}
 	}
 
@@ -296,10 +303,10 @@ func TestLiveWithACLs(t *testing.T) {
 		"listed": `{"namespace": {"*": {"policy": "read"}, "private": {"capabilities": ["list-jobs"]}}}`,
 	} {
 		c.live = liveAt(c.Addr, c.Token(t, name, rules))
-		set, snapshot := c.read()
-		spectest.WantVerdicts(t, spectest.Verdicts(set, snapshot, finding.Info))
-		if set.Allocations.All || !strings.Contains(fmt.Sprint(set.Unchecked), "read-job") || set.Services[0].Name.String() != "open-g" {
-			t.Errorf("%s: all %t, unchecked %v", name, set.Allocations.All, set.Unchecked)
+		view, snapshot := c.read()
+		spectest.WantVerdicts(t, spectest.LiveVerdicts(view, snapshot, finding.Info))
+		if view.SeesAllReplicas || !strings.Contains(fmt.Sprint(view.Specs.Unchecked), "read-job") || view.Specs.Services[0].Name.String() != "open-g" {
+			t.Errorf("%s: all %t, unchecked %v", name, view.SeesAllReplicas, view.Specs.Unchecked)
 		}
 	}
 

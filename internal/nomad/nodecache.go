@@ -5,6 +5,8 @@ import (
 	"context"
 	"net/http"
 	"net/url"
+	"path"
+	"slices"
 
 	"github.com/hashicorp/nomad/api"
 	"golang.org/x/sync/errgroup"
@@ -18,11 +20,15 @@ type nodeCache struct {
 	byID map[string]cachedNode
 	// denied is true if the token may not read nodes.
 	denied bool
+	// consulOf gives the Consul datacenters behind each of Nomad's.
+	consulOf map[string][]string
 }
 
 // cachedNode holds for as long as its node is not modified. Its key is empty if the node has no Consul agent.
 type cachedNode struct {
-	consul      catalog.NodeKey
+	consul catalog.NodeKey
+	// datacenter is Nomad's.
+	datacenter  string
 	modifyIndex uint64
 }
 
@@ -53,9 +59,13 @@ func (c *nodeCache) refresh(ctx context.Context, nomad *client) error {
 	if err := group.Wait(); err != nil {
 		return err
 	}
-	*c = nodeCache{byID: make(map[string]cachedNode, len(listed)), denied: denied}
+	*c = nodeCache{byID: make(map[string]cachedNode, len(listed)), denied: denied, consulOf: map[string][]string{}}
 	for at, node := range listed {
-		c.byID[node.ID] = nodes[at]
+		cached := nodes[at]
+		c.byID[node.ID] = cached
+		if consul := cached.consul.Datacenter; consul != "" && !slices.Contains(c.consulOf[cached.datacenter], consul) {
+			c.consulOf[cached.datacenter] = append(c.consulOf[cached.datacenter], consul)
+		}
 	}
 	return nil
 }
@@ -64,6 +74,7 @@ func (c *nodeCache) refresh(ctx context.Context, nomad *client) error {
 func fetchNode(ctx context.Context, nomad *client, id string) (cachedNode, error) {
 	node, err := get[struct {
 		Attributes  map[string]string
+		Datacenter  string
 		ModifyIndex uint64
 	}](ctx, nomad, "/v1/node/"+url.PathEscape(id), api.QueryOptions{AllowStale: true})
 	if err != nil && !isRefusal(err) {
@@ -73,7 +84,7 @@ func fetchNode(ctx context.Context, nomad *client, id string) (cachedNode, error
 		Datacenter: node.Attributes["consul.datacenter"], Partition: node.Attributes["consul.partition"],
 		Name: node.Attributes["unique.consul.name"],
 	}
-	return cachedNode{consul, node.ModifyIndex}, nil
+	return cachedNode{consul, node.Datacenter, node.ModifyIndex}, nil
 }
 
 // consulNodes gives the Consul nodes of the region's clients, or nil if the token cannot tell.
@@ -89,4 +100,18 @@ func (c *nodeCache) consulNodes() map[catalog.NodeKey]bool {
 		}
 	}
 	return keys
+}
+
+// consulDatacenters gives those in which a job may register, from the globs of its Nomad datacenters.
+func (c *nodeCache) consulDatacenters(globs []string) (datacenters []string) {
+	for name, consul := range c.consulOf {
+		matches := func(glob string) bool {
+			matches, _ := path.Match(glob, name) // Nomad has taken the glob.
+			return matches
+		}
+		if slices.ContainsFunc(globs, matches) {
+			datacenters = append(datacenters, consul...)
+		}
+	}
+	return datacenters
 }

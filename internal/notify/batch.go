@@ -84,7 +84,10 @@ func (a *alert) reason(remind bool) (reason Reason, owed bool) {
 }
 
 func (a *alert) wantsReminder() bool {
-	return a.Mirrored != nil || a.Notified != 0 && a.firing && !a.open.NoReminder
+	if a.Mirrored != nil {
+		return true
+	}
+	return a.Notified != 0 && a.firing && !a.open.NoReminder
 }
 
 func (a *alert) finding(id string) finding.Finding {

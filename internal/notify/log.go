@@ -65,7 +65,8 @@ func (l *notificationLog) noteClosed(open map[string]*finding.Finding, statusOf 
 		if a.open != nil || a.Resolved {
 			continue
 		}
-		a.Resolved = statusOf(id) == finding.StatusResolved && (a.Notified != 0 || a.Due)
+		isOwedAnEnd := a.Notified != 0 || a.Due
+		a.Resolved = statusOf(id) == finding.StatusResolved && isOwedAnEnd
 		if !a.Resolved {
 			l.forget(id, "it was dropped without a check")
 		}
@@ -169,7 +170,10 @@ func (l *notificationLog) recordSentFinding(reason Reason, f *finding.Finding, t
 	}
 	a := l.Alerts[f.ID]
 	// A renewal leaves no trace, or the whole log would be written each time.
-	if a == nil || reason == Reminded && a.Mirrored != nil {
+	if a == nil {
+		return
+	}
+	if reason == Reminded && a.Mirrored != nil {
 		return
 	}
 	if reason == Missed || reason == Resolved {

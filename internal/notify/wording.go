@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"net/url"
+	"slices"
 	"strings"
 
 	"consul-auditor/internal/catalog"
@@ -20,8 +21,8 @@ func LinkBase(raw string) (string, error) {
 		return "", nil
 	}
 	parsed, err := url.Parse(raw)
-	if err != nil || parsed.Host == "" || parsed.Scheme != "https" && parsed.Scheme != "http" ||
-		parsed.User != nil || len(raw) > MaxPublicURL || strings.ContainsAny(raw, "?#<>|& ") {
+	isWebAddress := err == nil && parsed.Host != "" && slices.Contains([]string{"http", "https"}, parsed.Scheme)
+	if !isWebAddress || parsed.User != nil || len(raw) > MaxPublicURL || strings.ContainsAny(raw, "?#<>|& ") {
 		return "", fmt.Errorf("the public URL must be like https://auditor.example.com/path, "+
 			"with no credentials or query, in at most %d characters", MaxPublicURL)
 	}

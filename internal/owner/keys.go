@@ -70,9 +70,6 @@ func (d *Directory) namedByMost(instances []*catalog.Instance, masker *secret.Ma
 func (d *Directory) learnSpecs(e Evidence) {
 	d.declared = index{}
 	for _, set := range e.Specs {
-		if set == nil {
-			continue
-		}
 		for _, service := range set.Services {
 			key := catalog.ServiceKey{Scope: service.Scope, Name: service.Name.String()}
 			n := d.namingIn(d.knownMeta(service.Meta), knownTags(service.Tags))

@@ -3,6 +3,7 @@ package owner
 
 import (
 	"cmp"
+	"slices"
 	"strings"
 	"time"
 
@@ -39,8 +40,8 @@ type Records map[catalog.ServiceKey]Record
 // Evidence is what a directory learns from.
 type Evidence struct {
 	Snapshot *catalog.Snapshot
-	// Specs are those of the files and of live Nomad. Either may be nil.
-	Specs  [2]*spec.Set
+	// Specs are those of the files and of the live schedulers.
+	Specs  []*spec.Set
 	Masker *secret.Masker
 	// A service that went before ExpireBefore is forgotten, unless a finding about it is in Open.
 	Open              map[string]*finding.Finding
@@ -94,7 +95,7 @@ func (d *Directory) Learn(e Evidence) {
 		}
 	}
 	d.noteGone(e)
-	if e.Specs != last.Specs || last.Masker == nil {
+	if !slices.Equal(e.Specs, last.Specs) || last.Masker == nil {
 		d.learnSpecs(e)
 	}
 	d.learnt = Evidence{Snapshot: e.Snapshot, Specs: e.Specs, Masker: e.Masker}

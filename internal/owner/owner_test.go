@@ -54,7 +54,7 @@ func TestWhereAnOwnerComesFrom(t *testing.T) {
 		meta := spec.Meta{Values: map[string]spec.Pattern{"team": value}}
 		files.Services = append(files.Services, &spec.Service{Name: spec.Literal(name), Meta: meta})
 	}
-	e.Specs[0] = files
+	e.Specs = []*spec.Set{files}
 	d.Learn(e)
 	for service, want := range map[string]string{
 		"pay-api": "payments", "tag": "shop", "second-key": "search", "meta-first": "meta", "key-order": "first",

@@ -175,7 +175,8 @@ func changeNote(c *catalog.Change) string {
 
 // visibleFields leaves out "other", whose values are digests that tell a reader nothing. Health is in the note.
 func visibleFields(c *catalog.Change) []catalog.FieldChange {
-	if c.Type == catalog.HealthChanged || len(c.Fields) == 1 && c.Fields[0].Field == "other" && c.ID != "" {
+	isOnlyOther := len(c.Fields) == 1 && c.Fields[0].Field == "other" && c.ID != ""
+	if c.Type == catalog.HealthChanged || isOnlyOther {
 		return nil
 	}
 	return c.Fields

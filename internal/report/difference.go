@@ -57,7 +57,8 @@ func (t terminal) instanceChanges(g *snapshot.Group) {
 	listed := 0
 	for at := range g.Changes {
 		c := &g.Changes[at]
-		if g.Replaced && !t.Verbose && (c.Type == catalog.Registered || c.Type == catalog.Deregistered) {
+		cameOrWent := c.Type == catalog.Registered || c.Type == catalog.Deregistered
+		if g.Replaced && !t.Verbose && cameOrWent {
 			continue
 		}
 		listed++

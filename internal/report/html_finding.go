@@ -131,7 +131,8 @@ func (l *FindingList) Add(f *finding.Finding) (more bool) {
 	if len(*list) < wanted {
 		*list = append(*list, f)
 	}
-	return len(l.search.words) > 0 && len(l.exact) < wanted || l.total <= wanted
+	lacksExactMatches := len(l.search.words) > 0 && len(l.exact) < wanted
+	return lacksExactMatches || l.total <= wanted
 }
 
 // WriteFindings writes the page of all findings.

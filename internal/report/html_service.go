@@ -97,7 +97,9 @@ func (s Server) WriteService(w io.Writer, p ServicePage) error {
 	}
 	// Passing instances make no all-clear of a service with a fault, or of an old view.
 	faulty := slices.ContainsFunc(p.Open, func(f *finding.Finding) bool { return f.WaivedFor == "" && f.Severity > finding.Info })
-	if p.IsPast || v.Tone == good && (faulty || !s.Report.Complete) {
+	isInDoubt := faulty || !s.Report.Complete
+	wouldMislead := v.Tone == good && isInDoubt
+	if p.IsPast || wouldMislead {
 		v.Tone = plain
 	}
 	shown, others := head(p.Open, servedFindings)

@@ -75,7 +75,8 @@ func (t *Timeline) draw(n namer, with func(key, value string) string) timelineVi
 	}
 	shown, others := head(newestFirst(events), timelineLines)
 	v.Events = shown
-	if len(shown) > 0 && (others > 0 || t.IsCut) {
+	hasMore := others > 0 || t.IsCut
+	if len(shown) > 0 && hasMore {
 		// The next page starts with the last instant of this one, which may have further lines, unless it would then be the same page.
 		until := shown[len(shown)-1].time
 		if !until.Before(shown[0].time) {

@@ -123,7 +123,11 @@ func extent(s finding.Summary) string {
 // staleness warns of an old view of the catalog, or is "". While the audit is incomplete any lag is told.
 func staleness(r *finding.Result) string {
 	lag := r.Time.Sub(r.ViewTime)
-	if r.ViewTime.IsZero() || lag < staleAfter && (r.Complete || lag < 5*time.Second) {
+	tolerated := staleAfter
+	if !r.Complete {
+		tolerated = 5 * time.Second
+	}
+	if r.ViewTime.IsZero() || lag < tolerated {
 		return ""
 	}
 	return "This view is " + phrase.Duration(lag) + " old: the catalog was last read at " + stamp(r.ViewTime) + "."
@@ -196,7 +200,7 @@ func (lim limits) values(f *finding.Finding) []row {
 		// A config entry's JSON is easier to read without quotes around it.
 		text, others := head([]rune(f.Actual.Text), max(lim.chars, roomy.chars))
 		return []row{{"holds", prose(plain, string(text)+strings.Repeat("…", min(others, 1)))}}
-	case !expected && (!actual || f.Field == ""): // A lone value of no field would be a riddle.
+	case !expected && !actual, !expected && f.Field == "": // A lone value of no field would be a riddle.
 		return nil
 	case !expected && f.Source.File == "":
 		return []row{{"actual", lim.value(f.Actual)}}

@@ -10,6 +10,7 @@ import (
 	"net"
 	"net/http"
 	"net/url"
+	"slices"
 	"strings"
 	"time"
 
@@ -137,7 +138,7 @@ func parseAddress(address, scheme string) (base *url.URL, socket string, err err
 		address = scheme + "://" + address
 	}
 	base, err = url.Parse(strings.TrimSuffix(address, "/"))
-	if err != nil || base.Host == "" || base.Scheme != "http" && base.Scheme != "https" {
+	if err != nil || base.Host == "" || !slices.Contains([]string{"http", "https"}, base.Scheme) {
 		// The address is not quoted: it may hold a password.
 		return nil, "", errors.New("the Consul address must be HOST:PORT, or an http://, https:// or unix:// URL")
 	}

@@ -70,8 +70,9 @@ func (v *View) resolve(z *site, asked []catalog.ServiceKey) (keys []catalog.Serv
 	v.mu.Lock()
 	defer v.mu.Unlock()
 	for _, key := range asked {
-		if key.Name == "" || key.Datacenter != "" && key.Datacenter != z.scope.Datacenter ||
-			z.enterprise && key.Partition != "" && key.Partition != z.scope.Partition {
+		inOtherDatacenter := key.Datacenter != "" && key.Datacenter != z.scope.Datacenter
+		inOtherPartition := z.enterprise && key.Partition != "" && key.Partition != z.scope.Partition
+		if key.Name == "" || inOtherDatacenter || inOtherPartition {
 			continue
 		}
 		for _, namespace := range z.namespaces {

@@ -145,7 +145,8 @@ func (z *site) readNamespaces(ctx context.Context, mode consistency) (names []st
 	partition = z.scope.Partition
 	for _, namespace := range found {
 		partition = cmp.Or(z.partition, namespace.Partition, partition)
-		if namespace.DeletedAt == nil && (len(z.asked) == 0 || slices.Contains(z.asked, namespace.Name)) {
+		isAsked := len(z.asked) == 0 || slices.Contains(z.asked, namespace.Name)
+		if namespace.DeletedAt == nil && isAsked {
 			names = append(names, namespace.Name)
 		}
 	}

@@ -41,7 +41,8 @@ func (z *site) readEntries(ctx context.Context, mode consistency, atLeast uint64
 	var lists []list
 	for _, kind := range configentry.Kinds {
 		// A server that lacks the kind would log the request as an error.
-		if z.version.before(version(kind.Since)) || z.community && kind.Name == enterpriseKind {
+		needsEnterprise := z.community && kind.Name == enterpriseKind
+		if z.version.before(version(kind.Since)) || needsEnterprise {
 			continue
 		}
 		for _, namespace := range z.wildcardNamespaces() {

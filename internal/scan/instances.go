@@ -104,7 +104,8 @@ var errUnaddressable = errors.New("a service cannot be asked for by name")
 
 func (r *fullRead) byServiceIfCheaper(ctx context.Context, instances int) (done bool, err error) {
 	// The list of namespaces may be filtered, and would not say so.
-	if r.enterprise && len(r.asked) == 0 && r.nodeList.defaultPolicy != "allow" || len(r.nodes) < 8*len(r.namespaces) {
+	mayLackNamespaces := r.enterprise && len(r.asked) == 0 && r.nodeList.defaultPolicy != "allow"
+	if mayLackNamespaces || len(r.nodes) < 8*len(r.namespaces) {
 		return false, nil
 	}
 	var keys []catalog.ServiceKey

@@ -149,7 +149,8 @@ func (f *follower) applyList(list *serviceList, tags map[string]uint64, index ui
 		key := f.site.key(list.namespace, name)
 		instances += len(f.state.Services[key])
 		before, listed := list.tags[name]
-		if !listed || before != 0 && before != digest {
+		hasOtherTags := before != 0 && before != digest
+		if !listed || hasOtherTags {
 			f.hints.push(hint{key: key})
 		}
 	}

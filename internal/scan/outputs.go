@@ -41,14 +41,15 @@ func (v *View) NewOutputSampler() *OutputSampler {
 	return &OutputSampler{view: v, noisy: map[catalog.Scope][]catalog.NoisyCheck{}}
 }
 
-// NoisyChecks gives what the latest samples found, and whether every site has had one.
-func (s *OutputSampler) NoisyChecks() (noisy []catalog.NoisyCheck, sampled bool) {
+// CheckWrites gives what the latest samples found, and whether every site has had one.
+func (s *OutputSampler) CheckWrites() catalog.CheckWrites {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	var noisy []catalog.NoisyCheck
 	for _, scope := range slices.SortedFunc(maps.Keys(s.noisy), catalog.Scope.Compare) {
 		noisy = append(noisy, s.noisy[scope]...)
 	}
-	return noisy, s.sites > 0 && len(s.noisy) >= s.sites
+	return catalog.CheckWrites{Noisy: noisy, Sampled: s.sites > 0 && len(s.noisy) >= s.sites}
 }
 
 // Run samples until ctx ends. The view must be followed meanwhile.

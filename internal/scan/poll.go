@@ -152,7 +152,8 @@ func (f *follower) pollNamespaces(ctx context.Context) error {
 	}
 	return repeat(ctx, namespacesPeriod, func() error {
 		same, err := unchanged(staleRead)
-		if unknownToken(err) || err == nil && !same {
+		seemsChanged := err == nil && !same
+		if unknownToken(err) || seemsChanged {
 			same, err = unchanged(consistentRead)
 		}
 		if err == nil && !same {
@@ -176,7 +177,8 @@ func (f *follower) pollEntries(ctx context.Context) error {
 		probe.atLeast = known
 		index, err := z.readIndex(ctx, probe)
 		var cost time.Duration
-		if err == nil && (index != known || failed) {
+		isDue := index != known || failed
+		if err == nil && isDue {
 			read := f.rereadEntries(ctx, z, staleRead, index)
 			cost = costOf(read.requests, read.bytes)
 		}

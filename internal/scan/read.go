@@ -178,7 +178,10 @@ func (r *fullRead) judgeACLs(ctx context.Context) (aclFiltering, error) {
 	hasToken := r.client.token.get() != ""
 	policy := r.nodeList.defaultPolicy
 	// Servers before 1.9 name no default policy.
-	mayDeny := policy == "deny" || policy == "" && hasToken
+	mayDeny := policy == "deny"
+	if policy == "" {
+		mayDeny = hasToken
+	}
 	if !mayDeny && !r.filtered && !r.lacksConsulItself() {
 		return filteringUnknown, nil
 	}
@@ -186,7 +189,8 @@ func (r *fullRead) judgeACLs(ctx context.Context) (aclFiltering, error) {
 	if err != nil {
 		return filtering, err
 	}
-	nothingHidden := filtering == filteringReported && !r.filtered && (!hasToken || policy == "allow")
+	tokenLimitsNothing := !hasToken || policy == "allow"
+	nothingHidden := filtering == filteringReported && !r.filtered && tokenLimitsNothing
 	if nothingHidden && r.lacksConsulItself() {
 		return filtering, errors.New("the answer lacks Consul's own servers, so it is not the catalog")
 	}

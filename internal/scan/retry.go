@@ -35,7 +35,10 @@ func (c *Client) retry(ctx context.Context, r request, try func(context.Context)
 		if last == nil || ctx.Err() == nil {
 			last = explain(err, token)
 		}
-		if transient(err) || status(err) == http.StatusForbidden && c.token.rotated(token) {
+		if transient(err) {
+			return struct{}{}, err
+		}
+		if status(err) == http.StatusForbidden && c.token.rotated(token) {
 			return struct{}{}, err
 		}
 		return struct{}{}, backoff.Permanent(err)

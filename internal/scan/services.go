@@ -104,7 +104,9 @@ func (v *View) readAndApply(ctx context.Context, z *site, l lookup, state *servi
 	// Consul keeps no index for a service without instances, so nothing shows how old such an answer is.
 	// One that follows a probe and only repeats that the service is gone is harmless.
 	stillGone := len(state.spellings) == 0 && l.atLeast > 0
-	if read.mode == staleRead && (len(read.instances) == 0 && !stillGone || state.lostToRename) {
+	hasJustGone := len(read.instances) == 0 && !stillGone
+	needsTheLeader := hasJustGone || state.lostToRename
+	if read.mode == staleRead && needsTheLeader {
 		return outcome{}, errUnsure
 	}
 	if len(read.instances) > 0 && read.index < least && !z.renumbers.Load() {

@@ -213,7 +213,8 @@ func visitAll[T any](ctx context.Context, s *sweeper, places []T, mode consisten
 		s.mu.Lock()
 		s.site.search.visits++
 		// Once the burst is spent, a second request costs more time than a large answer does.
-		how.direct = s.movedShare > directAbove || s.movedShare > directAboveWhenCapped && !s.client.budget.hasSpare()
+		isCapped := s.movedShare > directAboveWhenCapped && !s.client.budget.hasSpare()
+		how.direct = s.movedShare > directAbove || isCapped
 		s.mu.Unlock()
 		group.Go(func() error {
 			result, err := do(groupCtx, place, how)
@@ -260,7 +261,8 @@ func (s *sweeper) awaitTurn(ctx context.Context, requests int) error {
 			}
 			return ctx.Err()
 		}
-		if tokens >= 1 && (s.client.budget.hasSpare() || time.Since(started) > maxYield) {
+		needNotYield := s.client.budget.hasSpare() || time.Since(started) > maxYield
+		if tokens >= 1 && needNotYield {
 			s.slow.ReserveN(time.Now(), min(requests, sweepBurst))
 			return ctx.Err()
 		}

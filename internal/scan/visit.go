@@ -38,7 +38,8 @@ func (f *follower) visitService(ctx context.Context, key catalog.ServiceKey, how
 		probe.prepaid = how.prepaid
 		result.cost = requestCost
 		l.atLeast, err = z.readIndex(ctx, probe)
-		if err != nil || least <= l.atLeast && l.atLeast <= known {
+		isUpToDate := least <= l.atLeast && l.atLeast <= known
+		if err != nil || isUpToDate {
 			return result, visitFailure(err, "service", key.Name)
 		}
 		l.prepaid = false
@@ -68,7 +69,8 @@ func (f *follower) visitNode(ctx context.Context, name string, how visit) (visit
 		probe.prepaid = how.prepaid
 		result.cost = requestCost + time.Duration(state.instances)*filterCost
 		index, err := z.readIndex(ctx, probe)
-		if err != nil || max(state.newest, state.index) <= index && index <= known {
+		isUpToDate := max(state.newest, state.index) <= index && index <= known
+		if err != nil || isUpToDate {
 			return result, visitFailure(err, "node", name)
 		}
 		how.prepaid = false

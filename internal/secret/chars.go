@@ -1,19 +1,18 @@
 package secret
 
-import "strings"
+import (
+	"strings"
 
-func isDigit(c byte) bool  { return '0' <= c && c <= '9' }
-func isLower(c byte) bool  { return 'a' <= c && c <= 'z' }
-func isUpper(c byte) bool  { return 'A' <= c && c <= 'Z' }
-func isLetter(c byte) bool { return isLower(c) || isUpper(c) }
-func isAlnum(c byte) bool  { return isLetter(c) || isDigit(c) }
-func isBlank(c byte) bool  { return c == ' ' || c == '\t' }
-func isSpace(c byte) bool  { return isBlank(c) || c == '\n' || c == '\r' }
-func isQuote(c byte) bool  { return c == '"' || c == '\'' || c == '`' }
+	"consul-auditor/internal/ascii"
+)
+
+func isBlank(c byte) bool { return c == ' ' || c == '\t' }
+func isSpace(c byte) bool { return isBlank(c) || c == '\n' || c == '\r' }
+func isQuote(c byte) bool { return c == '"' || c == '\'' || c == '`' }
 
 func isNotSpace(c byte) bool  { return !isSpace(c) }
 func isBackslash(c byte) bool { return c == '\\' }
-func isURLSafe(c byte) bool   { return isAlnum(c) || c == '-' || c == '_' }
+func isURLSafe(c byte) bool   { return ascii.IsAlphanumeric(c) || c == '-' || c == '_' }
 func isKeyChar(c byte) bool   { return isURLSafe(c) || c == '.' }
 func isBase64(c byte) bool    { return isKeyChar(c) || c == '+' || c == '/' || c == '=' }
 
@@ -80,7 +79,11 @@ func (q quote) closesAt(s string, at int) bool {
 // end gives where the quotation that starts at from ends, or the end of the text. A mark in mid-word ends nothing.
 func (q quote) end(s string, from int) int {
 	for at := from + q.backslashes; at < len(s); at++ {
-		if q.closesAt(s, at) && (at+1 == len(s) || isOneOf(s, at+1, " \t\r\n,;:)]}&\\\"")) && !isJoined(s, at+1) {
+		if !q.closesAt(s, at) {
+			continue
+		}
+		endsWord := at+1 == len(s) || isOneOf(s, at+1, " \t\r\n,;:)]}&\\\"")
+		if endsWord && !isJoined(s, at+1) {
 			return at - q.backslashes
 		}
 	}

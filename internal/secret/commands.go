@@ -43,7 +43,11 @@ func (s *search) findShortOptions() {
 
 // isOption allows a short option's value to follow without a space.
 func isOption(word, option string) bool {
-	return word == option || strings.HasPrefix(word, option+"=") || len(option) == 2 && strings.HasPrefix(word, option)
+	isShort := len(option) == 2
+	if isShort {
+		return strings.HasPrefix(word, option)
+	}
+	return word == option || strings.HasPrefix(word, option+"=")
 }
 
 // argumentAt gives an option's value, as a shell would split it.

@@ -45,7 +45,9 @@ func (m *Masker) isHiddenPath(path string) bool {
 	for rest := path; rest != ""; {
 		end := span(rest, 0, func(c byte) bool { return c != '.' && c != '[' })
 		key := rest[:end]
-		if m.hidesField(parent, key) || key == "key" && m.hidesField("", parent+".key") || named && isValueKey(key) {
+		isKeyOfCredential := key == "key" && m.hidesField("", parent+".key")
+		isNamedValue := named && isValueKey(key)
+		if m.hidesField(parent, key) || isKeyOfCredential || isNamedValue {
 			return true
 		}
 		named = false
@@ -67,7 +69,10 @@ func (m *Masker) hidesField(parent, key string) bool {
 		return false
 	}
 	// A local key set may hold symmetric keys.
-	return key == "JWKS" || key != "JSONWebKeySet" && m.judge(key) != harmless
+	if key == "JWKS" {
+		return true
+	}
+	return key != "JSONWebKeySet" && m.judge(key) != harmless
 }
 
 // maskTree masks in place. Where hidden is true, everything is a credential.
@@ -76,7 +81,8 @@ func (m *Masker) maskTree(owner, path string, t *tree.Node, hidden bool) {
 	case tree.Text:
 		t.Text = m.entryText(owner, path, t.Text, hidden)
 	case tree.Number, tree.Bool:
-		if m.Marked(owner, path) || hidden && t.Kind == tree.Number {
+		isHiddenNumber := hidden && t.Kind == tree.Number
+		if m.Marked(owner, path) || isHiddenNumber {
 			t.Kind, t.Text = tree.Text, m.cover(t.Text)
 		}
 	case tree.List:
@@ -86,8 +92,8 @@ func (m *Masker) maskTree(owner, path string, t *tree.Node, hidden bool) {
 	case tree.Object:
 		named := m.judge(t.Get("name").String()) != harmless || m.judge(t.Get("key").String()) != harmless
 		for _, field := range t.Items {
-			m.maskTree(owner, configentry.JoinPath(path, field.Key), field,
-				hidden || m.hidesField(path, field.Key) || named && isValueKey(field.Key))
+			isNamedValue := named && isValueKey(field.Key)
+			m.maskTree(owner, configentry.JoinPath(path, field.Key), field, hidden || isNamedValue || m.hidesField(path, field.Key))
 		}
 	case tree.Null:
 	}

@@ -3,6 +3,8 @@ package secret
 import (
 	"slices"
 	"strings"
+
+	"consul-auditor/internal/ascii"
 )
 
 // maxNameDistance is how far a header's value may lie from its name in {"name": "Cookie", "value": "..."}.
@@ -66,7 +68,8 @@ func readAssignment(text string, start, end int) (assignment, bool) {
 		at += closing.width()
 	}
 	// As in headers["Cookie"] = and get("Cookie") ==.
-	if isOneOf(text, at, "]") || a.quotedKey && isOneOf(text, at, ")") {
+	endsCall := a.quotedKey && isOneOf(text, at, ")")
+	if isOneOf(text, at, "]") || endsCall {
 		at++
 	}
 	operator := span(text, at, isBlank)
@@ -97,12 +100,13 @@ func isFirstArgument(text string, mark int) bool {
 	if !isOneOf(text, open, "(") {
 		return false
 	}
-	function := text[spanBack(text, open, isLetter):open]
+	function := text[spanBack(text, open, ascii.IsLetter):open]
 	return function != "" && !strings.HasPrefix(function, "Host")
 }
 
 func (s *search) judge(a assignment) certainty {
-	if (a.key == "key" || a.key == "code") && isOneOf(s.text, a.start-1, "?&") {
+	isQueryParameter := isOneOf(s.text, a.start-1, "?&")
+	if isQueryParameter && slices.Contains([]string{"key", "code"}, a.key) {
 		return likely
 	}
 	return s.masker.judge(a.key)
@@ -121,20 +125,28 @@ func (s *search) namesHeader(a assignment) bool {
 func (s *search) isOtherSyntax(a assignment, sure certainty) bool {
 	text := s.text
 	_, quotedValue := quoteAt(text, a.value)
+	isInPath := isOneOf(text, a.start-1, "/@")
+	isScheme := !a.spaced && strings.HasPrefix(text[a.value:], "//")
 	switch {
-	case a.operator == "=" || a.operator == "," || quotedValue && a.quotedKey:
+	case a.operator == "=", a.operator == ",", quotedValue && a.quotedKey:
 		return false
 	case a.quotedKey:
 		// A message cites a name in this way: service "token": it has no instance.
 		return s.style == asProse && a.spaced && !isOneOf(text, a.value, "[{")
-	case a.operator == ":" && (isOneOf(text, a.start-1, "/@") || !a.spaced && strings.HasPrefix(text[a.value:], "//")):
+	case a.operator == ":" && isInPath, a.operator == ":" && isScheme:
 		return true
 	case a.operator == ":" && !a.spaced:
-		digits := span(text, a.value, isDigit)
-		isPort := a.value < digits && digits-a.value <= 5 && (digits == len(text) || isOneOf(text, digits, "/,: \")"))
-		return sure != certain || isPort && (a.start > 0 || s.style == asProse)
+		digits := span(text, a.value, ascii.IsDigit)
+		endsThere := digits == len(text) || isOneOf(text, digits, "/,: \")")
+		mayBeHost := a.start > 0 || s.style == asProse
+		isPort := a.value < digits && digits-a.value <= 5 && endsThere && mayBeHost
+		return sure != certain || isPort
 	}
-	return s.style == asProse && (sure != certain || !quotedValue && s.continuesSentence(a))
+	if s.style != asProse {
+		return false
+	}
+	isSentence := !quotedValue && s.continuesSentence(a)
+	return sure != certain || isSentence
 }
 
 // continuesSentence reports "read the token: permission denied". A header's or a password's value may be any word.
@@ -144,7 +156,7 @@ func (s *search) continuesSentence(a assignment) bool {
 		return false
 	}
 	word := strings.TrimRight(s.text[a.value:span(s.text, a.value, isNotSpace)], ".,:;")
-	isWord := span(word, min(1, len(word)), isLower) == len(word) && len(word) < 16
+	isWord := span(word, min(1, len(word)), ascii.IsLower) == len(word) && len(word) < 16
 	return isWord || word == "ACL" || word == "HTTP" || strings.HasPrefix(word, "/")
 }
 
@@ -172,7 +184,7 @@ func (s *search) valueOf(a assignment) stretch {
 	switch {
 	case isWhole:
 		return stretch{a.value, len(text)}
-	case s.style == asProse && masked > a.value && span(text, masked, isAlnum) == masked:
+	case s.style == asProse && masked > a.value && span(text, masked, ascii.IsAlphanumeric) == masked:
 		// What a message has masked already is followed by its own words.
 		return stretch{a.value, masked}
 	case a.quotedKey && isOneOf(text, a.value, "[{"):
@@ -207,7 +219,9 @@ func (s *search) bareValueEnd(a assignment, from int) int {
 	// In YAML, these start a value that goes on in the lines below.
 	isBlock := isOneOf(text, a.value, "|>[{\n")
 	for at := from; at < len(text); at++ {
-		if text[at] == '\n' && !isBlock || separator != 0 && text[at] == separator && startsAssignment(text, at+1) {
+		endsLine := text[at] == '\n' && !isBlock
+		startsNext := separator != 0 && text[at] == separator && startsAssignment(text, at+1)
+		if endsLine || startsNext {
 			return at
 		}
 	}
@@ -217,7 +231,9 @@ func (s *search) bareValueEnd(a assignment, from int) int {
 // startsAssignment reports name= or --name at that place.
 func startsAssignment(text string, at int) bool {
 	end := span(text, at, isKeyChar)
-	return end-at > 2 && strings.HasPrefix(text[at:], "--") || end > at && isLetter(text[at]) && isOneOf(text, end, "=")
+	isOption := end-at > 2 && strings.HasPrefix(text[at:], "--")
+	isAssignment := end > at && ascii.IsLetter(text[at]) && isOneOf(text, end, "=")
+	return isOption || isAssignment
 }
 
 // closingBracket gives the end of the JSON list or object that starts at from, or the end of the text.

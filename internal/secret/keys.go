@@ -3,6 +3,8 @@ package secret
 import (
 	"slices"
 	"strings"
+
+	"consul-auditor/internal/ascii"
 )
 
 // certainty says how clearly a key names a credential.
@@ -79,16 +81,23 @@ func judgeKey(key string) certainty {
 func namesCredentialAt(words []string, at int) bool {
 	word := words[at]
 	if word == "key" || word == "keys" {
-		return at > 0 && !slices.Contains(plainKeys, words[at-1]) && (at == len(words)-1 || words[at+1] != "id")
+		isKeyID := at+1 < len(words) && words[at+1] == "id"
+		return at > 0 && !slices.Contains(plainKeys, words[at-1]) && !isKeyID
 	}
-	if at > 0 && (words[at-1] == "secret" && word == "id" || words[at-1] == "auth" && word == "users") {
+	isSecretID := at > 0 && words[at-1] == "secret" && word == "id"
+	isAuthUsers := at > 0 && words[at-1] == "auth" && word == "users"
+	if isSecretID || isAuthUsers {
 		return true
 	}
 	if at > 0 && word == "auth" {
 		return slices.Contains(stems, words[at-1]+word)
 	}
 	for _, stem := range stems {
-		if _, rest, found := strings.Cut(word, stem); found && (rest == "" || rest == "s" || slices.Contains(qualifiers, rest)) {
+		_, rest, found := strings.Cut(word, stem)
+		if !found {
+			continue
+		}
+		if rest == "" || rest == "s" || slices.Contains(qualifiers, rest) {
 			return true
 		}
 	}
@@ -116,19 +125,21 @@ func ownPart(key string) string {
 func wordsOf(key string) []string {
 	var words []string
 	for start := 0; start < len(key); {
-		if !isLetter(key[start]) {
+		if !ascii.IsLetter(key[start]) {
 			start++
 			continue
 		}
 		end := start + 1
-		for end < len(key) && isLetter(key[end]) && !startsWord(key, end) {
+		for end < len(key) && ascii.IsLetter(key[end]) && !startsWord(key, end) {
 			end++
 		}
 		word := strings.ToLower(key[start:end])
+		endsPassword := word == "word" || word == "phrase" || word == "wd"
+		startsBase64 := word == "b" || word == "base"
 		switch last := len(words) - 1; {
-		case last >= 0 && words[last] == "pass" && (word == "word" || word == "phrase" || word == "wd"):
+		case last >= 0 && words[last] == "pass" && endsPassword:
 			words[last] += word
-		case (word == "b" || word == "base") && strings.HasPrefix(key[end:], "64"):
+		case startsBase64 && strings.HasPrefix(key[end:], "64"):
 			words = append(words, word+"64")
 		default:
 			words = append(words, word)
@@ -140,7 +151,11 @@ func wordsOf(key string) []string {
 
 // startsWord finds the K in "apiKey" and in "APIKey".
 func startsWord(key string, at int) bool {
-	return isUpper(key[at]) && (isLower(key[at-1]) || at+2 < len(key) && isLower(key[at+1]) && isLower(key[at+2]))
+	if !ascii.IsUpper(key[at]) {
+		return false
+	}
+	lowerCaseFollows := at+2 < len(key) && ascii.IsLower(key[at+1]) && ascii.IsLower(key[at+2])
+	return ascii.IsLower(key[at-1]) || lowerCaseFollows
 }
 
 // hasCredentialSyllable lets most keys go without being split. Each stem and short word holds one of these.
@@ -164,8 +179,9 @@ func hasCredentialSyllable(key string) bool {
 
 // isSetting reports a value that is no credential even under a credential's key.
 func isSetting(key, value string) bool {
-	isCount := strings.EqualFold(key, "tokens") && len(value) < 7 && span(value, 0, isDigit) == len(value)
-	return isCount || isPlaceholder(value) || len(value) <= len("required") && slices.Contains(settings, strings.ToLower(value))
+	isCount := strings.EqualFold(key, "tokens") && len(value) < 7 && span(value, 0, ascii.IsDigit) == len(value)
+	isKeyword := len(value) <= len("required") && slices.Contains(settings, strings.ToLower(value))
+	return isCount || isKeyword || isPlaceholder(value)
 }
 
 // isPlaceholder spares ${NAME}, which stands for a credential and is none.

@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strings"
 
+	"consul-auditor/internal/ascii"
 	"consul-auditor/internal/catalog"
 )
 
@@ -95,7 +96,7 @@ func newMasker(marks Marks, own []string, cover func(string) string) *Masker {
 
 // IsMask reports whether the text is one mask and nothing else.
 func IsMask(s string) bool {
-	return len(s) == maskLength && strings.HasPrefix(s, maskPrefix) && s[span(s, len(maskPrefix), isAlnum):] == ">"
+	return len(s) == maskLength && strings.HasPrefix(s, maskPrefix) && s[span(s, len(maskPrefix), ascii.IsAlphanumeric):] == ">"
 }
 
 // HoldsMask reports whether part of the text has been masked.
@@ -129,13 +130,15 @@ func (m *Masker) Marked(owner, path string) bool {
 
 func within(path, parent string) bool {
 	rest, ok := strings.CutPrefix(strings.ToLower(path), strings.ToLower(parent))
-	return ok && (rest == "" || rest[0] == '.' || rest[0] == '[')
+	endsAtAStep := rest == "" || rest[0] == '.' || rest[0] == '['
+	return ok && endsAtAStep
 }
 
 // Field masks the text that an owner holds at a path: wholly if the path is a credential's, else the credentials in it.
 func (m *Masker) Field(owner, path, s string) string {
 	key, isMeta := strings.CutPrefix(path, "meta.")
-	if m.Marked(owner, path) || isMeta && m.judge(key) != harmless && !isSetting(key, s) {
+	isCredential := isMeta && m.judge(key) != harmless && !isSetting(key, s)
+	if isCredential || m.Marked(owner, path) {
 		return m.cover(s)
 	}
 	if len(m.prefixes) > 0 {

@@ -5,6 +5,8 @@ import (
 	"slices"
 	"strings"
 	"sync"
+
+	"consul-auditor/internal/ascii"
 )
 
 // tokenFormat describes tokens that start with a fixed text.
@@ -19,35 +21,35 @@ type tokenFormat struct {
 // The prefixes and lengths are facts from the default rules of gitleaks (https://github.com/gitleaks/gitleaks, MIT
 // licence, by Zachary Rice and its contributors). A prefix that could start an ordinary name needs a long unbroken tail.
 var tokenFormats = []tokenFormat{
-	{"AKIA ASIA ABIA ACCA LTAI", 16, isAlnum},                     // AWS, Alibaba
-	{"ABSK bedrock-api-key-", 40, isBase64},                       // AWS Bedrock
-	{"AIza", 30, isURLSafe},                                       // Google
-	{"ghp_ gho_ ghu_ ghs_ ghr_ github_pat_", 20, isURLSafe},       // GitHub
-	{"glpat- gldt- glrt- glptt- glft- glcbt-", 20, isKeyChar},     // GitLab
-	{"glffct- glimt- glagent- gloas- glsoat-", 20, isURLSafe},     // GitLab
-	{"GR1348941", 20, isURLSafe},                                  // GitLab runners
-	{"xoxa- xoxb- xoxe- xoxo- xoxp- xoxr- xoxs-", 8, isURLSafe},   // Slack
-	{"xapp-1-", 20, isURLSafe},                                    // Slack apps
-	{"hvs. hvb. hvr. atlasv1.", 20, isURLSafe},                    // Vault, HCP Terraform
-	{"s.", 24, isAlnum},                                           // Vault before 1.10
-	{"sk_live_ sk_test_ sk_prod_ rk_live_ rk_test_", 10, isAlnum}, // Stripe
-	{"sk-ant- sk-proj- sk-svcacct- sk-admin-", 32, isURLSafe},     // Anthropic, OpenAI
-	{"sk- pplx- hf_ api_org_", 32, isAlnum},                       // OpenAI, Perplexity, Hugging Face
-	{"npm_ rubygems_ CLOJARS_ AKCp cmVmd", 36, isAlnum},           // Package stores
-	{"pypi-AgE", 50, isURLSafe},                                   // Python packages
-	{"dop_v1_ doo_v1_ dor_v1_", 40, isAlnum},                      // DigitalOcean
-	{"glc_ glsa_ eyJrIjoi sntrys_ sntryu_", 32, isBase64},         // Grafana, Sentry
-	{"dt0c01. SG.", 60, isKeyChar},                                // Dynatrace, SendGrid
-	{"shpat_ shpca_ shppa_ shpss_", 32, isAlnum},                  // Shopify
-	{"pscale_tkn_ pscale_oauth_ pscale_pw_", 32, isBase64},        // PlanetScale
-	{"fo1_ fm1a_ fm1r_ fm2_ ops_eyJ", 43, isBase64},               // Fly.io, 1Password
-	{"HRKU- sha256~ tk-us- fio-u-", 40, isURLSafe},                // Heroku, OpenShift, Scalingo, Frame.io
-	{"AGE-SECRET-KEY-1 dp.pt.", 40, isAlnum},                      // age, Doppler
-	{"dapi pul- pnu_ ico- p8e- SK", 32, isAlnum},                  // Databricks, Pulumi, Prefect, Infracost, Adobe, Twilio
-	{"lin_api_ ntn_ rdme_ xkeysib- EZAK EZTK", 40, isAlnum},       // Linear, Notion, ReadMe, Brevo, EasyPost
-	{"PMAK- API-", 24, isAlnum},                                   // Postman, Octopus
-	{"sq0atp- sgp_ shippo_live_ duffel_live_", 22, isURLSafe},     // Square, Sourcegraph, Shippo, Duffel
-	{"EAAA EAAM EAAC", 56, isURLSafe},                             // Square, Facebook
+	{"AKIA ASIA ABIA ACCA LTAI", 16, ascii.IsAlphanumeric[byte]},                     // AWS, Alibaba
+	{"ABSK bedrock-api-key-", 40, isBase64},                                          // AWS Bedrock
+	{"AIza", 30, isURLSafe},                                                          // Google
+	{"ghp_ gho_ ghu_ ghs_ ghr_ github_pat_", 20, isURLSafe},                          // GitHub
+	{"glpat- gldt- glrt- glptt- glft- glcbt-", 20, isKeyChar},                        // GitLab
+	{"glffct- glimt- glagent- gloas- glsoat-", 20, isURLSafe},                        // GitLab
+	{"GR1348941", 20, isURLSafe},                                                     // GitLab runners
+	{"xoxa- xoxb- xoxe- xoxo- xoxp- xoxr- xoxs-", 8, isURLSafe},                      // Slack
+	{"xapp-1-", 20, isURLSafe},                                                       // Slack apps
+	{"hvs. hvb. hvr. atlasv1.", 20, isURLSafe},                                       // Vault, HCP Terraform
+	{"s.", 24, ascii.IsAlphanumeric[byte]},                                           // Vault before 1.10
+	{"sk_live_ sk_test_ sk_prod_ rk_live_ rk_test_", 10, ascii.IsAlphanumeric[byte]}, // Stripe
+	{"sk-ant- sk-proj- sk-svcacct- sk-admin-", 32, isURLSafe},                        // Anthropic, OpenAI
+	{"sk- pplx- hf_ api_org_", 32, ascii.IsAlphanumeric[byte]},                       // OpenAI, Perplexity, Hugging Face
+	{"npm_ rubygems_ CLOJARS_ AKCp cmVmd", 36, ascii.IsAlphanumeric[byte]},           // Package stores
+	{"pypi-AgE", 50, isURLSafe},                                                      // Python packages
+	{"dop_v1_ doo_v1_ dor_v1_", 40, ascii.IsAlphanumeric[byte]},                      // DigitalOcean
+	{"glc_ glsa_ eyJrIjoi sntrys_ sntryu_", 32, isBase64},                            // Grafana, Sentry
+	{"dt0c01. SG.", 60, isKeyChar},                                                   // Dynatrace, SendGrid
+	{"shpat_ shpca_ shppa_ shpss_", 32, ascii.IsAlphanumeric[byte]},                  // Shopify
+	{"pscale_tkn_ pscale_oauth_ pscale_pw_", 32, isBase64},                           // PlanetScale
+	{"fo1_ fm1a_ fm1r_ fm2_ ops_eyJ", 43, isBase64},                                  // Fly.io, 1Password
+	{"HRKU- sha256~ tk-us- fio-u-", 40, isURLSafe},                                   // Heroku, OpenShift, Scalingo, Frame.io
+	{"AGE-SECRET-KEY-1 dp.pt.", 40, ascii.IsAlphanumeric[byte]},                      // age, Doppler
+	{"dapi pul- pnu_ ico- p8e- SK", 32, ascii.IsAlphanumeric[byte]},                  // Databricks, Pulumi, Prefect, Infracost, Adobe, Twilio
+	{"lin_api_ ntn_ rdme_ xkeysib- EZAK EZTK", 40, ascii.IsAlphanumeric[byte]},       // Linear, Notion, ReadMe, Brevo, EasyPost
+	{"PMAK- API-", 24, ascii.IsAlphanumeric[byte]},                                   // Postman, Octopus
+	{"sq0atp- sgp_ shippo_live_ duffel_live_", 22, isURLSafe},                        // Square, Sourcegraph, Shippo, Duffel
+	{"EAAA EAAM EAAC", 56, isURLSafe},                                                // Square, Facebook
 }
 
 // webhooks are the starts of URLs whose path is the credential.
@@ -105,7 +107,7 @@ func (s *search) findTokens() {
 
 // isInsideWord does not count the letters of an escape, such as \n or %20.
 func isInsideWord(text string, at int) bool {
-	return at > 0 && isAlnum(text[at]) && isAlnum(text[at-1]) && !isOneOf(text, at-2, `\`) && !isOneOf(text, at-3, "%")
+	return at > 0 && ascii.IsAlphanumeric(text[at]) && ascii.IsAlphanumeric(text[at-1]) && !isOneOf(text, at-2, `\`) && !isOneOf(text, at-3, "%")
 }
 
 func (f tokenFormat) match(text string, start, rest int) stretch {
@@ -128,7 +130,7 @@ func matchWebhook(text string, _, rest int) stretch {
 
 func matchMattermostHook(text string, _, rest int) stretch {
 	const idLength = 26
-	if span(text, rest, isAlnum) != rest+idLength {
+	if span(text, rest, ascii.IsAlphanumeric) != rest+idLength {
 		return stretch{}
 	}
 	return stretch{rest, rest + idLength}
@@ -137,7 +139,9 @@ func matchMattermostHook(text string, _, rest int) stretch {
 // matchJWT also takes other JSON in base64 that is long enough to be a token.
 func matchJWT(text string, start, rest int) stretch {
 	end := span(text, rest, isKeyChar)
-	if length := end - rest; length < 17 || length < 64 && strings.Count(text[rest:end], ".") < 2 {
+	length := end - rest
+	isShortJSON := length < 64 && strings.Count(text[rest:end], ".") < 2
+	if length < 17 || isShortJSON {
 		return stretch{}
 	}
 	return stretch{start, end}
@@ -145,7 +149,7 @@ func matchJWT(text string, start, rest int) stretch {
 
 func matchPrivateKey(text string, start, rest int) stretch {
 	const dashes = "-----"
-	labelEnd := span(text, rest, func(c byte) bool { return isAlnum(c) || c == ' ' })
+	labelEnd := span(text, rest, func(c byte) bool { return ascii.IsAlphanumeric(c) || c == ' ' })
 	if !strings.Contains(text[rest:labelEnd], "PRIVATE KEY") {
 		return stretch{}
 	}
@@ -170,7 +174,7 @@ var afterBearer = strings.Fields("token tokens auth authentication authorization
 
 func matchBearer(text string, start, rest int) stretch {
 	rest = span(text, rest, isBlank)
-	wordEnd := span(text, rest, isLetter)
+	wordEnd := span(text, rest, ascii.IsLetter)
 	endsWord := wordEnd == len(text) || isOneOf(text, wordEnd, " ,.=\"")
 	if endsWord && slices.Contains(afterBearer, strings.ToLower(text[rest:wordEnd])) {
 		return stretch{}
@@ -191,7 +195,8 @@ func matchBasic(text string, _, rest int) stretch {
 	end := span(text, rest, isBase64)
 	decoded, err := base64.StdEncoding.DecodeString(text[rest:end])
 	user, _, paired := strings.Cut(string(decoded), ":")
-	if err != nil || !paired || span(user, 0, func(c byte) bool { return ' ' <= c && c <= '~' }) < len(user) {
+	isPrintable := func(c byte) bool { return ' ' <= c && c <= '~' }
+	if err != nil || !paired || span(user, 0, isPrintable) < len(user) {
 		return stretch{}
 	}
 	return stretch{rest, end}

@@ -1,6 +1,11 @@
 package secret
 
-import "strings"
+import (
+	"slices"
+	"strings"
+
+	"consul-auditor/internal/ascii"
+)
 
 const (
 	// A user's name of this length, in an HTTP URL, is a token.
@@ -68,14 +73,18 @@ func (s *search) isTokenAsUser(nameEnd, sign int) bool {
 // isPort tells host:8500/a@b from user:password@host.
 func (s *search) isPort(start int, isHTTP bool) bool {
 	text := s.text
-	end := span(text, start, isDigit)
+	end := span(text, start, ascii.IsDigit)
 	if strings.HasPrefix(text[start:], "${") {
 		end = span(text, start+2, isKeyChar) + 1
 	} else if end-start < 2 || end-start > 5 {
 		return s.style == asProse && isOneOf(text, start, " ")
 	}
 	end = span(text, end, func(c byte) bool { return isQuote(c) || c == ':' || c == ')' || c == ',' })
-	return isOneOf(text, end, " ") || isHTTP && (isOneOf(text, end, "/?") || strings.HasPrefix(text[min(end, len(text)):], "http"))
+	if isOneOf(text, end, " ") {
+		return true
+	}
+	urlGoesOn := isOneOf(text, end, "/?") || strings.HasPrefix(text[min(end, len(text)):], "http")
+	return isHTTP && urlGoesOn
 }
 
 // lastSign gives the @ before the host, as a password may hold others, or -1. It stops at the next URL.
@@ -97,7 +106,7 @@ func (s *search) findPasswordWithoutScheme(sign int) {
 	text := s.text
 	hostEnd := span(text, sign+1, isKeyChar)
 	host := text[sign+1 : hostEnd]
-	isMySQL := (host == "tcp" || host == "unix") && isOneOf(text, hostEnd, "(")
+	isMySQL := slices.Contains([]string{"tcp", "unix"}, host) && isOneOf(text, hostEnd, "(")
 	hasPort := host != "sha256" && isOneOf(text, hostEnd, ":") && isOneOf(text, hostEnd+1, "123456789")
 	if !isMySQL && !hasPort {
 		return
@@ -105,8 +114,9 @@ func (s *search) findPasswordWithoutScheme(sign int) {
 	from := max(0, sign-maxLookBack)
 	for colon := indexFrom(text[:sign], from, ":"); colon < sign; colon = indexFrom(text[:sign], colon+1, ":") {
 		user := spanBack(text, colon, isKeyChar)
-		isUser := user < colon && (user == 0 || isOneOf(text, user-1, "= \""))
-		if isUser && !s.isPort(colon+1, false) && (isMySQL || !strings.HasPrefix(text[colon:], "://")) {
+		startsWord := user == 0 || isOneOf(text, user-1, "= \"")
+		isScheme := !isMySQL && strings.HasPrefix(text[colon:], "://")
+		if user < colon && startsWord && !s.isPort(colon+1, false) && !isScheme {
 			s.add(colon+1, sign)
 			return
 		}

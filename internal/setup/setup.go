@@ -14,8 +14,6 @@ import (
 	"consul-auditor/internal/config"
 	"consul-auditor/internal/engine"
 	"consul-auditor/internal/finding"
-	"consul-auditor/internal/kubernetes"
-	"consul-auditor/internal/nomad"
 	"consul-auditor/internal/report"
 	"consul-auditor/internal/scan"
 	"consul-auditor/internal/secret"
@@ -80,24 +78,18 @@ func (o Options) Engine() (*engine.Engine, error) {
 		return nil, err
 	}
 	view := client.NewView(o.Scope())
-	agents := client.Agents(o.Config.Consul.Agents)
+	sources, err := o.sources(client, view)
+	if err != nil {
+		return nil, err
+	}
 	c := engine.Config{
 		Settings: settings, Rules: rules.All,
-		Address: client.Address(), Catalog: view, Outputs: view.NewOutputSampler(),
-		Agents: agents.NewSampler(), AgentStates: agents.NewStateReader(), Members: client.NewMemberReader(),
+		Address: client.Address(), Catalog: view, Sources: sources,
 		AllDatacenters: slices.Contains(o.Config.Datacenters, "*"),
 		Retention:      o.Config.State.Retention, Secrets: o.Secrets, OnChange: o.OnChange, Log: o.Log,
 	}
 	if !o.Config.State.Disabled {
 		c.OpenStore = func(ctx context.Context) (*store.Store, error) { return o.openStore(ctx, client.Address()) }
-	}
-	if o.Config.Nomad {
-		if c.Nomad, err = nomad.NewLive(); err != nil {
-			return nil, err
-		}
-	}
-	if k := o.Config.Kubernetes; k.Live {
-		c.Kubernetes = kubernetes.NewLive(kubernetes.Options{Namespaces: k.KubernetesNamespaces})
 	}
 	return engine.New(c), nil
 }

@@ -38,7 +38,8 @@ type Group struct {
 
 // Unknown reports whether it cannot be said for sure if, or how, the two differ.
 func (d *Difference) Unknown() bool {
-	return slices.ContainsFunc(d.Doubts, func(doubt Doubt) bool { return doubt.Unknown }) || len(d.Groups) == 0 && d.Pending > 0
+	onlyPending := len(d.Groups) == 0 && d.Pending > 0
+	return onlyPending || slices.ContainsFunc(d.Doubts, func(doubt Doubt) bool { return doubt.Unknown })
 }
 
 type differ struct {
@@ -90,7 +91,8 @@ func (d *differ) bothHold(scope catalog.Scope, name string) bool {
 		if scope.Namespace == "*" {
 			scope = scope.Site()
 		}
-		return side.Coverage.Read(d.in(side, scope)) && (side.Service == "" || strings.EqualFold(side.Service, name))
+		holdsTheName := side.Service == "" || strings.EqualFold(side.Service, name)
+		return holdsTheName && side.Coverage.Read(d.in(side, scope))
 	}
 	return holds(d.a) && holds(d.b)
 }
@@ -211,8 +213,10 @@ func (d *differ) comparable(owner string, fields []catalog.FieldChange) []catalo
 	return slices.DeleteFunc(fields, func(f catalog.FieldChange) bool {
 		areLists := f.Before.Kind == catalog.ListValue && f.After.Kind == catalog.ListValue
 		arePresent := f.Before.Kind != catalog.AbsentValue && f.After.Kind != catalog.AbsentValue
-		hidden := areLists && slices.EqualFunc(f.Before.List, f.After.List, d.mayBeEqual) ||
-			!areLists && arePresent && f.Before.Text != f.After.Text && d.mayBeEqual(f.Before.Text, f.After.Text)
+		hidden := arePresent && f.Before.Text != f.After.Text && d.mayBeEqual(f.Before.Text, f.After.Text)
+		if areLists {
+			hidden = slices.EqualFunc(f.Before.List, f.After.List, d.mayBeEqual)
+		}
 		if hidden {
 			d.masked = append(d.masked, owner)
 		}

@@ -28,7 +28,7 @@ func profileOf(instances []*catalog.Instance) profile {
 		p[field][value] = true
 	}
 	for _, i := range instances {
-		isPlace := func(value string) bool { return value != "" && (value == i.Node || value == i.Address) }
+		isPlace := func(value string) bool { return value != "" && slices.Contains([]string{i.Node, i.Address}, value) }
 		for _, tag := range i.Tags {
 			if _, value, _ := strings.Cut(tag, "="); !isPlace(value) && !isPlace(tag) {
 				add("tags", tag)
@@ -63,11 +63,15 @@ func (p profile) value(field string, skips func(tag string) bool) catalog.Value 
 // profileFields compares two groups of instances, of which neither is empty, as wholes.
 func profileFields(before, after []*catalog.Instance, withRelease bool) []catalog.FieldChange {
 	skipsKey := func(key string) bool {
-		return namesInstance().MatchString(key) || !withRelease && catalog.NamesRelease(key)
+		isSkippedRelease := !withRelease && catalog.NamesRelease(key)
+		return isSkippedRelease || namesInstance().MatchString(key)
 	}
 	skipsTag := func(tag string) bool {
 		key, _, paired := strings.Cut(tag, "=")
-		return paired && namesInstance().MatchString(key) || !withRelease && catalog.NamesRelease(tag)
+		if paired && namesInstance().MatchString(key) {
+			return true
+		}
+		return !withRelease && catalog.NamesRelease(tag)
 	}
 	a, b := profileOf(before), profileOf(after)
 	var fields []catalog.FieldChange
@@ -77,7 +81,8 @@ func profileFields(before, after []*catalog.Instance, withRelease bool) []catalo
 		}
 		key, isMeta := strings.CutPrefix(field, "meta.")
 		f := catalog.FieldChange{Field: field, Before: a.value(field, skipsTag), After: b.value(field, skipsTag)}
-		if !f.Before.Equal(f.After) && (!isMeta || !skipsKey(key)) {
+		isSkipped := isMeta && skipsKey(key)
+		if !isSkipped && !f.Before.Equal(f.After) {
 			fields = append(fields, f)
 		}
 	}

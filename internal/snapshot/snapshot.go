@@ -136,7 +136,8 @@ func (c *Catalog) KeepScopes(datacenters, partitions, namespaces []string) {
 		if !all(namespaces) {
 			site.Namespaces = slices.DeleteFunc(slices.Clone(namespaces), func(name string) bool { return !admits(held.Namespaces, name) })
 		}
-		if !outside(site.Scope()) && (all(namespaces) || len(site.Namespaces) > 0) {
+		hasNamespaceLeft := all(namespaces) || len(site.Namespaces) > 0
+		if !outside(site.Scope()) && hasNamespaceLeft {
 			sites = append(sites, site)
 		}
 	}

@@ -162,12 +162,14 @@ func (o *opener) tags(want *spec.Tags, m *maskedValues) *spec.Tags {
 		for at, item := range want.Items {
 			text := item.String()
 			own := o.masker.Field(o.owner, "tags", text)
-			if done[at] || m.clearTags[text] || onlyCredentials && own == text {
+			mustWait := onlyCredentials && own == text
+			if done[at] || m.clearTags[text] || mustWait {
 				continue
 			}
 			candidates := slices.DeleteFunc(slices.Clone(m.texts["tags"]), func(masked string) bool {
 				shape := spec.Masked(masked).String()
-				return left[shape] == 0 || onlyCredentials && shape != spec.Masked(own).String()
+				hasOtherShape := onlyCredentials && shape != spec.Masked(own).String()
+				return left[shape] == 0 || hasOtherShape
 			})
 			if opened := o.pattern(&item, candidates); opened != &item {
 				open.Items[at] = *opened

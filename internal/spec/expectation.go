@@ -23,9 +23,14 @@ const (
 	Terraform  Origin = "terraform"
 	ConsulFile Origin = "consul"
 	Kubernetes Origin = "kubernetes"
+	// Wanted is a service that a live scheduler wants to run, and that none of its replicas is due to have registered.
+	Wanted Origin = "wanted"
 	// Payload is the body of a request to /v1/catalog/register.
 	Payload Origin = "payload"
 )
+
+// IsLive reports whether the origin is a scheduler's own account of what it runs.
+func (o Origin) IsLive() bool { return o == NomadLive || o == Wanted }
 
 // Service expects instances of a service. A nil field is not checked.
 type Service struct {
@@ -160,39 +165,4 @@ type Entry struct {
 	configentry.Leeway
 	// Writable is true if consul config write takes its file as it is.
 	Writable bool
-}
-
-// Allocations is what live Nomad said of its allocations.
-type Allocations struct {
-	// ByID holds every allocation that the token could list.
-	ByID map[string]Allocation
-	// All is true when no allocation can have been hidden, so that one that is absent has ended.
-	All bool
-	// Nodes holds the Consul nodes of the region's clients. It is nil if the token cannot read nodes.
-	Nodes map[catalog.NodeKey]bool
-}
-
-// Allocation is one Nomad allocation.
-type Allocation struct {
-	Job *Job
-	// Ended is true once it is complete, failed or lost.
-	Ended bool
-	// Unreadable is true where its job could not be read, so that its services are unchecked.
-	Unreadable bool
-	Account
-}
-
-// Account is what Nomad says of an allocation's restarts and failures.
-type Account struct {
-	// Slot is its place in the job, which a replacement takes over.
-	Slot    string
-	Created time.Time
-	// Restarts counts those of all its tasks, whoever asked for them.
-	Restarts    int
-	LastRestart time.Time
-	// Failures are those of the task that failed most, oldest first. EarlierFailures counts further ones, whose times are lost.
-	Failures        []time.Time
-	EarlierFailures int
-	// AwaitsRetry is true while Nomad waits to start it again, or to replace it, after a failure.
-	AwaitsRetry bool
 }

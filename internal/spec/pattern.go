@@ -66,15 +66,6 @@ func Concat(parts ...Pattern) Pattern {
 	return Pattern{text: text.String(), pieces: pieces}
 }
 
-// Literals makes a Literal of each text.
-func Literals(texts []string) []Pattern {
-	patterns := make([]Pattern, len(texts))
-	for i, s := range texts {
-		patterns[i] = Literal(s)
-	}
-	return patterns
-}
-
 // Known reports whether the pattern matches one text only, which String then gives.
 func (p Pattern) Known() bool { return p.pieces == nil }
 

@@ -17,10 +17,6 @@ type Set struct {
 	Entries  []*Entry
 	// Exhaustive makes a service that no spec names a warning.
 	Exhaustive bool
-	// Allocations is nil unless live Nomad was read.
-	Allocations *Allocations
-	// Cluster is nil unless live Kubernetes was read.
-	Cluster *Cluster
 
 	// Files are the files that were read as specs.
 	Files []string
@@ -46,12 +42,6 @@ func (s *Set) Merge(o *Set) {
 	s.Nodes = append(s.Nodes, o.Nodes...)
 	s.Entries = append(s.Entries, o.Entries...)
 	s.Exhaustive = s.Exhaustive || o.Exhaustive
-	if o.Allocations != nil {
-		s.Allocations = o.Allocations
-	}
-	if o.Cluster != nil {
-		s.Cluster = o.Cluster
-	}
 	s.Files = append(s.Files, o.Files...)
 	s.Partial = append(s.Partial, o.Partial...)
 	s.Skipped = append(s.Skipped, o.Skipped...)
@@ -61,9 +51,6 @@ func (s *Set) Merge(o *Set) {
 	s.Secrets = append(s.Secrets, o.Secrets...)
 	s.SecretFields = append(s.SecretFields, o.SecretFields...)
 }
-
-// Given reports whether any spec was read, even an empty one.
-func (s *Set) Given() bool { return len(s.Files) > 0 || s.Allocations != nil || s.Cluster != nil }
 
 // File is one input for a Reader.
 type File struct {

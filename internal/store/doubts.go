@@ -33,7 +33,8 @@ func (r *pastReader) noteDoubts(latest bool) {
 		}
 		for _, gap := range gaps {
 			// One that begins with the next read says nothing of the time before it.
-			reachesBack := instantOf(gap.Time) <= nextRead || !gap.Since.IsZero() && instantOf(gap.Since) < nextRead
+			beganBefore := !gap.Since.IsZero() && instantOf(gap.Since) < nextRead
+			reachesBack := instantOf(gap.Time) <= nextRead || beganBefore
 			if history.Touches(&gap.Change, scope) && reachesBack {
 				r.doubt(snapshot.Doubt{Scope: scope, From: gap.Since, To: gap.Time, Unknown: true, Why: "changes are unknown: " + gap.Why})
 			}

@@ -32,6 +32,12 @@ type Query struct {
 	Holds bool
 }
 
+// Spans reports whether a time is in the query's range.
+func (q Query) Spans(at time.Time) bool {
+	isTooLate := !q.Until.IsZero() && at.After(q.Until)
+	return !at.Before(q.Since) && !isTooLate
+}
+
 // names gives the conditions on the service and the node.
 func (q Query) names() (clauses string, args []any) {
 	if q.Service != "" {

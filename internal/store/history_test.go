@@ -56,7 +56,9 @@ func TestHistoryExplainsRemovalsAcrossCommits(t *testing.T) {
 	testenv.Must(t, journal(s, removal(time.Hour, "n1", "new1")))
 	testenv.Must(t, journal(s, arrival(time.Hour+time.Second, "n2", "new2", 2)))
 	testenv.Must(t, journal(s, removal(2*time.Hour, "n2", "new2")))
-	testenv.Must(t, journal(s, change(2*time.Hour+time.Second, catalog.Deregistered, "", "n2", "")))
+	nodeGone := change(2*time.Hour+time.Second, catalog.Deregistered, "", "n2", "")
+	nodeGone.Scope = nodeGone.Site()
+	testenv.Must(t, journal(s, nodeGone))
 	testenv.Must(t, journal(s, removal(3*time.Hour, "n1", "crashed"), arrival(3*time.Hour, "n1", "same release", 0)))
 	var got []catalog.Mechanism
 	for _, c := range changesIn(t, s, Query{Service: "web"}) {

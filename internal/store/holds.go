@@ -23,7 +23,8 @@ func addHolds(t *tx, changes []catalog.Change) {
 	byObject := map[objectKey][]*catalog.Change{}
 	for at := range changes {
 		c := &changes[at]
-		if (c.Type == catalog.Registered || c.Type == catalog.Deregistered) && c.Object() != catalog.NodeObject {
+		cameOrWent := c.Type == catalog.Registered || c.Type == catalog.Deregistered
+		if cameOrWent && c.Object() != catalog.NodeObject {
 			byObject[objectOf(c)] = append(byObject[objectOf(c)], c)
 		}
 	}

@@ -156,7 +156,10 @@ func (m *objectMasker) digestOfValue(path string, raw catalog.Value) int {
 // onlyMasked reports whether the stored entry and the one just masked differ in how a value is masked, and not in it.
 func (m *objectMasker) onlyMasked(f catalog.FieldChange) bool {
 	for digest, path := range m.made {
-		if path == f.Field && (m.earlier[digest] != "" || digest == m.digestOfValue(path, f.Before)) {
+		if path != f.Field {
+			continue
+		}
+		if m.earlier[digest] != "" || digest == m.digestOfValue(path, f.Before) {
 			return true
 		}
 	}

@@ -10,6 +10,8 @@ import (
 	"slices"
 	"strings"
 
+	"consul-auditor/internal/ascii"
+
 	"github.com/adrg/xdg"
 )
 
@@ -42,7 +44,7 @@ func DefaultPath(consulAddress string) (string, error) {
 
 func pathFor(address string) string {
 	readable := strings.Map(func(r rune) rune {
-		if r >= 'a' && r <= 'z' || r >= '0' && r <= '9' || r == '.' || r == '-' {
+		if ascii.IsLower(r) || ascii.IsDigit(r) || r == '.' || r == '-' {
 			return r
 		}
 		return '_'

@@ -86,7 +86,10 @@ func (r *nodeRecord) SameAs(o *nodeRecord) bool {
 }
 
 func (r *instanceRecord) SameAs(o *instanceRecord) bool {
-	sameProxy := r.Proxy == o.Proxy || r.Proxy != nil && o.Proxy != nil && *r.Proxy == *o.Proxy
+	sameProxy := r.Proxy == o.Proxy
+	if r.Proxy != nil && o.Proxy != nil {
+		sameProxy = *r.Proxy == *o.Proxy
+	}
 	return r.sameState(o.State()) && r.Kind == o.Kind && r.Address == o.Address && r.Port == o.Port && r.MaskedPort == o.MaskedPort &&
 		r.Weights == o.Weights && r.TagOverride == o.TagOverride && slices.Equal(r.Tags, o.Tags) && maps.Equal(r.Meta, o.Meta) &&
 		sameProxy && slices.Equal(r.Upstreams, o.Upstreams)

@@ -33,8 +33,10 @@ func (c *clock) tick(now, retention instant) {
 		c.trusted = now
 		step = 0
 	}
-	believed := min(step, max(retention/8, c.lastStep))
-	c.trusted += 2 * min(believed, max(0, now-c.trusted)/2)
+	const catchUpSpeed = 2
+	longestBelieved := max(retention/4, 2*c.lastStep)
+	behind := max(0, now-c.trusted)
+	c.trusted += min(behind, catchUpSpeed*step, longestBelieved)
 	c.lastCommit = now
 	c.lastStep = step
 }
@@ -108,7 +110,8 @@ func (s *Store) shrink(t *tx, inUseSince instant) {
 		if size <= s.options.MaxBytes {
 			return
 		}
-		if used > s.options.MaxBytes && (dropOldestHealthChanges(t) || dropSurplusVersions(t)) {
+		dropSome := func() bool { return dropOldestHealthChanges(t) || dropSurplusVersions(t) }
+		if used > s.options.MaxBytes && dropSome() {
 			continue
 		}
 		var before instant

@@ -68,7 +68,8 @@ func inspect(path string) (*sql.DB, int, error) {
 // That is safe where the WAL is empty, as the file alone is then whole.
 func readOnlyParameters(path string) string {
 	wal, err := os.Stat(path + "-wal")
-	if errors.Is(err, fs.ErrNotExist) || err == nil && wal.Size() == 0 {
+	isEmpty := err == nil && wal.Size() == 0
+	if errors.Is(err, fs.ErrNotExist) || isEmpty {
 		return "mode=ro&immutable=1"
 	}
 	return "mode=ro"

@@ -127,7 +127,8 @@ func (r *siteRecord) note(site *catalog.Site, at time.Time) {
 
 // everywhere reports whether the read took in every namespace that the site can have.
 func everywhere(site *catalog.Site) bool {
-	return len(site.Namespaces) == 0 || !site.Enterprise && slices.Equal(site.Namespaces, []string{catalog.Default})
+	hasTheOnlyOne := !site.Enterprise && slices.Equal(site.Namespaces, []string{catalog.Default})
+	return len(site.Namespaces) == 0 || hasTheOnlyOne
 }
 
 // withoutOvertakenSites marks as unread each site of which another audit has since saved a newer read.

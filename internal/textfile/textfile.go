@@ -12,6 +12,7 @@ import (
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 
+	"consul-auditor/internal/ascii"
 	"consul-auditor/internal/phrase"
 )
 
@@ -78,8 +79,10 @@ func Tokens[T ~string | ~[]byte](text T) int {
 	inWord := false
 	for at := range len(text) {
 		c := text[at]
-		isWord := c >= utf8.RuneSelf || c == '_' || '0' <= c && c <= '9' || 'a' <= c && c <= 'z' || 'A' <= c && c <= 'Z'
-		if isWord && !inWord || !isWord && c != ' ' && c != '\t' {
+		isWord := c >= utf8.RuneSelf || c == '_' || ascii.IsAlphanumeric(c)
+		startsWord := isWord && !inWord
+		isMark := !isWord && c != ' ' && c != '\t'
+		if startsWord || isMark {
 			count++
 		}
 		inWord = isWord

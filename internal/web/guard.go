@@ -42,5 +42,6 @@ func sameToken(given, token string) bool {
 func isLoopbackName(host string) bool {
 	name := strings.TrimSuffix(strings.ToLower((&url.URL{Host: host}).Hostname()), ".")
 	ip, err := netip.ParseAddr(name)
-	return name == "localhost" || err == nil && ip.IsLoopback()
+	isLoopbackIP := err == nil && ip.IsLoopback()
+	return name == "localhost" || isLoopbackIP
 }

@@ -68,7 +68,8 @@ func (r *serviceReader) read(ctx context.Context) error {
 // timeOf reads a parameter, and gives zero if it is empty or at fault.
 func (r *serviceReader) timeOf(key string) (at time.Time, ok bool) {
 	text := strings.TrimSpace(r.Query.Get(key))
-	if text == "" || text == "now" && key != "since" {
+	meansNow := text == "now" && key != "since"
+	if text == "" || meansNow {
 		return time.Time{}, true
 	}
 	at, err := snapshot.ParseTime(text, time.Now())
@@ -108,7 +109,7 @@ func (r *serviceReader) readCatalog(ctx context.Context, now *snapshot.Catalog) 
 	switch {
 	case !ok:
 		return nil
-	case at.IsZero() && (r.state == nil || sight.Snapshot.Coverage.ReadAny()):
+	case at.IsZero() && r.state == nil, at.IsZero() && sight.Snapshot.Coverage.ReadAny():
 		r.Catalog = now
 		return nil
 	case r.state == nil:
@@ -174,7 +175,8 @@ func (r *serviceReader) readRecent(inMemory []*finding.Finding) {
 	}
 	r.Lives = livesOf(nil, inMemory)
 	r.keepShown(slices.DeleteFunc(catalog.MergeByTime(latest.Changes, latest.HealthChanges), func(c catalog.Change) bool {
-		return c.Time.After(r.To) || c.Type != catalog.Gap && !strings.EqualFold(c.Service, r.Name)
+		isOfAnother := c.Type != catalog.Gap && !strings.EqualFold(c.Service, r.Name)
+		return c.Time.After(r.To) || isOfAnother
 	}), slices.Clone(r.audit.Sight.Intervals))
 }
 

@@ -11,19 +11,16 @@ import (
 	"consul-auditor/internal/finding"
 	"consul-auditor/internal/spec"
 	"consul-auditor/internal/testkit/audittest"
-	"consul-auditor/internal/testkit/catalogtest"
+	"consul-auditor/internal/workload"
 )
 
 func simHolding(instances ...catalog.Instance) func(*simCluster) {
 	return func(c *simCluster) { c.put(instances...) }
 }
 
-func simAllocations(all bool, byNumber map[int]spec.Allocation, instances ...catalog.Instance) func(*simCluster) {
+func simAllocations(all bool, byNumber map[int]workload.Replica, instances ...catalog.Instance) func(*simCluster) {
 	return func(c *simCluster) {
-		c.Specs = &spec.Set{Allocations: &spec.Allocations{All: all, ByID: map[string]spec.Allocation{}}}
-		for n, a := range byNumber {
-			c.Specs.Allocations.ByID[catalogtest.AllocationID(n)] = a
-		}
+		c.Live = audittest.Allocations(all, byNumber)
 		c.put(instances...)
 	}
 }
@@ -43,7 +40,7 @@ func TestMixedNamespacesAndItsTwins(t *testing.T) {
 	pod := func(id, key, namespace string) catalog.Instance {
 		return simMeta(simInstance("n1", "web", id), key, namespace)
 	}
-	in := func(namespace string) spec.Allocation { return spec.Allocation{Job: &spec.Job{Namespace: namespace}} }
+	in := func(namespace string) workload.Replica { return workload.Replica{Job: &spec.Job{Namespace: namespace}} }
 	proxied := func(n int, namespace string) catalog.Instance {
 		i := simSidecar(simNomadTask("n1", "web", n))
 		i.Proxy.NomadNamespace = namespace
@@ -53,9 +50,9 @@ func TestMixedNamespacesAndItsTwins(t *testing.T) {
 	runSimCases(t, false, []simCase{
 		{"Kubernetes", "mixed-namespaces web namespace", simHolding(pod("a", "k8s-namespace", "prod"), pod("b", "external-k8s-ns", "staging"))},
 		{"Nomad, by sidecars", "mixed-namespaces web-sidecar-proxy namespace", simHolding(tasks[0], tasks[1], proxied(1, "prod"), proxied(2, "staging"))},
-		{"Nomad, by allocations", "mixed-namespaces web namespace", simAllocations(true, map[int]spec.Allocation{1: in("prod"), 2: in("staging")}, tasks...)},
+		{"Nomad, by allocations", "mixed-namespaces web namespace", simAllocations(true, map[int]workload.Replica{1: in("prod"), 2: in("staging")}, tasks...)},
 		{"one namespace and a stranger", "", simHolding(pod("a", "k8s-namespace", "prod"), pod("b", "k8s-namespace", "prod"), pod("c", "team", "x"))},
-		{"a migration", "", simAllocations(true, map[int]spec.Allocation{1: in("default")}, tasks[0], pod("a", "k8s-namespace", "prod"))},
+		{"a migration", "", simAllocations(true, map[int]workload.Replica{1: in("default")}, tasks[0], pod("a", "k8s-namespace", "prod"))},
 	})
 }
 
@@ -74,7 +71,7 @@ func TestOrphanSidecarAndItsTwins(t *testing.T) {
 
 func TestZombieInstanceAndItsTwins(t *testing.T) {
 	one, two := simNomadTask("n1", "web", 1), simNomadTask("n2", "web", 2)
-	running, ended := spec.Allocation{}, spec.Allocation{Ended: true}
+	running, ended := workload.Replica{}, workload.Replica{Ended: true}
 	criticalFor := func(d time.Duration, instances ...catalog.Instance) func(*simCluster) {
 		return func(c *simCluster) {
 			c.put(instances...)
@@ -82,11 +79,11 @@ func TestZombieInstanceAndItsTwins(t *testing.T) {
 		}
 	}
 	runSimCases(t, false, []simCase{
-		{"ended, with a sidecar", "zombie-instance web allocation", simAllocations(false, map[int]spec.Allocation{1: ended}, one, simSidecar(one))},
-		{"only its sidecar is left", "zombie-instance web-sidecar-proxy allocation", simAllocations(false, map[int]spec.Allocation{1: ended}, simSidecar(one))},
-		{"forgotten by Nomad", "zombie-instance web allocation", simAllocations(true, map[int]spec.Allocation{1: running}, one, two)},
-		{"perhaps hidden from the token", "", simAllocations(false, map[int]spec.Allocation{1: running}, one, two)},
-		{"another Nomad cluster's", "", simAllocations(true, map[int]spec.Allocation{1: running}, one, two, simNomadClient("n2", 2))},
+		{"ended, with a sidecar", "zombie-instance web allocation", simAllocations(false, map[int]workload.Replica{1: ended}, one, simSidecar(one))},
+		{"only its sidecar is left", "zombie-instance web-sidecar-proxy allocation", simAllocations(false, map[int]workload.Replica{1: ended}, simSidecar(one))},
+		{"forgotten by Nomad", "zombie-instance web allocation", simAllocations(true, map[int]workload.Replica{1: running}, one, two)},
+		{"perhaps hidden from the token", "", simAllocations(false, map[int]workload.Replica{1: running}, one, two)},
+		{"another Nomad cluster's", "", simAllocations(true, map[int]workload.Replica{1: running}, one, two, simNomadClient("n2", 2))},
 		{"newer than the list of allocations", "", func(c *simCluster) { c.watch(); simAllocations(true, nil, one)(c) }},
 		{"critical for hours", "zombie-instance web health", criticalFor(3*time.Hour, simCritical(one), two)},
 		{"critical for an hour", "", criticalFor(time.Hour, simCritical(one), two)},
@@ -97,7 +94,7 @@ func TestZombieInstanceAndItsTwins(t *testing.T) {
 	c := newSimCluster()
 	simAllocations(true, nil, one)(c)
 	f := audittest.WantVerdict(t, c.remember(), "zombie-instance web allocation")
-	if c.Specs = nil; resolves(c.audit(), f) {
+	if c.Live = nil; resolves(c.audit(), f) {
 		t.Error("a zombie resolves when Nomad is not asked")
 	}
 }

@@ -15,6 +15,7 @@ import (
 	"consul-auditor/internal/testkit/audittest"
 	"consul-auditor/internal/testkit/catalogtest"
 	"consul-auditor/internal/testkit/testenv"
+	"consul-auditor/internal/workload"
 )
 
 func TestRewriteChurnAndItsTwins(t *testing.T) {
@@ -139,14 +140,15 @@ func TestInstanceChurnAndItsTwins(t *testing.T) {
 			c.put(simNomadTask("a1", "web", 4))
 		}
 	}
-	nomadAccount := func(account spec.Account, failures int) func(*simCluster) {
+	nomadAccount := func(account workload.Replica, failures int) func(*simCluster) {
 		return func(c *simCluster) {
 			c.flap(8, 10*s, 10*s, simNomadTask("a1", "web", 1))
 			account.LastRestart = c.Now
 			for n := failures; n > 0; n-- {
-				account.Failures = append(account.Failures, c.Now.Add(-time.Duration(n)*20*s))
+				account.Failures.Times = append(account.Failures.Times, c.Now.Add(-time.Duration(n)*20*s))
 			}
-			simAllocations(true, map[int]spec.Allocation{1: {Job: &spec.Job{Name: "web"}, Account: account}})(c)
+			account.Job = &spec.Job{Name: "web"}
+			simAllocations(true, map[int]workload.Replica{1: account})(c)
 		}
 	}
 	runSimCases(t, true, []simCase{
@@ -171,9 +173,9 @@ func TestInstanceChurnAndItsTwins(t *testing.T) {
 		{"a task that fails, and then its allocation", crashLoop, failingAllocations(func(c *simCluster, i catalog.Instance) { c.remove(i) })},
 		{"the same, with a service of the group", crashLoop,
 			failingAllocations(func(c *simCluster, i catalog.Instance) { c.setHealth(catalog.Critical, i) })},
-		{"Nomad says that the task fails", crashLoop, nomadAccount(spec.Account{Restarts: 42}, 4)},
-		{"Nomad says that it was restarted by hand", "", nomadAccount(spec.Account{Restarts: 42}, 0)},
-		{"Nomad says that the task failed twice", "", nomadAccount(spec.Account{Restarts: 9}, 2)},
+		{"Nomad says that the task fails", crashLoop, nomadAccount(workload.Replica{Restarts: 42}, 4)},
+		{"Nomad says that it was restarted by hand", "", nomadAccount(workload.Replica{Restarts: 42}, 0)},
+		{"Nomad says that the task failed twice", "", nomadAccount(workload.Replica{Restarts: 9}, 2)},
 		{"with sidecars", "instance-churn web [info]", generations(20*s, s, func(i catalog.Instance) []catalog.Instance { return append(plain(i), simSidecar(i)) })},
 		{"rescheduled after failing", crashLoop, generations(40*s, 30*s, func(i catalog.Instance) []catalog.Instance { return plain(simCritical(i)) })},
 		{"a service job rescheduled", crashLoop, func(c *simCluster) { c.Specs = simJobSpec("web", false); generations(20*s, 30*s, plain)(c) }},

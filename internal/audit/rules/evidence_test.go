@@ -16,6 +16,7 @@ import (
 	"consul-auditor/internal/testkit/audittest"
 	"consul-auditor/internal/testkit/catalogtest"
 	"consul-auditor/internal/testkit/kubetest"
+	"consul-auditor/internal/workload"
 )
 
 // opening is a way to make a rule fire.
@@ -46,20 +47,20 @@ func openings() map[string][]opening {
 	const s = time.Second
 	web := simInstance("a1", "web", "web", "b", "a")
 	task := func(n int) catalog.Instance { return simNomadTask("a1", "web", n) }
-	inNamespace := func(name string) spec.Allocation {
-		return spec.Allocation{Job: &spec.Job{Namespace: name, Name: "web"}}
+	inNamespace := func(name string) workload.Replica {
+		return workload.Replica{Job: &spec.Job{Namespace: name, Name: "web"}}
 	}
 	liveJob := func(e spec.Service, instances ...catalog.Instance) opening {
 		return playing(func(c *simCluster) {
 			allocation := inNamespace("default")
-			simAllocations(true, map[int]spec.Allocation{1: allocation}, instances...)(c)
+			simAllocations(true, map[int]workload.Replica{1: allocation}, instances...)(c)
 			e.Origin = spec.NomadLive
 			e.Name = spec.Literal("web")
 			e.Count = spec.AtLeastOne
 			e.Job = allocation.Job
 			e.Source = finding.Source{File: "Nomad job default/web"}
 			e.Job.Source = e.Source
-			c.Specs.Services = []*spec.Service{&e}
+			c.Live.Specs.Services = []*spec.Service{&e}
 		})
 	}
 	twoPods := kubetest.Cluster(kubetest.Web(1), kubetest.Web(2))
@@ -67,7 +68,7 @@ func openings() map[string][]opening {
 		"missing-service":    {declaring("{name: web}"), liveJob(spec.Service{}), livePods(twoPods, 1)},
 		"unexpected-service": {declaring("", web)},
 		"instance-count":     {declaring("{name: web, count: 2}", web), declaring("{name: web, count: 1}", task(1), task(2))},
-		"tag-drift":          {declaring("{name: web, tags: []}", web), liveJob(spec.Service{Tags: &spec.Tags{Items: spec.Literals([]string{"a"})}}, task(1))},
+		"tag-drift":          {declaring("{name: web, tags: []}", web), liveJob(spec.Service{Tags: &spec.Tags{Items: []spec.Pattern{spec.Literal("a")}}}, task(1))},
 		"tag-order":          {declaring("{name: web, tags: [a, b]}", web), holding(web, simInstance("n2", "web", "web", "a", "b"))},
 		"meta-drift":         {declaring("{name: web, meta: {team: shop}}", web)},
 		"field-drift":        {declaring("{name: web, port: 80}", web)},
@@ -115,12 +116,12 @@ func openings() map[string][]opening {
 		"unexpanded-variable": {holding(simInstance("a1", "web", "web", "${x}"))},
 		"mixed-namespaces": {
 			holding(simMeta(task(1), "k8s-namespace", "a"), simMeta(task(2), "k8s-namespace", "b")),
-			playing(simAllocations(true, map[int]spec.Allocation{1: inNamespace("a"), 2: inNamespace("b")}, task(1), task(2))),
+			playing(simAllocations(true, map[int]workload.Replica{1: inNamespace("a"), 2: inNamespace("b")}, task(1), task(2))),
 		},
 		"orphan-sidecar": {holding(simSidecar(web))},
 		"zombie-instance": {
 			livePods(kubetest.Cluster(kubetest.Web(1)), 1, 2),
-			playing(simAllocations(true, map[int]spec.Allocation{1: {Ended: true}}, task(1))),
+			playing(simAllocations(true, map[int]workload.Replica{1: {Ended: true}}, task(1))),
 			playing(func(c *simCluster) {
 				c.put(simCritical(task(1)), task(2))
 				c.criticalSince(c.Now.Add(-3*time.Hour), task(1))
@@ -183,7 +184,7 @@ func narrowings(c *simCluster) map[string]func(*simCluster) *evidence.Set {
 		},
 		"no member list": func(c *simCluster) *evidence.Set {
 			set := c.Evidence()
-			set.Members = evidence.OfMembers(nil, c.Now, errors.New("refused"))
+			evidence.Members.Put(set, nil, c.Now, errors.New("refused"))
 			return set
 		},
 		"another site's member list": func(c *simCluster) *evidence.Set {
@@ -244,41 +245,43 @@ func addCatalogNarrowings(c *simCluster, ways map[string]func(*simCluster) *evid
 }
 
 func addSpecNarrowings(c *simCluster, ways map[string]func(*simCluster) *evidence.Set) {
-	replace := func(set *spec.Set, err error) func(*simCluster) *evidence.Set {
+	files := func(value *spec.Set, err error) func(*simCluster) *evidence.Set {
 		return func(c *simCluster) *evidence.Set {
-			evidenceSet := c.Evidence()
-			switch {
-			case c.Specs.Allocations != nil:
-				evidenceSet.Nomad = evidence.OfNomad(set, c.Snapshot, c.Now, err)
-			case c.Specs.Cluster != nil:
-				evidenceSet.Kubernetes = evidence.OfKubernetes(set, c.Snapshot, c.Now, err)
-			default:
-				evidenceSet.Specs = evidence.OfSpecs(set, c.Now, err)
-			}
-			return evidenceSet
+			set := c.Evidence()
+			evidence.Specs.Put(set, value, c.Now, err)
+			return set
 		}
 	}
-	switch {
-	case c.Specs == nil:
-	case c.Specs.Cluster != nil:
-		ways["Kubernetes is down"] = replace(nil, errors.New("connection refused"))
-		limited := &spec.Cluster{Limited: map[string][]string{spec.KindPod: {"other"}}}
-		ways["its namespace is hidden"] = replace(&spec.Set{Cluster: limited}, nil)
-	case c.Specs.Allocations == nil:
+	live := func(view *workload.View, err error) func(*simCluster) *evidence.Set {
+		return func(c *simCluster) *evidence.Set {
+			set := c.Evidence()
+			evidence.OfScheduler(c.Live.Scheduler).Put(set, view, c.Now, err)
+			return set
+		}
+	}
+	if c.Specs != nil {
 		file := c.Specs.Files[0]
-		ways["the specs hang"] = replace(&spec.Set{}, errors.New("no answer"))
-		ways["the file is broken"] = replace(&spec.Set{Errors: []*spec.Error{{File: file, Message: "broken"}}}, nil)
-		ways["its folder cannot be read"] = replace(&spec.Set{Errors: []*spec.Error{{File: ".", Message: "permission denied"}}}, nil)
-		ways["the file leaves resources out"] = replace(&spec.Set{Files: []string{file}, Partial: []string{file}}, nil)
-	default:
-		unreadable := &spec.Allocations{All: true, ByID: map[string]spec.Allocation{}}
-		for id, a := range c.Specs.Allocations.ByID {
-			unreadable.ByID[id] = spec.Allocation{Job: a.Job, Ended: a.Ended, Unreadable: true}
-		}
-		ways["Nomad is down"] = replace(nil, errors.New("connection refused"))
-		ways["Nomad's token lists nothing"] = replace(&spec.Set{Allocations: &spec.Allocations{}}, nil)
-		ways["Nomad's token reads no job"] = replace(&spec.Set{Allocations: unreadable}, nil)
+		ways["the specs hang"] = files(nil, errors.New("no answer"))
+		ways["the file is broken"] = files(&spec.Set{Errors: []*spec.Error{{File: file, Message: "broken"}}}, nil)
+		ways["its folder cannot be read"] = files(&spec.Set{Errors: []*spec.Error{{File: ".", Message: "permission denied"}}}, nil)
+		ways["the file leaves resources out"] = files(&spec.Set{Files: []string{file}, Partial: []string{file}}, nil)
 	}
+	if c.Live == nil {
+		return
+	}
+	ways["the scheduler is down"] = live(nil, errors.New("connection refused"))
+	if c.Live.Scheduler == workload.Kubernetes {
+		limited := kubetest.Cluster()
+		limited.Cluster.Limited = map[string][]string{workload.KindPod: {"other"}}
+		ways["its namespace is hidden"] = live(limited, nil)
+		return
+	}
+	unreadable := audittest.Allocations(true, nil)
+	for id, a := range c.Live.Replicas {
+		unreadable.Replicas[id] = &workload.Replica{Job: a.Job, Ended: a.Ended, Unreadable: true}
+	}
+	ways["Nomad's token lists nothing"] = live(audittest.Allocations(false, nil), nil)
+	ways["Nomad's token reads no job"] = live(unreadable, nil)
 }
 
 func TestNoRuleClosesAFindingOnLessEvidence(t *testing.T) {

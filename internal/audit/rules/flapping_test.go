@@ -17,6 +17,7 @@ import (
 	"consul-auditor/internal/spec"
 	"consul-auditor/internal/testkit/audittest"
 	"consul-auditor/internal/testkit/testenv"
+	"consul-auditor/internal/workload"
 )
 
 // simCase is something that happens to a cluster, and the verdict on it.
@@ -96,7 +97,7 @@ func TestFlappingAndItsTwins(t *testing.T) {
 		{"scheduled work with one ID", "", func(c *simCluster) { c.flap(5, 20*s, 280*s, web) }},
 		{"a batch job", "", func(c *simCluster) { c.Specs = simJobSpec("web", true); c.flap(5, s, s, web) }},
 		{"a batch job that live Nomad knows", "", func(c *simCluster) {
-			simAllocations(false, map[int]spec.Allocation{1: {Job: &spec.Job{Transient: true}}})(c)
+			simAllocations(false, map[int]workload.Replica{1: {Job: &spec.Job{Transient: true}}})(c)
 			c.flap(5, s, s, simNomadTask("a1", "web", 1))
 		}},
 		{"one synced pod that keeps losing readiness", "flapping web [info]", func(c *simCluster) {

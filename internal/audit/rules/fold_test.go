@@ -14,7 +14,10 @@ import (
 func (c *simCluster) expect(name string, count int, tags ...string) {
 	e := &spec.Service{Origin: spec.Native, Name: spec.Literal(name), Count: spec.Range{Min: count, Max: count}}
 	if tags != nil {
-		e.Tags = &spec.Tags{Items: spec.Literals(tags)}
+		e.Tags = &spec.Tags{}
+		for _, tag := range tags {
+			e.Tags.Items = append(e.Tags.Items, spec.Literal(tag))
+		}
 	}
 	if c.Specs == nil {
 		c.Specs = &spec.Set{Files: []string{"spec.yaml"}}

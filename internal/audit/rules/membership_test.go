@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"consul-auditor/internal/catalog"
+	"consul-auditor/internal/evidence"
 	"consul-auditor/internal/testkit/audittest"
 	"consul-auditor/internal/testkit/catalogtest"
 )
@@ -114,7 +115,7 @@ func TestAChangeSinceTheAgentWasReadIsNoDifference(t *testing.T) {
 	c.wait(time.Second)
 	c.setHealth(catalog.Warning, web)
 	set := c.Evidence()
-	set.AgentStates.ReadAt = readAt
+	set.Of(evidence.AgentStates).ReadAt = readAt
 	result, _ := c.Step(c.Auditor(), set)
 	audittest.WantVerdict(t, result, "")
 }

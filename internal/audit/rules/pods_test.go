@@ -16,20 +16,21 @@ import (
 	"consul-auditor/internal/testkit/enginetest"
 	"consul-auditor/internal/testkit/kubetest"
 	"consul-auditor/internal/testkit/testenv"
+	"consul-auditor/internal/workload"
 )
 
-func auditCluster(cluster *spec.Cluster, instances ...catalog.Instance) *audittest.Input {
+func auditCluster(cluster *workload.View, instances ...catalog.Instance) *audittest.Input {
 	var pointers []*catalog.Instance
 	for _, i := range instances {
 		pointers = append(pointers, &i)
 	}
-	return &audittest.Input{Snapshot: catalogtest.New(pointers...), Specs: &spec.Set{Cluster: cluster}, Now: catalogtest.Time}
+	return &audittest.Input{Snapshot: catalogtest.New(pointers...), Live: cluster, Now: catalogtest.Time}
 }
 
 // livePods registers some of the pods of web, which the cluster need not have.
-func livePods(cluster *spec.Cluster, registered ...int) opening {
+func livePods(cluster *workload.View, registered ...int) opening {
 	return playing(func(c *simCluster) {
-		c.Specs = &spec.Set{Cluster: cluster}
+		c.Live = cluster
 		for _, n := range registered {
 			c.put(kubetest.Instance(new(kubetest.Web(n)).Injected("passing")[0]))
 		}
@@ -38,7 +39,7 @@ func livePods(cluster *spec.Cluster, registered ...int) opening {
 
 func crashingPod(t *testing.T, c *simCluster) {
 	cluster := kubetest.Cluster(kubetest.Web(1))
-	cluster.Pods["shop/web-1"].Crashes = &spec.Crashes{Count: 5, InARow: 5, Last: c.Now}
+	cluster.Replicas["shop/web-1"].Failures = workload.Failures{Times: []time.Time{c.Now}, Untimed: 4, InARow: 5, AwaitsRetry: true}
 	livePods(cluster, 1)(t, c)
 }
 
@@ -147,9 +148,9 @@ func TestAnUnregisteredPodThatGetsWorseResolvesNothing(t *testing.T) {
 	cluster := kubetest.Cluster(kubetest.Web(1))
 	in := auditCluster(cluster)
 	testenv.Same(t, enginetest.Brief(in.Advance().Findings), []string{"missing-service web"})
-	cluster.Pods["shop/web-1"].Ready = false
+	cluster.Replicas["shop/web-1"].Pod.Ready = false
 	testenv.Same(t, enginetest.Brief(in.Advance().Findings), []string{"missing-service web (unchecked)"})
-	clear(cluster.Pods)
+	clear(cluster.Replicas)
 	testenv.Same(t, len(in.Advance().Dropped), 1)
 }
 
@@ -158,21 +159,22 @@ func TestContainerRestartsTellACrashLoop(t *testing.T) {
 	const day = 24 * time.Hour
 	for name, c := range map[string]struct {
 		age     time.Duration
-		crashes spec.Crashes
+		crashes workload.Failures
 		want    bool
 	}{
-		"a new pod backs off":           {time.Minute, spec.Crashes{Count: 3, InARow: 3}, true},
-		"a new pod is up for a moment":  {time.Minute, spec.Crashes{Count: 3, UpSince: ago(time.Second)}, true},
-		"a new pod waited for its peer": {10 * time.Minute, spec.Crashes{Count: 4, UpSince: ago(8 * time.Minute)}, false},
-		"two failures":                  {time.Minute, spec.Crashes{Count: 2, InARow: 2}, false},
-		"an old pod backs off":          {day, spec.Crashes{Count: 200, InARow: 6}, true},
-		"an old pod fails now and then": {day, spec.Crashes{Count: 9, UpSince: ago(time.Second)}, false},
+		"a new pod backs off":           {time.Minute, workload.Failures{Untimed: 2, InARow: 3}, true},
+		"a new pod is up for a moment":  {time.Minute, workload.Failures{Untimed: 2, UpSince: ago(time.Second)}, true},
+		"a new pod waited for its peer": {10 * time.Minute, workload.Failures{Untimed: 3, UpSince: ago(8 * time.Minute)}, false},
+		"two failures":                  {time.Minute, workload.Failures{Untimed: 1, InARow: 2}, false},
+		"an old pod backs off":          {day, workload.Failures{Untimed: 199, InARow: 6}, true},
+		"an old pod fails now and then": {day, workload.Failures{Untimed: 8, UpSince: ago(time.Second)}, false},
 	} {
 		pod := kubetest.Web(1)
 		cluster := kubetest.Cluster(pod)
-		c.crashes.Last = ago(5 * time.Second)
-		cluster.Pods["shop/web-1"].Created = ago(c.age)
-		cluster.Pods["shop/web-1"].Crashes = &c.crashes
+		c.crashes.Times = []time.Time{ago(5 * time.Second)}
+		c.crashes.AwaitsRetry = c.crashes.UpSince.IsZero()
+		cluster.Replicas["shop/web-1"].Created = ago(c.age)
+		cluster.Replicas["shop/web-1"].Failures = c.crashes
 		found := ofRule(auditCluster(cluster, kubetest.Instance(pod.Injected("passing")[0])).Advance(), "instance-churn")
 		if len(found) > 0 != c.want {
 			t.Errorf("%s: %+v", name, found)
@@ -182,9 +184,10 @@ func TestContainerRestartsTellACrashLoop(t *testing.T) {
 
 func TestAResourceThatIsNeverSyncedIsReportedAfterItsGrace(t *testing.T) {
 	source := spec.ResourceSource("ServiceDefaults", "shop", "web")
-	in := auditCluster(&spec.Cluster{Resources: map[string]*spec.LiveResource{source: {Changed: catalogtest.Time, Declares: &spec.Set{}}}})
-	in.Specs.Entries = audittest.EntrySpecs(t, webDefaults("")).Entries
-	in.Specs.Entries[0].Source = finding.Source{File: source}
+	in := auditCluster(kubetest.Cluster())
+	in.Live.Cluster.Resources = map[string]*spec.LiveResource{source: {Changed: catalogtest.Time, Declares: &spec.Set{}}}
+	in.Live.Specs.Entries = audittest.EntrySpecs(t, webDefaults("")).Entries
+	in.Live.Specs.Entries[0].Source = finding.Source{File: source}
 	testenv.Same(t, in.Advance().Findings, nil)
 	in.Now = in.Now.Add(spec.SyncGrace)
 	testenv.Contains(t, ofRule(in.Advance(), "config-entry-missing")[0].Message, "consul-k8s has not synced the resource")

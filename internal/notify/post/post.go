@@ -55,7 +55,10 @@ func NewClient(t Transport) *http.Client { return &http.Client{Timeout: requestT
 // RoundTrip sends one request.
 func (t Transport) RoundTrip(request *http.Request) (*http.Response, error) {
 	response, err := cmp.Or(t.Base, http.DefaultTransport).RoundTrip(request)
-	if err != nil || t.PassAnswer && response.StatusCode == http.StatusOK {
+	if err != nil {
+		return response, err
+	}
+	if t.PassAnswer && response.StatusCode == http.StatusOK {
 		return response, err
 	}
 	defer response.Body.Close()
@@ -136,5 +139,8 @@ func mayPass(err error) bool {
 func IsPrivate(u *url.URL) bool {
 	address, _ := netip.ParseAddr(u.Hostname())
 	loopback := address.IsLoopback() || u.Hostname() == "localhost"
-	return u.Scheme == "https" || u.Scheme == "http" && loopback
+	if u.Scheme == "http" {
+		return loopback
+	}
+	return u.Scheme == "https"
 }

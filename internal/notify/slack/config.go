@@ -63,7 +63,8 @@ func Receivers(c Config) (notify.Config, error) {
 		}
 		return i.Key
 	}
-	if c.WebhookURL != "" || c.DryRun != nil && c.Token == "" && len(c.Routes) == 0 {
+	isBareDryRun := c.DryRun != nil && c.Token == "" && len(c.Routes) == 0
+	if c.WebhookURL != "" || isBareDryRun {
 		add(c.webhook(c.WebhookURL, nil))
 	}
 	if c.Channel != "" && c.hasBot() {
@@ -82,7 +83,10 @@ func Receivers(c Config) (notify.Config, error) {
 }
 
 // hasBot is true without a token in a dry run that tries routes out.
-func (c *Config) hasBot() bool { return c.Token != "" || c.DryRun != nil && len(c.Routes) > 0 }
+func (c *Config) hasBot() bool {
+	triesRoutes := c.DryRun != nil && len(c.Routes) > 0
+	return c.Token != "" || triesRoutes
+}
 
 // refuseSilentRoutes keeps a missing token from losing a team's alerts while the others' arrive.
 func (c *Config) refuseSilentRoutes(result notify.Config) (notify.Config, error) {

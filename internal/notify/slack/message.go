@@ -81,7 +81,10 @@ func (c composer) message(batch *notify.Batch) message {
 		}
 		body = append(body, c.part(reason, findings)...)
 		// Only plain good news may stay unseen in a thread.
-		m.broadcast = m.broadcast || m.thread != "" && (reason != notify.Resolved || findings[0].IsAlarm())
+		isGoodNews := reason == notify.Resolved && !findings[0].IsAlarm()
+		if m.thread != "" && !isGoodNews {
+			m.broadcast = true
+		}
 	}
 	headline := "Consul audit: " + strings.Join(titles, ", ")
 	header := slack.NewHeaderBlock(plain(escape(withNames(headline, subjects), maxHeader)))

@@ -63,7 +63,8 @@ func Read(f *spec.File) (*spec.Set, error) {
 		if kind := entry.Get("kind"); kind == nil || r.ReadsKind(kind, r.Text(kind)) {
 			e := r.AddValidEntry(entry)
 			// Consul's CLI takes one entry, and is strict about the spelling of its kind.
-			e.Writable = entry == doc && kind.Text == e.Kind && (kind.Key == "Kind" || kind.Key == "kind") && len(e.IgnoreKeys) == 0
+			isSpeltRight := kind.Text == e.Kind && slices.Contains([]string{"Kind", "kind"}, kind.Key)
+			e.Writable = entry == doc && isSpeltRight && len(e.IgnoreKeys) == 0
 		}
 	}
 	return r.Result("a Consul agent configuration that defines no service")
@@ -101,7 +102,11 @@ func parse(f *spec.File) (doc *tree.Node, ours bool, err error) {
 	// The fault came before anything that tells the file's kind. Scripts and manuals quote definitions, and are none.
 	kind, head := filekind.Of(f.Path), filekind.Head(f.Text)
 	mayBeSpec := f.Named || kind == filekind.HCL || kind == filekind.JSON || kind == filekind.Template
-	return doc, mayBeSpec && (opening().Match(head) || kind != filekind.HCL && jsonOpening().Match(head)), err
+	if !mayBeSpec {
+		return doc, false, err
+	}
+	opensAsJSON := kind != filekind.HCL && jsonOpening().Match(head)
+	return doc, opensAsJSON || opening().Match(head), err
 }
 
 type parts struct{ services, entries, payloads []*tree.Node }
@@ -135,7 +140,10 @@ func isOurs(doc *tree.Node) bool {
 		return false
 	}
 	otherKey := func(field *tree.Node) bool { return !strings.HasPrefix(strings.ToLower(field.Key), "service") }
-	return slices.ContainsFunc(parts.services, isDefinition) && (!slices.ContainsFunc(doc.Items, otherKey) || slices.ContainsFunc(commonKeys, has))
+	if !slices.ContainsFunc(parts.services, isDefinition) {
+		return false
+	}
+	return !slices.ContainsFunc(doc.Items, otherKey) || slices.ContainsFunc(commonKeys, has)
 }
 
 // isDefinition reports whether an object is more like a service definition than like any other "service".
@@ -164,6 +172,7 @@ func isEntry(doc *tree.Node) bool {
 	_, isSlip := configentry.Nearest(kind, configentry.KindNames())
 	// Few other programs spell both the keys and the kind as Consul does.
 	spelledAlike := strings.Contains(kind, "-") && field.Key == "Kind" && doc.Get("name") != nil
-	return configentry.IsKindOfConsul(kind) || spelledAlike || isSlip && strings.Contains(kind, "-") ||
-		strings.HasPrefix(kind, "service-") || strings.HasPrefix(kind, "proxy-")
+	isMisspelt := isSlip && strings.Contains(kind, "-")
+	mayBeNewer := strings.HasPrefix(kind, "service-") || strings.HasPrefix(kind, "proxy-")
+	return configentry.IsKindOfConsul(kind) || spelledAlike || isMisspelt || mayBeNewer
 }

@@ -14,6 +14,7 @@ import (
 	"slices"
 	"strings"
 
+	"consul-auditor/internal/ascii"
 	"consul-auditor/internal/catalog"
 	"consul-auditor/internal/configentry"
 	"consul-auditor/internal/secret"
@@ -103,7 +104,7 @@ func fileName(name string) string {
 	const maxLength = 150
 	var escaped strings.Builder
 	for _, c := range []byte(name) {
-		if 'a' <= c && c <= 'z' || '0' <= c && c <= '9' || c == '-' || c == '_' {
+		if ascii.IsLower(c) || ascii.IsDigit(c) || c == '-' || c == '_' {
 			escaped.WriteByte(c)
 		} else {
 			fmt.Fprintf(&escaped, "%%%02X", c)

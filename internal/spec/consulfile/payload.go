@@ -20,7 +20,8 @@ func isPayload(doc *tree.Node) bool {
 	if !doc.Get("node").Is(tree.Text) {
 		return false
 	}
-	return doc.Get("service", "service").Is(tree.Text) || doc.Get("address").Is(tree.Text) && hasOnly(doc, payloadKeys)
+	registersOnlyANode := doc.Get("address").Is(tree.Text) && hasOnly(doc, payloadKeys)
+	return doc.Get("service", "service").Is(tree.Text) || registersOnlyANode
 }
 
 // isAgentPayload tells a request to /v1/agent/service/register, which has little to set it apart from other JSON.

@@ -13,7 +13,7 @@ import (
 // LooksLikeJSON reports whether the text starts as a JSON object or list does.
 func LooksLikeJSON(text []byte) bool {
 	text = bytes.TrimSpace(text)
-	return len(text) > 0 && (text[0] == '{' || text[0] == '[')
+	return bytes.HasPrefix(text, []byte("{")) || bytes.HasPrefix(text, []byte("["))
 }
 
 // Fault turns a parser's error into one that names the file.

@@ -37,7 +37,8 @@ func (b *Builder) AddValidEntry(doc *tree.Node) *spec.Entry {
 		}
 	}
 	// A newer key may stand in for one that older servers demand.
-	if err := configentry.Validate(e.Entry); err != nil && (len(newer) == 0 || e.Kind == "service-splitter") {
+	canBeJudged := len(newer) == 0 || e.Kind == "service-splitter"
+	if err := configentry.Validate(e.Entry); err != nil && canBeJudged {
 		b.Failf(doc, "%v", err)
 	}
 	return e

@@ -58,7 +58,8 @@ var identifying = []string{
 func Unrendered(doc *tree.Node) bool {
 	found := false
 	doc.Walk(func(t *tree.Node) {
-		if found || !strings.ContainsAny(t.Text, "{%") && !strings.Contains(t.Key, "{") {
+		mayHoldMark := strings.ContainsAny(t.Text, "{%") || strings.Contains(t.Key, "{")
+		if found || !mayHoldMark {
 			return
 		}
 		found = action().MatchString(t.Text) || action().MatchString(t.Key) ||

@@ -35,6 +35,9 @@ type Registration struct {
 	place
 }
 
+// IsLasting reports whether the service is registered for as long as its allocation runs.
+func (r Registration) IsLasting() bool { return !r.Optional && !r.RawTask.isShortLived() }
+
 func newJobScope(job *RawJob, at Placement) *jobScope {
 	return &jobScope{job: job, name: cmp.Or(job.Name, job.ID), meta: indexMeta(job.Meta), placement: at, left: maxText}
 }

@@ -46,7 +46,10 @@ func readHCL(file *spec.File, set *spec.Set) ([]*RawJob, error) {
 	}
 	d := &decoder{evaluator: &evaluator{file: file, set: set, text: file.Text}}
 	blocks := block{decoder: d, body: body}.children("job")
-	if len(blocks) == 0 || !hasJobExtension(file.Path) && !slices.ContainsFunc(blocks[0].body.Blocks, holdsTasks) {
+	if len(blocks) == 0 {
+		return nil, spec.ErrOtherKind
+	}
+	if !hasJobExtension(file.Path) && !slices.ContainsFunc(blocks[0].body.Blocks, holdsTasks) {
 		return nil, spec.ErrOtherKind
 	}
 	if err := d.declare(body); err != nil {
@@ -81,7 +84,11 @@ func declaresServices(body *hclsyntax.Body) bool {
 		if kind == "dynamic" && len(b.Labels) > 0 {
 			kind = b.Labels[0]
 		}
-		return kind == "service" || (kind == "group" || kind == "task" || kind == "content") && declaresServices(b.Body)
+		switch kind {
+		case "group", "task", "content":
+			return declaresServices(b.Body)
+		}
+		return kind == "service"
 	})
 }
 

@@ -262,7 +262,11 @@ func symbolName(path hcl.Traversal) string {
 
 func (e *evaluator) traverse(at hcl.Range, v cty.Value, path hcl.Traversal) cty.Value {
 	for _, step := range path {
-		if index, ok := step.(hcl.TraverseIndex); ok && (!e.weigh(at, index.Key, 0) || !isExact(index.Key)) {
+		index, isIndex := step.(hcl.TraverseIndex)
+		if !isIndex {
+			continue
+		}
+		if !e.weigh(at, index.Key, 0) || !isExact(index.Key) {
 			return cty.DynamicVal
 		}
 	}

@@ -185,7 +185,7 @@ func (e *evaluator) try(x *hclsyntax.FunctionCallExpr, s *scope) cty.Value {
 		var v cty.Value
 		failed := e.catch(func() { v = e.exact(arg, s) }) != nil
 		switch {
-		case x.Name == "can" && (failed || v.IsKnown()):
+		case x.Name == "can" && failed, x.Name == "can" && v.IsKnown():
 			return cty.BoolVal(!failed)
 		case !failed:
 			return v

@@ -147,7 +147,8 @@ func upgradeToken(token token1.Token) string {
 	default:
 	}
 	// A file that needs this parser may still be meant as HCL2, where this is an expression or an escape.
-	if strings.Contains(text, "$${") || strings.Contains(text, "${") && strings.Contains(text, "(") && complexPlaceholder().MatchString(text) {
+	holdsACall := strings.Contains(text, "${") && strings.Contains(text, "(") && complexPlaceholder().MatchString(text)
+	if strings.Contains(text, "$${") || holdsACall {
 		return hole("text")
 	}
 	return text

@@ -158,7 +158,8 @@ func (g *RawGroup) eachService(visit func(*RawTask, *rawService)) {
 
 // launchesChildren reports whether the job is a pattern for other jobs, and does not itself run.
 func (j *RawJob) launchesChildren() bool {
-	return j.ParentID == "" && (j.Periodic != nil || j.ParameterizedJob != nil)
+	isPattern := j.Periodic != nil || j.ParameterizedJob != nil
+	return j.ParentID == "" && isPattern
 }
 
 // IsBatch reports whether jobs of a type run to their end.
@@ -166,7 +167,10 @@ func IsBatch(jobType string) bool { return jobType == "batch" || jobType == "sys
 
 // isShortLived reports whether the task ends, or has not begun, while its allocation runs.
 func (t *RawTask) isShortLived() bool {
-	return t != nil && t.Lifecycle != nil && (!t.Lifecycle.Sidecar || t.Lifecycle.Hook == "poststop")
+	if t == nil || t.Lifecycle == nil {
+		return false
+	}
+	return !t.Lifecycle.Sidecar || t.Lifecycle.Hook == "poststop"
 }
 
 func valueOr(number *int, fallback int) int {

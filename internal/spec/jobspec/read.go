@@ -97,7 +97,7 @@ func expectJob(file *spec.File, raw *RawJob, set *spec.Set) error {
 			if canaries == 0 {
 				s.Canary = nil
 			}
-			if r.Optional || r.RawTask.isShortLived() {
+			if !r.IsLasting() {
 				s.Count.Min = 0
 			}
 			// The allocations may each have a name of their own, and the file may be run many times.

@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"strconv"
 	"strings"
+
+	"consul-auditor/internal/ascii"
 )
 
 // Placement is what is known of one allocation. A job file knows none of it.
@@ -38,7 +40,8 @@ func (e *environment) lookup(name string) (string, bool) {
 func (e *environment) lookupMeta(name string) (string, bool) {
 	key, isMeta := strings.CutPrefix(name, "NOMAD_META_")
 	// Whoever dispatches a job may set its meta.
-	if isMeta && (e.job.ParameterizedJob == nil || !e.job.launchesChildren()) {
+	awaitsDispatch := e.job.ParameterizedJob != nil && e.job.launchesChildren()
+	if isMeta && !awaitsDispatch {
 		if value, ok := findMeta(key, e.taskMeta, e.group.meta, e.meta); ok {
 			return e.left.interpolate(value, e.lookupBuiltIn), true
 		}
@@ -54,7 +57,7 @@ func (e *environment) lookupBuiltIn(name string) (string, bool) {
 			return "", false
 		}
 	}
-	if '0' <= name[0] && name[0] <= '9' {
+	if ascii.IsDigit(name[0]) {
 		// A back-reference in a Traefik or Fabio rule.
 		return "", false
 	}
@@ -81,7 +84,8 @@ func (e *environment) builtIn(name string) string {
 		return job.Namespace
 	case "NOMAD_REGION":
 		// In a file, "global" means the region of whichever server takes the job.
-		if job.Multiregion == nil && (job.Region != "global" || at.ID != "") {
+		isLeftToServer := job.Region == "global" && at.ID == ""
+		if job.Multiregion == nil && !isLeftToServer {
 			return job.Region
 		}
 	case "NOMAD_GROUP_NAME":
@@ -134,7 +138,7 @@ func indexMeta(meta map[string]string) metaIndex {
 	for key := range meta {
 		index.open = index.open || hasHole(key) || strings.Contains(key, "${")
 		name := strings.Map(func(r rune) rune {
-			if isAlphanumeric(r) || r == '.' {
+			if ascii.IsAlphanumeric(r) || r == '.' {
 				return r
 			}
 			return '_'

@@ -3,6 +3,7 @@ package jobspec
 import (
 	"strings"
 
+	"consul-auditor/internal/ascii"
 	"consul-auditor/internal/spec"
 )
 
@@ -79,8 +80,4 @@ func (left *allowance) interpolate(s string, lookup func(name string) (string, b
 	return out.String()
 }
 
-func isAlphanumeric(r rune) bool {
-	return 'a' <= r && r <= 'z' || 'A' <= r && r <= 'Z' || '0' <= r && r <= '9'
-}
-
-func endsName(r rune) bool { return !isAlphanumeric(r) && r != '_' && r != '-' && r != '.' }
+func endsName(r rune) bool { return !ascii.IsAlphanumeric(r) && r != '_' && r != '-' && r != '.' }

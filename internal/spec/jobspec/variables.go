@@ -68,7 +68,8 @@ func (e *evaluator) declare(body *hclsyntax.Body) error {
 	var secrets []string
 	for name, s := range e.symbols {
 		_, short, _ := strings.Cut(name, ".")
-		if s.sensitive = s.sensitive || e.file.IsSensitiveVar(short); s.sensitive && !s.isLocal {
+		s.sensitive = s.sensitive || e.file.IsSensitiveVar(short)
+		if s.sensitive && !s.isLocal {
 			secrets = append(secrets, name)
 		}
 	}
@@ -156,7 +157,8 @@ func (e *evaluator) keepSecrets(v cty.Value, sensitive bool) {
 	case !v.IsKnown() || v.IsNull() || v.Type() == cty.Bool:
 	case v.CanIterateElements():
 		v.ForEachElement(func(key, item cty.Value) bool {
-			e.keepSecrets(item, sensitive || isMap(v) && secret.IsCredentialKey(key.AsString()))
+			isCredential := isMap(v) && secret.IsCredentialKey(key.AsString())
+			e.keepSecrets(item, sensitive || isCredential)
 			return false
 		})
 	case sensitive:

@@ -87,7 +87,8 @@ func readKustomization(file string, namespaces spec.KubernetesNamespaces) *kusto
 	}
 	isSet := func(key string) bool { return doc.Get(key).String() != "" || len(doc.Get(key).Children()) > 0 }
 	changesAll := slices.ContainsFunc([]string{"namePrefix", "nameSuffix", "transformers", "vars"}, isSet)
-	if changesAll || namespaces.Mirroring && isSet("namespace") {
+	movesAll := namespaces.Mirroring && isSet("namespace")
+	if changesAll || movesAll {
 		k.changes = append(k.changes, spec.Resource{})
 	}
 	for _, replacement := range doc.Get("replacements").Children() {

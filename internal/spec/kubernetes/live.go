@@ -35,7 +35,8 @@ func ReadLive(source string, text []byte, namespaces spec.KubernetesNamespaces) 
 	_, err = r.Result(whyEmpty)
 	fault, isFaulty := errors.AsType[*spec.Error](err)
 	// An entry that Consul refuses is still expected: the finding then gives the controller's reason.
-	isRefusedEntry := len(r.Entries) == 1 && r.Entries[0].Kind != "" && (live.Failure != "" || live.Synced.IsZero())
+	isUnsynced := live.Failure != "" || live.Synced.IsZero()
+	isRefusedEntry := len(r.Entries) == 1 && r.Entries[0].Kind != "" && isUnsynced
 	if isFaulty && !isRefusedEntry {
 		live.Declares = &spec.Set{Errors: []*spec.Error{fault}}
 	}

@@ -120,7 +120,10 @@ func (d *describer) shapes(instances []*catalog.Instance) [][]string {
 		}
 		for key, value := range own {
 			earlier, seen := values[key]
-			values[key], varies[key] = value, varies[key] || seen && earlier != value
+			values[key] = value
+			if seen && earlier != value {
+				varies[key] = true
+			}
 		}
 	}
 	for at, tags := range lists {
@@ -129,7 +132,8 @@ func (d *describer) shapes(instances []*catalog.Instance) [][]string {
 			lists[at][n] = d.pattern("tags", tag)
 			key, value, paired := strings.Cut(tag, "=")
 			// What comes before the = may be part of a credential, as in https://user:pass=word@host.
-			if paired && (varies[key] || fleeting(key, value)) && strings.HasPrefix(lists[at][n], key+"=") {
+			isUnsteady := varies[key] || fleeting(key, value)
+			if paired && isUnsteady && strings.HasPrefix(lists[at][n], key+"=") {
 				lists[at][n] = checked(key+"="+anyText, tag)
 			} else if !paired && fleeting("", tag) {
 				lists[at][n] = anyText
@@ -172,7 +176,8 @@ func (d *describer) meta(instances []*catalog.Instance) map[string]string {
 		differs := func(i *catalog.Instance) bool { other, has := i.Meta[key]; return !has || other != value }
 		pattern := d.pattern("meta."+key, value)
 		byWriter := strings.HasPrefix(key, "external-") || key == "managed-by" || key == "synthetic-node"
-		if !byWriter && !slices.ContainsFunc(instances, differs) && (pattern == secretText || !fleeting(key, value)) {
+		isLasting := pattern == secretText || !fleeting(key, value)
+		if !byWriter && isLasting && !slices.ContainsFunc(instances, differs) {
 			meta[key] = pattern
 		}
 	}
@@ -183,8 +188,10 @@ func (d *describer) meta(instances []*catalog.Instance) map[string]string {
 func (d *describer) sidecar(parent Service, proxies []*catalog.Instance) *Sidecar {
 	entries := d.entries(proxies)
 	own := entries[0]
-	if len(entries) > 1 || own.TagOrder != "" && parent.TagOrder == "" || own.Tags == nil && parent.Tags != nil ||
-		len(own.Meta) == 0 && len(parent.Meta) > 0 {
+	hasOwnOrder := own.TagOrder != "" && parent.TagOrder == ""
+	wouldInheritTags := own.Tags == nil && parent.Tags != nil
+	wouldInheritMeta := len(own.Meta) == 0 && len(parent.Meta) > 0
+	if len(entries) > 1 || hasOwnOrder || wouldInheritTags || wouldInheritMeta {
 		return nil
 	}
 	sidecar := &Sidecar{}

@@ -77,7 +77,10 @@ func hasTemplateName(root *yaml.Node) bool {
 	list := yamlfile.Value(root, "services")
 	return list != nil && slices.ContainsFunc(list.Content, func(entry *yaml.Node) bool {
 		name := yamlfile.Value(entry, "name")
-		return name != nil && (strings.Contains(name.Value, "{{") || name.Kind == yaml.MappingNode)
+		if name == nil {
+			return false
+		}
+		return strings.Contains(name.Value, "{{") || name.Kind == yaml.MappingNode
 	})
 }
 
@@ -133,7 +136,9 @@ func isSpec(root *yaml.Node) bool {
 	}
 	// JSON that could be either is read as a spec file, which asks for less and so raises no false alarm.
 	isJSON := root.Style == yaml.FlowStyle
-	return root.Kind == yaml.MappingNode && (own || !foreign || !isJSON && !alien)
+	isPlainYAML := !isJSON && !alien
+	mayBeOurs := own || !foreign || isPlainYAML
+	return root.Kind == yaml.MappingNode && mayBeOurs
 }
 
 func convert(f *spec.File, roots []*yaml.Node) (*spec.Set, error) {

@@ -149,7 +149,8 @@ func (r reader) genericEntry(res *resource) {
 		return
 	}
 	body, err := tree.ParseJSON([]byte(cmp.Or(r.Text(config), "{}")))
-	if err != nil || !body.Is(tree.Object) && !body.Is(tree.Null) {
+	isObject := body.Is(tree.Object) || body.Is(tree.Null)
+	if err != nil || !isObject {
 		r.Failf(config, "config_json is not a JSON object")
 		return
 	}

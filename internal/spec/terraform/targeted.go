@@ -76,7 +76,9 @@ func onlyDestroys(plan *tree.Node) bool {
 		}
 		// A resource that left the configuration, or whose count fell, is deleted for a reason.
 		_, isDeclared := declared[instanceIndex().ReplaceAllString(change.Get("address").String(), "")]
-		destroysDeclared = destroysDeclared || isDeclared && change.Get("action_reason") == nil
+		if isDeclared && change.Get("action_reason") == nil {
+			destroysDeclared = true
+		}
 	}
 	return destroysDeclared
 }

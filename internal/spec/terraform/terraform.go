@@ -31,7 +31,8 @@ var comparedType = sync.OnceValue(func() *regexp.Regexp {
 
 // Read is a spec.Reader.
 func Read(f *spec.File) (*spec.Set, error) {
-	if filekind.Of(f.Path) == filekind.Terraform || f.Named && declaresResources(f.Text) {
+	isNamedConfiguration := f.Named && declaresResources(f.Text)
+	if filekind.Of(f.Path) == filekind.Terraform || isNamedConfiguration {
 		return nil, asConfiguration(f)
 	}
 	holds := func(key string) bool { return bytes.Contains(f.Text, []byte(`"`+key+`"`)) }
@@ -101,7 +102,9 @@ func whyUnreadable(f *spec.File, doc *tree.Node) error {
 
 // isNeeded drops other providers' resources, which are most of a large file, and a plan's further copies of Consul's.
 func isNeeded(top string, item *tree.Node) bool {
-	if item.Get("mode") == nil || item.Get("type") == nil || item.Get("address") == nil && item.Get("instances") == nil {
+	hasPlace := item.Get("address") != nil || item.Get("instances") != nil
+	isResource := item.Get("mode") != nil && item.Get("type") != nil && hasPlace
+	if !isResource {
 		return true
 	}
 	if top == "prior_state" || top == "configuration" {
@@ -136,12 +139,16 @@ func asConfiguration(f *spec.File) error {
 }
 
 func isState(doc *tree.Node) bool {
-	return doc.Get("version").Is(tree.Number) && (doc.Get("terraform_version") != nil || doc.Get("lineage") != nil)
+	isTerraforms := doc.Get("terraform_version") != nil || doc.Get("lineage") != nil
+	return doc.Get("version").Is(tree.Number) && isTerraforms
 }
 
 // isShown tells the output of show -json, which for an empty state has nothing but its format's version.
 func isShown(doc *tree.Node) bool {
-	return doc.Get("format_version") != nil && (doc.Get("terraform_version") != nil || len(doc.Items) == 1)
+	if doc.Get("format_version") == nil {
+		return false
+	}
+	return doc.Get("terraform_version") != nil || len(doc.Items) == 1
 }
 
 type reader struct{ *document.Builder }

@@ -3,6 +3,7 @@
 package audittest
 
 import (
+	"cmp"
 	"time"
 
 	"consul-auditor/internal/audit"
@@ -14,13 +15,16 @@ import (
 	"consul-auditor/internal/lifecycle"
 	"consul-auditor/internal/secret"
 	"consul-auditor/internal/spec"
+	"consul-auditor/internal/testkit/catalogtest"
+	"consul-auditor/internal/workload"
 )
 
 // Input is what one audit is given. Only Snapshot is needed.
 type Input struct {
 	Snapshot *catalog.Snapshot
-	// Specs count as those of live Nomad if they have allocations, and of live Kubernetes if they have a cluster.
+	// Specs are those of the files, and Live is what a scheduler says.
 	Specs  *spec.Set
+	Live   *workload.View
 	Past   history.Past
 	Agents []catalog.AgentActivity
 	// These are evidence only if they are set.
@@ -32,41 +36,47 @@ type Input struct {
 	Settings audit.Settings
 	Waivers  []finding.Waiver
 	Now      time.Time
+	// Watching makes an audit leave pending what a scan would stay for.
+	Watching bool
 }
+
+var maskerKey = secret.NewKey()
 
 // Evidence gives what the engine would make of the input.
 func (in *Input) Evidence() *evidence.Set {
-	set := &evidence.Set{
-		Catalog: evidence.OfCatalog(in.Snapshot),
-		History: evidence.OfHistory(&in.Past, in.Snapshot),
-		Agents:  evidence.OfAgents(in.Agents, in.Now),
-		Outputs: evidence.OfOutputs(in.NoisyChecks, in.NoisyChecks != nil, in.Now),
-	}
+	set := evidence.NewSet(in.Snapshot, &in.Past)
+	evidence.Agents.Put(set, in.Agents, in.Now, nil)
+	evidence.Outputs.Put(set, catalog.CheckWrites{Noisy: in.NoisyChecks, Sampled: in.NoisyChecks != nil}, in.Now, nil)
 	if in.Members != nil {
-		set.Members = evidence.OfMembers(in.Members, in.Now, nil)
+		evidence.Members.Put(set, in.Members, in.Now, nil)
 	}
 	if in.AgentStates != nil {
-		set.AgentStates = evidence.OfAgentStates(in.AgentStates, in.Now, nil)
+		evidence.AgentStates.Put(set, &in.AgentStates, in.Now, nil)
 	}
-	switch {
-	case in.Specs == nil:
-	case in.Specs.Allocations != nil:
-		set.Nomad = evidence.OfNomad(in.Specs, in.Snapshot, in.Now, nil)
-	case in.Specs.Cluster != nil:
-		set.Kubernetes = evidence.OfKubernetes(in.Specs, in.Snapshot, in.Now, nil)
-	default:
-		set.Specs = evidence.OfSpecs(in.Specs, in.Now, nil)
+	if in.Specs != nil {
+		evidence.Specs.Put(set, in.Specs, in.Now, nil)
+	}
+	if in.Live != nil {
+		evidence.OfScheduler(in.Live.Scheduler).Put(set, in.Live, in.Now, nil)
 	}
 	return set
+}
+
+// Allocations gives a view of Nomad with the allocations that catalogtest.AllocationID numbers.
+func Allocations(seesAll bool, byNumber map[int]workload.Replica) *workload.View {
+	view := &workload.View{Scheduler: workload.Nomad, Specs: &spec.Set{}, SeesAllReplicas: seesAll, Replicas: map[string]*workload.Replica{}}
+	for n, replica := range byNumber {
+		replica.ID = catalogtest.AllocationID(n)
+		view.Replicas[replica.ID] = &replica
+	}
+	return view
 }
 
 // Step audits some evidence with an auditor, and gives the report and the state that follows.
 // If a scan would stay to see whether something lasts, the same evidence is audited again at that time.
 func (in *Input) Step(auditor *audit.Auditor, set *evidence.Set) (*finding.Result, lifecycle.State) {
-	masker := secret.New(secret.NewKey(), nil, nil)
-	if in.Specs != nil {
-		masker = secret.New(secret.NewKey(), in.Specs.Secrets, in.Specs.SecretFields)
-	}
+	marks := cmp.Or(in.Specs, &spec.Set{})
+	masker := secret.New(maskerKey, marks.Secrets, marks.SecretFields)
 	var recent lifecycle.Recent
 	stepAt := func(now time.Time, state lifecycle.State) lifecycle.Update {
 		outcome := auditor.Run(set, state.Open, state.Pending, masker, now)
@@ -75,7 +85,7 @@ func (in *Input) Step(auditor *audit.Auditor, set *evidence.Set) (*finding.Resul
 		return update
 	}
 	update := stepAt(in.Now, in.State)
-	if !update.AwaitUntil.IsZero() {
+	if !update.AwaitUntil.IsZero() && !in.Watching {
 		update = stepAt(update.AwaitUntil, update.State)
 	}
 	return recent.Report(&update), update.State

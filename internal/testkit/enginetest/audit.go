@@ -4,16 +4,19 @@ import (
 	"context"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
 
+	"consul-auditor/internal/audit"
 	"consul-auditor/internal/audit/rules"
 	"consul-auditor/internal/catalog"
 	"consul-auditor/internal/config"
 	"consul-auditor/internal/engine"
+	"consul-auditor/internal/evidence"
 	"consul-auditor/internal/finding"
 	"consul-auditor/internal/notify"
 	"consul-auditor/internal/setup"
@@ -26,10 +29,11 @@ import (
 // Its fields may be changed between runs.
 type Audit struct {
 	Cluster *Cluster
-	// Nomad is nil unless the audit reads it.
-	Nomad *Nomad
-	// Kubernetes is nil unless the audit reads it.
-	Kubernetes engine.Kubernetes
+	// Nomad and Kubernetes are nil unless the audit reads them.
+	Nomad, Kubernetes *Scheduler
+	// Sources and Rules are further ones.
+	Sources []engine.Source
+	Rules   []*audit.Rule
 	// Datacenter is the one that is read, or "" for all.
 	Datacenter string
 	Name       string
@@ -81,7 +85,7 @@ func (a *Audit) DeleteSpec(name string) { testenv.Must(a.t, os.Remove(filepath.J
 func (a *Audit) Engine() *engine.Engine {
 	now := func() time.Time { return time.Now().Add(time.Duration(a.ClockAhead.Load())) }
 	c := engine.Config{
-		Settings: a.Settings, Rules: rules.All, AllDatacenters: a.Datacenter == "", Kubernetes: a.Kubernetes,
+		Settings: a.Settings, Rules: slices.Concat(a.Rules, rules.All), AllDatacenters: a.Datacenter == "", Sources: slices.Clone(a.Sources),
 		Catalog: &view{Cluster: a.Cluster, only: a.Datacenter, now: now, verified: map[catalog.ServiceKey]bool{}, changed: make(chan struct{}, 1)},
 		Now:     now,
 		OpenStore: func(ctx context.Context) (*store.Store, error) {
@@ -97,7 +101,10 @@ func (a *Audit) Engine() *engine.Engine {
 		c.SpecFiles = setup.Options{Config: config.Config{Specs: []config.SpecPath{{Path: a.SpecDir}}}}.SpecFiles()
 	}
 	if a.Nomad != nil {
-		c.Nomad = a.Nomad
+		c.Sources = append(c.Sources, engine.Scheduler(evidence.Nomad, setup.NomadPeriod, a.Nomad.Load, nil))
+	}
+	if a.Kubernetes != nil {
+		c.Sources = append(c.Sources, engine.Scheduler(evidence.Kubernetes, setup.KubernetesPeriod, a.Kubernetes.Load, nil))
 	}
 	return engine.New(c)
 }

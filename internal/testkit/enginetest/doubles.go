@@ -7,47 +7,47 @@ import (
 	"sync"
 
 	"consul-auditor/internal/notify"
-	"consul-auditor/internal/spec"
+	"consul-auditor/internal/workload"
 )
 
-// Nomad is a live Nomad that gives the answer which was set last. It is safe for concurrent use.
-type Nomad struct {
-	mu  sync.Mutex
-	set *spec.Set
-	err error
-	// answering is closed when there is an answer again. It is nil unless Nomad hangs.
+// Scheduler is a live Nomad or Kubernetes that gives the answer which was set last. It is safe for concurrent use.
+type Scheduler struct {
+	mu   sync.Mutex
+	view *workload.View
+	err  error
+	// answering is closed when there is an answer again. It is nil unless it hangs.
 	answering chan struct{}
 }
 
 // Answer ends any failure or hang.
-func (n *Nomad) Answer(set *spec.Set) { n.answer(set, nil) }
+func (s *Scheduler) Answer(view *workload.View) { s.answer(view, nil) }
 
 // Fail makes each read fail at once.
-func (n *Nomad) Fail() { n.answer(nil, errors.New("connection refused")) }
+func (s *Scheduler) Fail() { s.answer(nil, errors.New("connection refused")) }
 
-func (n *Nomad) answer(set *spec.Set, err error) {
-	n.mu.Lock()
-	defer n.mu.Unlock()
-	n.set = set
-	n.err = err
-	if n.answering != nil {
-		close(n.answering)
-		n.answering = nil
+func (s *Scheduler) answer(view *workload.View, err error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.view = view
+	s.err = err
+	if s.answering != nil {
+		close(s.answering)
+		s.answering = nil
 	}
 }
 
 // Hang makes each read wait for the next answer.
-func (n *Nomad) Hang() {
-	n.mu.Lock()
-	defer n.mu.Unlock()
-	n.answering = make(chan struct{})
+func (s *Scheduler) Hang() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.answering = make(chan struct{})
 }
 
 // Load gives the answer.
-func (n *Nomad) Load(ctx context.Context) (*spec.Set, error) {
-	n.mu.Lock()
-	answering := n.answering
-	n.mu.Unlock()
+func (s *Scheduler) Load(ctx context.Context) (*workload.View, error) {
+	s.mu.Lock()
+	answering := s.answering
+	s.mu.Unlock()
 	if answering != nil {
 		select {
 		case <-answering:
@@ -55,9 +55,9 @@ func (n *Nomad) Load(ctx context.Context) (*spec.Set, error) {
 			return nil, ctx.Err()
 		}
 	}
-	n.mu.Lock()
-	defer n.mu.Unlock()
-	return n.set, n.err
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.view, s.err
 }
 
 // Receiver notes what it is told. It is safe for concurrent use.

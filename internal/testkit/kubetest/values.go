@@ -7,6 +7,7 @@ import (
 
 	"consul-auditor/internal/catalog"
 	"consul-auditor/internal/spec"
+	"consul-auditor/internal/workload"
 )
 
 // Web gives the nth pod of the application web, for tests without a server.
@@ -18,19 +19,21 @@ func Web(n int) Pod {
 }
 
 // Cluster gives what is read of a cluster in which the pods are ready, each with its Service.
-func Cluster(pods ...Pod) *spec.Cluster {
-	c := &spec.Cluster{Pods: map[string]*spec.Pod{}, Services: map[string]*spec.ClusterService{}, Nodes: map[string][]string{}}
+func Cluster(pods ...Pod) *workload.View {
+	c := &workload.Cluster{Services: map[string]*workload.ClusterService{}, Nodes: map[string][]string{}}
+	view := &workload.View{Scheduler: workload.Kubernetes, Specs: &spec.Set{}, Cluster: c, Replicas: map[string]*workload.Replica{}}
 	for _, p := range pods {
 		labels := []string{"app=" + p.App}
-		pod := &spec.Pod{Namespace: p.Namespace, Name: p.Name, UID: p.UID, Node: p.Node, Addresses: []string{p.Address}, Ready: true}
+		pod := &workload.Pod{Namespace: p.Namespace, Name: p.Name, UID: p.UID, Node: p.Node, Addresses: []string{p.Address}, Ready: true}
 		if !p.Plain {
-			pod.Injection = &spec.Injection{Labels: labels}
+			pod.Injection = &workload.Injection{Labels: labels}
 		}
-		c.Pods[pod.Key()] = pod
-		c.Services[p.Namespace+"/"+p.App] = &spec.ClusterService{Namespace: p.Namespace, Name: p.App, Selector: labels}
+		id := p.Namespace + "/" + p.Name
+		view.Replicas[id] = &workload.Replica{ID: id, Slot: id, Pod: pod}
+		c.Services[p.Namespace+"/"+p.App] = &workload.ClusterService{Namespace: p.Namespace, Name: p.App, Selector: labels}
 		c.Nodes[p.Node] = []string{p.NodeAddress}
 	}
-	return c
+	return view
 }
 
 // Instance gives what the catalog holds after the registration of a service that is no proxy.

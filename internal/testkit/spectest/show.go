@@ -13,6 +13,7 @@ import (
 	"consul-auditor/internal/finding"
 	"consul-auditor/internal/spec"
 	"consul-auditor/internal/testkit/audittest"
+	"consul-auditor/internal/workload"
 )
 
 // Show writes an unknown stretch as <label>, to tell it from a literal ${label}.
@@ -40,8 +41,18 @@ func ShowTags(tags *spec.Tags) string {
 
 // Verdicts lists the findings of at least a severity as "rule service field".
 func Verdicts(set *spec.Set, snapshot *catalog.Snapshot, least finding.Severity) []string {
+	return VerdictsIn(audittest.Run(audittest.Input{Specs: set, Snapshot: snapshot, Now: snapshot.Time}), least)
+}
+
+// LiveVerdicts is Verdicts for what a scheduler says.
+func LiveVerdicts(view *workload.View, snapshot *catalog.Snapshot, least finding.Severity) []string {
+	return VerdictsIn(audittest.Run(audittest.Input{Live: view, Snapshot: snapshot, Now: snapshot.Time}), least)
+}
+
+// VerdictsIn is Verdicts for a report.
+func VerdictsIn(report *finding.Result, least finding.Severity) []string {
 	found := []string{}
-	for _, f := range audittest.Run(audittest.Input{Specs: set, Snapshot: snapshot, Now: snapshot.Time}).Findings {
+	for _, f := range report.Findings {
 		// The recordings hold unexpanded variables, failing checks and idle upstreams on purpose, and those rules need no spec.
 		if f.Severity >= least && !slices.Contains([]string{"unexpanded-variable", "unhealthy-service", "dangling-reference"}, f.Rule) {
 			found = append(found, strings.TrimSpace(fmt.Sprint(f.Rule, " ", f.Service, " ", f.Field)))

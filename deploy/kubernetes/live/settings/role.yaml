@@ -14,6 +14,10 @@ rules:
   - apiGroups: [""]
     resources: [pods, services, nodes]
     verbs: [list, watch]
+  # These say how many pods are wanted.
+  - apiGroups: [apps]
+    resources: [deployments, statefulsets, daemonsets]
+    verbs: [list, watch]
   - apiGroups: [consul.hashicorp.com]
     resources:
       - controlplanerequestlimits

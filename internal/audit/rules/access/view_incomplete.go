@@ -14,7 +14,7 @@ var ViewIncomplete = &audit.Rule{
 	Explanation: `Consul answers a token that may not see something with a shorter list, not with an error. This rule fires when Consul says that it hid something, when not even Consul's own service shows, and when something expected is absent and Consul cannot say whether it is hidden: with ACLs on and no token, or on servers before 1.11.
 
 What is hidden is never reported as missing, and the audit exits with 2. Give the auditor a token with the policy in configs/consul-policy.hcl. To audit a narrow view on purpose, waive this rule: the report stays incomplete, but the exit code then follows the findings.`,
-	Check: findHiddenSites, NarrowView: true,
+	Check: findHiddenSites,
 	// Each answer says whether something was hidden, so a second read would add nothing.
 	Recheck: func(*finding.Finding) catalog.Recheck { return catalog.Recheck{} },
 }
@@ -32,7 +32,7 @@ func findHiddenSites(in *audit.Input) audit.Result {
 			if in.Snapshot.Coverage.Site(u.Site).Visibility == catalog.Unverifiable {
 				view = unverifiable
 			}
-			result.Add(audit.Draft{Finding: finding.Finding{
+			result.Add(audit.Draft{NarrowView: true, Finding: finding.Finding{
 				Scope: u.Site, Count: 1, Writer: catalog.WriterConsul,
 				Expected: catalog.Text("the whole catalog"), Actual: view,
 				Message: u.Why,

@@ -9,6 +9,7 @@ import (
 	"consul-auditor/internal/catalog"
 	"consul-auditor/internal/evidence"
 	"consul-auditor/internal/finding"
+	"consul-auditor/internal/group"
 	"consul-auditor/internal/history"
 	"consul-auditor/internal/phrase"
 )
@@ -25,8 +26,8 @@ While watching, it also gives info for a check whose status stays the same and w
 
 Find out why the check fails, or give it failures_before_critical and success_before_passing.`,
 	Requires: watchOrScans, Needs: []evidence.Kind{evidence.History, evidence.Outputs},
-	Check: findFlappingChecks, Topic: topic, CountsEvents: true, SidecarFollows: true, AllowsForGaps: true,
-	Explains: audit.Effects{Failures: true}, OwnSeverity: true,
+	Check: findFlappingChecks, Topic: topic, CountsEvents: true, SidecarFollows: true,
+	Explains: audit.Effects{Failures: true},
 }
 
 const (
@@ -60,14 +61,14 @@ func findFlappingChecks(in *audit.Input) audit.Result {
 		at   time.Time
 	}
 	var alone []flipper
-	for _, together := range audit.GroupInOrder(flippers, func(f flipper) moment { return moment{f.Last().NodeKey(), f.falls.last().Time} }) {
+	for _, together := range group.InOrder(flippers, func(f flipper) moment { return moment{f.Last().NodeKey(), f.falls.last().Time} }) {
 		if len(together) > 1 && flipAsOne(together) && toldAsNode(in, timelinesOfFlippers(together)) {
 			result.Add(flipFinding(in, together, true))
 		} else {
 			alone = append(alone, together...)
 		}
 	}
-	for _, same := range audit.GroupInOrder(alone, func(f flipper) catalog.ServiceKey { return f.ServiceKey }) {
+	for _, same := range group.InOrder(alone, func(f flipper) catalog.ServiceKey { return f.ServiceKey }) {
 		result.Add(flipFinding(in, same, false))
 	}
 	dropInMaintenance(in, &result)
@@ -81,7 +82,7 @@ func findFlappingChecks(in *audit.Input) audit.Result {
 func allowForDroppedChanges(in *audit.Input, result *audit.Result) {
 	const why = "there were too many changes of health to keep"
 	dropped := in.Past.HealthDroppedUntil
-	if dropped.After(in.WindowStart()) {
+	if dropped.After(in.ForSite(catalog.Scope{}).WindowStart()) {
 		result.Note("some checks' flapping in a gap until "+dropped.UTC().Format("15:04:05 UTC"), why)
 	}
 	for _, open := range in.Open {
@@ -91,17 +92,17 @@ func allowForDroppedChanges(in *audit.Input, result *audit.Result) {
 	}
 }
 
-func fallsOf(in *audit.Input, t *history.Timeline) repeats {
+func fallsOf(in *audit.Subject, t *history.Timeline) repeats {
 	var falls repeats
 	for _, c := range t.From(in.WindowStart()) {
 		switch {
 		case c.Health != catalog.Critical, c.HealthBefore() == catalog.Maintenance:
-		case cameWithArrival(in, t, c), in.History().NearAgentRestart(c), handedOver(in, t, c):
+		case cameWithArrival(in.Input, t, c), in.History().NearAgentRestart(c), handedOver(in.Input, t, c):
 		default:
 			falls = append(falls, c)
 		}
 	}
-	return falls.latestRun(in, earlierOn(in, t))
+	return falls.latestRun(in, earlierOn(in.Input, t))
 }
 
 // cameWithArrival reports the start of a check that was registered just after its instance, as Nomad does.
@@ -152,6 +153,7 @@ func flipFinding(in *audit.Input, flippers []flipper, ofNode bool) audit.Draft {
 	own := in.ForTimeline(worst.Timeline)
 	timelines := timelinesOfFlippers(flippers)
 	f := audit.AboutTimelines(timelines)
+	f.KeepsSeverity = true
 	f.Message = sayOfInstances(timelines, "went critical", "went critical", worst.falls)
 	f.Advice = "Find out why the check fails now and then. failures_before_critical and success_before_passing on it damp the flips."
 	if ofNode {
@@ -168,7 +170,7 @@ func flipFinding(in *audit.Input, flippers []flipper, ofNode bool) audit.Draft {
 
 // reportNoisyOutput finds the checks whose output alone keeps waking watchers.
 func reportNoisyOutput(in *audit.Input, result *audit.Result) {
-	for _, noisy := range in.NoisyChecks {
+	for _, noisy := range evidence.Outputs.In(in.Evidence).Value.Noisy {
 		// Samples of a check that flips can all catch it in one state.
 		flips := in.History().Health[history.Key{ServiceKey: noisy.Service, Node: noisy.Node, ID: noisy.InstanceID}]
 		if flips != nil && len(flips.Changes) > 1 {

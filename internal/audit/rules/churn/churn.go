@@ -36,7 +36,8 @@ func dropInMaintenance(in *audit.Input, result *audit.Result) {
 		isInService := func(named finding.Instance) bool {
 			node := in.Snapshot.Nodes[open.Scope.Node(named.Node)]
 			i := in.Snapshot.Find(open.ServiceKey(), named.Node, named.ID)
-			return node.Health() != catalog.Maintenance && (i == nil || in.Snapshot.Health(i) != catalog.Maintenance)
+			instanceIsOut := i != nil && in.Snapshot.Health(i) == catalog.Maintenance
+			return node.Health() != catalog.Maintenance && !instanceIsOut
 		}
 		if len(open.Instances) > 0 && !slices.ContainsFunc(open.Instances, isInService) {
 			result.Drop(open, "its instances were put in maintenance")

@@ -9,6 +9,7 @@ import (
 	"consul-auditor/internal/catalog"
 	"consul-auditor/internal/evidence"
 	"consul-auditor/internal/finding"
+	"consul-auditor/internal/group"
 	"consul-auditor/internal/history"
 	"consul-auditor/internal/phrase"
 	"consul-auditor/internal/spec"
@@ -42,7 +43,7 @@ func findDoomedRegistrations(in *audit.Input) audit.Result {
 		return history.Key{ServiceKey: t.ServiceKey}
 	}
 	var result audit.Result
-	for _, same := range audit.GroupInOrder(doomed, subjectOf) {
+	for _, same := range group.InOrder(doomed, subjectOf) {
 		f := audit.AboutTimelines(same)
 		if crowded[same[0]] {
 			f.MoveToNode(same[0].Last().NodeKey())
@@ -123,7 +124,9 @@ func judgeDisappearance(in *audit.Input, open *finding.Finding, result *audit.Re
 func stillExpected(in *audit.Input, t *history.Timeline) bool {
 	return in.Snapshot.Coverage.SeesService(t.ServiceKey) && in.Snapshot.Find(t.ServiceKey, t.Node, t.ID) == nil &&
 		slices.ContainsFunc(in.Specs.Services, func(e *spec.Service) bool {
-			return e.Count.Min > 0 && e.Name.Match(t.Name) && (e.Node == t.Node || e.Node == "" && in.Service(t.ServiceKey) == nil)
+			noneIsLeft := e.Node == "" && in.Service(t.ServiceKey) == nil
+			meansThisOne := e.Node == t.Node || noneIsLeft
+			return meansThisOne && e.Count.Min > 0 && e.Name.Match(t.Name)
 		})
 }
 
@@ -134,7 +137,7 @@ func crowdedNodes(in *audit.Input, doomed []*history.Timeline) map[*history.Time
 		writer catalog.Writer
 	}
 	crowded := map[*history.Timeline]bool{}
-	for _, same := range audit.GroupInOrder(doomed, func(t *history.Timeline) origin { return origin{t.Last().NodeKey(), t.Last().Writer} }) {
+	for _, same := range group.InOrder(doomed, func(t *history.Timeline) origin { return origin{t.Last().NodeKey(), t.Last().Writer} }) {
 		if toldAsNode(in, same) {
 			for _, t := range same {
 				crowded[t] = true
@@ -162,7 +165,10 @@ func pastTheirAgents(in *audit.Input, s *audit.Service) []*catalog.Instance {
 
 func hasCatalogWritersMarks(i *catalog.Instance) bool {
 	writer := catalog.WriterOf(i, nil)
-	return writer == catalog.WriterTerraform || writer == catalog.WriterK8sSync && i.Meta["external-k8s-ns"] != ""
+	if writer == catalog.WriterK8sSync {
+		return i.Meta["external-k8s-ns"] != ""
+	}
+	return writer == catalog.WriterTerraform
 }
 
 // IsDoomed reports whether DoomedRegistration speaks for an instance that its node's agent does not have.

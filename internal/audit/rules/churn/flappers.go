@@ -8,6 +8,7 @@ import (
 	"consul-auditor/internal/audit"
 	"consul-auditor/internal/catalog"
 	"consul-auditor/internal/finding"
+	"consul-auditor/internal/group"
 	"consul-auditor/internal/history"
 )
 
@@ -60,7 +61,7 @@ func flapsOf(t *history.Timeline, start time.Time) *flapper {
 
 // ofOneKind keeps the returns that came with those of the node, or else the others, whichever are more.
 // A restart of the agent and one of the instance are different operations, and do not add up.
-func (f *flapper) ofOneKind(in *audit.Input) *flapper {
+func (f *flapper) ofOneKind(in *audit.Subject) *flapper {
 	var ofNode repeats
 	if t := in.History().ByKey[history.NodeKey(f.Last().NodeKey())]; t != nil {
 		ofNode = flapsOf(t, in.WindowStart()).returns
@@ -83,26 +84,29 @@ func (f *flapper) ofOneKind(in *audit.Input) *flapper {
 }
 
 // flapperOf gives nil unless the instance is flapping now.
-func flapperOf(in *audit.Input, t *history.Timeline) *flapper {
+func flapperOf(in *audit.Subject, t *history.Timeline) *flapper {
 	if len(t.Changes) < in.Threshold {
 		return nil
 	}
 	f := flapsOf(t, in.WindowStart()).ofOneKind(in)
-	f.returns = f.returns.latestRun(in, earlierOn(in, t))
+	f.returns = f.returns.latestRun(in, earlierOn(in.Input, t))
 	f.removals = f.removals[len(f.removals)-len(f.returns):]
 	if len(f.returns) < in.Threshold || f.returns.areOver(in) {
 		return nil
 	}
-	if in.JobKind(t.Name, t.ID) == audit.BatchJob || inMaintenance(in, t) || f.restartedByNomad(in) {
+	if in.JobKind(t.Name, t.ID) == audit.BatchJob || inMaintenance(in.Input, t) || f.wasRestarted(in.Input) {
 		return nil
 	}
 	return f
 }
 
-// restartedByNomad reports whether Nomad's own count of restarts explains the returns. It may not have the last yet.
-func (f *flapper) restartedByNomad(in *audit.Input) bool {
-	a, _ := in.Allocation(f.ID)
-	return a.Restarts > 0 && a.Restarts+1 >= len(f.returns) && a.LastRestart.After(history.Earliest(f.returns[0]).Add(-longAbsence))
+// wasRestarted reports whether the scheduler's own count of restarts explains the returns. It may not have the last yet.
+func (f *flapper) wasRestarted(in *audit.Input) bool {
+	replica := in.Workload.ReplicaBehind(f.ID)
+	if replica == nil || replica.Restarts == 0 {
+		return false
+	}
+	return replica.Restarts+1 >= len(f.returns) && replica.LastRestart.After(history.Earliest(f.returns[0]).Add(-longAbsence))
 }
 
 // earlierOn gives the rule's open finding on the service of an instance or else on its node, or nil.
@@ -123,7 +127,7 @@ var flapGroups = audit.Shared(func(facts *audit.Facts) []*flapGroup {
 	ofNodes, flappers := renamedNodes(in, flappers)
 	ofSyncs, flappers := rivalSyncs(flappers)
 	var ofServices []*flapGroup
-	for _, onNode := range audit.GroupInOrder(flappers, func(f *flapper) catalog.NodeKey { return f.Last().NodeKey() }) {
+	for _, onNode := range group.InOrder(flappers, func(f *flapper) catalog.NodeKey { return f.Last().NodeKey() }) {
 		for _, g := range diagnose(in, onNode) {
 			if !g.cause.ofNode && !toldAsNode(in, timelinesOfFlappers(g.flappers)) {
 				ofServices = append(ofServices, g)
@@ -135,7 +139,7 @@ var flapGroups = audit.Shared(func(facts *audit.Facts) []*flapGroup {
 		}
 	}
 	var groups []*flapGroup
-	for _, same := range audit.GroupInOrder(slices.Concat(ofNodes, ofSyncs, ofServices), (*flapGroup).subject) {
+	for _, same := range group.InOrder(slices.Concat(ofNodes, ofSyncs, ofServices), (*flapGroup).subject) {
 		groups = append(groups, joinFlapGroups(same))
 	}
 	return groups

@@ -25,7 +25,7 @@ Where the evidence allows, the finding names the likely cause: two Nomad clients
 
 It stays silent about batch jobs, anything in maintenance, and an instance that stays away for more than three minutes each time, as scheduled work does. With --nomad it leaves a task's restarts to instance-churn, which tells failures from restarts by hand.`,
 	Requires: watchOrScans, Needs: []evidence.Kind{evidence.History, evidence.Nomad},
-	Check: findFlapping, Topic: topic, CountsEvents: true, ToldByCause: true, AllowsForGaps: true,
+	Check: findFlapping, Topic: topic, CountsEvents: true,
 	// What flapped and then stayed away is an outage of its own.
 	Explains: audit.Effects{Rules: []*audit.Rule{InstanceChurn, drift.NodeDrift}, Removals: true, RemovalsFor: longAbsence, Failures: true},
 }
@@ -45,9 +45,10 @@ func findFlapping(in *audit.Input) audit.Result {
 func flappingFinding(in *audit.Input, g *flapGroup) audit.Draft {
 	f := audit.Draft{Finding: finding.Finding{Writer: catalog.WriterAgent}}
 	returns := g.renames
+	own := in.ForNode(g.node)
 	if len(g.flappers) > 0 {
 		f = audit.AboutTimelines(timelinesOfFlappers(g.flappers))
-		in = in.ForTimeline(mostFlapped(g.flappers).Timeline)
+		own = in.ForTimeline(mostFlapped(g.flappers).Timeline)
 	}
 	if g.node.Name != "" {
 		f.MoveToNode(g.node)
@@ -58,13 +59,14 @@ func flappingFinding(in *audit.Input, g *flapGroup) audit.Draft {
 		returns = mostFlapped(g.flappers).returns
 		f.Message = sayFlapping(g.flappers)
 	}
+	f.ToldByCause = true
 	f.Cause = g.cause.name
 	f.Advice = g.cause.advice
-	isFault := g.hasSign || slices.ContainsFunc(g.flappers, func(f *flapper) bool { return f.goesOn(in) })
-	if earlier := in.Earlier(f.Finding); !isFault && (earlier == nil || earlier.Severity == finding.Info) {
+	isFault := g.hasSign || slices.ContainsFunc(g.flappers, func(f *flapper) bool { return f.goesOn(in.ForTimeline(f.Timeline)) })
+	if !isFault && !wasAFault(in, &f) {
 		f.Advice = unknownFlapCause.advice
 	}
-	rate(in, &f, returns, isFault)
+	rate(own, &f, returns, isFault)
 	sayCause(&f)
 	if len(g.names) > 1 {
 		f.Message += "; the nodes are " + phrase.Names(g.names)
@@ -84,7 +86,7 @@ func flappingFinding(in *audit.Input, g *flapGroup) audit.Draft {
 }
 
 // goesOn reports whether there are too many returns for anybody to have meant them.
-func (f *flapper) goesOn(in *audit.Input) bool {
+func (f *flapper) goesOn(in *audit.Subject) bool {
 	// The window of a scan every quarter of an hour is too short to hold four returns for certain.
 	return goesOn(in, len(f.returns)) || flapsOf(f.Timeline, time.Time{}).returns.foundByEachScan()
 }

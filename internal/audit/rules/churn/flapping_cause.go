@@ -6,6 +6,7 @@ import (
 
 	"consul-auditor/internal/audit"
 	"consul-auditor/internal/catalog"
+	"consul-auditor/internal/group"
 	"consul-auditor/internal/history"
 )
 
@@ -51,21 +52,22 @@ const (
 func renamedNodes(in *audit.Input, flappers []*flapper) ([]*flapGroup, []*flapper) {
 	var groups []*flapGroup
 	byID := func(t *history.Timeline) catalog.NodeKey { return t.Scope.Node(t.Last().NodeID) }
-	for _, timelines := range audit.GroupInOrder(in.History().Nodes, byID) {
+	for _, timelines := range group.InOrder(in.History().Nodes, byID) {
 		if len(timelines) < 2 || timelines[0].Last().NodeID == "" {
 			continue
 		}
 		g := &flapGroup{cause: twoAgentsOneID, hasSign: true}
+		own := in.ForTimeline(timelines[0])
 		var renames repeats
 		for _, t := range timelines {
 			g.names = append(g.names, t.Node)
-			renames = append(renames, flapsOf(t, in.WindowStart()).returns...)
+			renames = append(renames, flapsOf(t, own.WindowStart()).returns...)
 		}
 		if len(renames) == 0 {
 			continue
 		}
 		slices.SortFunc(renames, func(a, b *catalog.Change) int { return a.Time.Compare(b.Time) })
-		if len(renames) >= in.Threshold && !renames.areOver(in) {
+		if len(renames) >= own.Threshold && !renames.areOver(own) {
 			g.renames = renames
 		}
 		g.node = timelines[0].Scope.Node(slices.Min(g.names))
@@ -89,9 +91,9 @@ func rivalSyncs(flappers []*flapper) (groups []*flapGroup, others []*flapper) {
 	isSynced := func(f *flapper) bool { return f.Last().Writer == catalog.WriterK8sSync && f.Last().NodeID == "" }
 	others = slices.DeleteFunc(slices.Clone(flappers), isSynced)
 	synced := slices.DeleteFunc(slices.Clone(flappers), func(f *flapper) bool { return !isSynced(f) })
-	for _, inSite := range audit.GroupInOrder(synced, func(f *flapper) catalog.Scope { return f.Site() }) {
+	for _, inSite := range group.InOrder(synced, func(f *flapper) catalog.Scope { return f.Site() }) {
 		g := &flapGroup{cause: twoSyncsOneTag, flappers: inSite, hasSign: true}
-		for _, onNode := range audit.GroupInOrder(inSite, func(f *flapper) string { return f.Node }) {
+		for _, onNode := range group.InOrder(inSite, func(f *flapper) string { return f.Node }) {
 			g.names = append(g.names, onNode[0].Node)
 		}
 		if len(g.names) < 2 {
@@ -124,7 +126,7 @@ type absence struct {
 	from, to time.Time
 }
 
-func evidenceOn(in *audit.Input, node catalog.NodeKey) *nodeEvidence {
+func evidenceOn(in *audit.Subject, node catalog.NodeKey) *nodeEvidence {
 	e := &nodeEvidence{key: node}
 	h := in.History()
 	if t := h.ByKey[history.NodeKey(node)]; t != nil {
@@ -153,7 +155,7 @@ func evidenceOn(in *audit.Input, node catalog.NodeKey) *nodeEvidence {
 // diagnose sorts one node's flappers into groups that each have one cause.
 func diagnose(in *audit.Input, flappers []*flapper) []*flapGroup {
 	node := flappers[0].Last().NodeKey()
-	e := evidenceOn(in, node)
+	e := evidenceOn(in.ForTimeline(mostFlapped(flappers).Timeline), node)
 	causes := make(map[*flapper]flapCause, len(flappers))
 	proven := map[flapCause]bool{}
 	e.flappers = len(flappers)
@@ -162,18 +164,21 @@ func diagnose(in *audit.Input, flappers []*flapper) []*flapGroup {
 		cause, hasSign := causeOf(in, f, e)
 		causes[f] = cause
 		proven[cause] = proven[cause] || hasSign
-		if c := causes[f]; c.ofNode && (c != twoNomadClients || !ofNode.ofNode) {
-			ofNode = c
+		// Two Nomad clients are the last choice: any other fault of the node reaches further.
+		isSecondBest := cause == twoNomadClients && ofNode.ofNode
+		if cause.ofNode && !isSecondBest {
+			ofNode = cause
 		}
 	}
 	// What one instance proves of the node holds for all that the fault can reach.
 	for _, f := range flappers {
-		if ofNode.ofNode && (ofNode != twoNomadClients || audit.IsNomadTask(f.ID)) {
+		isInReach := ofNode != twoNomadClients || audit.IsNomadTask(f.ID)
+		if ofNode.ofNode && isInReach {
 			causes[f] = ofNode
 		}
 	}
 	var groups []*flapGroup
-	for _, same := range audit.GroupInOrder(flappers, func(f *flapper) flapCause { return causes[f] }) {
+	for _, same := range group.InOrder(flappers, func(f *flapper) flapCause { return causes[f] }) {
 		cause := causes[same[0]]
 		if cause != restartLoop && cause != unknownFlapCause {
 			groups = append(groups, &flapGroup{cause: cause, flappers: same, hasSign: proven[cause]})
@@ -254,12 +259,15 @@ func nomadCause(in *audit.Input, f *flapper, e *nodeEvidence, takesTurns bool) (
 	})
 	lingers := false
 	for n, removal := range f.removals {
-		lingers = lingers || removal != nil && f.returns[n].Time.Sub(removal.Time) > audit.SameMoment
+		if removal != nil && f.returns[n].Time.Sub(removal.Time) > audit.SameMoment {
+			lingers = true
+		}
 	}
-	_, nomadKnows := in.Allocation(f.ID)
+	nomadKnows := in.Workload.KnowsFailuresOf(f.Last())
+	hasRival := takesTurns || len(clients) > 1
 	switch {
-	case onTheDot && (!lingers || takesTurns || len(clients) > 1):
-		return twoNomadClients, takesTurns || len(clients) > 1 || nomadKnows
+	case onTheDot && hasRival, onTheDot && !lingers:
+		return twoNomadClients, hasRival || nomadKnows
 	case nomadKnows, len(pauses) == 0 && len(clients) > 1:
 		// Nomad has not restarted it so often.
 		return unknownFlapCause, false

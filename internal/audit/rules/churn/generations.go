@@ -30,7 +30,7 @@ func (line lineage) instances() []history.Presence {
 }
 
 // replacedGenerations gives a finding for the lineage of a service that has the most repeats, if that is enough.
-func replacedGenerations(in *audit.Input, service catalog.ServiceKey) []audit.Draft {
+func replacedGenerations(in *audit.Subject, service catalog.ServiceKey) []audit.Draft {
 	var worst []audit.Draft
 	for _, line := range lineages(in, service) {
 		f, found := line.finding(in)
@@ -45,7 +45,7 @@ func replacedGenerations(in *audit.Input, service catalog.ServiceKey) []audit.Dr
 }
 
 // lineages strings together the replacements that may be rounds of a loop.
-func lineages(in *audit.Input, service catalog.ServiceKey) []lineage {
+func lineages(in *audit.Subject, service catalog.ServiceKey) []lineage {
 	var lines []lineage
 	endingIn := map[*history.Timeline]int{}
 	for _, r := range in.History().Replacements(service) {
@@ -63,16 +63,15 @@ func lineages(in *audit.Input, service catalog.ServiceKey) []lineage {
 	return lines
 }
 
-func mayBeRoundOfLoop(in *audit.Input, r history.Replacement) bool {
+func mayBeRoundOfLoop(in *audit.Subject, r history.Replacement) bool {
 	length, known := r.Old.Length()
-	_, nomadKnows := in.Allocation(r.Old.ID)
 	job := in.JobKind(r.Old.Name, r.Old.ID)
 	switch {
 	case r.Label == history.Deploy, r.Label == history.Drain:
 		return false
 	case !known, length > shortLife, history.Earliest(r.Old.Arrival()).Before(in.WindowStart()):
 		return false
-	case nomadKnows, job == audit.BatchJob:
+	case in.Workload.KnowsFailuresOf(r.Old.Removal()), job == audit.BatchJob:
 		return false
 	}
 	// A crash is followed by its replacement. One that comes well before is a deploy or scaling.
@@ -82,14 +81,14 @@ func mayBeRoundOfLoop(in *audit.Input, r history.Replacement) bool {
 		return false
 	}
 	// A scheduler backs off only after a failure. Other work that comes again after a pause is on a schedule.
-	mayHaveBackedOff := r.Label == history.Failure || job == audit.LastingJob || wasRestartedInPlace(in, r.Old)
+	mayHaveBackedOff := r.Label == history.Failure || job == audit.LastingJob || wasRestartedInPlace(in.Input, r.Old)
 	return mayHaveBackedOff || pause <= max(prompt, 250*time.Millisecond)
 }
 
-func (line lineage) finding(in *audit.Input) (f audit.Draft, found bool) {
+func (line lineage) finding(in *audit.Subject) (f audit.Draft, found bool) {
 	newest := line.newest()
 	open := in.Earlier(finding.Finding{Scope: newest.Scope, Service: newest.Name})
-	ends, isFault := line.ends(in)
+	ends, isFault := line.ends(in.Input)
 	ends = ends.latestRun(in, open)
 	// The wait for a replacement grows with each failure.
 	awaitsReplacement := isFault && newest.Removal() != nil && in.Service(newest.ServiceKey) == nil
@@ -98,7 +97,7 @@ func (line lineage) finding(in *audit.Input) (f audit.Draft, found bool) {
 		return f, false
 	case ends.areOver(in) && !awaitsReplacement:
 		return f, false
-	case !isFault && line.keepsASchedule(in):
+	case !isFault && line.keepsASchedule(in.Input):
 		return f, false
 	}
 	var timelines []*history.Timeline

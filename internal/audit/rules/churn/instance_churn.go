@@ -24,7 +24,7 @@ It stays silent about an instance that is replaced by one of another version, an
 
 Look at why the instances exit, or why the scheduler stops them.`,
 	Requires: "--nomad, --kubernetes, " + watchOrScans, Needs: []evidence.Kind{evidence.History, evidence.Nomad, evidence.Kubernetes},
-	Check: findInstanceChurn, Topic: topic, CountsEvents: true, SidecarFollows: true, AllowsForGaps: true,
+	Check: findInstanceChurn, Topic: topic, CountsEvents: true, SidecarFollows: true,
 	Explains: audit.Effects{Rules: []*audit.Rule{CheckFlapping}, Removals: true, Failures: true},
 }
 
@@ -32,10 +32,16 @@ const crashLoop = "a crash loop"
 
 func findInstanceChurn(in *audit.Input) audit.Result {
 	var result audit.Result
-	result.Add(failingTasks(in)...)
-	result.Add(failingPods(in)...)
+	for _, s := range failingSlots(in.Facts) {
+		result.Add(s.finding(in.ForService(s.services[0]))...)
+		// A scheduler's delay can grow longer than the window.
+		if s.newest().Failures.AwaitsRetry {
+			open := in.Earlier(finding.Finding{Scope: s.services[0].Scope, Service: s.services[0].Name})
+			result.NotChecked(open, "its scheduler is waiting to start it again")
+		}
+	}
 	for key, timelines := range in.History().ByService {
-		if len(timelines) > 1 && !isReplacedOnPurpose(in, timelines[0].Last()) {
+		if len(timelines) > 1 {
 			result.Add(replacedGenerations(in.ForService(parentOf(key)), key)...)
 		}
 	}

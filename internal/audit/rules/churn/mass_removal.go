@@ -9,6 +9,7 @@ import (
 	"consul-auditor/internal/catalog"
 	"consul-auditor/internal/evidence"
 	"consul-auditor/internal/finding"
+	"consul-auditor/internal/group"
 	"consul-auditor/internal/history"
 	"consul-auditor/internal/phrase"
 )
@@ -19,11 +20,11 @@ var MassRemoval = &audit.Rule{
 	Summary: "Much of the catalog vanished at once",
 	Explanation: `Fires when, within two minutes or between two scans, a datacenter or partition loses more than half of its instances across three or more services, or a third of them with three or more services gone altogether. Between scans that are further apart than the window, it takes more than half, with three services gone. The threshold is the fewest instances that count. The removals are confirmed with a consistent read, and the missing services are folded into this finding until the window has passed.
 
-Instances that came back or were replaced do not count, so a deploy does not. Nor do batch jobs, maintenance, scaling down one service, a snapshot restore or a change in what ACLs show.
+Instances that came back or were replaced do not count, so a deploy does not. Nor do batch jobs, jobs that a live scheduler says were stopped, maintenance, scaling down one service, a snapshot restore or a change in what ACLs show.
 
 Look for a catalog sync or Terraform run against the wrong cluster, agents that lost their token, or many nodes leaving together.`,
 	Requires: watchOrScans, Needs: []evidence.Kind{evidence.History},
-	Check: findMassRemoval, AllowsForGaps: true, Explains: audit.Effects{Removals: true},
+	Check: findMassRemoval, Explains: audit.Effects{Removals: true},
 }
 
 const (
@@ -36,14 +37,15 @@ const (
 func findMassRemoval(in *audit.Input) audit.Result {
 	var result audit.Result
 	siteOf := func(t *history.Timeline) *catalog.Site { return in.Snapshot.Coverage.Site(t.Scope) }
-	for _, lost := range audit.GroupInOrder(lostInstances(in, in.WindowStart()), siteOf) {
+	for _, lost := range group.InOrder(lostInstances(in), siteOf) {
 		l := lossOf(in, densestLoss(lost))
-		if len(l.instances) >= in.For(finding.Finding{Scope: lost[0].Site()}).Threshold && l.isMass(in.WindowStart()) {
+		own := in.ForSite(lost[0].Scope)
+		if len(l.instances) >= own.Threshold && l.isMass(own.WindowStart()) {
 			result.Add(l.finding())
 		}
 	}
 	for _, open := range in.Open {
-		judgeRepair(in, open, &result)
+		judgeRepair(in.For(*open), open, &result)
 	}
 	return result
 }
@@ -65,7 +67,7 @@ func lossOf(in *audit.Input, lost []*history.Timeline) loss {
 			l.before += len(s.Instances)
 		}
 	}
-	for _, same := range audit.GroupInOrder(lost, func(t *history.Timeline) catalog.ServiceKey { return t.ServiceKey }) {
+	for _, same := range group.InOrder(lost, func(t *history.Timeline) catalog.ServiceKey { return t.ServiceKey }) {
 		key := same[0].ServiceKey
 		if audit.WithoutSidecar(key.Name) != key.Name {
 			continue
@@ -111,7 +113,7 @@ func (l loss) finding() audit.Draft {
 }
 
 // judgeRepair lets a finding resolve only if enough came back. That its removals have grown old repairs nothing.
-func judgeRepair(in *audit.Input, open *finding.Finding, result *audit.Result) {
+func judgeRepair(in *audit.Subject, open *finding.Finding, result *audit.Result) {
 	if !in.Snapshot.Coverage.SeesAll(open.Scope) {
 		result.NotChecked(open, "ACLs may hide what is back")
 		return
@@ -132,13 +134,14 @@ func judgeRepair(in *audit.Input, open *finding.Finding, result *audit.Result) {
 	result.Drop(open, "its window has passed, and what is still missing is reported by itself")
 }
 
-// lostInstances lists, in order of removal, what was removed since start and is neither back nor replaced.
-func lostInstances(in *audit.Input, start time.Time) []*history.Timeline {
+// lostInstances lists, in order of removal, what was removed in the window and is neither back nor replaced.
+func lostInstances(in *audit.Input) []*history.Timeline {
 	var lost []*history.Timeline
 	for key, timelines := range in.History().ByService {
-		if !in.Snapshot.Coverage.SeesAll(key.Scope) {
+		if !in.Snapshot.Coverage.SeesAll(key.Scope) || in.Workload.IntentOf(key).IsStopped() {
 			continue
 		}
+		start := in.ForSite(key.Scope).WindowStart()
 		var removed []*history.Timeline
 		var arrived []time.Time
 		for _, t := range timelines {

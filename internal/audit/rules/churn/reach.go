@@ -24,7 +24,6 @@ type counting struct {
 
 // describe says how far the rule could see, and keeps open the findings that may have gone on unseen.
 func (c counting) describe(in *audit.Input, result *audit.Result) {
-	outOfReach := map[*catalog.Site]string{}
 	var reached []*catalog.Site
 	var notes []finding.Unchecked
 	for at := range in.Snapshot.Coverage.Sites {
@@ -32,41 +31,55 @@ func (c counting) describe(in *audit.Input, result *audit.Result) {
 		if !site.Readable() {
 			continue
 		}
-		why := c.whyOutOfReach(in, site)
+		why := c.whyOutOfReach(in.ForSite(site.Scope()), site)
 		if why == "" {
 			reached = append(reached, site)
 			continue
 		}
-		outOfReach[site] = why
 		notes = append(notes, finding.Unchecked{What: "some " + topic + " in " + site.Label(), Why: why})
 	}
 	switch {
 	case len(reached) > 0:
 		result.Unchecked = append(result.Unchecked, notes...)
-		sayChecked(in, reached, result)
+		sayChecked(in.ForSite(reached[0].Scope()), reached, result)
 	case len(notes) > 0:
 		result.Skipped = notes[0].Why
 	default:
 		result.Skipped = "the catalog was not read"
 	}
 	for _, open := range in.Open {
-		gap := in.History().GapSince(open.Scope, in.Now.Add(-cmp.Or(open.QuietTime, in.Window)))
-		why := outOfReach[in.Snapshot.Coverage.Site(open.Scope)]
-		switch {
-		case evidence.RestsOnScheduler(open): // A scheduler keeps its own record.
-		case gap != nil:
-			result.NotChecked(open, "it may have gone on in a gap: "+gap.Why)
-		case why != "":
+		result.LookedAt(open)
+		if why := c.whyUnchecked(in.For(*open), open); why != "" {
 			result.NotChecked(open, why)
-		case c.wentOnBetweenScans(in, open):
-			result.NotChecked(open, "it changed between two scans, where one change may stand for any number")
 		}
 	}
 }
 
+// whyUnchecked says why an open finding may have gone on unseen, or nothing if it cannot have.
+func (c counting) whyUnchecked(in *audit.Subject, open *finding.Finding) string {
+	// A scheduler keeps its own record.
+	if evidence.RestsOnScheduler(open) {
+		return ""
+	}
+	if gap := in.History().GapSince(open.Scope, in.Now.Add(-cmp.Or(open.QuietTime, in.Window))); gap != nil {
+		return "it may have gone on in a gap: " + gap.Why
+	}
+	site := in.Snapshot.Coverage.Site(open.Scope)
+	if site == nil {
+		return "the catalog was not read"
+	}
+	if why := c.whyOutOfReach(in, site); why != "" {
+		return why
+	}
+	if c.wentOnBetweenScans(in, open) {
+		return "it changed between two scans, where one change may stand for any number"
+	}
+	return ""
+}
+
 // whyOutOfReach says why the rule's threshold cannot be reached in a site, or nothing if it can.
 // A watch sees any number of events, but two scans only one between them.
-func (c counting) whyOutOfReach(in *audit.Input, site *catalog.Site) string {
+func (c counting) whyOutOfReach(in *audit.Subject, site *catalog.Site) string {
 	observed := in.Past.Observed(site)
 	if observed.WatchedSince(in.WindowStart()) > 0 {
 		return ""
@@ -81,8 +94,9 @@ func (c counting) whyOutOfReach(in *audit.Input, site *catalog.Site) string {
 	for n := 1; n < len(observed); n++ {
 		from := observed[n-1].To
 		to := observed[n].From
-		lost := slices.ContainsFunc(breaksIn(in, site), func(gap *catalog.Change) bool {
-			return gap.Time.After(from) && (history.Earliest(gap).Before(to) || gap.Time.Equal(to))
+		lost := slices.ContainsFunc(breaksIn(in.Input, site), func(gap *catalog.Change) bool {
+			beganBeforeScan := history.Earliest(gap).Before(to) || gap.Time.Equal(to)
+			return gap.Time.After(from) && beganBeforeScan
 		})
 		if !from.Before(in.WindowStart()) && to.Sub(from) <= apart && !lost {
 			chances++
@@ -111,7 +125,7 @@ func breaksIn(in *audit.Input, site *catalog.Site) []*catalog.Change {
 	return breaks
 }
 
-func sayChecked(in *audit.Input, sites []*catalog.Site, result *audit.Result) {
+func sayChecked(in *audit.Subject, sites []*catalog.Site, result *audit.Result) {
 	start := in.WindowStart()
 	observed := in.Past.Observed(sites[0])
 	recent := slices.DeleteFunc(slices.Clone(observed), func(i history.Interval) bool { return i.To.Before(start) })
@@ -121,7 +135,7 @@ func sayChecked(in *audit.Input, sites []*catalog.Site, result *audit.Result) {
 	}
 	result.Checked = append(result.Checked, text)
 	for _, site := range sites {
-		breaks := breaksIn(in, site)
+		breaks := breaksIn(in.Input, site)
 		if len(breaks) == 0 {
 			continue
 		}
@@ -131,7 +145,7 @@ func sayChecked(in *audit.Input, sites []*catalog.Site, result *audit.Result) {
 	}
 }
 
-func (c counting) wentOnBetweenScans(in *audit.Input, open *finding.Finding) bool {
+func (c counting) wentOnBetweenScans(in *audit.Subject, open *finding.Finding) bool {
 	since := in.WindowStart()
 	if observed := in.Observed(open.Scope); len(observed) > 1 && observed[len(observed)-2].To.After(since) {
 		since = observed[len(observed)-2].To

@@ -61,16 +61,19 @@ func (r repeats) quietAfter(longestPause, window time.Duration) time.Duration {
 	return min(max(quietPeriods*r.period(), 2*longestPause, leastQuiet), window)
 }
 
-func (r repeats) areOver(in *audit.Input) bool {
+func (r repeats) areOver(in *audit.Subject) bool {
 	return in.Now.Sub(r.last().Time) >= r.quietTime(in.Window)
 }
 
 // latestRun leaves out the repeats that made a finding of their own, and were over before the next came.
 // No pause during the life of an open finding, which may be nil, ends a run.
-func (r repeats) latestRun(in *audit.Input, open *finding.Finding) repeats {
+func (r repeats) latestRun(in *audit.Subject, open *finding.Finding) repeats {
 	start := 0
 	var longest time.Duration
-	for n := 1; n < len(r) && (open == nil || !r[n].Time.After(open.Since)); n++ {
+	for n := 1; n < len(r); n++ {
+		if open != nil && r[n].Time.After(open.Since) {
+			break
+		}
 		pause := r[n].Time.Sub(r[n-1].Time)
 		if run := r[start:n]; len(run) >= in.Threshold && pause >= run.quietAfter(longest, in.Window) {
 			start = n
@@ -138,10 +141,10 @@ func (r repeats) sayWhen() string {
 
 // rate gives a finding the count of its repeats. It makes it info, and names no cause, unless they are a fault:
 // operators deploy and restart a few times in a row too. Its subject must be set.
-func rate(in *audit.Input, f *audit.Draft, r repeats, isFault bool) {
+func rate(in *audit.Subject, f *audit.Draft, r repeats, isFault bool) {
 	f.Count = len(r)
 	f.QuietTime = r.quietTime(in.Window)
-	if earlier := in.Earlier(f.Finding); isFault || earlier != nil && earlier.Severity > finding.Info {
+	if isFault || wasAFault(in.Input, f) {
 		return
 	}
 	f.Severity = finding.Info
@@ -149,7 +152,13 @@ func rate(in *audit.Input, f *audit.Draft, r repeats, isFault bool) {
 	f.Advice = "If these were deploys or restarts by hand, nothing needs doing. " + f.Advice
 }
 
-func goesOn(in *audit.Input, count int) bool { return count >= goesOnFactor*in.Threshold }
+// wasAFault reports whether the finding is open already, and as more than info.
+func wasAFault(in *audit.Input, f *audit.Draft) bool {
+	earlier := in.Earlier(f.Finding)
+	return earlier != nil && earlier.Severity > finding.Info
+}
+
+func goesOn(in *audit.Subject, count int) bool { return count >= goesOnFactor*in.Threshold }
 
 // sayCause ends a message with the finding's cause, if it has one.
 func sayCause(f *audit.Draft) {

@@ -9,6 +9,7 @@ import (
 	"consul-auditor/internal/configentry"
 	"consul-auditor/internal/evidence"
 	"consul-auditor/internal/finding"
+	"consul-auditor/internal/group"
 	"consul-auditor/internal/history"
 	"consul-auditor/internal/phrase"
 )
@@ -23,7 +24,7 @@ Writes that put back earlier values are info until there are twice as many, or e
 
 Sort the tags in the writer, or leave the registration to one writer.`,
 	Requires: watchOrScans, Needs: []evidence.Kind{evidence.History},
-	Check: findRewriteChurn, Topic: topic, CountsEvents: true, AllowsForGaps: true, ValueLabels: [2]string{"before", "after"},
+	Check: findRewriteChurn, Topic: topic, CountsEvents: true, ValueLabels: [2]string{"before", "after"},
 }
 
 // needlessWrites picks the writes that brought no new value in any field.
@@ -78,7 +79,7 @@ func findRewriteChurn(in *audit.Input) audit.Result {
 	}
 	var result audit.Result
 	subjectOf := func(r rewritten) history.Key { return history.Key{ServiceKey: r.ServiceKey, Kind: r.Kind} }
-	for _, same := range audit.GroupInOrder(churning, subjectOf) {
+	for _, same := range group.InOrder(churning, subjectOf) {
 		result.Add(rewriteFinding(in, same))
 	}
 	counting{counts: func(c *catalog.Change) bool { return c.Type == catalog.Changed }}.describe(in, &result)
@@ -87,7 +88,7 @@ func findRewriteChurn(in *audit.Input) audit.Result {
 
 func rewriteFinding(in *audit.Input, same []rewritten) audit.Draft {
 	worst := slices.MaxFunc(same, func(a, b rewritten) int { return len(a.writes) - len(b.writes) })
-	in = in.ForTimeline(worst.Timeline)
+	own := in.ForTimeline(worst.Timeline)
 	var timelines []*history.Timeline
 	var fields []string
 	latest := map[string]catalog.FieldChange{}
@@ -132,13 +133,13 @@ func rewriteFinding(in *audit.Input, same []rewritten) audit.Draft {
 		f.Cause = "two writers fighting"
 		f.Message = fmt.Sprintf("%s had %s rewritten to earlier values %s", subject, phrase.Names(fields), often)
 		f.Advice = "Find the two writers and leave it to one. If a role tag is moving, look at why the leader keeps changing."
-		isFault := goesOn(in, len(worst.writes)) || needlessWrites(worst.Changes).foundByEachScan()
-		rate(in, &f, worst.writes, isFault)
+		isFault := goesOn(own, len(worst.writes)) || needlessWrites(worst.Changes).foundByEachScan()
+		rate(own, &f, worst.writes, isFault)
 		sayCause(&f)
 		return f
 	}
 	// No operation shuffles tags, or writes without a change.
-	rate(in, &f, worst.writes, true)
+	rate(own, &f, worst.writes, true)
 	return f
 }
 

@@ -24,7 +24,7 @@ The agent's metrics count registrations in intervals of 10 seconds. The rule fir
 
 It needs a watch and agent:read, and sees only the agent in use and those under consul.agents in the config. Otherwise it is listed as unchecked, which does not make the audit incomplete. It stays silent about a one-off re-registration, and about a deploy, whose registrations change the catalog.`,
 	Requires: "--watch or serve, and agent:read", Needs: []evidence.Kind{evidence.History, evidence.Agents},
-	Check: findSilentRewrites, AllowsForGaps: true,
+	Check: findSilentRewrites,
 }
 
 const silentRewritesID = "silent-rewrites"
@@ -43,9 +43,10 @@ func findSilentRewrites(in *audit.Input) audit.Result {
 	var result audit.Result
 	// quiet holds each agent that was judged, and whether it has been seen to have no loop.
 	quiet := map[catalog.NodeKey]bool{}
-	for _, agent := range in.Agents {
-		intervals := followedIntervals(in, agent, in.WindowStart())
-		if why := cannotJudge(in, agent, len(intervals), in.Threshold); why != "" {
+	for _, agent := range evidence.Agents.In(in.Evidence).Value {
+		own := in.ForNode(agent.Node)
+		intervals := followedIntervals(in, agent, own.WindowStart())
+		if why := cannotJudge(in, agent, len(intervals), own.Threshold); why != "" {
 			result.Note(silentRewritesID+" on "+cmp.Or(agent.Node.Name, agent.Address), why)
 			continue
 		}
@@ -54,7 +55,7 @@ func findSilentRewrites(in *audit.Input) audit.Result {
 		}
 		loop := silentLoop(in, agent.Node, intervals)
 		quiet[agent.Node] = len(loop) == 0 && len(intervals) >= quietIntervals
-		if len(loop) >= in.For(finding.Finding{Scope: agent.Node.Scope(), Node: agent.Node.Name}).Threshold {
+		if len(loop) >= own.Threshold {
 			result.Add(loopFinding(agent.Node, loop))
 		}
 	}
@@ -80,7 +81,8 @@ func loopFinding(node catalog.NodeKey, loop []catalog.AgentInterval) audit.Draft
 }
 
 func sayAgentsSampled(in *audit.Input, sampled int, result *audit.Result) {
-	if len(in.Agents) == 0 {
+	asked := len(evidence.Agents.In(in.Evidence).Value)
+	if asked == 0 {
 		result.Note(silentRewritesID, "agent metrics are sampled only while watching")
 	}
 	if sampled == 0 {
@@ -89,7 +91,7 @@ func sayAgentsSampled(in *audit.Input, sampled int, result *audit.Result) {
 	}
 	result.Checked = append(result.Checked, "silent rewrites on "+phrase.Count(sampled, "agent"))
 	result.Note(silentRewritesID+" by catalog writers", "only registrations through an agent's own API are counted")
-	if others := in.CountAgents() - len(in.Agents); others > 0 {
+	if others := in.CountAgents() - asked; others > 0 {
 		result.Note(silentRewritesID+" on "+phrase.Count(others, "other agent"), "they are not under consul.agents in the config")
 	}
 }
@@ -101,7 +103,7 @@ func cannotJudge(in *audit.Input, agent catalog.AgentActivity, intervals, thresh
 		return agent.Unavailable
 	case agent.Node.Name == "":
 		return "the agent has not answered"
-	case site == nil || site.Visibility != catalog.Full || site.Enterprise && len(site.Namespaces) > 0:
+	case site == nil, site.Visibility != catalog.Full, site.Enterprise && len(site.Namespaces) > 0:
 		return "not all of its node's entries are in view"
 	case outOfTime(in, agent):
 		return "its clock and the auditor's disagree"

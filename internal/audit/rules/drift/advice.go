@@ -1,6 +1,9 @@
 package drift
 
 import (
+	"fmt"
+
+	"consul-auditor/internal/audit"
 	"consul-auditor/internal/catalog"
 	"consul-auditor/internal/spec"
 )
@@ -14,7 +17,7 @@ const (
 // writerOfOrigin tells who should have registered what is absent.
 func writerOfOrigin(origin spec.Origin) catalog.Writer {
 	switch origin {
-	case spec.NomadFile, spec.NomadLive:
+	case spec.NomadFile, spec.NomadLive, spec.Wanted:
 		return catalog.WriterNomad
 	case spec.Terraform:
 		return catalog.WriterTerraform
@@ -40,6 +43,24 @@ func repairAdvice(writer catalog.Writer) string {
 		return "Correct the service's definition on its agent and run consul reload" + orUpdate
 	default:
 		return "Correct whatever registers the service" + orUpdate
+	}
+}
+
+// allowForRevert keeps a finding from advising a release that Nomad has just taken back.
+func allowForRevert(in *audit.Input, e *spec.Service, f *audit.Draft) {
+	intent := in.Workload.IntentFor(e)
+	if e.Origin != spec.NomadFile || !intent.IsKnown() {
+		return
+	}
+	g := intent[0]
+	cause := fmt.Sprintf("Nomad reverted version %d of the job, as its deploy failed", g.Version-1)
+	// Nomad forgets a deployment after an hour.
+	earlier := in.Earlier(f.Finding)
+	wasReverted := earlier != nil && earlier.Cause == cause
+	if g.Reverted || wasReverted {
+		f.Cause = cause
+		f.Message += "; " + cause
+		f.Advice = "If the file still has that release, running it would fail again. Repair the release, or take the file back to what runs."
 	}
 }
 

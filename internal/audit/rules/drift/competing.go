@@ -35,7 +35,9 @@ func noteCompetingFiles(in *audit.Input, result *audit.Result) {
 // competingFiles lists the files that declare a slot's instances differently. Different jobs are not rivals:
 // each has instances of its own. Nor are specs that name a node, which the rule itself reports.
 func competingFiles(slot *audit.Slot) []string {
-	if origin := slot.Alternatives[0].Origin; !slot.Undecided || origin != spec.ConsulFile && origin != spec.NomadFile {
+	origin := slot.Alternatives[0].Origin
+	isFile := origin == spec.ConsulFile || origin == spec.NomadFile
+	if !slot.Undecided || !isFile {
 		return nil
 	}
 	var files []string

@@ -52,10 +52,14 @@ var entrySpecsByName = audit.Shared(func(facts *audit.Facts) map[string][]*spec.
 func writeCommand(facts *audit.Facts, want *spec.Entry, scope catalog.Scope) string {
 	sites := facts.Snapshot.Coverage.SitesFor(scope)
 	// Community Edition refuses an entry that names a namespace or a partition.
-	if len(sites) == 0 || !sites[0].Enterprise && want.Namespace+want.Partition != "" {
+	if len(sites) == 0 {
 		return ""
 	}
-	if sites[0].Enterprise && (scope.Partition == "" || scope.Namespace == configentry.Wildcard) {
+	if !sites[0].Enterprise && want.Namespace+want.Partition != "" {
+		return ""
+	}
+	placeIsUnknown := scope.Partition == "" || scope.Namespace == configentry.Wildcard
+	if sites[0].Enterprise && placeIsUnknown {
 		return ""
 	}
 	file := want.Source.File

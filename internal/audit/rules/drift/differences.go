@@ -34,6 +34,7 @@ func reportDifferences(in *audit.Input, kind audit.DifferenceKind, describe func
 			f.Source = sourceOf(drift.expectation, drift.Field)
 			f.Message = fmt.Sprintf("%s on %d of %s", describe(&drift.Difference), f.Count, phrase.Count(len(s.Instances), "instance"))
 			f.Advice = repairAdvice(f.Writer)
+			allowForRevert(in, drift.expectation, &f)
 			if !drift.settled {
 				allowRollout(&f)
 			}

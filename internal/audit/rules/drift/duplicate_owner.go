@@ -69,7 +69,11 @@ func disagreement(a, b *spec.Service) string {
 	differ := func(x, y spec.Pattern) bool { return !x.Match(y.String()) && !y.Match(x.String()) }
 	within := func(x, y *spec.Service) bool {
 		texts := audit.PatternTexts(y.Tags.Items)
-		return audit.InOrder(x.Tags, texts) || (!x.Tags.Ordered || !y.Tags.Ordered) && audit.Mismatches(x.Tags, texts) == 0
+		if audit.InOrder(x.Tags, texts) {
+			return true
+		}
+		orderCounts := x.Tags.Ordered && y.Tags.Ordered
+		return !orderCounts && audit.Mismatches(x.Tags, texts) == 0
 	}
 	switch {
 	case differ(a.Name, b.Name):

@@ -14,71 +14,100 @@ import (
 // InstanceCount is the rule instance-count.
 var InstanceCount = &audit.Rule{
 	ID: "instance-count", Severity: finding.Warning, Requires: "specs", Needs: allSpecs,
-	Summary:     "A service has too few or too many instances",
-	Explanation: `Counts registered instances, whatever their health, in each datacenter that has the service. A Nomad job's count is the total of all datacenters, unless each runs the whole job, and its range allows for canaries and scaling. Where the specs name every instance of a service, as Terraform does, any further instance is one too many.`,
-	Check:       findMiscounts,
+	Summary: "A service has too few or too many instances",
+	Explanation: `Counts registered instances, whatever their health, in each datacenter that has the service. A Nomad job's count is the total of all datacenters, unless each runs the whole job, and its range allows for canaries and scaling. Where the specs name every instance of a service, as Terraform does, any further instance is one too many.
+
+With --nomad or --kubernetes, the scheduler overrules the files. The finding is info if as many run as the scheduler wants, and for up to 30 minutes while it starts or stops some. If it cannot place them, the finding gives its reason.`,
+	Check: findMiscounts,
+}
+
+// counter judges the counts of one audit.
+type counter struct {
+	*audit.Input
+	result audit.Result
+	unseen audit.Unseen
+	// wrong holds each wrong count so far. Services are sorted, so a sidecar comes after its service.
+	wrong map[wrongCount]bool
+}
+
+type wrongCount struct {
+	catalog.ServiceKey
+	count int
 }
 
 func findMiscounts(in *audit.Input) audit.Result {
-	type counted struct {
-		catalog.ServiceKey
-		count int
-	}
-	var result audit.Result
-	unseen := audit.Unseen{}
-	miscounted := map[counted]bool{}
+	c := &counter{Input: in, unseen: audit.Unseen{}, wrong: map[wrongCount]bool{}}
 	for _, s := range in.Services {
 		for _, slot := range s.Slots {
-			e := slot.Alternatives[0]
-			if total := jobTotals(in.Facts)[slot]; total != nil {
-				if total.counted != s {
-					why := "the job's total is wrong, and is reported in " + total.counted.Datacenter
-					result.NotChecked(total.ifWrong(in.Earlier(countOf(s))), why)
-					continue
-				}
-				slot = total.slot
-			}
-			n := len(slot.Instances)
-			if !slot.Selects || !slot.Short() && n <= slot.Count.Max {
-				continue
-			}
-			// Services are sorted, so a sidecar comes after its service.
-			miscounted[counted{s.ServiceKey, n}] = true
-			if e.Parent != nil && miscounted[counted{catalog.ServiceKey{Scope: s.Scope, Name: e.Parent.String()}, n}] {
-				result.NotChecked(in.Earlier(countOf(s)), "its service has the same wrong count")
-				continue
-			}
-			if slot.Short() && mayRunUnseen(in.Facts, e) {
-				result.NotChecked(in.Earlier(countOf(s)), "its job may run in a datacenter that could not be seen")
-				continue
-			}
-			if slot.Short() && !in.Snapshot.Coverage.SeesService(s.ServiceKey) {
-				unseen.Add(s.Name, in.Snapshot.Coverage.Site(s.Scope))
-				result.Verify = append(result.Verify, s.ServiceKey)
-				result.NotChecked(in.Earlier(countOf(s)), "some of its instances may be out of sight")
-				continue
-			}
-			f := miscount(in, s, slot.Instances, slot.Count, e)
-			if mayBeRollingOut(in.Facts, e) {
-				allowRollout(&f)
-			}
-			if slot.Short() {
-				allowForUnasked(in.Facts, e, &f)
-			}
-			result.Add(f)
+			c.judgeSlot(s, slot)
 		}
-		// A partial spec names only some of the instances.
-		if extra := undeclared(s); len(extra) > 0 && len(in.Specs.Partial) == 0 {
-			declared := len(s.Instances) - len(extra)
-			f := miscount(in, s, s.Instances, spec.Range{Min: declared, Max: declared}, s.Expected[0])
-			f.Instances = in.About(extra...).Instances
-			f.Message = phrase.Count(len(extra), "instance") + " beside those that the spec declares"
-			result.Add(f)
-		}
+		c.judgeUndeclared(s)
 	}
-	result.Unchecked = unseen.Failures(in.Facts, "instance count")
-	keepWhatFellToNone(in, &result)
-	return result
+	c.result.Unchecked = c.unseen.Failures(in.Facts, "instance count")
+	keepWhatFellToNone(in, &c.result)
+	return c.result
+}
+
+// judgeSlot counts a job that runs in several datacenters as a whole, and in one of them only.
+func (c *counter) judgeSlot(s *audit.Service, slot *audit.Slot) {
+	want := slot.Alternatives[0]
+	total, spansDatacenters := jobTotals(c.Facts)[slot]
+	switch {
+	case !spansDatacenters:
+		c.judgeCount(s, slot, want)
+	case total.counted == s:
+		c.judgeCount(s, total.slot, want)
+	case total.isWrong():
+		c.result.NotChecked(c.Earlier(countOf(s)), "the job's total is wrong, and is reported in "+total.counted.Datacenter)
+	}
+}
+
+func (c *counter) judgeCount(s *audit.Service, slot *audit.Slot, want *spec.Service) {
+	count := len(slot.Instances)
+	isRight := !slot.Short() && count <= slot.Count.Max
+	if !slot.Selects || isRight {
+		return
+	}
+	c.wrong[wrongCount{s.ServiceKey, count}] = true
+	open := c.Earlier(countOf(s))
+	switch {
+	case want.Parent != nil && c.wrong[wrongCount{catalog.ServiceKey{Scope: s.Scope, Name: want.Parent.String()}, count}]:
+		c.result.NotChecked(open, "its service has the same wrong count")
+	case slot.Short() && mayRunUnseen(c.Facts, want):
+		c.result.NotChecked(open, "its job may run in a datacenter that could not be seen")
+	case slot.Short() && !c.Snapshot.Coverage.SeesService(s.ServiceKey):
+		c.unseen.Add(s.Name, c.Snapshot.Coverage.Site(s.Scope))
+		c.result.Verify = append(c.result.Verify, s.ServiceKey)
+		c.result.NotChecked(open, "some of its instances may be out of sight")
+	default:
+		c.result.Add(c.finding(s, slot, want))
+	}
+}
+
+func (c *counter) finding(s *audit.Service, slot *audit.Slot, want *spec.Service) audit.Draft {
+	f := miscount(c.Input, s, slot.Instances, slot.Count, want)
+	if intent := c.Workload.IntentFor(want); intent.IsKnown() {
+		askSchedulerAboutCount(intent, len(slot.Instances), &f)
+	} else if mayBeRollingOut(c.Facts, want) {
+		allowRollout(&f)
+	}
+	if slot.Short() {
+		allowForUnasked(c.Facts, want, &f)
+	}
+	return f
+}
+
+func (c *counter) judgeUndeclared(s *audit.Service) {
+	extra := undeclared(s)
+	// A partial spec names only some of the instances.
+	if len(extra) == 0 || len(c.Specs.Partial) > 0 {
+		return
+	}
+	declared := len(s.Instances) - len(extra)
+	f := miscount(c.Input, s, s.Instances, spec.Range{Min: declared, Max: declared}, s.Expected[0])
+	f.Instances = c.About(extra...).Instances
+	f.Message = phrase.Count(len(extra), "instance") + " beside those that the spec declares"
+	c.result.Add(f)
 }
 
 // keepWhatFellToNone keeps a count open when its spec's last instance goes, and only those of others are left.

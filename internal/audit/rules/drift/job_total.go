@@ -34,7 +34,8 @@ var jobTotals = audit.Shared(func(facts *audit.Facts) map[*audit.Slot]*jobTotal 
 		}
 		// One file may be run in several regions, each of which then has the whole count.
 		isWhole := func(slot *audit.Slot) bool { return !slot.Short() }
-		if len(sum.Instances) == 0 || len(sum.Instances) > sum.Count.Max && slices.ContainsFunc(b.Slots, isWhole) {
+		isRunInSeveralRegions := len(sum.Instances) > sum.Count.Max && slices.ContainsFunc(b.Slots, isWhole)
+		if len(sum.Instances) == 0 || isRunInSeveralRegions {
 			continue
 		}
 		at := slices.IndexFunc(b.Matches, func(s *audit.Service) bool { return s.ServiceKey == sum.Instances[0].ServiceKey() })
@@ -46,13 +47,7 @@ var jobTotals = audit.Shared(func(facts *audit.Facts) map[*audit.Slot]*jobTotal 
 	return totals
 })
 
-// ifWrong gives the finding back unless the total is right.
-func (t *jobTotal) ifWrong(f *finding.Finding) *finding.Finding {
-	if t.slot.Short() || len(t.slot.Instances) > t.slot.Count.Max {
-		return f
-	}
-	return nil
-}
+func (t *jobTotal) isWrong() bool { return t.slot.Short() || len(t.slot.Instances) > t.slot.Count.Max }
 
 // mayRunUnseen reports whether a job file's instances may be in a site that could not be read.
 func mayRunUnseen(facts *audit.Facts, e *spec.Service) bool {

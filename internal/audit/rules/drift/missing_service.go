@@ -3,6 +3,7 @@ package drift
 import (
 	"fmt"
 	"slices"
+	"strings"
 
 	"consul-auditor/internal/audit"
 	"consul-auditor/internal/audit/rules/mesh"
@@ -22,9 +23,9 @@ A sidecar that is absent along with its service is not reported twice. A Nomad j
 
 When a watch sees instances go with their agent, they get 30 seconds to come back, since the agent may be restarting. The same holds for instance-count.
 
-With --nomad, the service of a group with a shutdown_delay must be absent on two reads that are further apart than the delay, and a scan waits for the second.
+With --nomad or --kubernetes, it also fires when the scheduler wants a service and nothing of it runs, and gives the scheduler's reason. A new allocation or pod gets two minutes to register, and one that is restarted or replaced 45 seconds. The scheduler overrules the files: what it says was stopped, scaled to zero or not deployed yet is info.
 
-With --kubernetes, it also fires for the pods that are ready and injected, and have no instance on two reads 40 seconds apart.`,
+With --nomad, an instance of a group with a shutdown_delay must stay absent for longer than the delay. With --kubernetes, it also fires for a pod that is ready and injected, and has had no instance for 40 seconds. A scan waits for both.`,
 	Check: findMissingServices, Recheck: recheckAnywhere, Outage: true, Explains: mesh.ExplainsReferences,
 }
 
@@ -36,13 +37,24 @@ type absences struct {
 	*audit.Input
 	audit.Result
 	running map[*spec.Job]bool
+	// absentByScheduler holds, in lower case, the names of the services that a live scheduler misses.
+	absentByScheduler map[string]bool
 	// These give the places of such findings in the result.
-	byJob     map[*spec.Job]int
+	byJob     map[jobAbsence]int
 	byService map[catalog.ServiceKey]int
 }
 
+// jobAbsence keeps apart the services of a job that a scheduler does not want, from those that are missed.
+type jobAbsence struct {
+	job        *spec.Job
+	isUnwanted bool
+}
+
 func findMissingServices(in *audit.Input) audit.Result {
-	a := absences{Input: in, running: map[*spec.Job]bool{}, byJob: map[*spec.Job]int{}, byService: map[catalog.ServiceKey]int{}}
+	a := absences{
+		Input: in, running: map[*spec.Job]bool{}, absentByScheduler: map[string]bool{},
+		byJob: map[jobAbsence]int{}, byService: map[catalog.ServiceKey]int{},
+	}
 	absentNames := map[string]bool{}
 	for _, b := range in.ExpectedServices {
 		if b.Want.Job != nil && len(b.Slots) > 0 {
@@ -50,6 +62,9 @@ func findMissingServices(in *audit.Input) audit.Result {
 		}
 		if b.Absent() {
 			absentNames[b.Want.Name.String()] = true
+		}
+		if b.Absent() && b.Want.Origin.IsLive() {
+			a.absentByScheduler[strings.ToLower(b.Want.Name.String())] = true
 		}
 	}
 	unseen := audit.Unseen{}
@@ -67,6 +82,10 @@ func findMissingServices(in *audit.Input) audit.Result {
 	}
 	for at := range a.Findings {
 		f := &a.Findings[at]
+		if f.Cause != "" {
+			f.Message += "; " + f.Cause
+		}
+		f.Down = f.Down && f.Severity != finding.Info
 		f.Absent = audit.Absence{Service: f.ServiceKey(), Count: max(len(f.Instances), 1), Instances: f.Instances}
 		if f.Field == jobField {
 			mesh.AccountFor(in.Facts, f, f.Expected.List...)
@@ -79,6 +98,7 @@ func findMissingServices(in *audit.Input) audit.Result {
 	}
 	a.addUnregisteredPods(absentNames, unseen)
 	a.Result.Unchecked = append(a.Result.Unchecked, unseen.Failures(in.Facts, "expected service")...)
+	a.keepSchedulersLastWord()
 	a.judgeOpen()
 	return a.Result
 }
@@ -91,14 +111,18 @@ func (a *absences) add(b *audit.ServiceBinding) {
 		Message: "no instance is registered", Advice: startAdvice(want.Origin),
 	}}
 	f.Down = !slices.ContainsFunc(b.Matches, a.IsServed)
-	if want.ID != nil {
+	if want.ID != nil && want.Origin != spec.Wanted {
 		instance := finding.Instance{Node: want.Node, ID: want.ID.String()}
 		f.MustLast(finding.Symptom{Instance: instance, MustLast: want.MayPause}, finding.Awaited)
 	}
+	if !a.askScheduler(&f, b) {
+		return
+	}
+	hasKnownID := want.ID != nil && want.ID.Known()
 	switch {
 	case want.Job != nil && !a.running[want.Job]:
 		a.addToJob(f, want.Job)
-	case want.ID != nil && want.ID.Known() && (want.Node != "" || len(b.Matches) > 0):
+	case hasKnownID && want.Node != "", hasKnownID && len(b.Matches) > 0:
 		a.addInstance(f, finding.Instance{Node: want.Node, ID: want.ID.String()})
 	case len(b.Matches) > 0:
 		f.Message = "the service is registered, but no instance of it comes from this spec"
@@ -109,20 +133,22 @@ func (a *absences) add(b *audit.ServiceBinding) {
 }
 
 func (a *absences) addToJob(f audit.Draft, job *spec.Job) {
-	if at, seen := a.byJob[job]; seen {
+	key := jobAbsence{job, f.Severity == finding.Info}
+	if at, seen := a.byJob[key]; seen {
+		a.Findings[at].Down = a.Findings[at].Down && f.Down
 		a.Findings[at].Wait.Symptoms = append(a.Findings[at].Wait.Symptoms, f.Wait.Symptoms...)
 		if names := &a.Findings[at].Expected.List; !slices.Contains(*names, f.Service) {
 			*names = append(*names, f.Service)
 		}
 		return
 	}
-	a.byJob[job] = len(a.Findings)
+	a.byJob[key] = len(a.Findings)
 	f.Field = jobField
 	f.Source = job.Source
 	f.Expected = catalog.List([]string{f.Service})
 	f.Actual = catalog.List(nil)
-	f.Message = fmt.Sprintf("nothing of job %q is registered", job.Name)
-	if job.Found && !a.Past.Jobs[job.Key()] && !a.Exhaustive {
+	f.Message = fmt.Sprintf("nothing that job %q declares is registered", job.Name)
+	if job.Found && !a.Past.Jobs[job.Key()] && !a.Exhaustive && f.Cause == "" {
 		f.Severity = finding.Info
 		f.Message += "; it was never seen running, so it may be retired"
 	}
@@ -175,6 +201,8 @@ func (a *absences) judgeOpen() {
 		case slices.ContainsFunc(named, func(b *audit.ServiceBinding) bool { return len(b.Slots) > 0 && !b.WrongNamespace }):
 		case slices.ContainsFunc(named, func(b *audit.ServiceBinding) bool { return b.WrongNamespace }):
 			a.NotChecked(open, "it is registered, but in another namespace or partition")
+		case a.Workload.IntentOf(open.ServiceKey()).Wanted() > 0:
+			a.NotChecked(open, "it is starting, and has not registered yet")
 		default:
 			a.Drop(open, "no spec requires it any more")
 		}

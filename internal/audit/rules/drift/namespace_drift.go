@@ -14,7 +14,7 @@ var NamespaceDrift = &audit.Rule{
 	ID: "namespace-drift", Severity: finding.Error, Requires: "specs", Needs: allSpecs,
 	Summary:     "Expected in one namespace or partition, and found in another",
 	Explanation: `One finding for a service or config entry that is absent where the spec wants it and present elsewhere, in place of a missing and an unexpected one. It fires on Community Edition too, where writers ignore a spec's namespace without a word.`,
-	Check:       findMisplaced, Recheck: recheckAnywhere, Misplaced: true,
+	Check:       findMisplaced, Recheck: recheckAnywhere, Source: audit.DeclaresItElsewhere,
 }
 
 func findMisplaced(in *audit.Input) audit.Result {
@@ -27,7 +27,8 @@ func findMisplaced(in *audit.Input) audit.Result {
 	}
 	for _, b := range in.ExpectedServices {
 		// A sidecar goes wherever its service goes.
-		if !b.WrongNamespace || b.Want.Parent != nil && misplaced[b.Want.Parent.String()] {
+		followsItsService := b.Want.Parent != nil && misplaced[b.Want.Parent.String()]
+		if !b.WrongNamespace || followsItsService {
 			continue
 		}
 		for _, slot := range b.Slots {

@@ -1,12 +1,14 @@
 package drift
 
 import (
+	"fmt"
 	"slices"
 
 	"consul-auditor/internal/audit"
 	"consul-auditor/internal/catalog"
 	"consul-auditor/internal/finding"
 	"consul-auditor/internal/spec"
+	"consul-auditor/internal/workload"
 )
 
 type allocationGroup struct {
@@ -36,7 +38,11 @@ var rolloutsOf = audit.Shared(func(facts *audit.Facts) *rollouts {
 	return r
 })
 
+// mayBeRollingOut asks the scheduler. Without one, a job file's group may be if one of its allocations matches in full.
 func mayBeRollingOut(facts *audit.Facts, e *spec.Service) bool {
+	if intent := facts.Workload.IntentFor(e); intent.IsKnown() {
+		return intent.IsRollingOut()
+	}
 	if e.Job == nil {
 		return false
 	}
@@ -92,5 +98,21 @@ func (r *rollouts) allocationsIn(slot *audit.Slot) map[string]bool {
 // allowRollout makes a finding info until it has lasted longer than a deploy does.
 func allowRollout(f *audit.Draft) {
 	f.Wait = finding.Wait{For: audit.RolloutTime, Meanwhile: finding.ShownAsInfo}
-	f.Message += "; another allocation matches, so this may be a rollout"
+	f.Message += "; this may be a rollout"
+}
+
+// askSchedulerAboutCount lets a live scheduler overrule a file on how many should run now.
+func askSchedulerAboutCount(intent workload.Intent, registered int, f *audit.Draft) {
+	wanted := intent.Wanted()
+	switch {
+	case registered == wanted, wanted == 0:
+		f.Severity = finding.Info
+		f.Message += fmt.Sprintf("; %s was scaled to %d", intent[0].Title, wanted)
+		f.Advice = "If that is meant to last, update the count in the spec."
+	case registered < wanted && intent.Unplaced() != "":
+		f.Cause = intent[0].Title + " cannot be placed: " + intent.Unplaced()
+		f.Message += "; " + f.Cause
+	case registered < wanted, intent.IsRollingOut(), intent.IsShrinking():
+		allowRollout(f)
+	}
 }

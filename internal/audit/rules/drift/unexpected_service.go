@@ -22,8 +22,9 @@ It never fires for Consul's and Nomad's own services, for what --nomad or --kube
 func findUnexpectedServices(in *audit.Input) audit.Result {
 	var result audit.Result
 	// A spec that could not be read may be the one that names it.
-	hidesRegistrations := in.Specs.Cluster != nil && !in.Specs.Cluster.Sees(spec.KindRegistration, "")
-	if !in.Specs.Given() || !in.SpecsWhole || hidesRegistrations {
+	cluster := in.Workload.Cluster()
+	hidesRegistrations := cluster != nil && !cluster.Sees(spec.KindRegistration, "")
+	if !in.HasSpecs() || !in.SpecsWhole || hidesRegistrations {
 		for _, open := range in.Open {
 			result.NotChecked(open, "no whole set of specs was read")
 		}
@@ -31,9 +32,9 @@ func findUnexpectedServices(in *audit.Input) audit.Result {
 	}
 	// Consul's and Nomad's own instances need no spec, nor do those that a live scheduler answers for.
 	needsSpec := func(i *catalog.Instance) bool {
-		isScheduled := in.Specs.Allocations != nil && audit.IsNomadTask(i.ID) || in.Specs.Cluster != nil && audit.IsFromKubernetes(i)
-		return !i.IsPlatform() && !isScheduled
+		return !i.IsPlatform() && !in.Workload.AnswersFor(i)
 	}
+	isExhaustive := in.Specs.Exhaustive || in.Exhaustive
 	for _, s := range in.Services {
 		if len(s.Expected) > 0 || !slices.ContainsFunc(s.Instances, needsSpec) {
 			continue
@@ -42,7 +43,7 @@ func findUnexpectedServices(in *audit.Input) audit.Result {
 		f.Actual = catalog.Number(len(s.Instances))
 		f.Message = "no spec names this service"
 		f.Advice = "Add it to a spec (auditor init prints one), or deregister it."
-		if in.Severity == 0 && (in.Specs.Exhaustive || in.Exhaustive) {
+		if isExhaustive && in.ForService(s.ServiceKey).Severity == 0 {
 			f.Severity = finding.Warning
 		}
 		f.RestsOn(in.SpecSource())

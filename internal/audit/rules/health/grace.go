@@ -9,6 +9,7 @@ import (
 	"consul-auditor/internal/catalog"
 	"consul-auditor/internal/finding"
 	"consul-auditor/internal/history"
+	"consul-auditor/internal/workload"
 )
 
 // checkReset is how long after its agent has come back a check may be seen to start afresh.
@@ -20,6 +21,7 @@ func symptomOf(in *audit.Input, i *catalog.Instance) finding.Symptom {
 	if i.Health() == catalog.Critical {
 		symptom.What = fmt.Sprint("its own check since ", i.Create)
 	}
+	tie := in.Workload.Of(i)
 	switch {
 	case in.Snapshot.Nodes[i.NodeKey()].AgentFailed():
 	case hasJustRejoined(in, i.NodeKey()):
@@ -27,9 +29,10 @@ func symptomOf(in *audit.Input, i *catalog.Instance) finding.Symptom {
 	case isStarting(in, i):
 		symptom.MustLast = audit.StartUp
 		symptom.Began = in.Past.Critical[i.Key()].Since
-	case in.PodIsNew(i, audit.StartUp):
+	case isNewAndHasNotPassed(in, tie):
 		symptom.MustLast = audit.StartUp
-	case mayBeTerminating(in, i):
+		symptom.Began = tie.Replica.Created
+	case tie.IsEnding(), tie == nil && mayBeTerminating(in, i):
 		symptom.MustLast = history.PodTermination
 	}
 	return symptom
@@ -53,6 +56,14 @@ func isStarting(in *audit.Input, i *catalog.Instance) bool {
 	health := in.History().Health[history.InstanceKey(i)]
 	changedSince := health != nil && health.Last().Time.After(arrival.Time)
 	return arrival.Health == catalog.Critical && !changedSince
+}
+
+// isNewAndHasNotPassed goes by the scheduler's word, for a check that has been written while its replica starts.
+func isNewAndHasNotPassed(in *audit.Input, tie *workload.Tie) bool {
+	if tie == nil || tie.Replica == nil || tie.Fault != "" || !tie.Replica.IsOnItsFirstRun() {
+		return false
+	}
+	return in.History().Health[history.InstanceKey(tie.Instance)] == nil && in.Now.Sub(tie.Replica.Created) < audit.StartUp
 }
 
 // hasJustRejoined reports a node whose agent was seen to leave or to come back lately.

@@ -8,6 +8,7 @@ import (
 	"consul-auditor/internal/audit"
 	"consul-auditor/internal/catalog"
 	"consul-auditor/internal/finding"
+	"consul-auditor/internal/group"
 	"consul-auditor/internal/phrase"
 )
 
@@ -37,7 +38,7 @@ func findOrphanSidecars(in *audit.Input) audit.Result {
 			}
 		}
 	}
-	for _, same := range audit.GroupInOrder(withoutNamesakes(in, orphans), (*catalog.Instance).ServiceKey) {
+	for _, same := range group.InOrder(withoutNamesakes(in, orphans), (*catalog.Instance).ServiceKey) {
 		f := in.About(same...)
 		f.Absent = audit.Absence{Service: audit.DestinationKey(same[0]), Count: len(same)}
 		for _, i := range same {

@@ -46,10 +46,11 @@ func findRoleCounts(in *audit.Input) audit.Result {
 			h := holdersOf(in, s, r)
 			earlier := in.Earlier(finding.Finding{Scope: s.Scope, Service: s.Name, Field: r.field()})
 			mayBeMore := !in.Snapshot.Coverage.SeesService(s.ServiceKey)
+			areTooFew := len(h.passing) < r.want
 			switch {
 			case len(h.passing) == r.want:
 				right[earlier] = true
-			case len(h.passing) < r.want && (len(h.passing)+h.inMaintenance >= r.want || mayBeMore):
+			case areTooFew && mayBeMore, areTooFew && len(h.passing)+h.inMaintenance >= r.want:
 			default:
 				result.Add(wrongHolders(in, s, r, h))
 			}
@@ -108,7 +109,8 @@ func builtInLeaderTags(s *audit.Service) []string {
 func hasVaultID(i *catalog.Instance) bool {
 	name, endpoint, _ := strings.Cut(i.ID, ":")
 	colon := strings.LastIndexByte(endpoint, ':')
-	if name != i.Service || colon < 1 || !strings.Contains(name, "vault") && i.Meta["external-source"] != "vault" {
+	mentionsVault := strings.Contains(name, "vault") || i.Meta["external-source"] == "vault"
+	if name != i.Service || colon < 1 || !mentionsVault {
 		return false
 	}
 	_, err := strconv.Atoi(endpoint[colon+1:])

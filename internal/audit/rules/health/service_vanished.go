@@ -23,7 +23,7 @@ It takes a watch or an earlier scan to know that the service was there. It stays
 
 Bring the service back, or remove what points at it.`,
 	Requires: "--watch, serve or earlier scans", Needs: []evidence.Kind{evidence.History, evidence.Specs},
-	Check: findVanishedServices, AllowsForGaps: true, SidecarFollows: true, Explains: mesh.ExplainsReferences,
+	Check: findVanishedServices, SidecarFollows: true, Explains: mesh.ExplainsReferences,
 }
 
 const (
@@ -57,27 +57,27 @@ func findVanishedServices(in *audit.Input) audit.Result {
 }
 
 // isLoss reports whether the last change to a service, which has no instance now, is worth a finding.
-func isLoss(in *audit.Input, t *history.Timeline) bool {
+func isLoss(in *audit.Subject, t *history.Timeline) bool {
 	removal := t.Last()
 	age := in.Now.Sub(removal.Time)
 	return removal.Type == catalog.Deregistered && removal.Health != catalog.Maintenance && age < in.Window &&
-		in.Snapshot.Coverage.SeesService(t.ServiceKey) && in.SpecsWhole && !isDeclared(in, t.ServiceKey) &&
+		in.Snapshot.Coverage.SeesService(t.ServiceKey) && in.SpecsWhole && !isDeclared(in.Input, t.ServiceKey) &&
 		in.JobKind(t.Name, t.ID) != audit.BatchJob
 }
 
 // judgeVanished keeps a finding for as long as it is true and of use. Its removal may have left the history by now.
-func judgeVanished(in *audit.Input, open *finding.Finding, result *audit.Result) {
+func judgeVanished(in *audit.Subject, open *finding.Finding, result *audit.Result) {
 	key := open.ServiceKey()
 	age := in.Now.Sub(open.Since)
 	switch {
 	case in.Snapshot.Services[key] != nil:
 	case !in.Snapshot.Coverage.SeesService(key):
 		result.NotChecked(open, "ACLs may hide it")
-	case isDeclared(in, key):
+	case isDeclared(in.Input, key):
 		result.Drop(open, "a spec names it now")
-	case age < in.Window || open.Cause == reaping && age < reapedFor || len(mesh.Dependants(in.Facts, key)) > 0:
+	case age < in.Window, open.Cause == reaping && age < reapedFor, len(mesh.Dependants(in.Facts, key)) > 0:
 		same := finding.Finding{Scope: open.Scope, Service: open.Service, Instances: open.Instances, Writer: open.Writer, Cause: open.Cause}
-		result.Add(vanished(in, audit.Draft{Finding: same}))
+		result.Add(vanished(in.Input, audit.Draft{Finding: same}))
 	default:
 		result.Drop(open, "it has not come back, and nothing points at it")
 	}
@@ -105,6 +105,7 @@ func vanished(in *audit.Input, f audit.Draft) audit.Draft {
 func isDeclared(in *audit.Input, key catalog.ServiceKey) bool {
 	return slices.ContainsFunc(in.Specs.Services, func(e *spec.Service) bool {
 		// Live Nomad still lists the allocations of a job that was stopped.
-		return !e.Name.Vacuous() && e.Name.Match(key.Name) && (e.Origin != spec.NomadLive || e.Count.Min > 0)
+		isLeftOver := e.Origin == spec.NomadLive && e.Count.Min == 0
+		return !isLeftOver && !e.Name.Vacuous() && e.Name.Match(key.Name)
 	})
 }

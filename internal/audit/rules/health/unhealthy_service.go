@@ -10,6 +10,7 @@ import (
 	"consul-auditor/internal/catalog"
 	"consul-auditor/internal/evidence"
 	"consul-auditor/internal/finding"
+	"consul-auditor/internal/group"
 	"consul-auditor/internal/history"
 	"consul-auditor/internal/phrase"
 )
@@ -20,11 +21,11 @@ var UnhealthyService = &audit.Rule{
 	Summary: "A service has instances, and Consul would hand out none, or too few",
 	Explanation: `Fires when every instance of a service is critical, by its own checks or by those of its node. With healthy: N in a spec file, it fires when fewer than N are not. An instance with a warning still counts as healthy, as it does in Consul's DNS.
 
-It stays silent about maintenance and batch jobs. It is pending for two minutes while a new instance, or one whose agent has just come back, has not passed its checks, and for five minutes in all if new instances keep following each other. A Kubernetes pod that it has seen go critical gets a minute to end. With --kubernetes, a terminating pod gets as long as it takes. Services that one node's check takes out are one finding, and those on a failed node are folded into node-failed.
+It stays silent about maintenance and batch jobs. It is pending for two minutes while a new instance, or one whose agent has just come back, has not passed its checks, and for five minutes in all if new instances keep following each other. A Kubernetes pod that it has seen go critical gets a minute to end. With --nomad or --kubernetes, it stays silent about what is ending because it was stopped or scaled to zero. Services that one node's check takes out are one finding, and those on a failed node are folded into node-failed.
 
 Look at the failing checks that the finding names.`,
 	Needs: []evidence.Kind{evidence.Specs}, Check: findUnhealthyServices,
-	Outage: true, AboutFailures: true, SidecarFollows: true,
+	Outage: true, SidecarFollows: true,
 	Explains: audit.Effects{Rules: []*audit.Rule{RoleCount}},
 }
 
@@ -58,10 +59,11 @@ func findUnhealthyServices(in *audit.Input) audit.Result {
 			shortages = append(shortages, short)
 		}
 	}
-	for _, same := range audit.GroupInOrder(shortages, func(s shortage) catalog.NodeKey { return s.nodeToBlame(in) }) {
+	for _, same := range group.InOrder(shortages, func(s shortage) catalog.NodeKey { return s.nodeToBlame(in) }) {
 		node := same[0].nodeToBlame(in)
 		earlier := in.Earlier(finding.Finding{Scope: node.Scope(), Node: node.Name})
-		if node.Name != "" && (len(same) > 1 || earlier != nil) {
+		isToldAsNode := len(same) > 1 || earlier != nil
+		if node.Name != "" && isToldAsNode {
 			result.Add(nodeFinding(in, node, same))
 			continue
 		}
@@ -82,7 +84,10 @@ func earlierOn(in *audit.Input, s *audit.Service) *finding.Finding {
 func shortageOf(in *audit.Input, s *audit.Service) (short shortage, isShort bool) {
 	short = shortage{Service: s, want: 1}
 	for _, e := range s.Expected {
-		if e.Healthy != nil && (short.source.File == "" || *e.Healthy > short.want) {
+		if e.Healthy == nil {
+			continue
+		}
+		if short.source.File == "" || *e.Healthy > short.want {
 			short.want = *e.Healthy
 			short.source = e.Source
 		}
@@ -115,7 +120,7 @@ func (s shortage) lacking(in *audit.Input) int {
 }
 
 func isOutOnPurpose(in *audit.Input, i *catalog.Instance) bool {
-	return in.Snapshot.Health(i) == catalog.Maintenance || in.PodIsEnding(i)
+	return in.Snapshot.Health(i) == catalog.Maintenance || in.Workload.IsStoppedOnPurpose(i)
 }
 
 // wait lasts for as long as enough of the failing instances may still come good.
@@ -151,6 +156,7 @@ func (s shortage) finding(in *audit.Input) audit.Draft {
 	}
 	f := in.About(named...)
 	f.Source = s.source
+	f.Failing = true
 	f.Down = s.healthy == 0
 	f.Wait = s.wait(in)
 	f.Message = fmt.Sprintf("Consul would hand out %d of its %s", s.healthy, phrase.Count(len(s.Instances), "instance"))
@@ -178,6 +184,7 @@ func nodeFinding(in *audit.Input, node catalog.NodeKey, shortages []shortage) au
 	}
 	f := in.About(failing...)
 	f.MoveToNode(node)
+	f.Failing = true
 	f.Message = fmt.Sprintf("the node's own checks leave %s without enough healthy instances; failing: %s",
 		phrase.Names(audit.ServiceNames(failing)), phrase.Names(failingChecks(in, failing)))
 	f.Advice = "A node's check takes every instance on it out of service. Repair what it reports, or tie it to one service with service_id."

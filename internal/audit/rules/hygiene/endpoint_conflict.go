@@ -12,6 +12,7 @@ import (
 	"consul-auditor/internal/audit"
 	"consul-auditor/internal/catalog"
 	"consul-auditor/internal/finding"
+	"consul-auditor/internal/group"
 	"consul-auditor/internal/phrase"
 )
 
@@ -45,7 +46,8 @@ func endpointOf(in *audit.Input, i *catalog.Instance) (netip.AddrPort, bool) {
 		}
 	}
 	// Parsing a DNS name would allocate an error.
-	if host == "" || host[len(host)-1] > '9' && !strings.Contains(host, ":") {
+	isDNSName := host != "" && host[len(host)-1] > '9' && !strings.Contains(host, ":")
+	if host == "" || isDNSName {
 		return netip.AddrPort{}, false
 	}
 	ip, err := netip.ParseAddr(host)
@@ -103,7 +105,7 @@ func findEndpointConflicts(in *audit.Input) audit.Result {
 	var result audit.Result
 	var conflicts [][]*catalog.Instance
 	var duplicates []*catalog.Instance
-	for _, rivals := range audit.GroupInOrder(endpointRivals(in), keyOf) {
+	for _, rivals := range group.InOrder(endpointRivals(in), keyOf) {
 		if len(rivals) < 2 {
 			continue
 		}
@@ -116,7 +118,7 @@ func findEndpointConflicts(in *audit.Input) audit.Result {
 			duplicates = append(duplicates, oldIDs(in, rivals)...)
 		}
 	}
-	for _, same := range audit.GroupInOrder(duplicates, (*catalog.Instance).ServiceKey) {
+	for _, same := range group.InOrder(duplicates, (*catalog.Instance).ServiceKey) {
 		f := in.About(same...)
 		f.Field = "id"
 		f.Actual = catalog.Text(keyOf(same[0]).String())
@@ -125,7 +127,7 @@ func findEndpointConflicts(in *audit.Input) audit.Result {
 		result.Add(f)
 	}
 	firstService := func(rivals []*catalog.Instance) catalog.ServiceKey { return rivals[0].ServiceKey() }
-	for _, same := range audit.GroupInOrder(conflicts, firstService) {
+	for _, same := range group.InOrder(conflicts, firstService) {
 		all := slices.Concat(same...)
 		f := in.About(all...)
 		f.Field = "address"
@@ -156,9 +158,11 @@ func oldIDs(in *audit.Input, instances []*catalog.Instance) []*catalog.Instance 
 		return !in.InService(i) || i.IsPlatform() || in.Snapshot.Writer(i) == catalog.WriterK8sSync
 	})
 	var old []*catalog.Instance
-	for _, same := range audit.GroupInOrder(instances, registrationOf) {
+	for _, same := range group.InOrder(instances, registrationOf) {
 		workload := workloadOf(same[0])
-		if len(same) > 1 && (workload == "" || slices.ContainsFunc(same, func(i *catalog.Instance) bool { return workloadOf(i) != workload })) {
+		isOfAnother := func(i *catalog.Instance) bool { return workloadOf(i) != workload }
+		areOfOneWorkload := workload != "" && !slices.ContainsFunc(same, isOfAnother)
+		if len(same) > 1 && !areOfOneWorkload {
 			old = append(old, same...)
 		}
 	}

@@ -9,6 +9,7 @@ import (
 	"consul-auditor/internal/catalog"
 	"consul-auditor/internal/evidence"
 	"consul-auditor/internal/finding"
+	"consul-auditor/internal/workload"
 )
 
 // MixedNamespaces is the rule mixed-namespaces.
@@ -27,7 +28,7 @@ func findMixedNamespaces(in *audit.Input) audit.Result {
 	var result audit.Result
 	for _, s := range in.Services {
 		mayDiffer := func(i *catalog.Instance) bool {
-			return i.Proxy != nil || !audit.SameMeta(i, s.Instances[0]) || in.Specs.Allocations != nil && audit.IsNomadTask(i.ID)
+			return i.Proxy != nil || !audit.SameMeta(i, s.Instances[0]) || in.Workload.ReplicaBehind(i.ID) != nil
 		}
 		if !slices.ContainsFunc(s.Instances, mayDiffer) {
 			continue
@@ -40,7 +41,7 @@ func findMixedNamespaces(in *audit.Input) audit.Result {
 		if !mixed {
 			continue
 		}
-		if in.Specs.Allocations != nil {
+		if in.Workload.View(workload.Nomad) != nil {
 			f.RestsOn(evidence.Nomad)
 		}
 		result.Add(f)
@@ -56,10 +57,8 @@ func nomadNamespace(in *audit.Input, i *catalog.Instance) string {
 	if i.Proxy != nil && i.Proxy.NomadNamespace != "" {
 		return i.Proxy.NomadNamespace
 	}
-	if live := in.Specs.Allocations; live != nil {
-		if a := live.ByID[catalog.AllocationID(i.ID)]; a.Job != nil && !a.Ended {
-			return a.Job.Namespace
-		}
+	if replica := in.Workload.ReplicaBehind(i.ID); replica != nil && replica.Job != nil && !replica.Ended {
+		return replica.Job.Namespace
 	}
 	return ""
 }

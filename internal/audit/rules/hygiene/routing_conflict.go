@@ -9,6 +9,7 @@ import (
 	"consul-auditor/internal/audit"
 	"consul-auditor/internal/catalog"
 	"consul-auditor/internal/finding"
+	"consul-auditor/internal/group"
 	"consul-auditor/internal/phrase"
 )
 
@@ -45,8 +46,16 @@ func routedAlike(a, b *catalog.Instance) bool {
 	routes := func(tag string) bool {
 		return strings.HasPrefix(tag, traefikPrefix) || strings.HasPrefix(tag, fabioPrefix)
 	}
-	alike := func(x, y string) bool { return x == y || !routes(x) && !routes(y) }
-	return a.Kind == b.Kind && (audit.SameTags(a, b) || slices.EqualFunc(a.Tags, b.Tags, alike))
+	alike := func(x, y string) bool {
+		if x == y {
+			return true
+		}
+		return !routes(x) && !routes(y)
+	}
+	if a.Kind != b.Kind {
+		return false
+	}
+	return audit.SameTags(a, b) || slices.EqualFunc(a.Tags, b.Tags, alike)
 }
 
 func routingOf(tags []string) routing {
@@ -161,7 +170,7 @@ func routerConflict(in *audit.Input, router string, definitions []routerDefiniti
 	f.Advice = "Give each router a name of its own, or make the definitions the same."
 
 	// One service that holds both definitions is being deployed, whichever others share the router.
-	for _, own := range audit.GroupInOrder(definitions, func(d routerDefinition) string { return d.instances[0].Service }) {
+	for _, own := range group.InOrder(definitions, func(d routerDefinition) string { return d.instances[0].Service }) {
 		if !slices.ContainsFunc(own, func(d routerDefinition) bool { return !slices.Equal(d.tags, own[0].tags) }) {
 			continue
 		}

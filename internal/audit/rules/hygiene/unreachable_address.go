@@ -5,6 +5,7 @@ import (
 	"net/netip"
 	"strings"
 
+	"consul-auditor/internal/ascii"
 	"consul-auditor/internal/audit"
 	"consul-auditor/internal/catalog"
 	"consul-auditor/internal/finding"
@@ -37,7 +38,8 @@ func findUnreachable(in *audit.Input) audit.Result {
 		// A name with a variable in it has a finding of its own.
 		badName := !isDNSLabel(s.Name) && !strings.Contains(s.Name, "${") && s.Instances[0].Kind == "" &&
 			in.JobKind(s.Name, s.Instances[0].ID) != audit.BatchJob
-		if len(local) == 0 && !badName || hasSidecar(in, s.ServiceKey) {
+		isReachable := len(local) == 0 && !badName
+		if isReachable || hasSidecar(in, s.ServiceKey) {
 			continue
 		}
 		if len(local) > 0 {
@@ -76,11 +78,14 @@ func isHostLocal(address string) bool {
 		return strings.EqualFold(address, "localhost")
 	}
 	ip, err := netip.ParseAddr(address)
-	return err == nil && (ip.IsLoopback() || onHostBridge(ip.Unmap()))
+	if err != nil {
+		return false
+	}
+	return ip.IsLoopback() || onHostBridge(ip.Unmap())
 }
 
 func isDNSLabel(name string) bool {
 	return len(name) <= longestDNSLabel && !strings.ContainsFunc(name, func(r rune) bool {
-		return r != '-' && r != '_' && (r < '0' || r > '9') && (r < 'a' || r > 'z') && (r < 'A' || r > 'Z')
+		return r != '-' && r != '_' && !ascii.IsAlphanumeric(r)
 	})
 }

@@ -15,6 +15,7 @@ import (
 	"consul-auditor/internal/catalog"
 	"consul-auditor/internal/evidence"
 	"consul-auditor/internal/finding"
+	"consul-auditor/internal/group"
 	"consul-auditor/internal/history"
 	"consul-auditor/internal/phrase"
 )
@@ -61,7 +62,7 @@ type difference struct {
 func findAgentsOutOfSync(in *audit.Input) audit.Result {
 	var result audit.Result
 	compared := map[catalog.NodeKey]bool{}
-	for _, state := range in.AgentStates.Value {
+	for _, state := range in.AgentStates() {
 		why := whyNotComparable(in, &state)
 		if why != "" && in.Snapshot.Coverage.ReadAny() {
 			result.Note(agentOutOfSyncID+" on "+cmp.Or(state.Node.Name, state.Address), why)
@@ -115,7 +116,7 @@ func judgeAgent(in *audit.Input, state *catalog.AgentState, result *audit.Result
 		return
 	}
 	meanwhile := finding.LeftPending
-	if readOnce := in.AgentStates.ReadAt.Sub(state.FirstRead) < audit.SameMoment; readOnce {
+	if readOnce := in.Evidence.Of(evidence.AgentStates).ReadAt.Sub(state.FirstRead) < audit.SameMoment; readOnce {
 		meanwhile = finding.ShownAsInfo
 	}
 	f := outOfSync(state, current)
@@ -136,7 +137,7 @@ func (d difference) symptom(in *audit.Input) finding.Symptom {
 
 // isOvertaken reports whether the catalog was seen to change after the agent was read, whose answer is then the stale one.
 func (d difference) isOvertaken(in *audit.Input) bool {
-	return slices.ContainsFunc(d.changesSince(in, in.AgentStates.ReadAt), history.SeenLive)
+	return slices.ContainsFunc(d.changesSince(in, in.Evidence.Of(evidence.AgentStates).ReadAt), history.SeenLive)
 }
 
 // changesSince gives the instance's last write and its last change of health, if they came after a time.
@@ -202,7 +203,7 @@ func outOfSync(state *catalog.AgentState, all []difference) audit.Draft {
 		}
 	}
 	var clauses []string
-	for _, same := range audit.GroupInOrder(all, func(d difference) string { return d.how }) {
+	for _, same := range group.InOrder(all, func(d difference) string { return d.how }) {
 		var names []string
 		for _, d := range same {
 			names = append(names, d.Name)

@@ -13,6 +13,7 @@ import (
 	"consul-auditor/internal/catalog"
 	"consul-auditor/internal/evidence"
 	"consul-auditor/internal/finding"
+	"consul-auditor/internal/group"
 	"consul-auditor/internal/phrase"
 )
 
@@ -35,11 +36,12 @@ const nodeIdentityID = "node-identity"
 
 func findWrongIdentities(in *audit.Input) audit.Result {
 	var result audit.Result
-	members := in.Members.Value
+	list := evidence.Members.In(in.Evidence)
+	members := list.Value
 	if members == nil {
 		result.Skipped = "the member list was not read"
-		if in.Members.Err != nil && in.Snapshot.Coverage.ReadAny() {
-			result.Note(nodeIdentityID, "the member list could not be read: "+in.Members.Err.Error())
+		if list.Err != nil && in.Snapshot.Coverage.ReadAny() {
+			result.Note(nodeIdentityID, "the member list could not be read: "+list.Err.Error())
 		}
 		return result
 	}
@@ -77,7 +79,7 @@ func aboutNodes(site catalog.Scope, field string, names ...string) audit.Draft {
 
 func sharedIDs(site catalog.Scope, live []catalog.Member) []audit.Draft {
 	var drafts []audit.Draft
-	for _, same := range audit.GroupInOrder(live, func(m catalog.Member) string { return m.ID }) {
+	for _, same := range group.InOrder(live, func(m catalog.Member) string { return m.ID }) {
 		if len(same) < 2 || same[0].ID == "" {
 			continue
 		}
@@ -98,7 +100,7 @@ func sharedIDs(site catalog.Scope, live []catalog.Member) []audit.Draft {
 
 func departedNamesakes(members *catalog.Members) []audit.Draft {
 	var drafts []audit.Draft
-	for _, same := range audit.GroupInOrder(members.List, func(m catalog.Member) string { return strings.ToLower(m.Name) }) {
+	for _, same := range group.InOrder(members.List, func(m catalog.Member) string { return strings.ToLower(m.Name) }) {
 		live := slices.IndexFunc(same, func(m catalog.Member) bool { return m.Alive })
 		departed := slices.IndexFunc(same, func(m catalog.Member) bool { return !m.Alive })
 		if live < 0 || departed < 0 {

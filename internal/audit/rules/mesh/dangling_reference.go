@@ -26,7 +26,7 @@ An entry that a spec declares, and that is not applied yet, is also judged as if
 It is info for an entry that nothing dials, for the source of an intention, and for HTTP that is sent to a service with no declared protocol. It stays silent about virtual services, a failover that works or is idle, splits of weight 0, prepared queries, and the first 30 seconds after a removal that was watched. A peer, or a datacenter or namespace that was not read, is listed as not checked. A service that is missing or has vanished stays one finding, which names what still points at it.
 
 Correct the name, or register what it stands for.`,
-	Check: findDanglingReferences, Recheck: recheckChain, CitesSpec: true,
+	Check: findDanglingReferences, Recheck: recheckChain, Source: audit.RefersToIt,
 }
 
 func findDanglingReferences(in *audit.Input) audit.Result {
@@ -70,7 +70,7 @@ func addPlanned(in *audit.Input, f *fault, planned audit.Draft, drafts map[place
 	switch {
 	case !isLive && declaredNames(in.Facts)[f.lacks()]:
 		result.Drop(in.Earlier(planned.Finding), "a spec declares what it leads to")
-	case !isLive || planned.Severity > now.Severity || planned.Severity == now.Severity && planned.Count > now.Count:
+	case !isLive, planned.Severity > now.Severity, planned.Severity == now.Severity && planned.Count > now.Count:
 		drafts[f.place()] = planned
 	}
 }

@@ -8,6 +8,7 @@ import (
 	"consul-auditor/internal/configentry"
 	"consul-auditor/internal/evidence"
 	"consul-auditor/internal/history"
+	"consul-auditor/internal/workload"
 )
 
 // judgeControllerEntry reports an undeclared entry of consul-k8s, if its resource would have to be in the live cluster and is not.
@@ -23,7 +24,7 @@ func judgeControllerEntry(in *audit.Input, entry *catalog.Entry, result *audit.R
 	f := unexpectedEntry(in, entry)
 	site := in.Snapshot.Coverage.Site(entry.Scope)
 	why := ""
-	if _, isLimited := in.Specs.Cluster.Limited[resourceKind]; isLimited {
+	if _, isLimited := in.Workload.Cluster().Limited[resourceKind]; isLimited {
 		why = "the Kubernetes role cannot list their resources in every namespace"
 	} else if !ownSites(in.Facts)[site] {
 		why = "their resources may be in another Kubernetes cluster"
@@ -43,7 +44,7 @@ func judgeControllerEntry(in *audit.Input, entry *catalog.Entry, result *audit.R
 // namedByResources holds the entries, in no scope, of all live resources: those too that the controller is still deleting.
 var namedByResources = audit.Shared(func(facts *audit.Facts) map[catalog.EntryKey]bool {
 	named := map[catalog.EntryKey]bool{}
-	for _, resource := range facts.Specs.Cluster.Resources {
+	for _, resource := range facts.Workload.Cluster().Resources {
 		for _, want := range resource.Declares.Entries {
 			named[catalog.EntryKey{Kind: want.Kind, Name: want.Name}] = true
 		}
@@ -54,8 +55,10 @@ var namedByResources = audit.Shared(func(facts *audit.Facts) map[catalog.EntryKe
 // ownSites holds the sites that the live cluster registers in, and that show no sign of another.
 var ownSites = audit.Shared(func(facts *audit.Facts) map[*catalog.Site]bool {
 	own := map[*catalog.Site]bool{}
-	for _, site := range facts.ClusterSites() {
-		own[site] = !slices.ContainsFunc(facts.Pods().Instances, func(p *audit.PodInstance) bool { return !p.Ours && site.Holds(p.Scope) })
+	for _, site := range facts.Workload.ClusterSites() {
+		own[site] = !slices.ContainsFunc(facts.Workload.Ties, func(tie *workload.Tie) bool {
+			return tie.Scheduler == workload.Kubernetes && !tie.Ours && site.Holds(tie.Scope)
+		})
 	}
 	return own
 })
@@ -63,5 +66,5 @@ var ownSites = audit.Shared(func(facts *audit.Facts) map[*catalog.Site]bool {
 // isNew reports an entry that was just seen to arrive, and so may be newer than what Kubernetes said.
 func isNew(in *audit.Input, entry *catalog.Entry) bool {
 	t := in.History().ByKey[history.Key{ServiceKey: catalog.ServiceKey{Scope: entry.Scope, Name: entry.Name}, Kind: entry.Kind}]
-	return t != nil && t.Last().Type == catalog.Registered && history.SeenLive(t.Last()) && in.Now.Sub(t.Last().Time) < audit.PodLag
+	return t != nil && t.Last().Type == catalog.Registered && history.SeenLive(t.Last()) && in.Now.Sub(t.Last().Time) < workload.PodLag
 }

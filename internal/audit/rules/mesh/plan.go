@@ -58,7 +58,9 @@ var harmfulEntries = audit.Shared(func(facts *audit.Facts) map[catalog.EntryKey]
 	harmful := map[catalog.EntryKey]bool{}
 	planned := plannedTraffic(facts)
 	for _, f := range planned.faults {
-		if now := liveTraffic(facts).byPlace[f.place()]; f.losesTraffic() && (now == nil || !now.losesTraffic()) {
+		now := liveTraffic(facts).byPlace[f.place()]
+		losesItAlready := now != nil && now.losesTraffic()
+		if f.losesTraffic() && !losesItAlready {
 			for _, entry := range planned.entriesBehind(f) {
 				harmful[entry.EntryKey] = true
 			}

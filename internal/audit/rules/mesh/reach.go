@@ -86,7 +86,7 @@ func (t *traffic) lookUp(end configentry.End) outcome {
 		return outcome{subject: key, proxies: selected}
 	case r.services[key] == nil && r.proxies[key] == nil:
 		return outcome{flaw: noService, subject: key}
-	case slices.ContainsFunc(t.linked[key], runs) || slices.ContainsFunc(t.linked[everyService], runs) && r.proxies[key] == nil:
+	case slices.ContainsFunc(t.linked[key], runs), r.proxies[key] == nil && slices.ContainsFunc(t.linked[everyService], runs):
 		return outcome{}
 	case r.proxies[key] != nil && judged:
 		return outcome{flaw: emptySubset, subject: key, detail: end.Subset}
@@ -103,8 +103,9 @@ func (t *traffic) lookUp(end configentry.End) outcome {
 func (t *traffic) findService(key catalog.ServiceKey) outcome {
 	r := registryOf(t.Facts)
 	defaults := t.mesh.Entry(configentry.ServiceDefaults, key)
+	isExternal := defaults != nil && defaults.External
 	switch {
-	case r.services[key] != nil || r.proxies[key] != nil || defaults != nil && defaults.External:
+	case r.services[key] != nil || r.proxies[key] != nil || isExternal:
 		return outcome{}
 	case !t.mesh.Sees(key.Scope, configentry.ServiceDefaults):
 		return outcome{flaw: unknown, subject: key}
@@ -174,7 +175,13 @@ func (t *traffic) compareProtocols(sent string, at outcome) outcome {
 
 // clash allows for Envoy's translation between the versions of HTTP, which gRPC does not survive.
 func clash(sent, spoken string) bool {
-	return spoken == configentry.TCP || sent == "grpc" && spoken == "http" || sent == "http" && spoken == "grpc"
+	switch spoken {
+	case "http":
+		return sent == "grpc"
+	case "grpc":
+		return sent == "http"
+	}
+	return spoken == configentry.TCP
 }
 
 // suggestSubset names the most alike of a service's subsets that have a proxy.

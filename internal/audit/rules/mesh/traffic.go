@@ -160,7 +160,8 @@ func (t *traffic) reachFor(a arrival) outcome {
 func (t *traffic) noteArrival(a arrival, at catalog.ServiceKey) {
 	r := registryOf(t.Facts)
 	isLeftOver := !a.inUse && a.namer() != nil && a.namer().Service() == at
-	if !isLeftOver && (r.services[at] == nil || r.proxies[at] == nil) {
+	isWhole := r.services[at] != nil && r.proxies[at] != nil
+	if !isLeftOver && !isWhole {
 		a.ServiceKey = at
 		t.arrivals[at.Name] = append(t.arrivals[at.Name], a)
 	}

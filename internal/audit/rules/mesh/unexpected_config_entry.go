@@ -30,7 +30,7 @@ Adopt the entries with auditor init --config-entries FOLDER, or delete them.`,
 func findUnexpectedEntries(in *audit.Input) audit.Result {
 	var result audit.Result
 	// A spec that could not be read may be the one that declares it.
-	if !in.Specs.Given() || !in.SpecsWhole {
+	if !in.HasSpecs() || !in.SpecsWhole {
 		for _, open := range in.Open {
 			result.NotChecked(open, "no whole set of specs was read")
 		}
@@ -48,7 +48,7 @@ func findUnexpectedEntries(in *audit.Input) audit.Result {
 		case !in.Snapshot.Coverage.Read(key.Scope):
 		case len(declared[entry]) > 0:
 			result.Add(unexpectedSources(in, entry, declared[entry])...)
-		case entry.Writer == catalog.WriterK8s && in.Specs.Cluster != nil:
+		case entry.Writer == catalog.WriterK8s && in.Workload.Cluster() != nil:
 			judgeControllerEntry(in, entry, &result)
 		case configentry.Owner(entry, in.Snapshot) == "" && !isOfNomadJob(in.Facts, entry):
 			result.Add(unexpectedEntry(in, entry))

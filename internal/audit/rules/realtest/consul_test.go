@@ -17,6 +17,7 @@ import (
 	"consul-auditor/internal/engine"
 	"consul-auditor/internal/finding"
 	"consul-auditor/internal/scan"
+	"consul-auditor/internal/setup"
 	"consul-auditor/internal/store"
 	"consul-auditor/internal/testkit/audittest"
 	"consul-auditor/internal/testkit/catalogtest"
@@ -64,11 +65,9 @@ func (l *liveAuditor) forget() { l.stateFile = filepath.Join(l.t.TempDir(), "sta
 
 func (l *liveAuditor) newEngine(otherAgents ...string) *engine.Engine {
 	view := l.client.NewView(scan.Scope{})
-	agents := l.client.Agents(otherAgents)
 	return engine.New(engine.Config{
 		Rules: rules.All, Settings: engine.Settings{RecheckFrom: finding.Warning},
-		Catalog: view, Outputs: view.NewOutputSampler(),
-		Agents: agents.NewSampler(), AgentStates: agents.NewStateReader(), Members: l.client.NewMemberReader(),
+		Catalog: view, Sources: setup.ConsulSources(l.client, view, otherAgents),
 		OpenStore: func(ctx context.Context) (*store.Store, error) {
 			return store.Open(ctx, l.stateFile, store.Options{AuditKeys: []string{"test"}})
 		},

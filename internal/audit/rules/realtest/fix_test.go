@@ -20,6 +20,7 @@ import (
 	"consul-auditor/internal/testkit/consultest"
 	"consul-auditor/internal/testkit/kubetest"
 	"consul-auditor/internal/testkit/testenv"
+	"consul-auditor/internal/workload"
 )
 
 // hostileNames would each leave a file behind, or change the command, if a shell took them for more than text.
@@ -140,8 +141,8 @@ func TestRealFixDeregistersAZombieOnItsNode(t *testing.T) {
 		zombie[1].Proxy.DestinationServiceID = zombie[0].ID
 		l.registerWithAgent(client, zombie...)
 	}
-	ended := &spec.Set{Allocations: &spec.Allocations{All: true, ByID: map[string]spec.Allocation{catalogtest.AllocationID(1): {Ended: true}}}}
-	audit := func() *finding.Result { return audittest.Run(audittest.Input{Snapshot: l.snapshot(), Specs: ended}) }
+	ended := audittest.Allocations(true, map[int]workload.Replica{1: {Ended: true}})
+	audit := func() *finding.Result { return audittest.Run(audittest.Input{Snapshot: l.snapshot(), Live: ended}) }
 	testenv.Eventually(t, "the catalog has them", func() bool { return audit().Summary.Instances == 1+2*6 })
 	f := audittest.WantVerdict(t, audit(), "zombie-instance web allocation")
 	testenv.Contains(t, f.Fix, "# on the node box")
@@ -155,9 +156,9 @@ func TestRealFixDeregistersAPodThatHasGone(t *testing.T) {
 		_, err := l.API.Catalog().Register(registration, nil)
 		l.must(err)
 	}
-	cluster := &spec.Set{Cluster: kubetest.Cluster(kubetest.Web(0))}
-	l.runFix(audittest.WantVerdict(t, audittest.Run(audittest.Input{Snapshot: l.snapshot(), Specs: cluster}), "zombie-instance web pod"))
-	after := audittest.Run(audittest.Input{Snapshot: l.snapshot(), Specs: cluster})
+	cluster := kubetest.Cluster(kubetest.Web(0))
+	l.runFix(audittest.WantVerdict(t, audittest.Run(audittest.Input{Snapshot: l.snapshot(), Live: cluster}), "zombie-instance web pod"))
+	after := audittest.Run(audittest.Input{Snapshot: l.snapshot(), Live: cluster})
 	audittest.WantVerdict(t, after, "")
 	testenv.Same(t, after.Summary.Instances, 3)
 }

@@ -4,38 +4,41 @@ import (
 	"slices"
 	"time"
 
-	"github.com/hashicorp/nomad/api"
+	"consul-auditor/internal/spec/jobspec"
+	"consul-auditor/internal/workload"
 
-	"consul-auditor/internal/spec"
+	"github.com/hashicorp/nomad/api"
 )
 
 // recentFailure is how long the job of a failed allocation is still read, to learn which services it had.
 const recentFailure = 2 * time.Hour
 
-// account gives what Nomad says of an allocation's restarts and failures.
-func (a *allocation) account() spec.Account {
-	account := spec.Account{Slot: a.Name, Created: time.Unix(0, a.CreateTime)}
-	if a.JobType == api.JobTypeSystem {
-		account.Slot += " on " + a.NodeID // Each node's allocation has the same name.
+// replica gives what Nomad says of an allocation, with its restarts and failures.
+func (a *allocation) replica() *workload.Replica {
+	replica := &workload.Replica{
+		ID: a.ID, Slot: a.Namespace + "/" + a.Name, Created: time.Unix(0, a.CreateTime), Batch: jobspec.IsBatch(a.JobType),
+		Stopping: a.DesiredStatus != api.AllocDesiredStatusRun || a.isTerminal(),
 	}
+	if a.JobType == api.JobTypeSystem {
+		replica.Slot += " on " + a.NodeID // Each node's allocation has the same name.
+	}
+	failures := &replica.Failures
 	for _, task := range a.TaskStates {
-		account.Restarts += task.Restarts
-		if task.LastRestart.After(account.LastRestart) {
-			account.LastRestart = task.LastRestart
+		replica.Restarts += task.Restarts
+		if task.LastRestart.After(replica.LastRestart) {
+			replica.LastRestart = task.LastRestart
 		}
 		// The task that fails most speaks for the allocation, so that one fault is not counted for each of its tasks.
-		failures, earlier := task.failures()
-		if len(failures)+earlier > len(account.Failures)+account.EarlierFailures {
-			account.Failures = failures
-			account.EarlierFailures = earlier
-			account.AwaitsRetry = task.State == "pending"
+		times, untimed := task.failures()
+		if len(times)+untimed > len(failures.Times)+failures.Untimed {
+			*failures = workload.Failures{Times: times, Untimed: untimed, AwaitsRetry: task.State == "pending"}
 		}
 	}
 	if a.ClientStatus == api.AllocClientStatusFailed {
-		account.AwaitsRetry = a.NextAllocation == ""
+		failures.AwaitsRetry = a.NextAllocation == ""
 	}
-	account.AwaitsRetry = account.AwaitsRetry && a.DesiredStatus == api.AllocDesiredStatusRun
-	return account
+	failures.AwaitsRetry = failures.AwaitsRetry && a.DesiredStatus == api.AllocDesiredStatusRun
+	return replica
 }
 
 // failures lists when a task failed. Nomad keeps only its last ten events, so it also counts the restarts before those.

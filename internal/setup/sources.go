@@ -1,0 +1,51 @@
+package setup
+
+import (
+	"time"
+
+	"consul-auditor/internal/engine"
+	"consul-auditor/internal/evidence"
+	"consul-auditor/internal/kubernetes"
+	"consul-auditor/internal/nomad"
+	"consul-auditor/internal/scan"
+)
+
+// How often each source is read.
+const (
+	NomadPeriod = time.Minute
+	// KubernetesPeriod is short, as watches have done the reading in between.
+	KubernetesPeriod = 5 * time.Second
+	memberPeriod     = 15 * time.Second
+	// Agents are read in each agentPeriod, or less often if each would otherwise have less than timePerAgent.
+	agentPeriod  = 5 * time.Second
+	timePerAgent = 500 * time.Millisecond
+)
+
+// sources is the table of what an audit reads beside the catalog and the spec files.
+func (o Options) sources(client *scan.Client, view *scan.View) ([]engine.Source, error) {
+	sources := ConsulSources(client, view, o.Config.Consul.Agents)
+	if o.Config.Nomad {
+		live, err := nomad.NewLive()
+		if err != nil {
+			return nil, err
+		}
+		sources = append(sources, engine.Scheduler(evidence.Nomad, NomadPeriod, live.Load, nil))
+	}
+	if k := o.Config.Kubernetes; k.Live {
+		live := kubernetes.NewLive(kubernetes.Options{Namespaces: k.KubernetesNamespaces})
+		sources = append(sources, engine.Scheduler(evidence.Kubernetes, KubernetesPeriod, live.Load, live.Follow))
+	}
+	return sources, nil
+}
+
+// ConsulSources are the rows for Consul itself, with some agents beside the one in use.
+func ConsulSources(client *scan.Client, view *scan.View, otherAgents []string) []engine.Source {
+	agents := client.Agents(otherAgents)
+	metrics, states, outputs := agents.NewSampler(), agents.NewStateReader(), view.NewOutputSampler()
+	return []engine.Source{
+		engine.Polled(evidence.Members, memberPeriod, client.NewMemberReader().Read),
+		engine.Polled(evidence.AgentStates, max(agentPeriod, time.Duration(states.Len())*timePerAgent), states.Read),
+		engine.Sampled(evidence.Agents, metrics.Run, metrics.Agents),
+		engine.Sampled(evidence.Outputs, outputs.Run, outputs.CheckWrites),
+	}
+}
