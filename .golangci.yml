@@ -50,6 +50,7 @@ linters:
             - consul-auditor/internal/configentry
             - consul-auditor/internal/phrase
             - consul-auditor/internal/readonly
+            - consul-auditor/internal/scan/transport
             - consul-auditor/internal/textfile
             - consul-auditor/internal/tree
             - consul-auditor/internal/wait
@@ -57,12 +58,13 @@ linters:
         secret:
           files: ["**/internal/secret/**", "!$test"]
           list-mode: lax
-          allow: [consul-auditor/internal/catalog, consul-auditor/internal/configentry, consul-auditor/internal/finding, consul-auditor/internal/tree]
+          allow: [consul-auditor/internal/ascii, consul-auditor/internal/catalog, consul-auditor/internal/configentry, consul-auditor/internal/finding, consul-auditor/internal/tree]
           deny: [{pkg: consul-auditor/, desc: secret knows only plain values}]
         pure:
           files: ["**/internal/audit/**", "**/internal/evidence/**", "**/internal/history/**", "**/internal/lifecycle/**", "**/internal/owner/**", "**/internal/workload/**", "!$test"]
           list-mode: lax
           allow:
+            - consul-auditor/internal/ascii
             - consul-auditor/internal/audit
             - consul-auditor/internal/catalog
             - consul-auditor/internal/configentry

@@ -13,7 +13,7 @@ import (
 
 	"consul-auditor/internal/config"
 	"consul-auditor/internal/finding"
-	"consul-auditor/internal/yamlfile"
+	"consul-auditor/internal/timetext"
 )
 
 // settings are what flags bind to: the config, and what only the command line has.
@@ -100,7 +100,7 @@ func (d *duration) Type() string { return "duration" }
 func (d *duration) String() string { return time.Duration(*d).String() }
 
 func (d *duration) Set(text string) error {
-	parsed, err := yamlfile.ParseDuration(text)
+	parsed, err := timetext.ParseDuration(text)
 	*d = duration(parsed)
 	return err
 }

@@ -15,8 +15,8 @@ import (
 	"consul-auditor/internal/history"
 	"consul-auditor/internal/report"
 	"consul-auditor/internal/setup"
-	"consul-auditor/internal/snapshot"
 	"consul-auditor/internal/store"
+	"consul-auditor/internal/timetext"
 )
 
 const timeUsage = "a while ago (2h, 7d), a time of day in UTC (14:05), a date or an RFC 3339 time"
@@ -141,7 +141,7 @@ func (m *moment) Type() string { return "time" }
 func (m *moment) String() string { return "" }
 
 func (m *moment) Set(text string) error {
-	at, err := snapshot.ParseTime(text, time.Now())
+	at, err := timetext.ParseTime(text, time.Now())
 	*m = moment(at)
 	return err
 }

@@ -42,7 +42,7 @@ func TestBrowserFollowsAServerThroughDriftARestartAndAnOutage(t *testing.T) {
 	b.Await(`[window.sameDocument, document.getElementById("notice").hidden]`, "true,true")
 
 	b.Open(origin + "/services/?q=web")
-	b.Open(origin + "/#" + id)
+	b.Open(origin + "/findings/" + id)
 	b.Says("main", "Resolved", `"drifted"`)
 	b.Click(".card .name")
 	b.Says("#timeline", "opened", "resolved")

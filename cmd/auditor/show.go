@@ -15,6 +15,7 @@ import (
 	"consul-auditor/internal/secret"
 	"consul-auditor/internal/setup"
 	"consul-auditor/internal/snapshot"
+	"consul-auditor/internal/timetext"
 )
 
 func newShow() *cobra.Command {
@@ -37,7 +38,7 @@ The JSON is a snapshot, which diff and scan --from read.`,
 		if err != nil {
 			return err
 		}
-		if _, err := snapshot.ParseTime(*at, time.Now()); err != nil {
+		if _, err := timetext.ParseTime(*at, time.Now()); err != nil {
 			return fmt.Errorf("--at: %w", err)
 		}
 		reader, err := newCatalogReader(cmd.Context(), s.options(), firstArgument(args))
@@ -105,7 +106,7 @@ func (r *catalogReader) readWhole(ctx context.Context, source string) (*snapshot
 		defer endProgress(o)
 		return o.LiveCatalog(ctx, r.masker)
 	}
-	at, notATime := snapshot.ParseTime(source, r.now)
+	at, notATime := timetext.ParseTime(source, r.now)
 	if notATime == nil {
 		return r.remasked(o.RecordedCatalog(ctx, at, r.service))
 	}

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"consul-auditor/internal/audit/match"
 	"consul-auditor/internal/catalog"
 	"consul-auditor/internal/evidence"
 	"consul-auditor/internal/finding"
@@ -19,7 +20,9 @@ type Auditor struct {
 	Rules    []*Rule
 	Settings Settings
 
-	services map[catalog.ServiceKey]*Service
+	// earlier is the catalog of the last audit, and byService what the checks of single services found in it.
+	earlier   *match.Catalog
+	byService map[catalog.ServiceKey]map[*Rule][]Draft
 }
 
 // Outcome is a finding.Outcome, with what the engine needs beside it.
@@ -39,6 +42,8 @@ type run struct {
 	// drafts holds what each rule found, in the order of the table, and byID the same by ID.
 	drafts []*ruledDraft
 	byID   map[string]*ruledDraft
+	// byService holds what the checks of single services found.
+	byService map[catalog.ServiceKey]map[*Rule][]Draft
 }
 
 type ruledDraft struct {
@@ -48,21 +53,19 @@ type ruledDraft struct {
 
 // Run audits the evidence. It says of each open or pending finding that it does not find again whether that was checked.
 func (a *Auditor) Run(set *evidence.Set, open, pending map[string]*finding.Finding, masker *secret.Masker, now time.Time) *Outcome {
-	r := &run{Facts: newFacts(set, now), rules: a.Rules, byID: map[string]*ruledDraft{}}
+	r := &run{Facts: newFacts(set, a.earlier, now), rules: a.Rules, byID: map[string]*ruledDraft{}}
 	r.Exhaustive = a.Settings.Exhaustive
 	r.Masker = masker
 	r.open = open
-	r.bindServices(a.services)
-	r.bindEntries()
-	r.bindNodes()
-	a.services = r.byKey
+	a.earlier = r.Catalog
 
 	r.Coverage = r.Snapshot.Coverage
 	r.Verdicts = map[string]finding.Verdict{}
 	r.IdleRules = map[string]bool{}
 	r.describeEvidence()
 	r.prepareInputs(&a.Settings)
-	r.checkServices()
+	r.checkServices(a.byService)
+	a.byService = r.byService
 	skipped := map[*Rule]string{}
 	for _, rule := range a.Rules {
 		skipped[rule] = r.check(rule)
@@ -108,23 +111,26 @@ func (r *run) prepareInputs(settings *Settings) {
 	}
 }
 
-// checkServices runs the checks of single services on those that have changed.
-func (r *run) checkServices() {
+// checkServices runs the checks of single services on those that have changed. The others keep their earlier drafts.
+func (r *run) checkServices(earlier map[catalog.ServiceKey]map[*Rule][]Draft) {
 	rules := slices.DeleteFunc(slices.Clone(r.rules), func(rule *Rule) bool { return rule.CheckService == nil })
+	r.byService = map[catalog.ServiceKey]map[*Rule][]Draft{}
 	for _, s := range r.Services {
-		if s.judged {
+		if s.IsAsBefore {
+			if drafts := earlier[s.ServiceKey]; drafts != nil {
+				r.byService[s.ServiceKey] = drafts
+			}
 			continue
 		}
-		s.judged = true
 		for _, rule := range rules {
 			drafts := rule.CheckService(r.Facts, s)
 			if len(drafts) == 0 {
 				continue
 			}
-			if s.drafts == nil {
-				s.drafts = map[*Rule][]Draft{}
+			if r.byService[s.ServiceKey] == nil {
+				r.byService[s.ServiceKey] = map[*Rule][]Draft{}
 			}
-			s.drafts[rule] = drafts
+			r.byService[s.ServiceKey][rule] = drafts
 		}
 	}
 }
@@ -142,7 +148,7 @@ func (r *run) check(rule *Rule) (skipped string) {
 	}
 	if rule.CheckService != nil {
 		for _, s := range r.Services {
-			result.Add(s.drafts[rule]...)
+			result.Add(r.byService[s.ServiceKey][rule]...)
 		}
 	}
 	for at := range result.Findings {

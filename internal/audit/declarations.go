@@ -4,6 +4,7 @@ import (
 	"slices"
 	"strings"
 
+	"consul-auditor/internal/audit/match"
 	"consul-auditor/internal/catalog"
 	"consul-auditor/internal/evidence"
 	"consul-auditor/internal/finding"
@@ -29,7 +30,7 @@ const nodeKind = "node"
 type declarationIndex struct {
 	byName map[subjectName][]declaration
 	// patterns are the services whose name is partly unknown.
-	patterns []*ServiceBinding
+	patterns []*match.ServiceBinding
 }
 
 var indexDeclarations = Shared(func(facts *Facts) *declarationIndex {
@@ -59,7 +60,7 @@ var indexDeclarations = Shared(func(facts *Facts) *declarationIndex {
 	return x
 })
 
-func declarationOf(b *ServiceBinding) declaration {
+func declarationOf(b *match.ServiceBinding) declaration {
 	d := declaration{
 		scope: b.Want.Scope, source: b.Want.Source,
 		required: b.Want.Count.Min > 0, registered: len(b.Slots) > 0, wrongNamespace: b.WrongNamespace,

@@ -4,6 +4,7 @@ import (
 	"slices"
 	"time"
 
+	"consul-auditor/internal/audit/match"
 	"consul-auditor/internal/catalog"
 	"consul-auditor/internal/evidence"
 	"consul-auditor/internal/finding"
@@ -30,38 +31,22 @@ type Facts struct {
 	// Masker is for a rule that must leave out what cannot be masked afterwards.
 	Masker *secret.Masker
 
-	// Services holds the services of every site that was read, sorted.
-	Services []*Service
-	// These hold what became of each expectation, in the order of the specs.
-	ExpectedServices []*ServiceBinding
-	ExpectedEntries  []*EntryBinding
-	ExpectedNodes    []*NodeBinding
+	// Catalog ties the specs to the catalog.
+	*match.Catalog
 
-	byKey  map[catalog.ServiceKey]*Service
 	open   map[string]*finding.Finding
 	inputs map[string]*Input
 	// shared holds the values of Shared functions.
 	shared map[*int]any
 }
 
-// Service is a live service and what the specs say of it.
-type Service struct {
-	catalog.ServiceKey
-	Instances []*catalog.Instance
-	// Expected holds the expectations that name this service.
-	Expected []*spec.Service
-	// Slots and drafts are worked out once, and kept while the instances and expectations stay the same.
-	Slots  []*Slot
-	drafts map[*Rule][]Draft
-	judged bool
-}
-
-func newFacts(set *evidence.Set, now time.Time) *Facts {
+// newFacts reuses what an earlier audit, which may be nil, worked out for the services that are as they were.
+func newFacts(set *evidence.Set, earlier *match.Catalog, now time.Time) *Facts {
 	facts := &Facts{
 		Now: now, Snapshot: evidence.Catalog.In(set).Value, Specs: &spec.Set{}, Past: evidence.History.In(set).Value, Evidence: set,
 		inputs: map[string]*Input{}, shared: map[*int]any{},
 	}
-	facts.listServices()
+	facts.Catalog = match.ListServices(facts.Snapshot)
 	files := evidence.Specs.In(set)
 	if files.Value != nil {
 		facts.Specs.Merge(files.Value)
@@ -82,19 +67,9 @@ func newFacts(set *evidence.Set, now time.Time) *Facts {
 	}
 	facts.Workload = workload.NewIndex(views, facts.Snapshot, keys)
 	facts.Specs.Services = append(facts.Specs.Services, facts.Workload.Wanted()...)
+	facts.Bind(facts.Specs, earlier)
 	facts.SpecsWhole = allAnswered && evidence.WhyNotWhole(facts.Specs) == ""
 	return facts
-}
-
-func (facts *Facts) listServices() {
-	facts.byKey = make(map[catalog.ServiceKey]*Service, len(facts.Snapshot.Services))
-	for key, instances := range facts.Snapshot.Services {
-		if facts.Snapshot.Coverage.Read(key.Scope) {
-			facts.byKey[key] = &Service{ServiceKey: key, Instances: instances}
-			facts.Services = append(facts.Services, facts.byKey[key])
-		}
-	}
-	slices.SortFunc(facts.Services, func(a, b *Service) int { return a.Compare(b.ServiceKey) })
 }
 
 // HasSpecs reports whether any spec or scheduler was read, even an empty one.
@@ -115,9 +90,6 @@ func Shared[T any](compute func(*Facts) T) func(*Facts) T {
 
 // InputOf gives a rule's input, for an analysis that the rule shares with others.
 func (facts *Facts) InputOf(ruleID string) *Input { return facts.inputs[ruleID] }
-
-// Service gives a live service of a site that was read, or nil.
-func (facts *Facts) Service(key catalog.ServiceKey) *Service { return facts.byKey[key] }
 
 var indexHistory = Shared(func(facts *Facts) *history.Index { return history.NewIndex(facts.Past, facts.Snapshot) })
 
@@ -143,6 +115,6 @@ func (facts *Facts) InService(i *catalog.Instance) bool {
 }
 
 // IsServed reports whether Consul would hand out an instance of the service.
-func (facts *Facts) IsServed(s *Service) bool {
+func (facts *Facts) IsServed(s *match.Service) bool {
 	return slices.ContainsFunc(s.Instances, facts.InService)
 }

@@ -3,6 +3,7 @@ package audit
 import (
 	"time"
 
+	"consul-auditor/internal/audit/match"
 	"consul-auditor/internal/catalog"
 	"consul-auditor/internal/evidence"
 	"consul-auditor/internal/finding"
@@ -28,7 +29,7 @@ type Rule struct {
 	Check func(*Input) Result
 	// CheckService judges one service. It may use only the service and the writers of its instances,
 	// since its answer is kept until the service or its specs change.
-	CheckService func(*Facts, *Service) []Draft
+	CheckService func(*Facts, *match.Service) []Draft
 	// Recheck says what to read again before a finding opens or resolves. By default that is RecheckSubject.
 	Recheck func(*finding.Finding) catalog.Recheck
 

@@ -10,7 +10,7 @@ import (
 	"strings"
 	"time"
 
-	"consul-auditor/internal/yamlfile"
+	"consul-auditor/internal/timetext"
 
 	"github.com/robfig/cron/v3"
 )
@@ -48,7 +48,7 @@ func parseSchedule(text string) (cron.Schedule, error) {
 	case len(fields) == 0 || zone == "":
 		return nil, errors.New(`give five fields, as in "*/15 * * * *", or "@every 15m"`)
 	case len(fields) == 2 && fields[0] == "@every":
-		every, err := yamlfile.ParseDuration(fields[1])
+		every, err := timetext.ParseDuration(fields[1])
 		if err != nil {
 			return nil, err
 		}

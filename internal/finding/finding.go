@@ -233,3 +233,9 @@ func Compare(a, b *Finding) int {
 		strings.Compare(a.Rule, b.Rule), strings.Compare(a.Kind, b.Kind), strings.Compare(a.Field, b.Field),
 	)
 }
+
+// Life is one life of a finding, from when it opened until it closed.
+type Life struct {
+	// First is the finding as it was first listed, and Last as it is now or was when it closed.
+	First, Last Finding
+}

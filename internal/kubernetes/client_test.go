@@ -32,6 +32,11 @@ func TestAFaultIsExplainedWithoutCredentials(t *testing.T) {
 	}
 	keyPair := fmt.Sprintf(`{"client-certificate": %[1]q, "client-key": %[1]q}`, credential)
 	fine := echoing(http.StatusOK)
+	damaged := serve(t, func(w http.ResponseWriter, _ *http.Request) {
+		// A list with a version and one item, whose metadata is whole and whose next field claims more bytes than there are.
+		const list = "\x0a\x03\x12\x011" + "\x12\x07" + "\x0a\x03\x0a\x01a" + "\x1a\x7f"
+		fmt.Fprintf(w, "k8s\x00\x12%c%s", len(list), list)
+	})
 	closed := httptest.NewServer(nil)
 	closed.Close()
 	plugin := `{"exec": {"apiVersion": "client.authentication.k8s.io/v1", "interactiveMode": "Never", "command": "echo", "args": [%q]}}`
@@ -47,9 +52,10 @@ func TestAFaultIsExplainedWithoutCredentials(t *testing.T) {
 			kubeconfigFor(t, strings.Replace(closed.URL, "//", "//"+credential+":"+credential+"@", 1), token),
 			"cannot reach the API server",
 		},
-		"refused":         {kubeconfigFor(t, echoing(http.StatusUnauthorized), token), "does not accept the credentials"},
-		"a proxy's error": {kubeconfigFor(t, echoing(http.StatusBadGateway), token), "502 Bad Gateway"},
-		"another server":  {kubeconfigFor(t, fine, token), "not that of a Kubernetes API server"},
+		"refused":           {kubeconfigFor(t, echoing(http.StatusUnauthorized), token), "does not accept the credentials"},
+		"a proxy's error":   {kubeconfigFor(t, echoing(http.StatusBadGateway), token), "502 Bad Gateway"},
+		"a damaged message": {kubeconfigFor(t, damaged, token), "is damaged"},
+		"another server":    {kubeconfigFor(t, fine, token), "not that of a Kubernetes API server"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			_, err := kubernetes.NewLive(kubernetes.Options{Kubeconfig: c.kubeconfig}).Load(t.Context())

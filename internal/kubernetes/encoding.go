@@ -43,7 +43,7 @@ const maxEventSize = 16 << 20
 
 func (protobuf) mediaType() string { return "application/vnd.kubernetes.protobuf" }
 
-// unwrap takes a message out of its envelope. It gives nothing for one that was cut short, or for any other text.
+// unwrap takes a message out of its envelope. It gives nothing for any other text.
 func unwrap(body []byte) message {
 	envelope, isEnvelope := bytes.CutPrefix(body, []byte("k8s\x00"))
 	if !isEnvelope {

@@ -57,7 +57,8 @@ func (l *listing[T]) path() string {
 }
 
 // list reads the objects page by page.
-func (l *listing[T]) list(ctx context.Context) error {
+func (l *listing[T]) list(ctx context.Context) (err error) {
+	defer refuseMalformed(&err)
 	l.items = map[string]T{}
 	var body bytes.Buffer
 	for next := ""; ; {
@@ -97,7 +98,8 @@ func (l *listing[T]) watch(ctx context.Context, opened chan<- error) {
 }
 
 // watchOnce gives io.EOF if the API server ended the watch in good order.
-func (l *listing[T]) watchOnce(ctx context.Context, opened func(error)) error {
+func (l *listing[T]) watchOnce(ctx context.Context, opened func(error)) (err error) {
+	defer refuseMalformed(&err)
 	ctx, cancel := context.WithTimeout(ctx, watchTime+requestTimeout)
 	defer cancel()
 	stream, err := l.client.get(l.path(), l.encoding.mediaType()).Param("watch", "true").Param("resourceVersion", l.version).

@@ -54,7 +54,7 @@ type subjectHistory struct {
 	Last               time.Time
 
 	changes []*catalog.Change
-	lives   []Life
+	lives   []finding.Life
 	// linked says that a finding or the ranking points here.
 	linked bool
 }
@@ -179,7 +179,7 @@ func (c *churn) gatherLives(r *finding.Result) {
 			if h := c.historyOf(f); h != nil && h.Anchor != "" && len(h.lives) < historyChanges {
 				// A report does not hold the text with which a finding opened.
 				opened := finding.Finding{ID: f.ID, Rule: f.Rule, Severity: f.Severity, FirstSeen: f.FirstSeen}
-				h.lives = append(h.lives, Life{opened, *f})
+				h.lives = append(h.lives, finding.Life{First: opened, Last: *f})
 			}
 		}
 	}

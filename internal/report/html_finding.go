@@ -9,14 +9,11 @@ import (
 	"consul-auditor/internal/phrase"
 )
 
-// Life is one life of a finding. First is the finding as it opened, and Last as it is now or was when it closed.
-type Life struct{ First, Last finding.Finding }
-
 // FindingPage is what is known of one finding.
 type FindingPage struct {
 	ID string
 	// Lives are the latest, newest first. An unknown ID has none.
-	Lives []Life
+	Lives []finding.Life
 	// Cause is the finding that explains this one, or nil. Effects are those that this one explains.
 	Cause   *finding.Finding
 	Effects []*finding.Finding
@@ -77,7 +74,7 @@ func (s Server) WriteFinding(w io.Writer, f FindingPage) error {
 }
 
 // lifeEvents lays out the opening and the closing of findings.
-func lifeEvents(lives []Life, r root) []event {
+func lifeEvents(lives []finding.Life, r root) []event {
 	var events []event
 	add := func(at time.Time, what string, tone style, f *finding.Finding, note string) {
 		events = append(events, event{

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"consul-auditor/internal/catalog"
+	"consul-auditor/internal/finding"
 	"consul-auditor/internal/history"
 )
 
@@ -22,7 +23,7 @@ type Timeline struct {
 	IsCut    bool
 	// Changes are oldest first, with those of health and the recorded gaps.
 	Changes []catalog.Change
-	Lives   []Life
+	Lives   []finding.Life
 	// Watched are the intervals in which the catalog was followed.
 	Watched []history.Interval
 }

@@ -8,6 +8,7 @@ import (
 	"github.com/hashicorp/consul/api"
 
 	"consul-auditor/internal/catalog"
+	"consul-auditor/internal/scan/transport"
 )
 
 // version is a server's major and minor version, as 100*major+minor, or 0 if it is not known.
@@ -45,14 +46,14 @@ const (
 // askACLFiltering costs a request that Consul logs as an error where ACLs are off, so it is asked only when it matters.
 func (z *site) askACLFiltering(ctx context.Context) (aclFiltering, error) {
 	old := z.version.before(filterHeaderSince)
-	if !old && z.client.token.get() != "" {
+	if !old && z.client.HasToken() {
 		return filteringReported, nil
 	}
-	self, err := ask(ctx, z.client, api.QueryOptions{Datacenter: z.scope.Datacenter}, z.client.typed.ACL().TokenReadSelf)
+	self, err := transport.Ask(ctx, z.client.Client, api.QueryOptions{Datacenter: z.scope.Datacenter}, z.client.Typed.ACL().TokenReadSelf)
 	switch {
-	case status(err) == http.StatusUnauthorized:
+	case transport.StatusOf(err) == http.StatusUnauthorized:
 		return filteringReported, nil
-	case err != nil && transient(err):
+	case err != nil && transport.IsTransient(err):
 		return filteringUnknown, fmt.Errorf("ask whether ACLs are on: %w", err)
 	case err == nil && !old && self.AccessorID != anonymousAccessor:
 		return filteringReported, nil // The agent has a default token.

@@ -9,6 +9,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"consul-auditor/internal/scan/transport"
 	"consul-auditor/internal/wait"
 )
 
@@ -21,6 +22,8 @@ const (
 	// Each stepOfRoundTrip allows one more request in flight: on a long way, most of them are only travelling.
 	stepOfRoundTrip = 250 * time.Microsecond
 	minReaders      = 10
+	// maxBlockingQueries leaves connections for the readers.
+	maxBlockingQueries = transport.MaxConnections - minReaders
 )
 
 var errLagging = errors.New("a server lags behind the leader")
@@ -28,31 +31,31 @@ var errLagging = errors.New("a server lags behind the leader")
 // awaitServers waits until the servers that answer have reached probe.atLeast, and gives the mode in which reads
 // then hold every write up to it. The answer for one node or service cannot show that, as it carries only the index
 // of its own last write. The probe must carry that of a whole table.
-func (z *site) awaitServers(ctx context.Context, probe request, servers int) (consistency, error) {
-	if probe.mode == consistentRead {
-		return consistentRead, nil
+func (z *site) awaitServers(ctx context.Context, probe transport.Request, servers int) (transport.Consistency, error) {
+	if probe.Mode == transport.ConsistentRead {
+		return transport.ConsistentRead, nil
 	}
 	deadline := time.Now().Add(catchUpTime)
 	for pause := catchUpPause; ; pause *= 2 {
 		err := z.checkServers(ctx, probe, servers)
 		if !errors.Is(err, errLagging) {
-			return staleRead, describe("see whether the servers have caught up", err)
+			return transport.StaleRead, describe("see whether the servers have caught up", err)
 		}
 		if time.Now().After(deadline) {
 			z.client.log.Debug("reading from the leader", "datacenter", z.scope.Datacenter, "why", err)
-			return consistentRead, nil
+			return transport.ConsistentRead, nil
 		}
 		if err := wait.Sleep(ctx, min(pause, time.Until(deadline))); err != nil {
-			return staleRead, err
+			return transport.StaleRead, err
 		}
 	}
 }
 
 // checkServers sends the probe often enough to reach every server behind a load balancer.
-func (z *site) checkServers(ctx context.Context, probe request, servers int) error {
-	probes := slices.Repeat([]request{probe}, probesFor(servers))
+func (z *site) checkServers(ctx context.Context, probe transport.Request, servers int) error {
+	probes := slices.Repeat([]transport.Request{probe}, probesFor(servers))
 	// A probe in flight is not cancelled when another fails, as that would close its connection.
-	return each(ctx, z.readers(), probes, func(_ context.Context, probe request) error { return z.checkServer(ctx, probe) })
+	return each(ctx, z.readers(), probes, func(_ context.Context, probe transport.Request) error { return z.checkServer(ctx, probe) })
 }
 
 func probesFor(servers int) int {
@@ -66,21 +69,17 @@ func probesFor(servers int) int {
 	return probesPerServer * servers
 }
 
-// checkServer asks whichever server answers. It does not go on to another, as get would.
-func (z *site) checkServer(ctx context.Context, probe request) error {
-	var a answer
-	err := z.client.retry(ctx, probe, func(ctx context.Context) (err error) {
-		a, err = z.client.fetch(ctx, probe, ignoreBody)
-		return err
-	})
-	if unknownToken(err) {
+// checkServer asks whichever server answers.
+func (z *site) checkServer(ctx context.Context, probe transport.Request) error {
+	a, err := z.client.GetOnce(ctx, probe)
+	if transport.IsUnknownToken(err) {
 		return errLagging
 	}
 	if err != nil {
 		return err
 	}
-	z.roundTrip.Store(int64(a.took))
-	if a.tooOld {
+	z.roundTrip.Store(int64(a.Took))
+	if a.TooOld {
 		return errLagging
 	}
 	return nil
@@ -89,7 +88,7 @@ func (z *site) checkServer(ctx context.Context, probe request) error {
 // readers is the number of requests to have in flight. Nearby, more than a few only crowd the server.
 func (z *site) readers() int {
 	steps := time.Duration(z.roundTrip.Load()) / stepOfRoundTrip
-	return min(minReaders+int(steps), maxConnections)
+	return min(minReaders+int(steps), transport.MaxConnections)
 }
 
 // each works through the items with so many readers, and stops at the first error.

@@ -10,6 +10,7 @@ import (
 	"github.com/go-faster/jx"
 
 	"consul-auditor/internal/catalog"
+	"consul-auditor/internal/scan/transport"
 )
 
 // ownedCheck is a check and whose it is. Without an instance ID it is its node's.
@@ -64,7 +65,7 @@ func (c *decoder) check(d *jx.Decoder) (node string, check ownedCheck, err error
 
 // hasTarget reads a check's definition, and reports whether it names something to probe.
 func hasTarget(d *jx.Decoder) (found bool, err error) {
-	err = object(d, func(d *jx.Decoder, key []byte) error {
+	err = transport.DecodeObject(d, func(d *jx.Decoder, key []byte) error {
 		switch string(key) {
 		case "HTTP", "TCP", "UDP", "GRPC", "H2PING":
 			target, err := d.StrBytes()
@@ -97,7 +98,7 @@ func (c *decoder) checkList(d *jx.Decoder) (checksByNode, error) {
 			run = run[:0]
 		}
 	}
-	err := array(d, func(d *jx.Decoder) error {
+	err := transport.DecodeArray(d, func(d *jx.Decoder) error {
 		next, check, err := c.check(d)
 		if next != node {
 			file()
@@ -115,7 +116,7 @@ type checksQuery struct {
 	path string
 	// nodesOnly leaves out the checks of instances.
 	nodesOnly bool
-	mode      consistency
+	mode      transport.Consistency
 	atLeast   uint64
 }
 
@@ -127,19 +128,19 @@ type checksRead struct {
 }
 
 // requests always has one that covers the default namespace, which holds the nodes' own checks.
-func (q checksQuery) requests(z *site) []request {
-	build := func(namespace string, nodesOnly bool) request {
+func (q checksQuery) requests(z *site) []transport.Request {
+	build := func(namespace string, nodesOnly bool) transport.Request {
 		r := z.request(q.path, namespace, q.mode)
-		r.large = true
+		r.Large = true
 		if namespace == z.wildcardNamespaces()[0] {
-			r.atLeast = q.atLeast
+			r.AtLeast = q.atLeast
 		}
 		if nodesOnly {
-			r.query.Set("filter", `ServiceID == ""`)
+			r.Query.Set("filter", `ServiceID == ""`)
 		}
 		return r
 	}
-	var requests []request
+	var requests []transport.Request
 	for _, namespace := range z.wildcardNamespaces() {
 		requests = append(requests, build(namespace, q.nodesOnly))
 	}
@@ -157,7 +158,7 @@ func (z *site) readChecks(ctx context.Context, c *decoder, q checksQuery) (check
 	read := checksRead{byNode: checksByNode{}}
 	for _, r := range q.requests(z) {
 		var part checksByNode
-		a, err := z.client.get(ctx, r, func(body io.Reader) (err error) {
+		a, err := z.client.Get(ctx, r, func(body io.Reader) (err error) {
 			// This is the largest answer by far, so it is never held whole.
 			part, err = c.checkList(jx.Decode(body, 64<<10))
 			return err
@@ -165,8 +166,8 @@ func (z *site) readChecks(ctx context.Context, c *decoder, q checksQuery) (check
 		if err != nil {
 			return checksRead{}, err
 		}
-		read.bytes += a.bytes
-		read.index = max(read.index, a.index)
+		read.bytes += a.Bytes
+		read.index = max(read.index, a.Index)
 		read.byNode.add(part)
 	}
 	return read, nil

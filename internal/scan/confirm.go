@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"consul-auditor/internal/catalog"
+	"consul-auditor/internal/scan/transport"
 )
 
 // Confirm reads again, consistently, what a verdict rests on: a snapshot is not atomic.
@@ -20,7 +21,7 @@ func (v *View) Confirm(ctx context.Context, recheck catalog.Recheck) {
 		}
 		err := v.confirm(ctx, z, recheck)
 		if cause, needed := needsFullRead(err); needed {
-			v.resync(ctx, z, consistentRead, cause)
+			v.resync(ctx, z, transport.ConsistentRead, cause)
 		} else if err != nil {
 			v.mu.Lock()
 			if c := v.coverageOf(z); c.Visibility < catalog.Partial {
@@ -35,7 +36,7 @@ func (v *View) confirm(ctx context.Context, z *site, recheck catalog.Recheck) er
 	keys, absent, size := v.resolve(z, recheck.Services)
 	// Past this many, reading everything again is the lighter way.
 	if len(keys) > 100 && len(keys) > size/4 && v.visibility(z) <= catalog.Unverifiable {
-		v.resync(ctx, z, consistentRead, fullReadCause{ForConfirmation, "too many services are to be read again one by one"})
+		v.resync(ctx, z, transport.ConsistentRead, fullReadCause{ForConfirmation, "too many services are to be read again one by one"})
 		keys = keys[:removalSample]
 		recheck = catalog.Recheck{}
 	}
@@ -45,20 +46,20 @@ func (v *View) confirm(ctx context.Context, z *site, recheck catalog.Recheck) er
 		}
 	}
 	err := each(ctx, z.readers(), keys, func(ctx context.Context, key catalog.ServiceKey) error {
-		_, err := v.reread(ctx, z, lookup{key: key, mode: consistentRead})
-		if unaddressable(err) {
+		_, err := v.reread(ctx, z, lookup{key: key, mode: transport.ConsistentRead})
+		if transport.IsUnaddressable(err) {
 			return nil
 		}
 		return describe(fmt.Sprintf("read service %q again", key.Name), err)
 	})
 	if err == nil && recheck.Nodes {
-		_, err = v.rereadNodes(ctx, z, z.request("catalog/nodes", "", consistentRead))
+		_, err = v.rereadNodes(ctx, z, z.request("catalog/nodes", "", transport.ConsistentRead))
 		if err == nil {
-			_, _, err = v.rereadFailing(ctx, z, checksQuery{mode: consistentRead})
+			_, _, err = v.rereadFailing(ctx, z, checksQuery{mode: transport.ConsistentRead})
 		}
 	}
 	if recheck.Entries {
-		v.rereadEntries(ctx, z, consistentRead, 0)
+		v.rereadEntries(ctx, z, transport.ConsistentRead, 0)
 	}
 	return err
 }

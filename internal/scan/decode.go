@@ -1,14 +1,13 @@
 package scan
 
 import (
-	"bytes"
 	"cmp"
-	"io"
 	"sync"
 
 	"github.com/go-faster/jx"
 
 	"consul-auditor/internal/catalog"
+	"consul-auditor/internal/scan/transport"
 )
 
 // maxShared bounds each table of a decoder, for catalogs in which every instance differs.
@@ -47,36 +46,6 @@ func (s *shared[T]) get(raw []byte, build func(raw string) (T, error)) (T, error
 	return value, err
 }
 
-var buffers = sync.Pool{New: func() any { return new(bytes.Buffer) }}
-
-// buffered reads a body into memory first, which makes decoding quicker.
-func buffered(decode func(*jx.Decoder) error) func(io.Reader) error {
-	return func(body io.Reader) error {
-		buffer := buffers.Get().(*bytes.Buffer)
-		defer buffers.Put(buffer)
-		buffer.Reset()
-		if _, err := buffer.ReadFrom(body); err != nil {
-			return err
-		}
-		return decode(jx.DecodeBytes(buffer.Bytes()))
-	}
-}
-
-// object and array take null for empty.
-func object(d *jx.Decoder, field func(d *jx.Decoder, key []byte) error) error {
-	if d.Next() == jx.Null {
-		return d.Null()
-	}
-	return d.ObjBytes(field)
-}
-
-func array(d *jx.Decoder, item func(d *jx.Decoder) error) error {
-	if d.Next() == jx.Null {
-		return d.Null()
-	}
-	return d.Arr(item)
-}
-
 func (c *decoder) text(d *jx.Decoder) (string, error) {
 	raw, err := d.StrBytes()
 	if err != nil || len(raw) == 0 {
@@ -91,7 +60,7 @@ func (c *decoder) tagList(d *jx.Decoder) ([]string, error) {
 		return nil, err
 	}
 	return c.tags.get(raw, func(string) (tags []string, err error) {
-		err = array(jx.DecodeBytes(raw), func(d *jx.Decoder) error {
+		err = transport.DecodeArray(jx.DecodeBytes(raw), func(d *jx.Decoder) error {
 			tag, err := c.text(d)
 			tags = append(tags, tag)
 			return err
@@ -106,7 +75,7 @@ func (c *decoder) metaMap(d *jx.Decoder) (map[string]string, error) {
 		return nil, err
 	}
 	return c.meta.get(raw, func(string) (meta map[string]string, err error) {
-		err = object(jx.DecodeBytes(raw), func(d *jx.Decoder, key []byte) (err error) {
+		err = transport.DecodeObject(jx.DecodeBytes(raw), func(d *jx.Decoder, key []byte) (err error) {
 			if meta == nil {
 				meta = map[string]string{}
 			}
@@ -120,7 +89,7 @@ func (c *decoder) metaMap(d *jx.Decoder) (map[string]string, error) {
 func (c *decoder) node(d *jx.Decoder) (*catalog.Node, error) {
 	n := &catalog.Node{NodeKey: catalog.NodeKey{Datacenter: c.site.Datacenter, Partition: c.site.Partition}}
 	var tagged map[string]string
-	err := object(d, func(d *jx.Decoder, key []byte) (err error) {
+	err := transport.DecodeObject(d, func(d *jx.Decoder, key []byte) (err error) {
 		switch string(key) {
 		case "TaggedAddresses":
 			if !c.translated {
@@ -158,7 +127,7 @@ func (c *decoder) instance(d *jx.Decoder) (*catalog.Instance, error) {
 	i.Namespace = catalog.Default
 	var rest uint64
 	var namedPort int
-	err := object(d, func(d *jx.Decoder, key []byte) (err error) {
+	err := transport.DecodeObject(d, func(d *jx.Decoder, key []byte) (err error) {
 		var sum uint64
 		switch string(key) {
 		case "ID":
@@ -220,7 +189,7 @@ func (c *decoder) taggedAddresses(d *jx.Decoder, i *catalog.Instance) (uint64, e
 		return digest(d)
 	}
 	return digestAnd(d, func(d *jx.Decoder) error {
-		return object(d, func(d *jx.Decoder, key []byte) error {
+		return transport.DecodeObject(d, func(d *jx.Decoder, key []byte) error {
 			i.Translated = i.Translated || string(key) == "wan"
 			return d.Skip()
 		})
@@ -236,7 +205,7 @@ func (c *decoder) namespace(d *jx.Decoder) (string, error) {
 }
 
 func weights(d *jx.Decoder) (w catalog.Weights, err error) {
-	err = object(d, func(d *jx.Decoder, key []byte) (err error) {
+	err = transport.DecodeObject(d, func(d *jx.Decoder, key []byte) (err error) {
 		switch string(key) {
 		case "Passing":
 			w.Passing, err = d.Int()
@@ -252,10 +221,10 @@ func weights(d *jx.Decoder) (w catalog.Weights, err error) {
 
 // defaultPort reads the named ports that newer servers may give in place of Port.
 func defaultPort(d *jx.Decoder) (chosen int, err error) {
-	err = array(d, func(d *jx.Decoder) error {
+	err = transport.DecodeArray(d, func(d *jx.Decoder) error {
 		var port int
 		var isDefault bool
-		err := object(d, func(d *jx.Decoder, key []byte) (err error) {
+		err := transport.DecodeObject(d, func(d *jx.Decoder, key []byte) (err error) {
 			switch string(key) {
 			case "Port":
 				port, err = d.Int()

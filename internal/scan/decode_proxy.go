@@ -6,13 +6,14 @@ import (
 	"github.com/go-faster/jx"
 
 	"consul-auditor/internal/catalog"
+	"consul-auditor/internal/scan/transport"
 )
 
 // proxy fills i.Proxy, unless it is as empty as a plain service's, and returns its digest.
 func (c *decoder) proxy(d *jx.Decoder, i *catalog.Instance) (uint64, error) {
 	var p catalog.Proxy
 	var total uint64
-	err := object(d, func(d *jx.Decoder, key []byte) (err error) {
+	err := transport.DecodeObject(d, func(d *jx.Decoder, key []byte) (err error) {
 		var sum uint64
 		switch string(key) {
 		case "DestinationServiceName":
@@ -49,7 +50,7 @@ func (c *decoder) proxy(d *jx.Decoder, i *catalog.Instance) (uint64, error) {
 // connect fills i.Native, and returns the digest of what holds it.
 func connect(d *jx.Decoder, i *catalog.Instance) (uint64, error) {
 	return digestAnd(d, func(d *jx.Decoder) error {
-		return object(d, func(d *jx.Decoder, key []byte) (err error) {
+		return transport.DecodeObject(d, func(d *jx.Decoder, key []byte) (err error) {
 			if string(key) != "Native" {
 				return d.Skip()
 			}
@@ -67,10 +68,10 @@ func (c *decoder) digestText(d *jx.Decoder, into *string) (uint64, error) {
 }
 
 func (c *decoder) upstreams(d *jx.Decoder, p *catalog.Proxy) error {
-	return array(d, func(d *jx.Decoder) error {
+	return transport.DecodeArray(d, func(d *jx.Decoder) error {
 		var u catalog.Upstream
 		central := false
-		err := object(d, func(d *jx.Decoder, key []byte) (err error) {
+		err := transport.DecodeObject(d, func(d *jx.Decoder, key []byte) (err error) {
 			switch string(key) {
 			case "DestinationName":
 				u.Name, err = c.text(d)
@@ -110,7 +111,7 @@ func (c *decoder) upstreams(d *jx.Decoder, p *catalog.Proxy) error {
 
 // proxyConfig reads a map in which Consul takes any value under any key.
 func (c *decoder) proxyConfig(d *jx.Decoder, p *catalog.Proxy) error {
-	return object(d, func(d *jx.Decoder, key []byte) error {
+	return transport.DecodeObject(d, func(d *jx.Decoder, key []byte) error {
 		switch {
 		case string(key) == "protocol" && d.Next() == jx.String:
 			protocol, err := c.text(d)

@@ -12,13 +12,13 @@ import (
 	"github.com/hashicorp/consul/api"
 
 	"consul-auditor/internal/catalog"
+	"consul-auditor/internal/scan/transport"
 )
 
 const (
 	// contactTimeout bounds the time in which the auditor says that no Consul is there.
 	contactTimeout = 7 * time.Second
 	all            = "*"
-	unlicensed     = "licens"
 )
 
 // Scope is what to read. "*" is all. By default it is the agent's datacenter and partition, and every namespace.
@@ -29,15 +29,15 @@ type Scope struct{ Datacenters, Partitions, Namespaces []string }
 func (c *Client) discover(ctx context.Context, scope Scope) (sites []*site, unasked []string, err error) {
 	known, err := c.listDatacenters(ctx)
 	if err != nil {
-		return nil, nil, fmt.Errorf("cannot reach Consul at %s: %w", c.address, err)
+		return nil, nil, fmt.Errorf("cannot reach Consul at %s: %w", c.Address(), err)
 	}
 	own := known[0] // The list is by distance.
 	datacenters := distinct(scope.Datacenters, own)
 	if slices.Contains(datacenters, all) {
 		datacenters = distinct(known, "")
 	}
-	partitions := distinct(scope.Partitions, c.partition)
-	namespaces := distinct(scope.Namespaces, c.namespace)
+	partitions := distinct(scope.Partitions, c.Partition)
+	namespaces := distinct(scope.Namespaces, c.Namespace)
 	if slices.Contains(namespaces, all) {
 		namespaces = nil
 	}
@@ -51,12 +51,12 @@ func (c *Client) discover(ctx context.Context, scope Scope) (sites []*site, unas
 }
 
 func (c *Client) listDatacenters(ctx context.Context) ([]string, error) {
-	list := raw[[]string](c, "/v1/catalog/datacenters")
+	list := transport.Raw[[]string](c.Client, "/v1/catalog/datacenters")
 	contact, cancel := context.WithTimeout(ctx, contactTimeout)
 	defer cancel()
-	known, err := ask(contact, c, api.QueryOptions{}, list)
-	if rateLimited(err) {
-		known, err = ask(ctx, c, api.QueryOptions{}, list) // Consul is there, so it is worth a longer wait.
+	known, err := transport.Ask(contact, c.Client, api.QueryOptions{}, list)
+	if transport.IsRateLimited(err) {
+		known, err = transport.Ask(ctx, c.Client, api.QueryOptions{}, list) // Consul is there, so it is worth a longer wait.
 	}
 	if err == nil && len(known) == 0 {
 		err = errors.New("it knows no datacenter")
@@ -74,7 +74,7 @@ func distinct(names []string, fallback string) []string {
 
 func (c *Client) sitesOf(ctx context.Context, datacenter string, partitions, namespaces []string) []*site {
 	if slices.Contains(partitions, all) {
-		found, err := ask(ctx, c, api.QueryOptions{Datacenter: datacenter}, raw[[]api.Partition](c, "/v1/partitions"))
+		found, err := transport.Ask(ctx, c.Client, api.QueryOptions{Datacenter: datacenter}, transport.Raw[[]api.Partition](c.Client, "/v1/partitions"))
 		if err != nil && !lacksFeature(err) {
 			z := c.newSite(datacenter, catalog.Default, namespaces)
 			z.undiscovered = fmt.Errorf("list partitions: %w", err)
@@ -97,15 +97,17 @@ func (c *Client) sitesOf(ctx context.Context, datacenter string, partitions, nam
 	return sites
 }
 
-func lacksFeature(err error) bool { return status(err) == http.StatusNotFound || says(err, unlicensed) }
+func lacksFeature(err error) bool {
+	return transport.StatusOf(err) == http.StatusNotFound || transport.Says(err, transport.Unlicensed)
+}
 
 // readEdition finds out the site's edition, its partition's name and its namespaces.
 func (z *site) readEdition(ctx context.Context) error {
 	if z.undiscovered != nil {
 		return z.undiscovered
 	}
-	names, partition, err := z.readNamespaces(ctx, consistentRead)
-	z.community = status(err) == http.StatusNotFound
+	names, partition, err := z.readNamespaces(ctx, transport.ConsistentRead)
+	z.community = transport.StatusOf(err) == http.StatusNotFound
 	if lacksFeature(err) {
 		z.learn(false, z.scope.Partition, []string{catalog.Default})
 		for _, name := range append([]string{z.scope.Partition}, z.asked...) {
@@ -136,12 +138,12 @@ func (z *site) learn(enterprise bool, partition string, namespaces []string) {
 	z.namespaces = namespaces
 }
 
-func (z *site) readNamespaces(ctx context.Context, mode consistency) (names []string, partition string, err error) {
+func (z *site) readNamespaces(ctx context.Context, mode transport.Consistency) (names []string, partition string, err error) {
 	options := api.QueryOptions{
 		Datacenter: z.scope.Datacenter, Partition: z.partition,
-		AllowStale: mode == staleRead, RequireConsistent: mode == consistentRead,
+		AllowStale: mode == transport.StaleRead, RequireConsistent: mode == transport.ConsistentRead,
 	}
-	found, err := ask(ctx, z.client, options, z.client.typed.Namespaces().List)
+	found, err := transport.Ask(ctx, z.client.Client, options, z.client.Typed.Namespaces().List)
 	partition = z.scope.Partition
 	for _, namespace := range found {
 		partition = cmp.Or(z.partition, namespace.Partition, partition)

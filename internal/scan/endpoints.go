@@ -9,32 +9,33 @@ import (
 	"github.com/go-faster/jx"
 
 	"consul-auditor/internal/catalog"
+	"consul-auditor/internal/scan/transport"
 )
 
-func (z *site) readNodes(ctx context.Context, c *decoder, r request) (nodes []*catalog.Node, a answer, err error) {
-	a, err = z.client.get(ctx, r, buffered(func(d *jx.Decoder) error {
+func (z *site) readNodes(ctx context.Context, c *decoder, r transport.Request) (nodes []*catalog.Node, a transport.Answer, err error) {
+	a, err = z.client.Get(ctx, r, transport.Buffered(func(d *jx.Decoder) error {
 		nodes = nil
-		return array(d, func(d *jx.Decoder) error {
+		return transport.DecodeArray(d, func(d *jx.Decoder) error {
 			node, err := c.node(d)
 			nodes = append(nodes, node)
 			return err
 		})
 	}))
 	// Nothing can be followed by indexes that do not fit what they come with.
-	if err == nil && !z.renumbers.Load() && slices.ContainsFunc(nodes, func(n *catalog.Node) bool { return n.Modify > a.index }) {
+	if err == nil && !z.renumbers.Load() && slices.ContainsFunc(nodes, func(n *catalog.Node) bool { return n.Modify > a.Index }) {
 		err = errors.New("the answer's index is older than its content")
 	}
 	return nodes, a, err
 }
 
 // readServiceNames gives each name with a digest of its tags, which is never 0. Consul lists the tags in random order.
-func (z *site) readServiceNames(ctx context.Context, r request) (names map[string]uint64, a answer, err error) {
-	a, err = z.client.get(ctx, r, buffered(func(d *jx.Decoder) error {
+func (z *site) readServiceNames(ctx context.Context, r transport.Request) (names map[string]uint64, a transport.Answer, err error) {
+	a, err = z.client.Get(ctx, r, transport.Buffered(func(d *jx.Decoder) error {
 		names = map[string]uint64{}
-		return object(d, func(d *jx.Decoder, key []byte) error {
+		return transport.DecodeObject(d, func(d *jx.Decoder, key []byte) error {
 			name := string(key)
 			var sum uint64
-			err := array(d, func(d *jx.Decoder) error {
+			err := transport.DecodeArray(d, func(d *jx.Decoder) error {
 				tag, err := d.StrBytes()
 				sum += hashText(tag)
 				return err
@@ -50,13 +51,13 @@ func (z *site) readServiceNames(ctx context.Context, r request) (names map[strin
 type nodeRead struct {
 	instances []*catalog.Instance
 	exists    bool
-	answer
+	transport.Answer
 }
 
 // nodeQuery asks for a node's instances in every namespace of the site.
 type nodeQuery struct {
 	name    string
-	mode    consistency
+	mode    transport.Consistency
 	atLeast uint64
 	prepaid bool
 }
@@ -65,8 +66,8 @@ type nodeQuery struct {
 func (z *site) readNode(ctx context.Context, c *decoder, q nodeQuery) (whole nodeRead, err error) {
 	for at, namespace := range z.wildcardNamespaces() {
 		r := z.nodeRequest(q.name, namespace, q.mode)
-		r.atLeast = q.atLeast
-		r.prepaid = q.prepaid && at == 0
+		r.AtLeast = q.atLeast
+		r.Prepaid = q.prepaid && at == 0
 		part, err := z.readNodePart(ctx, c, q.name, r)
 		if err != nil {
 			return nodeRead{}, err
@@ -76,21 +77,21 @@ func (z *site) readNode(ctx context.Context, c *decoder, q nodeQuery) (whole nod
 			continue
 		}
 		whole.instances = append(whole.instances, part.instances...)
-		whole.filtered = whole.filtered || part.filtered
-		whole.bytes += part.bytes
+		whole.Filtered = whole.Filtered || part.Filtered
+		whole.Bytes += part.Bytes
 	}
 	return whole, nil
 }
 
-func (z *site) readNodePart(ctx context.Context, c *decoder, node string, r request) (read nodeRead, err error) {
-	read.answer, err = z.client.get(ctx, r, buffered(func(d *jx.Decoder) error {
+func (z *site) readNodePart(ctx context.Context, c *decoder, node string, r transport.Request) (read nodeRead, err error) {
+	read.Answer, err = z.client.Get(ctx, r, transport.Buffered(func(d *jx.Decoder) error {
 		read = nodeRead{}
-		return object(d, func(d *jx.Decoder, key []byte) error {
+		return transport.DecodeObject(d, func(d *jx.Decoder, key []byte) error {
 			switch string(key) {
 			case "Node":
 				read.exists = d.Next() != jx.Null
 			case "Services":
-				return array(d, func(d *jx.Decoder) error {
+				return transport.DecodeArray(d, func(d *jx.Decoder) error {
 					i, err := c.instance(d)
 					i.Node = node
 					read.instances = append(read.instances, i)
@@ -107,13 +108,13 @@ func (z *site) readNodePart(ctx context.Context, c *decoder, node string, r requ
 type serviceRead struct {
 	instances []*catalog.Instance
 	nodes     []*catalog.Node
-	answer
+	transport.Answer
 }
 
-func (z *site) readService(ctx context.Context, c *decoder, r request) (read serviceRead, err error) {
-	read.answer, err = z.client.get(ctx, r, buffered(func(d *jx.Decoder) error {
+func (z *site) readService(ctx context.Context, c *decoder, r transport.Request) (read serviceRead, err error) {
+	read.Answer, err = z.client.Get(ctx, r, transport.Buffered(func(d *jx.Decoder) error {
 		read = serviceRead{}
-		return array(d, func(d *jx.Decoder) error {
+		return transport.DecodeArray(d, func(d *jx.Decoder) error {
 			node, i, err := c.serviceEntry(d)
 			read.instances = append(read.instances, i)
 			read.nodes = append(read.nodes, node)
@@ -129,14 +130,14 @@ func (z *site) readService(ctx context.Context, c *decoder, r request) (read ser
 // serviceEntry decodes an instance and its node, each with its own checks.
 func (c *decoder) serviceEntry(d *jx.Decoder) (node *catalog.Node, i *catalog.Instance, err error) {
 	checks := make([]ownedCheck, 0, 4)
-	err = object(d, func(d *jx.Decoder, key []byte) (err error) {
+	err = transport.DecodeObject(d, func(d *jx.Decoder, key []byte) (err error) {
 		switch string(key) {
 		case "Node":
 			node, err = c.node(d)
 		case "Service":
 			i, err = c.instance(d)
 		case "Checks":
-			err = array(d, func(d *jx.Decoder) error {
+			err = transport.DecodeArray(d, func(d *jx.Decoder) error {
 				_, check, err := c.check(d)
 				checks = append(checks, check)
 				return err

@@ -14,10 +14,10 @@ import (
 
 	"consul-auditor/internal/catalog"
 	"consul-auditor/internal/configentry"
+	"consul-auditor/internal/scan/transport"
 )
 
 const (
-	unknownKind = "invalid config entry kind"
 	// enterpriseKind is one that Community Edition refuses, and logs an error for.
 	enterpriseKind = "control-plane-request-limit"
 )
@@ -35,7 +35,7 @@ type entriesRead struct {
 }
 
 // readEntries never fails: a kind that could not be read is left out of kinds, and matters only if a spec needs it.
-func (z *site) readEntries(ctx context.Context, mode consistency, atLeast uint64) entriesRead {
+func (z *site) readEntries(ctx context.Context, mode transport.Consistency, atLeast uint64) entriesRead {
 	read := entriesRead{entries: map[catalog.EntryKey]*catalog.Entry{}, kinds: configentry.KindNames()}
 	type list struct{ kind, namespace string }
 	var lists []list
@@ -55,24 +55,24 @@ func (z *site) readEntries(ctx context.Context, mode consistency, atLeast uint64
 	var mu sync.Mutex
 	_ = each(ctx, z.readers(), lists, func(ctx context.Context, l list) error {
 		r := z.request("config/"+l.kind, l.namespace, mode)
-		r.atLeast = atLeast
+		r.AtLeast = atLeast
 		entries, a, err := z.readKind(ctx, r, l.namespace)
 		mu.Lock()
 		defer mu.Unlock()
-		read.newest = max(read.newest, a.index)
+		read.newest = max(read.newest, a.Index)
 		read.requests++
-		read.bytes += a.bytes
-		if says(err, unknownKind) || status(err) == http.StatusNotFound {
+		read.bytes += a.Bytes
+		if transport.Says(err, transport.UnknownKind) || transport.StatusOf(err) == http.StatusNotFound {
 			return nil
 		}
-		if err != nil || a.filtered {
+		if err != nil || a.Filtered {
 			read.kinds = slices.DeleteFunc(read.kinds, func(kind string) bool { return kind == l.kind })
 			read.why = "ACLs hide some config entries"
 			read.hidden = err == nil
 		}
 		if err != nil {
 			read.why = fmt.Sprintf("read %s entries: %v", l.kind, err)
-			if transient(err) {
+			if transport.IsTransient(err) {
 				// The other kinds would only fail as slowly.
 				read.kinds = nil
 				return err
@@ -91,10 +91,10 @@ func (z *site) readEntries(ctx context.Context, mode consistency, atLeast uint64
 	return read
 }
 
-func (z *site) readKind(ctx context.Context, r request, namespace string) (entries []*catalog.Entry, a answer, err error) {
-	a, err = z.client.get(ctx, r, buffered(func(d *jx.Decoder) error {
+func (z *site) readKind(ctx context.Context, r transport.Request, namespace string) (entries []*catalog.Entry, a transport.Answer, err error) {
+	a, err = z.client.Get(ctx, r, transport.Buffered(func(d *jx.Decoder) error {
 		entries = nil
-		return array(d, func(d *jx.Decoder) error {
+		return transport.DecodeArray(d, func(d *jx.Decoder) error {
 			doc, err := d.Raw()
 			if err != nil {
 				return err
@@ -123,7 +123,7 @@ func (r *entriesRead) describe(coverage *catalog.Site) {
 }
 
 // rereadEntries brings a site's config entries up to date. The index is that of their table, or 0 if it is not known.
-func (v *View) rereadEntries(ctx context.Context, z *site, mode consistency, index uint64) entriesRead {
+func (v *View) rereadEntries(ctx context.Context, z *site, mode transport.Consistency, index uint64) entriesRead {
 	z.reading.RLock()
 	defer z.reading.RUnlock()
 	z.entriesMu.Lock()

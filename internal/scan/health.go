@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"consul-auditor/internal/catalog"
+	"consul-auditor/internal/scan/transport"
 )
 
 // readFailing reads the checks that are not passing. Those are few, where the list of all checks is the dearest read there is.
@@ -164,13 +165,13 @@ func (v *View) newestNodeChecks(z *site, node *catalog.Node, index uint64) []cat
 }
 
 // readNodeChecks reads all checks on a node, passing or not.
-func (v *View) readNodeChecks(ctx context.Context, z *site, name string, mode consistency) (checksRead, error) {
-	q := checksQuery{path: "health/node/" + escape(name), mode: mode}
+func (v *View) readNodeChecks(ctx context.Context, z *site, name string, mode transport.Consistency) (checksRead, error) {
+	q := checksQuery{path: "health/node/" + transport.Escape(name), mode: mode}
 	v.mu.Lock()
 	q.atLeast = max(z.checksIndex, z.node(name).checksIndex)
 	v.mu.Unlock()
 	read, err := z.readChecks(ctx, z.newDecoder(), q)
-	if unaddressable(err) {
+	if transport.IsUnaddressable(err) {
 		return checksRead{}, nil
 	}
 	return read, describe("read a node's checks", err)

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"consul-auditor/internal/catalog"
+	"consul-auditor/internal/scan/transport"
 )
 
 const (
@@ -117,16 +118,16 @@ func (f *follower) followHot(ctx context.Context, key catalog.ServiceKey) {
 		if cooled {
 			return
 		}
-		r := f.site.serviceProbe(key, staleRead)
-		r.after = known
-		r.wait = blockingWait
-		a, err := f.client.get(ctx, r, ignoreBody)
+		r := f.site.serviceProbe(key, transport.StaleRead)
+		r.After = known
+		r.Wait = transport.BlockingWait
+		a, err := f.client.Get(ctx, r, transport.IgnoreBody)
 		if err != nil || restIfEmptyHanded(ctx, r, a) != nil {
 			return
 		}
 		var result outcome
-		if a.index > known {
-			if result, err = f.reread(ctx, f.site, lookup{key: key, atLeast: a.index}); err != nil {
+		if a.Index > known {
+			if result, err = f.reread(ctx, f.site, lookup{key: key, atLeast: a.Index}); err != nil {
 				return
 			}
 			f.noteChanges(result)

@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"consul-auditor/internal/catalog"
+	"consul-auditor/internal/scan/transport"
 )
 
 const (
@@ -23,7 +24,7 @@ const (
 
 // readInstances reads by node or by service, whichever costs Consul less.
 func (r *fullRead) readInstances(ctx context.Context, startChecks func()) error {
-	r.filtered = r.nodeList.filtered
+	r.filtered = r.nodeList.Filtered
 	var sample, rest []*catalog.Node
 	stride := len(r.nodes)/sampleNodes + 1
 	for at, node := range r.nodes {
@@ -54,12 +55,12 @@ func (r *fullRead) byNode(ctx context.Context, nodes []*catalog.Node) error {
 		if err != nil {
 			err = fmt.Errorf("read node %q: %w", node.Name, err)
 		}
-		return r.collect(read.instances, read.answer, err)
+		return r.collect(read.instances, read.Answer, err)
 	})
 }
 
 // collect keeps an answer. It gives an error only when it is not worth going on.
-func (r *fullRead) collect(instances []*catalog.Instance, a answer, err error) error {
+func (r *fullRead) collect(instances []*catalog.Instance, a transport.Answer, err error) error {
 	if len(r.held.Services) > 0 {
 		for at, i := range instances {
 			instances[at] = r.unlessHeld(i)
@@ -75,7 +76,7 @@ func (r *fullRead) collect(instances []*catalog.Instance, a answer, err error) e
 		return nil
 	}
 	r.instances = append(r.instances, instances...)
-	r.filtered = r.filtered || a.filtered
+	r.filtered = r.filtered || a.Filtered
 	r.done++
 	if r.client.config.OnProgress != nil {
 		r.client.config.OnProgress(min(r.done, len(r.nodes)), len(r.nodes))
@@ -104,7 +105,7 @@ var errUnaddressable = errors.New("a service cannot be asked for by name")
 
 func (r *fullRead) byServiceIfCheaper(ctx context.Context, instances int) (done bool, err error) {
 	// The list of namespaces may be filtered, and would not say so.
-	mayLackNamespaces := r.enterprise && len(r.asked) == 0 && r.nodeList.defaultPolicy != "allow"
+	mayLackNamespaces := r.enterprise && len(r.asked) == 0 && r.nodeList.DefaultPolicy != "allow"
 	if mayLackNamespaces || len(r.nodes) < 8*len(r.namespaces) {
 		return false, nil
 	}
@@ -114,7 +115,7 @@ func (r *fullRead) byServiceIfCheaper(ctx context.Context, instances int) (done 
 		if err != nil {
 			return false, describe("list services", err)
 		}
-		r.filtered = r.filtered || a.filtered
+		r.filtered = r.filtered || a.Filtered
 		for name := range names {
 			keys = append(keys, folded(r.key(namespace, name)))
 		}
@@ -128,9 +129,9 @@ func (r *fullRead) byServiceIfCheaper(ctx context.Context, instances int) (done 
 	r.nodeChecks = make(map[string][]catalog.Check, len(r.nodes))
 	err = each(ctx, r.readers(), slices.Compact(keys), func(ctx context.Context, key catalog.ServiceKey) error {
 		request := r.serviceRequest(key, r.mode)
-		request.atLeast = firstWrite
+		request.AtLeast = firstWrite
 		read, err := r.readService(ctx, r.decoder, request)
-		if unaddressable(err) {
+		if transport.IsUnaddressable(err) {
 			return errUnaddressable
 		}
 		r.mu.Lock()
@@ -138,7 +139,7 @@ func (r *fullRead) byServiceIfCheaper(ctx context.Context, instances int) (done 
 			r.nodeChecks[node.Name] = node.Checks
 		}
 		r.mu.Unlock()
-		return r.collect(read.instances, read.answer, describe(fmt.Sprintf("read service %q", key.Name), err))
+		return r.collect(read.instances, read.Answer, describe(fmt.Sprintf("read service %q", key.Name), err))
 	})
 	if errors.Is(err, errUnaddressable) {
 		r.instances = sampled

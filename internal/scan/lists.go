@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"consul-auditor/internal/catalog"
+	"consul-auditor/internal/scan/transport"
 	"consul-auditor/internal/wait"
 )
 
@@ -45,14 +46,14 @@ func (v *View) newLists(z *site) []*serviceList {
 }
 
 // await readies a request to return when the index has moved: as a blocking query, or else by waiting to be woken.
-func (f *follower) await(ctx context.Context, r request, index uint64, blocking bool, wake <-chan struct{}) (request, error) {
-	patience := blockingWait
+func (f *follower) await(ctx context.Context, r transport.Request, index uint64, blocking bool, wake <-chan struct{}) (transport.Request, error) {
+	patience := transport.BlockingWait
 	if f.visibility(f.site) == catalog.Filtered {
 		patience = narrowWait
 	}
 	if blocking {
-		r.after = index
-		r.wait = patience
+		r.After = index
+		r.Wait = patience
 		return r, nil
 	}
 	if index > 0 {
@@ -66,9 +67,9 @@ func (f *follower) await(ctx context.Context, r request, index uint64, blocking 
 }
 
 func (f *follower) followServices(ctx context.Context, list *serviceList, blocking bool) error {
-	var last answer
+	var last transport.Answer
 	for {
-		r, err := f.await(ctx, f.site.request("catalog/services", list.namespace, staleRead), last.index, blocking, list.wake)
+		r, err := f.await(ctx, f.site.request("catalog/services", list.namespace, transport.StaleRead), last.Index, blocking, list.wake)
 		if err != nil {
 			return err
 		}
@@ -76,12 +77,12 @@ func (f *follower) followServices(ctx context.Context, list *serviceList, blocki
 		if err != nil {
 			return err
 		}
-		if a.index == r.after && a.took < r.wait {
-			if err := f.ruleOutRestore(ctx, list, a.index); err != nil {
+		if a.Index == r.After && a.Took < r.Wait {
+			if err := f.ruleOutRestore(ctx, list, a.Index); err != nil {
 				return err
 			}
 		}
-		if last.filtered && !a.filtered {
+		if last.Filtered && !a.Filtered {
 			return errACLsChanged
 		}
 		last = a
@@ -92,28 +93,28 @@ func (f *follower) followServices(ctx context.Context, list *serviceList, blocki
 }
 
 // restAfter paces a list. It leaves a short budget to a sweep that hurries, as a list that keeps changing then tells little.
-func (f *follower) restAfter(ctx context.Context, r request, a answer) error {
+func (f *follower) restAfter(ctx context.Context, r transport.Request, a transport.Answer) error {
 	f.mu.Lock()
 	hurrying := f.site.search.hurrying()
 	f.mu.Unlock()
-	if a.index > r.after && hurrying && !f.client.budget.hasSpare() {
+	if a.Index > r.After && hurrying && !f.client.Budget.HasSpare() {
 		return wait.Sleep(ctx, busyListRest)
 	}
 	return restIfEmptyHanded(ctx, r, a)
 }
 
 // restIfEmptyHanded keeps blocking queries that end at once, with nothing new, from becoming a busy loop.
-func restIfEmptyHanded(ctx context.Context, r request, a answer) error {
-	if a.index > r.after {
+func restIfEmptyHanded(ctx context.Context, r transport.Request, a transport.Answer) error {
+	if a.Index > r.After {
 		return ctx.Err()
 	}
-	return wait.Sleep(ctx, time.Second-a.took)
+	return wait.Sleep(ctx, time.Second-a.Took)
 }
 
 // ruleOutRestore follows a blocking query that ended early with no change. A restore ends them all that way,
 // with the answer from before it. So does max_query_time, or a load balancer.
 func (f *follower) ruleOutRestore(ctx context.Context, list *serviceList, index uint64) error {
-	now, err := f.site.readIndex(ctx, f.site.request("catalog/services", list.namespace, consistentRead))
+	now, err := f.site.readIndex(ctx, f.site.request("catalog/services", list.namespace, transport.ConsistentRead))
 	if err == nil && now != index {
 		return fullReadCause{AfterRestore, "a blocking query ended early with an old answer, as after a snapshot restore"}
 	}
@@ -121,20 +122,20 @@ func (f *follower) ruleOutRestore(ctx context.Context, list *serviceList, index 
 }
 
 // rereadList reads a list of services, reports its index as a write, and pays for the read.
-func (f *follower) rereadList(ctx context.Context, list *serviceList, r request) (answer, error) {
+func (f *follower) rereadList(ctx context.Context, list *serviceList, r transport.Request) (transport.Answer, error) {
 	f.mu.Lock()
-	r.atLeast = list.index
+	r.AtLeast = list.index
 	f.mu.Unlock()
 	tags, a, err := f.site.readServiceNames(ctx, r)
 	switch {
 	case err != nil:
 		return a, describe("list services", err)
-	case a.index < r.atLeast:
+	case a.Index < r.AtLeast:
 		return a, errIndexFell
-	case a.filtered && f.visibility(f.site) < catalog.Filtered:
+	case a.Filtered && f.visibility(f.site) < catalog.Filtered:
 		return a, errACLsChanged
 	}
-	instances := f.applyList(list, tags, a.index)
+	instances := f.applyList(list, tags, a.Index)
 	return a, f.cpu.lists.spend(ctx, costOf(minimumCharge, 0)+time.Duration(instances)*listCost)
 }
 
@@ -170,9 +171,9 @@ func (f *follower) applyList(list *serviceList, tags map[string]uint64, index ui
 }
 
 func (f *follower) followNodes(ctx context.Context, blocking bool) error {
-	var last answer
+	var last transport.Answer
 	for {
-		r, err := f.await(ctx, f.site.request("catalog/nodes", "", staleRead), last.index, blocking, f.wakeNodes)
+		r, err := f.await(ctx, f.site.request("catalog/nodes", "", transport.StaleRead), last.Index, blocking, f.wakeNodes)
 		if err != nil {
 			return err
 		}
@@ -180,11 +181,11 @@ func (f *follower) followNodes(ctx context.Context, blocking bool) error {
 		if err != nil {
 			return err
 		}
-		if last.filtered && !a.filtered {
+		if last.Filtered && !a.Filtered {
 			return errACLsChanged
 		}
 		last = a
-		if err := cmp.Or(f.cpu.upkeep.spend(ctx, costOf(minimumCharge, a.bytes)), f.restAfter(ctx, r, a)); err != nil {
+		if err := cmp.Or(f.cpu.upkeep.spend(ctx, costOf(minimumCharge, a.Bytes)), f.restAfter(ctx, r, a)); err != nil {
 			return err
 		}
 	}

@@ -7,13 +7,14 @@ import (
 	"time"
 
 	"consul-auditor/internal/catalog"
+	"consul-auditor/internal/scan/transport"
 )
 
 // rereadNodes brings the list of nodes up to date, with a request that may block.
-func (v *View) rereadNodes(ctx context.Context, z *site, r request) (answer, error) {
+func (v *View) rereadNodes(ctx context.Context, z *site, r transport.Request) (transport.Answer, error) {
 	c := z.newDecoder()
 	v.mu.Lock()
-	r.atLeast = z.nodesIndex
+	r.AtLeast = z.nodesIndex
 	v.mu.Unlock()
 	nodes, a, err := z.readNodes(ctx, c, r)
 	if err != nil {
@@ -22,33 +23,33 @@ func (v *View) rereadNodes(ctx context.Context, z *site, r request) (answer, err
 	v.mu.Lock()
 	visibility := v.coverageOf(z).Visibility
 	unknown := slices.DeleteFunc(slices.Clone(nodes), func(n *catalog.Node) bool { return v.state.Nodes[n.NodeKey] != nil })
-	shrunk := len(v.unlisted(z, nodes, a.index)) > 0
+	shrunk := len(v.unlisted(z, nodes, a.Index)) > 0
 	listIndex := z.nodesIndex
 	v.mu.Unlock()
 	switch {
-	case a.index < r.atLeast:
+	case a.Index < r.AtLeast:
 		return a, errIndexFell
-	case a.index < listIndex: // A newer list came meanwhile.
+	case a.Index < listIndex: // A newer list came meanwhile.
 		return a, nil
-	case a.filtered && visibility < catalog.Filtered, shrunk && visibility == catalog.Filtered:
+	case a.Filtered && visibility < catalog.Filtered, shrunk && visibility == catalog.Filtered:
 		return a, errACLsChanged
-	case a.index == listIndex && len(unknown) > 0: // Without a write, only ACLs can change the list.
+	case a.Index == listIndex && len(unknown) > 0: // Without a write, only ACLs can change the list.
 		return a, errACLsChanged
-	case a.index == listIndex:
+	case a.Index == listIndex:
 		return a, nil
-	case shrunk && a.mode != consistentRead:
-		return v.rereadNodes(ctx, z, z.request("catalog/nodes", "", consistentRead))
+	case shrunk && a.Mode != transport.ConsistentRead:
+		return v.rereadNodes(ctx, z, z.request("catalog/nodes", "", transport.ConsistentRead))
 	}
 	checks := make(map[*catalog.Node]*checksRead, len(unknown))
 	for _, node := range unknown {
 		checks[node] = &checksRead{}
 	}
 	err = each(ctx, z.readers(), unknown, func(ctx context.Context, node *catalog.Node) (err error) {
-		*checks[node], err = v.readNodeChecks(ctx, z, node.Name, r.mode)
+		*checks[node], err = v.readNodeChecks(ctx, z, node.Name, r.Mode)
 		return err
 	})
 	if err == nil {
-		v.applyNodes(z, nodes, a.index, checks)
+		v.applyNodes(z, nodes, a.Index, checks)
 	}
 	return a, err
 }
@@ -147,10 +148,10 @@ func (v *View) rereadNode(ctx context.Context, z *site, name string, how visit) 
 	if err != nil {
 		return outcome{}, err
 	}
-	if read.filtered && v.visibility(z) < catalog.Filtered {
+	if read.Filtered && v.visibility(z) < catalog.Filtered {
 		return outcome{}, errACLsChanged
 	}
-	result := outcome{cost: costOf(len(z.wildcardNamespaces()), read.bytes), index: read.index}
+	result := outcome{cost: costOf(len(z.wildcardNamespaces()), read.Bytes), index: read.Index}
 	if !read.exists {
 		// The list says so first, as instances that go with their node are recorded as such.
 		if _, err := v.rereadNodes(ctx, z, z.request("catalog/nodes", "", how.mode)); err != nil {
@@ -164,7 +165,7 @@ func (v *View) rereadNode(ctx context.Context, z *site, name string, how visit) 
 	for _, l := range lookups {
 		l.mode = how.mode
 		found, err := v.reread(ctx, z, l)
-		if err != nil && !unaddressable(err) {
+		if err != nil && !transport.IsUnaddressable(err) {
 			return result, err
 		}
 		result.add(found)
@@ -202,7 +203,7 @@ func (v *View) compareNode(z *site, name string, read nodeRead) (rewritten []*ca
 	}
 	// A read by name may reach a server that is further behind, so the node is then compared again in the next sweep.
 	if len(lookups) == 0 {
-		state.index = max(state.index, read.index)
+		state.index = max(state.index, read.Index)
 	}
 	return rewritten, lookups
 }

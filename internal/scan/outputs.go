@@ -12,6 +12,7 @@ import (
 	"github.com/go-faster/jx"
 
 	"consul-auditor/internal/catalog"
+	"consul-auditor/internal/scan/transport"
 	"consul-auditor/internal/wait"
 )
 
@@ -147,7 +148,7 @@ func (s *OutputSampler) follow(ctx context.Context, z *site, nodes []string) {
 	}
 	for ctx.Err() == nil {
 		for _, node := range nodes {
-			if _, err := z.eachCheckWrite(ctx, "health/node/"+escape(node), count); err != nil {
+			if _, err := z.eachCheckWrite(ctx, "health/node/"+transport.Escape(node), count); err != nil {
 				return
 			}
 		}
@@ -187,8 +188,8 @@ type checkWrite struct {
 
 func (z *site) eachCheckWrite(ctx context.Context, path string, visit func(checkWrite)) (bytes int, err error) {
 	for _, r := range (checksQuery{path: path}).requests(z) {
-		a, err := z.client.get(ctx, r, func(body io.Reader) error {
-			return array(jx.Decode(body, 64<<10), func(d *jx.Decoder) error {
+		a, err := z.client.Get(ctx, r, func(body io.Reader) error {
+			return transport.DecodeArray(jx.Decode(body, 64<<10), func(d *jx.Decoder) error {
 				w, err := z.decodeCheckWrite(d)
 				visit(w)
 				return err
@@ -197,7 +198,7 @@ func (z *site) eachCheckWrite(ctx context.Context, path string, visit func(check
 		if err != nil {
 			return bytes, err
 		}
-		bytes += a.bytes
+		bytes += a.Bytes
 	}
 	return bytes, nil
 }

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"consul-auditor/internal/catalog"
+	"consul-auditor/internal/scan/transport"
 	"consul-auditor/internal/wait"
 )
 
@@ -29,8 +30,8 @@ func repeat(ctx context.Context, pause time.Duration, do func() error) error {
 }
 
 // pollIndex sends a probe whose index is known to have reached a value.
-func (z *site) pollIndex(ctx context.Context, probe request, known uint64) (uint64, error) {
-	probe.atLeast = known
+func (z *site) pollIndex(ctx context.Context, probe transport.Request, known uint64) (uint64, error) {
+	probe.AtLeast = known
 	index, err := z.readIndex(ctx, probe)
 	if err == nil && index < known {
 		return index, errIndexFell
@@ -50,7 +51,7 @@ func (f *follower) pollCatalog(ctx context.Context) error {
 		f.mu.Lock()
 		known := f.catalogIndex
 		f.mu.Unlock()
-		index, err := z.pollIndex(ctx, z.catalogProbe(f.lists[0].namespace, staleRead), known)
+		index, err := z.pollIndex(ctx, z.catalogProbe(f.lists[0].namespace, transport.StaleRead), known)
 		if err != nil {
 			return describe("read the catalog's index", err)
 		}
@@ -83,7 +84,7 @@ func (f *follower) pollChecks(ctx context.Context) error {
 		f.mu.Lock()
 		known := z.checksIndex
 		f.mu.Unlock()
-		index, err := z.pollIndex(ctx, z.checksProbe(staleRead), known)
+		index, err := z.pollIndex(ctx, z.checksProbe(transport.StaleRead), known)
 		if err != nil {
 			return describe("read the index of checks", err)
 		}
@@ -130,7 +131,7 @@ func (f *follower) readDueChecks(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		read, err := f.readNodeChecks(ctx, f.site, names[0], staleRead)
+		read, err := f.readNodeChecks(ctx, f.site, names[0], transport.StaleRead)
 		if err != nil {
 			return err
 		}
@@ -146,15 +147,15 @@ func (f *follower) readDueChecks(ctx context.Context) error {
 
 // pollNamespaces has the site read afresh when a namespace comes or goes.
 func (f *follower) pollNamespaces(ctx context.Context) error {
-	unchanged := func(mode consistency) (bool, error) {
+	unchanged := func(mode transport.Consistency) (bool, error) {
 		names, _, err := f.site.readNamespaces(ctx, mode)
 		return slices.EqualFunc(names, f.lists, func(name string, list *serviceList) bool { return name == list.namespace }), err
 	}
 	return repeat(ctx, namespacesPeriod, func() error {
-		same, err := unchanged(staleRead)
+		same, err := unchanged(transport.StaleRead)
 		seemsChanged := err == nil && !same
-		if unknownToken(err) || seemsChanged {
-			same, err = unchanged(consistentRead)
+		if transport.IsUnknownToken(err) || seemsChanged {
+			same, err = unchanged(transport.ConsistentRead)
 		}
 		if err == nil && !same {
 			return fullReadCause{AfterNamespaceChange, "a namespace came or went"}
@@ -173,16 +174,16 @@ func (f *follower) pollEntries(ctx context.Context) error {
 		known := z.entriesIndex
 		failed := z.entriesFailed
 		f.mu.Unlock()
-		probe := z.entriesProbe(f.lists[0].namespace, staleRead)
-		probe.atLeast = known
+		probe := z.entriesProbe(f.lists[0].namespace, transport.StaleRead)
+		probe.AtLeast = known
 		index, err := z.readIndex(ctx, probe)
 		var cost time.Duration
 		isDue := index != known || failed
 		if err == nil && isDue {
-			read := f.rereadEntries(ctx, z, staleRead, index)
+			read := f.rereadEntries(ctx, z, transport.StaleRead, index)
 			cost = costOf(read.requests, read.bytes)
 		}
-		if err == nil || !transient(err) {
+		if err == nil || !transport.IsTransient(err) {
 			f.mu.Lock()
 			z.entriesAsOf = asked
 			f.mu.Unlock()

@@ -11,6 +11,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"consul-auditor/internal/catalog"
+	"consul-auditor/internal/scan/transport"
 )
 
 const (
@@ -26,13 +27,13 @@ const (
 type fullRead struct {
 	*site
 	decoder *decoder
-	mode    consistency
+	mode    transport.Consistency
 	// held is the view before this read. What has not changed is shared with it.
 	held *catalog.Snapshot
 	// leader is where the leader's tables stood at the start.
 	leader   struct{ catalog, checks, entries uint64 }
 	nodes    []*catalog.Node
-	nodeList answer
+	nodeList transport.Answer
 	servers  []*catalog.Instance
 	checks   checksByNode
 	// checksIndex is that of the list of all checks, if that was read.
@@ -49,16 +50,16 @@ type fullRead struct {
 }
 
 // read gives a snapshot of this site alone, and what later reads build on. The caller holds z.reading.
-func (z *site) read(ctx context.Context, mode consistency, held *catalog.Snapshot) (*catalog.Snapshot, siteState, error) {
+func (z *site) read(ctx context.Context, mode transport.Consistency, held *catalog.Snapshot) (*catalog.Snapshot, siteState, error) {
 	started := time.Now()
-	z.client.budget.fit(z.scope, fixedRequests)
+	z.client.Budget.Fit(z.scope, fixedRequests)
 	if err := z.readEdition(ctx); err != nil {
 		return nil, siteState{}, err
 	}
 	r := &fullRead{site: z, mode: mode, held: held}
 	err := r.readAll(ctx)
 	if errors.Is(err, errLagging) {
-		r = &fullRead{site: z, mode: consistentRead, held: held}
+		r = &fullRead{site: z, mode: transport.ConsistentRead, held: held}
 		err = r.readAll(ctx)
 	}
 	if err != nil {
@@ -73,7 +74,7 @@ func (z *site) read(ctx context.Context, mode consistency, held *catalog.Snapsho
 	state := newSiteState(snapshot, max(r.leader.catalog, r.leader.checks))
 	state.aclFiltering = aclFiltering
 	state.readMode = r.mode
-	state.nodesIndex = r.nodeList.index
+	state.nodesIndex = r.nodeList.Index
 	state.entriesIndex = r.leader.entries
 	state.newestEntries = r.entries.newest
 	state.entriesFailed = r.entries.kinds == nil
@@ -90,14 +91,14 @@ func (r *fullRead) readAll(ctx context.Context) (err error) {
 	r.renumbers.Store(r.version.before(indexesKeptSince))
 	lacksOneIndex := len(r.namespaces) > 1 && r.version.before(nodeIndexesSince)
 	if lacksOneIndex || r.renumbers.Load() {
-		r.mode = consistentRead
+		r.mode = transport.ConsistentRead
 	}
-	if r.mode == staleRead {
+	if r.mode == transport.StaleRead {
 		if r.mode, err = r.awaitServers(ctx, r.lastWriteProbe(), len(r.servers)); err != nil {
 			return err
 		}
 	}
-	if err := r.readTables(ctx); err != nil || r.mode == consistentRead {
+	if err := r.readTables(ctx); err != nil || r.mode == transport.ConsistentRead {
 		return err
 	}
 	if len(r.servers) == 1 {
@@ -108,12 +109,12 @@ func (r *fullRead) readAll(ctx context.Context) (err error) {
 }
 
 // lastWriteProbe is for the table that was written last. A server that has that write has all before it.
-func (r *fullRead) lastWriteProbe() request {
-	probe := r.catalogProbe(r.namespaces[0], staleRead)
+func (r *fullRead) lastWriteProbe() transport.Request {
+	probe := r.catalogProbe(r.namespaces[0], transport.StaleRead)
 	if r.leader.checks > r.leader.catalog {
-		probe = r.checksProbe(staleRead)
+		probe = r.checksProbe(transport.StaleRead)
 	}
-	probe.atLeast = max(r.leader.catalog, r.leader.checks)
+	probe.AtLeast = max(r.leader.catalog, r.leader.checks)
 	return probe
 }
 
@@ -121,23 +122,23 @@ func (r *fullRead) lastWriteProbe() request {
 func (r *fullRead) askLeader(ctx context.Context) error {
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() error {
-		a, err := r.client.get(ctx, r.catalogProbe(r.namespaces[0], consistentRead), ignoreBody)
-		r.leader.catalog = a.index
-		r.translated.Store(a.translates && r.remote)
-		r.roundTrip.Store(int64(a.took))
+		a, err := r.client.Get(ctx, r.catalogProbe(r.namespaces[0], transport.ConsistentRead), transport.IgnoreBody)
+		r.leader.catalog = a.Index
+		r.translated.Store(a.Translates && r.remote)
+		r.roundTrip.Store(int64(a.Took))
 		return err
 	})
 	group.Go(func() (err error) {
-		r.leader.checks, err = r.readIndex(ctx, r.checksProbe(consistentRead))
+		r.leader.checks, err = r.readIndex(ctx, r.checksProbe(transport.ConsistentRead))
 		return err
 	})
 	group.Go(func() error {
 		// If config entries cannot be read, readEntries says why.
-		r.leader.entries, _ = r.readIndex(ctx, r.entriesProbe(r.namespaces[0], consistentRead))
+		r.leader.entries, _ = r.readIndex(ctx, r.entriesProbe(r.namespaces[0], transport.ConsistentRead))
 		return nil
 	})
 	group.Go(func() error {
-		read, err := r.readService(ctx, r.newDecoder(), r.serviceRequest(r.key(catalog.Default, "consul"), consistentRead))
+		read, err := r.readService(ctx, r.newDecoder(), r.serviceRequest(r.key(catalog.Default, "consul"), transport.ConsistentRead))
 		for at, i := range read.instances {
 			if i.IsConsulServer() {
 				server := *i
@@ -163,11 +164,11 @@ func (r *fullRead) readTables(ctx context.Context) error {
 	})
 	group.Go(func() (err error) {
 		request := r.request("catalog/nodes", "", r.mode)
-		request.atLeast = firstWrite
+		request.AtLeast = firstWrite
 		if r.nodes, r.nodeList, err = r.readNodes(ctx, r.decoder, request); err != nil {
 			return describe("list nodes", err)
 		}
-		r.client.budget.fit(r.scope, fixedRequests+len(r.nodes)*len(r.wildcardNamespaces()))
+		r.client.Budget.Fit(r.scope, fixedRequests+len(r.nodes)*len(r.wildcardNamespaces()))
 		return r.readInstances(ctx, startChecks)
 	})
 	return group.Wait()
@@ -175,8 +176,8 @@ func (r *fullRead) readTables(ctx context.Context) error {
 
 // judgeACLs finds out, where it matters, whether Consul would own up to hiding something.
 func (r *fullRead) judgeACLs(ctx context.Context) (aclFiltering, error) {
-	hasToken := r.client.token.get() != ""
-	policy := r.nodeList.defaultPolicy
+	hasToken := r.client.HasToken()
+	policy := r.nodeList.DefaultPolicy
 	// Servers before 1.9 name no default policy.
 	mayDeny := policy == "deny"
 	if policy == "" {
@@ -203,7 +204,7 @@ func (r *fullRead) lacksConsulItself() bool {
 	if holdsServers {
 		return len(r.servers) == 0 || len(r.nodes) == 0
 	}
-	return len(r.nodes) == 0 && r.nodeList.defaultPolicy == "deny" && r.client.token.get() == ""
+	return len(r.nodes) == 0 && r.nodeList.DefaultPolicy == "deny" && !r.client.HasToken()
 }
 
 func (r *fullRead) assemble(at time.Time) *catalog.Snapshot {
@@ -264,7 +265,7 @@ func (r *fullRead) coverage(aclFiltering aclFiltering) catalog.Site {
 		z.Visibility, z.Why = catalog.Filtered, "ACLs hide part of the catalog from this token"
 	case r.lacksConsulItself():
 		z.Visibility, z.Why = catalog.Filtered, "ACLs hide the catalog: not even Consul's own service shows"
-	case aclFiltering == filteringSilent && r.client.token.isLost():
+	case aclFiltering == filteringSilent && r.client.TokenIsLost():
 		z.Visibility, z.Why = catalog.Filtered, "ACLs are on, and the token file is empty"
 	case aclFiltering == filteringSilent:
 		z.Visibility, z.Why = catalog.Unverifiable, r.whyUnverifiable()

@@ -9,6 +9,7 @@ import (
 
 	"consul-auditor/internal/catalog"
 	"consul-auditor/internal/configentry"
+	"consul-auditor/internal/scan/transport"
 )
 
 // Reason says why a site is read in full. It is fit to be a metric's label.
@@ -56,13 +57,13 @@ const (
 )
 
 // resync reads a site in full, and records how it differs from what was known.
-func (v *View) resync(ctx context.Context, z *site, mode consistency, cause fullReadCause) {
+func (v *View) resync(ctx context.Context, z *site, mode transport.Consistency, cause fullReadCause) {
 	z.reading.Lock()
 	defer z.reading.Unlock()
 	namespaces := z.namespaces
 	err := v.readAndReplace(ctx, z, mode, cause, namespaces)
 	if cause, again := needsFullRead(err); again {
-		err = v.readAndReplace(ctx, z, consistentRead, cause, namespaces)
+		err = v.readAndReplace(ctx, z, transport.ConsistentRead, cause, namespaces)
 	}
 	if err != nil {
 		v.client.log.Debug("a site could not be read", "datacenter", z.scope.Datacenter, "partition", z.scope.Partition, "error", err)
@@ -72,7 +73,7 @@ func (v *View) resync(ctx context.Context, z *site, mode consistency, cause full
 
 // readAndReplace gives a fullReadCause, and changes nothing, if a stale read does not continue the view.
 // The namespaces are those of the read before.
-func (v *View) readAndReplace(ctx context.Context, z *site, mode consistency, cause fullReadCause, namespaces []string) error {
+func (v *View) readAndReplace(ctx context.Context, z *site, mode transport.Consistency, cause fullReadCause, namespaces []string) error {
 	v.client.log.Debug("reading a site in full", "datacenter", z.scope.Datacenter, "partition", z.scope.Partition, "why", cause.detail)
 	if notify := v.client.config.OnFullRead; notify != nil {
 		notify(cause.reason)
@@ -104,7 +105,7 @@ func (v *View) readAndReplace(ctx context.Context, z *site, mode consistency, ca
 }
 
 // recordDifference needs v.mu.
-func (v *View) recordDifference(z *site, fresh *catalog.Snapshot, mode consistency, namespaces []string) error {
+func (v *View) recordDifference(z *site, fresh *catalog.Snapshot, mode transport.Consistency, namespaces []string) error {
 	held := catalog.NewSnapshot(v.state.Time)
 	copyIf(v.state.Nodes, held.Nodes, func(k catalog.NodeKey) bool { return z.holds(k.Scope()) })
 	copyIf(v.state.Services, held.Services, func(k catalog.ServiceKey) bool { return z.holds(k.Scope) })
@@ -125,7 +126,7 @@ func (v *View) recordDifference(z *site, fresh *catalog.Snapshot, mode consisten
 	}
 	changes = catalog.ReplaceBreaksWithGaps([]catalog.Site{earlier}, fresh, changes)
 	if len(changes) > 0 && changes[0].IsRestore() {
-		if mode == staleRead {
+		if mode == transport.StaleRead {
 			return fullReadCause{AfterRestore, "a stale read looks like a restore"}
 		}
 		z.leaderUntil.Store(time.Now().Add(restoreSpreadTime).UnixNano())
@@ -155,10 +156,10 @@ func (v *View) sampleRemovals(ctx context.Context, z *site, fresh *catalog.Snaps
 	}
 	v.mu.Unlock()
 	for _, key := range keys {
-		index, err := z.readIndex(ctx, z.serviceProbe(key, consistentRead))
+		index, err := z.readIndex(ctx, z.serviceProbe(key, transport.ConsistentRead))
 		if err == nil {
 			fresh.Coverage.RemovalIndex[key] = index
-		} else if !unaddressable(err) {
+		} else if !transport.IsUnaddressable(err) {
 			return describe("confirm a removal", err)
 		}
 	}

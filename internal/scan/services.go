@@ -6,12 +6,13 @@ import (
 	"time"
 
 	"consul-auditor/internal/catalog"
+	"consul-auditor/internal/scan/transport"
 )
 
 // lookup is a read of one service by name.
 type lookup struct {
 	key  catalog.ServiceKey
-	mode consistency
+	mode transport.Consistency
 	// atLeast is a write to the service that another answer has shown.
 	atLeast uint64
 	prepaid bool
@@ -65,8 +66,8 @@ func (v *View) reread(ctx context.Context, z *site, l lookup) (outcome, error) {
 	defer state.reading.Unlock()
 
 	result, err := v.readAndApply(ctx, z, l, state)
-	if _, doubtful := needsFullRead(err); doubtful && l.mode == staleRead {
-		return v.readAndApply(ctx, z, lookup{key: l.key, mode: consistentRead}, state)
+	if _, doubtful := needsFullRead(err); doubtful && l.mode == transport.StaleRead {
+		return v.readAndApply(ctx, z, lookup{key: l.key, mode: transport.ConsistentRead}, state)
 	}
 	return result, err
 }
@@ -90,11 +91,11 @@ func (v *View) lockService(z *site, key catalog.ServiceKey) *serviceState {
 
 func (v *View) readAndApply(ctx context.Context, z *site, l lookup, state *serviceState) (outcome, error) {
 	r := z.serviceRequest(l.key, l.mode)
-	r.prepaid = l.prepaid
+	r.Prepaid = l.prepaid
 	v.mu.Lock()
 	least := v.leastIndex(z, l.key)
 	v.mu.Unlock()
-	r.atLeast = max(l.atLeast, least)
+	r.AtLeast = max(l.atLeast, least)
 	read, err := z.readService(ctx, z.newDecoder(), r)
 	if err != nil {
 		return outcome{}, err
@@ -106,18 +107,18 @@ func (v *View) readAndApply(ctx context.Context, z *site, l lookup, state *servi
 	stillGone := len(state.spellings) == 0 && l.atLeast > 0
 	hasJustGone := len(read.instances) == 0 && !stillGone
 	needsTheLeader := hasJustGone || state.lostToRename
-	if read.mode == staleRead && needsTheLeader {
+	if read.Mode == transport.StaleRead && needsTheLeader {
 		return outcome{}, errUnsure
 	}
-	if len(read.instances) > 0 && read.index < least && !z.renumbers.Load() {
+	if len(read.instances) > 0 && read.Index < least && !z.renumbers.Load() {
 		return outcome{}, errIndexFell
 	}
-	if len(read.instances) == 0 && v.holdsService(z, l.key, state) && z.isWrite(read.index) {
+	if len(read.instances) == 0 && v.holdsService(z, l.key, state) && z.isWrite(read.Index) {
 		return outcome{}, errNoRemoval
 	}
 	result, err := v.applyService(z, l.key, state, read)
-	result.cost = costOf(1, read.bytes)
-	result.index = read.index
+	result.cost = costOf(1, read.Bytes)
+	result.index = read.Index
 	return result, err
 }
 
@@ -135,14 +136,14 @@ func (v *View) leastIndex(z *site, key catalog.ServiceKey) uint64 {
 
 func (v *View) applyService(z *site, asked catalog.ServiceKey, state *serviceState, read serviceRead) (outcome, error) {
 	coverage := v.coverageOf(z)
-	if read.filtered && coverage.Visibility < catalog.Filtered {
+	if read.Filtered && coverage.Visibility < catalog.Filtered {
 		return outcome{}, errACLsChanged
 	}
 	fresh := catalog.NewSnapshot(time.Now())
 	v.state.Time = fresh.Time
 	for at, i := range read.instances {
-		if v.applyNodeOf(z, read.nodes[at], read.index) {
-			i.Checks = v.newestChecks(z, i, read.index)
+		if v.applyNodeOf(z, read.nodes[at], read.Index) {
+			i.Checks = v.newestChecks(z, i, read.Index)
 			fresh.Services[i.ServiceKey()] = append(fresh.Services[i.ServiceKey()], i)
 		}
 	}
@@ -153,21 +154,21 @@ func (v *View) applyService(z *site, asked catalog.ServiceKey, state *serviceSta
 	}
 	spellings = distinct(spellings, "")
 
-	verified := !read.filtered && z.aclFiltering == filteringReported
+	verified := !read.Filtered && z.aclFiltering == filteringReported
 	var changes []catalog.Change
 	for _, name := range spellings {
 		key := z.key(asked.Namespace, name)
 		changes = append(changes, catalog.DiffService(v.state.Services[key], fresh.Services[key], v.state, v.state)...)
 		fresh.Coverage.Verified[key] = verified
-		fresh.Coverage.RemovalIndex[key] = read.index
+		fresh.Coverage.RemovalIndex[key] = read.Index
 	}
 	fresh.Coverage.Sites = []catalog.Site{*coverage}
 	if err := continues(fresh, changes); err != nil {
 		return outcome{}, err
 	}
 
-	result := outcome{surprise: z.search.found(changes, indexRange{max(z.floor, state.index), read.index})}
-	state.index = read.index
+	result := outcome{surprise: z.search.found(changes, indexRange{max(z.floor, state.index), read.Index})}
+	state.index = read.Index
 	state.lostToRename = false
 	state.spellings = nil
 	for _, name := range spellings {
@@ -178,7 +179,7 @@ func (v *View) applyService(z *site, asked catalog.ServiceKey, state *serviceSta
 		}
 		if !v.following || coverage.Visibility != catalog.Full {
 			v.state.Coverage.Verified[key] = verified
-			v.state.Coverage.RemovalIndex[key] = read.index
+			v.state.Coverage.RemovalIndex[key] = read.Index
 		}
 	}
 	for _, c := range changes {

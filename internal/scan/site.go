@@ -3,6 +3,7 @@ package scan
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"net/url"
 	"strings"
 	"sync"
@@ -10,6 +11,7 @@ import (
 	"time"
 
 	"consul-auditor/internal/catalog"
+	"consul-auditor/internal/scan/transport"
 )
 
 // absent is a tag and a node meta key that nothing has. Asking for it gives an index and no payload.
@@ -83,16 +85,16 @@ func (z *site) wildcardNamespaces() []string {
 	return z.asked
 }
 
-func (z *site) request(path, namespace string, mode consistency) request {
-	r := request{path: path, query: url.Values{"dc": {z.scope.Datacenter}}, mode: mode}
+func (z *site) request(path, namespace string, mode transport.Consistency) transport.Request {
+	r := transport.Request{Path: path, Query: url.Values{"dc": {z.scope.Datacenter}}, Mode: mode}
 	if z.renumbers.Load() || time.Now().UnixNano() < z.leaderUntil.Load() {
-		r.mode = consistentRead
+		r.Mode = transport.ConsistentRead
 	}
 	if z.enterprise && namespace != "" {
-		r.query.Set("ns", namespace)
+		r.Query.Set("ns", namespace)
 	}
 	if z.enterprise && z.partition != "" {
-		r.query.Set("partition", z.partition)
+		r.Query.Set("partition", z.partition)
 	}
 	return r
 }
@@ -100,51 +102,59 @@ func (z *site) request(path, namespace string, mode consistency) request {
 func (z *site) newDecoder() *decoder { return &decoder{site: z.scope, translated: z.translated.Load()} }
 
 // catalogProbe asks for the index of the last write to a node or instance, at no cost to Consul.
-func (z *site) catalogProbe(namespace string, mode consistency) request {
+func (z *site) catalogProbe(namespace string, mode transport.Consistency) transport.Request {
 	r := z.request("catalog/services", namespace, mode)
-	r.query.Set("node-meta", absent+":true")
+	r.Query.Set("node-meta", absent+":true")
 	return r
 }
 
 // checksProbe does the same for checks.
-func (z *site) checksProbe(mode consistency) request {
+func (z *site) checksProbe(mode transport.Consistency) transport.Request {
 	return z.request("health/node/"+absent, z.wildcardNamespaces()[0], mode)
 }
 
 // entriesProbe does the same for config entries: those of all kinds share one table.
-func (z *site) entriesProbe(namespace string, mode consistency) request {
+func (z *site) entriesProbe(namespace string, mode transport.Consistency) transport.Request {
 	return z.request("config/proxy-defaults", namespace, mode)
 }
 
 // serviceProbe asks for the index of the last write to a service's instances, their checks or their nodes.
-func (z *site) serviceProbe(key catalog.ServiceKey, mode consistency) request {
-	r := z.request("catalog/service/"+escape(key.Name), key.Namespace, mode)
-	r.query.Set("tag", absent)
+func (z *site) serviceProbe(key catalog.ServiceKey, mode transport.Consistency) transport.Request {
+	r := z.request("catalog/service/"+transport.Escape(key.Name), key.Namespace, mode)
+	r.Query.Set("tag", absent)
 	return r
 }
 
 // nodeProbe asks for the index of the last write to a node or its instances. Before 1.13 it gives that of the catalog.
-func (z *site) nodeProbe(node, namespace string, mode consistency) request {
+func (z *site) nodeProbe(node, namespace string, mode transport.Consistency) transport.Request {
 	r := z.nodeRequest(node, namespace, mode)
-	r.query.Set("filter", "Port==1") // Any filter that leaves next to nothing would do. A short one is parsed soonest.
+	r.Query.Set("filter", "Port==1") // Any filter that leaves next to nothing would do. A short one is parsed soonest.
 	return r
 }
 
 // readIndex sends a probe.
-func (z *site) readIndex(ctx context.Context, probe request) (uint64, error) {
-	a, err := z.client.get(ctx, probe, ignoreBody)
-	return a.index, err
+func (z *site) readIndex(ctx context.Context, probe transport.Request) (uint64, error) {
+	a, err := z.client.Get(ctx, probe, transport.IgnoreBody)
+	return a.Index, err
 }
 
-func (z *site) nodeRequest(node, namespace string, mode consistency) request {
-	return z.request("catalog/node-services/"+escape(node), namespace, mode)
+func (z *site) nodeRequest(node, namespace string, mode transport.Consistency) transport.Request {
+	return z.request("catalog/node-services/"+transport.Escape(node), namespace, mode)
 }
 
-func (z *site) serviceRequest(key catalog.ServiceKey, mode consistency) request {
-	return z.request("health/service/"+escape(key.Name), key.Namespace, mode)
+func (z *site) serviceRequest(key catalog.ServiceKey, mode transport.Consistency) transport.Request {
+	return z.request("health/service/"+transport.Escape(key.Name), key.Namespace, mode)
 }
 
 func folded(key catalog.ServiceKey) catalog.ServiceKey {
 	key.Name = strings.ToLower(key.Name)
 	return key
+}
+
+// describe puts what was being done before an error, if there is one.
+func describe(doing string, err error) error {
+	if err == nil {
+		return nil
+	}
+	return fmt.Errorf("%s: %w", doing, err)
 }

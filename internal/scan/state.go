@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"consul-auditor/internal/catalog"
+	"consul-auditor/internal/scan/transport"
 )
 
 // siteState says how new each part of a site is in the view. Each full read starts it afresh. View.mu guards it.
@@ -14,7 +15,7 @@ import (
 type siteState struct {
 	aclFiltering aclFiltering
 	// readMode is that in which the full read was made.
-	readMode consistency
+	readMode transport.Consistency
 	// floor is an index up to which every write to a node or instance is in the view.
 	floor uint64
 	// nodesIndex is that of the last list of nodes.

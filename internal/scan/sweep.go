@@ -10,6 +10,7 @@ import (
 	"golang.org/x/time/rate"
 
 	"consul-auditor/internal/catalog"
+	"consul-auditor/internal/scan/transport"
 	"consul-auditor/internal/wait"
 )
 
@@ -78,8 +79,8 @@ func (s *sweeper) sweep(ctx context.Context) error {
 	s.mu.Lock()
 	search := z.search
 	goal := search.latest
-	probe := z.catalogProbe(s.lists[0].namespace, staleRead)
-	probe.atLeast = s.catalogIndex
+	probe := z.catalogProbe(s.lists[0].namespace, transport.StaleRead)
+	probe.AtLeast = s.catalogIndex
 	asOf := s.polledAt
 	s.forgetWhatIsGone()
 	byNode := s.byNode()
@@ -94,7 +95,7 @@ func (s *sweeper) sweep(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if err := s.cpu.sweeps.spend(ctx, costOf(minimumCharge, nodeList.bytes)); err != nil {
+	if err := s.cpu.sweeps.spend(ctx, costOf(minimumCharge, nodeList.Bytes)); err != nil {
 		return err
 	}
 	if byNode {
@@ -115,7 +116,7 @@ func (s *sweeper) sweep(ctx context.Context) error {
 	z.instancesAsOf = asOf
 	search.settle(goal)
 	coverage := s.coverageOf(z)
-	coverage.Index = max(coverage.Index, probe.atLeast)
+	coverage.Index = max(coverage.Index, probe.AtLeast)
 	return nil
 }
 
@@ -156,13 +157,13 @@ func (s *sweeper) nodeNames() []string {
 	return names
 }
 
-func (s *sweeper) sweepServices(ctx context.Context, goal uint64, mode consistency) error {
+func (s *sweeper) sweepServices(ctx context.Context, goal uint64, mode transport.Consistency) error {
 	s.mu.Lock()
 	behind := slices.DeleteFunc(slices.Clone(s.lists), func(list *serviceList) bool { return list.index >= goal })
 	s.mu.Unlock()
 	err := visitAll(ctx, s, behind, mode, func(ctx context.Context, list *serviceList, how visit) (visited, error) {
 		r := s.site.request("catalog/services", list.namespace, how.mode)
-		r.prepaid = how.prepaid
+		r.Prepaid = how.prepaid
 		_, err := s.rereadList(ctx, list, r)
 		return visited{}, err
 	})
@@ -201,19 +202,19 @@ func (s *sweeper) serviceNames() (arrived, held []catalog.ServiceKey) {
 type visitor[T any] func(context.Context, T, visit) (visited, error)
 
 // visitAll visits each of the places at the sweep's pace.
-func visitAll[T any](ctx context.Context, s *sweeper, places []T, mode consistency, do visitor[T]) error {
+func visitAll[T any](ctx context.Context, s *sweeper, places []T, mode transport.Consistency, do visitor[T]) error {
 	group, groupCtx := errgroup.WithContext(ctx)
 	group.SetLimit(s.site.readers())
 	for _, place := range places {
 		// Only one visit at a time waits for the budget, so that other reads need not queue behind them all.
-		if s.awaitTurn(groupCtx, 1) != nil || s.client.budget.take(groupCtx) != nil {
+		if s.awaitTurn(groupCtx, 1) != nil || s.client.Budget.Take(groupCtx) != nil {
 			break
 		}
 		how := visit{mode: mode, prepaid: true}
 		s.mu.Lock()
 		s.site.search.visits++
 		// Once the burst is spent, a second request costs more time than a large answer does.
-		isCapped := s.movedShare > directAboveWhenCapped && !s.client.budget.hasSpare()
+		isCapped := s.movedShare > directAboveWhenCapped && !s.client.Budget.HasSpare()
 		how.direct = s.movedShare > directAbove || isCapped
 		s.mu.Unlock()
 		group.Go(func() error {
@@ -261,7 +262,7 @@ func (s *sweeper) awaitTurn(ctx context.Context, requests int) error {
 			}
 			return ctx.Err()
 		}
-		needNotYield := s.client.budget.hasSpare() || time.Since(started) > maxYield
+		needNotYield := s.client.Budget.HasSpare() || time.Since(started) > maxYield
 		if tokens >= 1 && needNotYield {
 			s.slow.ReserveN(time.Now(), min(requests, sweepBurst))
 			return ctx.Err()

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"consul-auditor/internal/catalog"
+	"consul-auditor/internal/scan/transport"
 	"consul-auditor/internal/wait"
 )
 
@@ -79,7 +80,7 @@ func (v *View) Refresh(ctx context.Context) error {
 	v.mu.Unlock()
 	// Each site is tried even if ctx has ended, so that the coverage says that it was not read.
 	_ = each(context.WithoutCancel(ctx), minReaders, found, func(_ context.Context, z *site) error {
-		v.resync(ctx, z, staleRead, fullReadCause{ForAudit, "an audit begins or ends"})
+		v.resync(ctx, z, transport.StaleRead, fullReadCause{ForAudit, "an audit begins or ends"})
 		return nil
 	})
 	return nil

@@ -6,11 +6,12 @@ import (
 	"time"
 
 	"consul-auditor/internal/catalog"
+	"consul-auditor/internal/scan/transport"
 )
 
 // visit says how to look at one node or service.
 type visit struct {
-	mode consistency
+	mode transport.Consistency
 	// direct reads it without first asking whether its index has moved.
 	direct  bool
 	prepaid bool
@@ -35,7 +36,7 @@ func (f *follower) visitService(ctx context.Context, key catalog.ServiceKey, how
 	var err error
 	if !how.direct {
 		probe := z.serviceProbe(key, how.mode)
-		probe.prepaid = how.prepaid
+		probe.Prepaid = how.prepaid
 		result.cost = requestCost
 		l.atLeast, err = z.readIndex(ctx, probe)
 		isUpToDate := least <= l.atLeast && l.atLeast <= known
@@ -66,7 +67,7 @@ func (f *follower) visitNode(ctx context.Context, name string, how visit) (visit
 	namespaces := z.wildcardNamespaces()
 	if !how.direct && len(namespaces) == 1 {
 		probe := z.nodeProbe(name, namespaces[0], how.mode)
-		probe.prepaid = how.prepaid
+		probe.Prepaid = how.prepaid
 		result.cost = requestCost + time.Duration(state.instances)*filterCost
 		index, err := z.readIndex(ctx, probe)
 		isUpToDate := max(state.newest, state.index) <= index && index <= known
@@ -84,7 +85,7 @@ func (f *follower) visitNode(ctx context.Context, name string, how visit) (visit
 
 // visitFailure passes over a name that cannot be asked for, which full reads cover.
 func visitFailure(err error, kind, name string) error {
-	if err == nil || unaddressable(err) {
+	if err == nil || transport.IsUnaddressable(err) {
 		return nil
 	}
 	return fmt.Errorf("read %s %q: %w", kind, name, err)

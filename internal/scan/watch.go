@@ -10,6 +10,7 @@ import (
 	"golang.org/x/time/rate"
 
 	"consul-auditor/internal/catalog"
+	"consul-auditor/internal/scan/transport"
 	"consul-auditor/internal/wait"
 )
 
@@ -29,11 +30,6 @@ const (
 )
 
 // watcher holds what the sites of a view share while they are followed.
-//
-// A blocking query on the list of services says that something was written, and at which index (lists.go).
-// The likely places are read first (likely.go). A sweep over all nodes or services hurries until that write is
-// found, and then goes on slowly, for writes that were merged with it (sweep.go). Services that keep changing get
-// a blocking query of their own (hot.go). Checks and config entries are polled (poll.go).
 type watcher struct {
 	*View
 	// Each kind of read has its own share, so that none can starve another.
@@ -54,7 +50,7 @@ func newWatcher(v *View) *watcher {
 		hot:         newHotSet(maxBlockingQueries - maxListQueries),
 	}
 	if maxRate := v.client.config.MaxRate; maxRate > 0 {
-		w.hotReads = rate.NewLimiter(rate.Limit(hotShare*float64(maxRate)), burstSeconds*maxRate)
+		w.hotReads = rate.NewLimiter(rate.Limit(hotShare*float64(maxRate)), transport.BurstSeconds*maxRate)
 	}
 	w.cpu.sweeps = newCPUShare(0.06, 4*time.Second)
 	w.cpu.lists = newCPUShare(0.03, 2*time.Second)
@@ -70,7 +66,7 @@ func newWatcher(v *View) *watcher {
 func (v *View) Follow(ctx context.Context) {
 	v.setFollowing(true)
 	defer v.setFollowing(false)
-	for retry := newBackOff(time.Second); len(v.sites) == 0; {
+	for retry := transport.NewBackOff(time.Second); len(v.sites) == 0; {
 		if wait.Sleep(ctx, retry.NextBackOff()) != nil {
 			return
 		}
@@ -93,7 +89,7 @@ func (v *View) setFollowing(following bool) {
 
 // keepFollowing follows a site, and reads it afresh after each break.
 func (w *watcher) keepFollowing(ctx context.Context, z *site) {
-	retry := newBackOff(250 * time.Millisecond)
+	retry := transport.NewBackOff(250 * time.Millisecond)
 	var rested time.Time
 	for {
 		cause := fullReadCause{AfterFailure, "the last read was incomplete"}
@@ -108,7 +104,7 @@ func (w *watcher) keepFollowing(ctx context.Context, z *site) {
 			return
 		}
 		started := time.Now()
-		w.resync(ctx, z, staleRead, cause)
+		w.resync(ctx, z, transport.StaleRead, cause)
 		if w.visibility(z) != catalog.Unread {
 			// A fault that lasts must not turn into one full read after another.
 			rested = time.Now().Add(min(10*time.Since(started), maxRest))

@@ -8,6 +8,7 @@ import (
 	"consul-auditor/internal/kubernetes"
 	"consul-auditor/internal/nomad"
 	"consul-auditor/internal/scan"
+	"consul-auditor/internal/scan/agents"
 )
 
 // How often each source is read.
@@ -40,10 +41,10 @@ func (o Options) sources(client *scan.Client, view *scan.View) ([]engine.Source,
 
 // ConsulSources are the rows for Consul itself, with some agents beside the one in use.
 func ConsulSources(client *scan.Client, view *scan.View, otherAgents []string) []engine.Source {
-	agents := client.Agents(otherAgents)
-	metrics, states, outputs := agents.NewSampler(), agents.NewStateReader(), view.NewOutputSampler()
+	listed := agents.List(client.Client, otherAgents)
+	metrics, states, outputs := listed.NewSampler(), listed.NewStateReader(), view.NewOutputSampler()
 	return []engine.Source{
-		engine.Polled(evidence.Members, memberPeriod, client.NewMemberReader().Read),
+		engine.Polled(evidence.Members, memberPeriod, agents.NewMemberReader(client.Client).Read),
 		engine.Polled(evidence.AgentStates, max(agentPeriod, time.Duration(states.Len())*timePerAgent), states.Read),
 		engine.Sampled(evidence.Agents, metrics.Run, metrics.Agents),
 		engine.Sampled(evidence.Outputs, outputs.Run, outputs.CheckWrites),

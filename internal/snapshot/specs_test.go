@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"testing"
 
-	"consul-auditor/internal/audit"
+	"consul-auditor/internal/audit/match"
 	"consul-auditor/internal/catalog"
 	"consul-auditor/internal/configentry"
 	"consul-auditor/internal/secret"
@@ -33,7 +33,7 @@ func TestAMaskStandsForOneExpectedTag(t *testing.T) {
 		}
 		set := &spec.Set{Services: []*spec.Service{want}}
 		c.LeaveOpen(set, masker)
-		testenv.Same(t, fmt.Sprint(test.tags, audit.Mismatches(want.Tags, c.Instances()[0].Tags) == 0), fmt.Sprint(test.tags, test.fits))
+		testenv.Same(t, fmt.Sprint(test.tags, match.Mismatches(want.Tags, c.Instances()[0].Tags) == 0), fmt.Sprint(test.tags, test.fits))
 		testenv.Contains(t, fmt.Sprint(set.Unchecked), "(web)", "the snapshot masks them")
 	}
 }
@@ -58,10 +58,10 @@ func TestMaskedPortsNodesAndEntriesAreLeftOpen(t *testing.T) {
 	c.LeaveOpen(set, masker)
 
 	var fields []string
-	for _, d := range audit.CompareMeta(set.Nodes[0].Meta, c.Nodes[catalogtest.Scope.Node("n1")].Meta) {
+	for _, d := range match.CompareMeta(set.Nodes[0].Meta, c.Nodes[catalogtest.Scope.Node("n1")].Meta) {
 		fields = append(fields, d.Field)
 	}
-	for _, f := range audit.CompareEntry(set.Entries[0], c.Entries[key], &c.Coverage.Sites[0]) {
+	for _, f := range match.CompareEntry(set.Entries[0], c.Entries[key], &c.Coverage.Sites[0]) {
 		fields = append(fields, f.Field)
 	}
 	testenv.Same(t, fields, []string{"meta.rack", "Config.protocol"})

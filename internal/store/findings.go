@@ -104,15 +104,9 @@ func (s *Store) saveFinding(t *tx, f *finding.Finding) {
 		asJSON(bodyOf(*f)), string(f.Status), f.Reason, asJSON(&f.Tracking))
 }
 
-// Life is one life of a finding.
-type Life struct {
-	// First is the finding as it was first listed, and Last as it is now or was when it closed.
-	First, Last finding.Finding
-}
-
 // Lives gives the lives of the findings that were open at some time in the query's range: the newest
 // Limit, oldest first. One that several audits saw at once is given once.
-func (s *Store) Lives(ctx context.Context, q Query) ([]Life, error) {
+func (s *Store) Lives(ctx context.Context, q Query) ([]finding.Life, error) {
 	since, until := q.span()
 	// An open row whose copy has closed is that of an audit which has since been given a name.
 	query := `SELECT coalesce(first_body, body), ` + findingColumns + fromFindings + `
@@ -123,7 +117,7 @@ func (s *Store) Lives(ctx context.Context, q Query) ([]Life, error) {
 		query += ` AND service = ?`
 		args = append(args, strings.ToLower(q.Service))
 	}
-	var lives []Life
+	var lives []finding.Life
 	err := s.read(ctx, func(t *tx) {
 		var first finding.Finding
 		var row findingRow
@@ -136,7 +130,7 @@ func (s *Store) Lives(ctx context.Context, q Query) ([]Life, error) {
 			case !known || closedBefore(&lives[at].Last, f.FirstSeen):
 				first.FirstSeen = f.FirstSeen
 				latest[f.ID] = len(lives)
-				lives = append(lives, Life{First: first, Last: f})
+				lives = append(lives, finding.Life{First: first, Last: f})
 			case lastNews(&f).After(lastNews(&lives[at].Last)):
 				f.FirstSeen = lives[at].First.FirstSeen
 				lives[at].Last = f

@@ -127,12 +127,6 @@ func TestBrowserDownloadsOneFileAndLeavesAPastReport(t *testing.T) {
 	b.Await("location.href", origin+"/")
 
 	id := reporttest.Typical().Findings[3].ID
-	for _, link := range []string{"/#" + id, "/report.html#" + id} {
-		b.Eval(fmt.Sprintf("location.href = %q", origin+link))
-		b.Await("location.pathname", "/findings/"+id)
-		b.Shows("web")
-		b.Open(origin + "/reports/")
-	}
 
 	// A link reaches a finding that the search hides, and one that leads nowhere says so.
 	b.Open("file://" + file + "?q=gateway#" + id)

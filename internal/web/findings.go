@@ -8,7 +8,6 @@ import (
 
 	"consul-auditor/internal/finding"
 	"consul-auditor/internal/report"
-	"consul-auditor/internal/store"
 )
 
 // shownLives bounds the lives on the page of a finding or a service.
@@ -37,30 +36,27 @@ func (a *Audit) inMemory(keep func(*finding.Finding) bool) []*finding.Finding {
 }
 
 // livesOf joins what is recorded with what is in memory, the last to open first.
-func livesOf(recorded []store.Life, inMemory []*finding.Finding) []report.Life {
-	var lives []report.Life
-	for _, life := range recorded {
-		lives = append(lives, report.Life(life))
-	}
+func livesOf(recorded []finding.Life, inMemory []*finding.Finding) []finding.Life {
+	lives := slices.Clone(recorded)
 	for _, f := range inMemory[:min(len(inMemory), shownLives)] {
-		at := slices.IndexFunc(recorded, func(life store.Life) bool {
+		at := slices.IndexFunc(recorded, func(life finding.Life) bool {
 			return life.Last.ID == f.ID && life.Last.FirstSeen.Equal(f.FirstSeen)
 		})
 		switch {
 		case at < 0:
-			lives = append(lives, report.Life{First: *f, Last: *f})
+			lives = append(lives, finding.Life{First: *f, Last: *f})
 		case recorded[at].Last.ClosedAt().IsZero():
 			lives[at].Last = *f
 		}
 	}
-	slices.SortStableFunc(lives, func(a, b report.Life) int { return b.Last.FirstSeen.Compare(a.Last.FirstSeen) })
+	slices.SortStableFunc(lives, func(a, b finding.Life) int { return b.Last.FirstSeen.Compare(a.Last.FirstSeen) })
 	return lives
 }
 
 func (s *handler) findingPage(r *http.Request) page {
 	id := r.PathValue("id")
 	return page{findingTopic(id), func(w io.Writer, audit *Audit) (int, error) {
-		var recorded []store.Life
+		var recorded []finding.Life
 		if s.State != nil {
 			var err error
 			if recorded, err = s.State.LivesOfFinding(r.Context(), id, shownLives); err != nil {

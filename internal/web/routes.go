@@ -7,7 +7,6 @@ import (
 	"io/fs"
 	"net/http"
 	"path"
-	"strings"
 
 	"consul-auditor/internal/report"
 )
@@ -41,7 +40,7 @@ func routes(c Config) http.Handler {
 	private.Handle("GET /findings/{id}", s.audited(s.findingPage))
 	private.Handle("GET /services/{$}", s.audited(s.servicesPage))
 	private.Handle("GET /services/{name}", s.audited(s.servicePage))
-	private.Handle("GET /report.html", orLivePage(s.file(report.HTML)))
+	private.Handle("GET /report.html", s.file(report.HTML))
 	private.Handle("GET /report.json", s.file(report.JSON))
 	private.HandleFunc("GET /reports/{$}", func(w http.ResponseWriter, r *http.Request) { s.show(w, r, s.reportsPage()) })
 	private.HandleFunc("GET /reports/{file}", s.past)
@@ -101,17 +100,6 @@ func (s *handler) file(format report.Format) http.HandlerFunc {
 			})
 		})
 		s.answer(w, r, http.StatusOK, body, err)
-	}
-}
-
-// orLivePage sends a browser that follows a link such as /report.html#ID to the live page. It takes the #ID along.
-func orLivePage(download http.Handler) http.HandlerFunc {
-	return func(w http.ResponseWriter, r *http.Request) {
-		if !strings.HasPrefix(r.Header.Get("Accept"), "text/html") || r.URL.Query().Has("download") {
-			download.ServeHTTP(w, r)
-			return
-		}
-		redirect(w, r, "./")
 	}
 }
 

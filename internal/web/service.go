@@ -17,6 +17,7 @@ import (
 	"consul-auditor/internal/report"
 	"consul-auditor/internal/snapshot"
 	"consul-auditor/internal/store"
+	"consul-auditor/internal/timetext"
 )
 
 // timelineChanges bounds the changes that one page of a timeline is made from, and those of health besides.
@@ -72,7 +73,7 @@ func (r *serviceReader) timeOf(key string) (at time.Time, ok bool) {
 	if text == "" || meansNow {
 		return time.Time{}, true
 	}
-	at, err := snapshot.ParseTime(text, time.Now())
+	at, err := timetext.ParseTime(text, time.Now())
 	if err != nil {
 		r.Faults = append(r.Faults, "“"+text+"” is not a time: "+err.Error()+".")
 	}

@@ -152,8 +152,9 @@ func (x *Index) IntentFor(e *spec.Service) Intent {
 		return slices.DeleteFunc(slices.Clone(x.JobOf(e.Job)), func(g *Group) bool { return g.Name != e.Group || !g.registers(e.Name.String()) })
 	case spec.Native:
 		return x.IntentOf(catalog.ServiceKey{Scope: e.Scope, Name: e.Name.String()})
+	default:
+		return nil
 	}
-	return nil
 }
 
 // WhyNotWanted says why a scheduler does not want what a file expects, or nothing if it does or cannot tell.

@@ -9,6 +9,8 @@ import (
 	"strings"
 	"time"
 
+	"consul-auditor/internal/timetext"
+
 	"go.yaml.in/yaml/v3"
 )
 
@@ -145,7 +147,7 @@ func checkScalar(n *yaml.Node, t reflect.Type, name string) *Error {
 	}
 	switch target := reflect.New(t).Interface().(type) {
 	case *time.Duration:
-		d, err := ParseDuration(n.Value)
+		d, err := timetext.ParseDuration(n.Value)
 		if err != nil {
 			return Errorf(n, "%s: %v", name, err)
 		}

@@ -10,7 +10,6 @@ import (
 	"regexp"
 	"strconv"
 	"strings"
-	"time"
 
 	"github.com/agext/levenshtein"
 	"go.yaml.in/yaml/v3"
@@ -161,17 +160,4 @@ func Nearest(word string, choices []string) (nearest string, edits int) {
 		}
 	}
 	return nearest, edits
-}
-
-// ParseDuration is time.ParseDuration that also takes whole days, as in 30d, and nothing negative.
-func ParseDuration(text string) (time.Duration, error) {
-	scale, plain := time.Duration(1), text
-	if days, ok := strings.CutSuffix(text, "d"); ok && len(days) < 6 && strings.Trim(days, "0123456789") == "" {
-		scale, plain = 24, days+"h"
-	}
-	d, err := time.ParseDuration(plain)
-	if err != nil || d < 0 {
-		return 0, fmt.Errorf("%q is not a duration such as 90s, 15m, 2h or 30d", text)
-	}
-	return d * scale, nil
 }

@@ -97,11 +97,9 @@ function pollSoon() {
   timer = setTimeout(poll, 120);
 }
 
-// Earlier releases linked to a finding as /#ID.
 function followLink() {
   const id = location.hash.slice(1);
-  if (byId("coverage") && /^[0-9a-f]{12}$/.test(id)) location.replace(`findings/${id}`);
-  else if (id && byId(id)) reveal(byId(id));
+  if (id && byId(id)) reveal(byId(id));
 }
 
 onSearch(pollSoon);

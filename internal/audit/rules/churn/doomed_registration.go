@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"consul-auditor/internal/audit"
+	"consul-auditor/internal/audit/match"
 	"consul-auditor/internal/catalog"
 	"consul-auditor/internal/evidence"
 	"consul-auditor/internal/finding"
@@ -148,7 +149,7 @@ func crowdedNodes(in *audit.Input, doomed []*history.Timeline) map[*history.Time
 }
 
 // pastTheirAgents lists the instances that bear the marks of a catalog writer, on nodes with a running agent.
-func pastTheirAgents(in *audit.Input, s *audit.Service) []*catalog.Instance {
+func pastTheirAgents(in *audit.Input, s *match.Service) []*catalog.Instance {
 	var past []*catalog.Instance
 	for alike := range audit.RunsOf(s.Instances, audit.SameMeta) {
 		if !hasCatalogWritersMarks(alike[0]) {

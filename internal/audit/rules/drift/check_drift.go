@@ -2,6 +2,7 @@ package drift
 
 import (
 	"consul-auditor/internal/audit"
+	"consul-auditor/internal/audit/match"
 	"consul-auditor/internal/finding"
 )
 
@@ -14,5 +15,5 @@ var CheckDrift = &audit.Rule{
 }
 
 func findAbsentChecks(in *audit.Input) audit.Result {
-	return reportDifferences(in, audit.CheckAbsent, func(*audit.Difference) string { return "a declared check is not registered" })
+	return reportDifferences(in, match.CheckAbsent, func(*match.Difference) string { return "a declared check is not registered" })
 }

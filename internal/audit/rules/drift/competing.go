@@ -5,6 +5,7 @@ import (
 	"reflect"
 
 	"consul-auditor/internal/audit"
+	"consul-auditor/internal/audit/match"
 	"consul-auditor/internal/finding"
 	"consul-auditor/internal/phrase"
 	"consul-auditor/internal/spec"
@@ -34,7 +35,7 @@ func noteCompetingFiles(in *audit.Input, result *audit.Result) {
 
 // competingFiles lists the files that declare a slot's instances differently. Different jobs are not rivals:
 // each has instances of its own. Nor are specs that name a node, which the rule itself reports.
-func competingFiles(slot *audit.Slot) []string {
+func competingFiles(slot *match.Slot) []string {
 	origin := slot.Alternatives[0].Origin
 	isFile := origin == spec.ConsulFile || origin == spec.NomadFile
 	if !slot.Undecided || !isFile {

@@ -2,6 +2,7 @@ package drift
 
 import (
 	"consul-auditor/internal/audit"
+	"consul-auditor/internal/audit/match"
 	"consul-auditor/internal/catalog"
 	"consul-auditor/internal/configentry"
 	"consul-auditor/internal/finding"
@@ -26,22 +27,22 @@ func findEntryDrift(in *audit.Input) audit.Result {
 		entry  *catalog.Entry
 		source string
 	}
-	type match struct {
+	type nearestSpec struct {
 		want    *spec.Entry
 		changes []catalog.FieldChange
 	}
 	var parts []part
-	nearest := map[part]match{}
+	nearest := map[part]nearestSpec{}
 	for _, b := range in.ExpectedEntries {
 		for _, entry := range b.Matches {
-			changes := audit.CompareEntry(b.Want, entry, in.Snapshot.Coverage.Site(entry.Scope))
+			changes := match.CompareEntry(b.Want, entry, in.Snapshot.Coverage.Site(entry.Scope))
 			p := part{entry, b.Want.OnlySource}
 			best, seen := nearest[p]
 			if !seen {
 				parts = append(parts, p)
 			}
 			if !seen || len(changes) < len(best.changes) {
-				nearest[p] = match{b.Want, changes}
+				nearest[p] = nearestSpec{b.Want, changes}
 			}
 		}
 	}
@@ -78,7 +79,7 @@ func findEntryDrift(in *audit.Input) audit.Result {
 
 func describeEntryChange(change catalog.FieldChange) string {
 	if change.Before.Kind == catalog.AbsentValue || change.After.Kind == catalog.AbsentValue {
-		return describeDifference(&audit.Difference{Field: change.Field, Expected: change.Before, Actual: change.After})
+		return describeDifference(&match.Difference{Field: change.Field, Expected: change.Before, Actual: change.After})
 	}
 	return change.Field + " differs"
 }

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"consul-auditor/internal/audit"
+	"consul-auditor/internal/audit/match"
 	"consul-auditor/internal/catalog"
 	"consul-auditor/internal/phrase"
 	"consul-auditor/internal/spec"
@@ -12,7 +13,7 @@ import (
 
 // fieldDrift gathers the instances of a service that differ in one field.
 type fieldDrift struct {
-	audit.Difference
+	match.Difference
 	expectation *spec.Service
 	instances   []*catalog.Instance
 	// settled is true if any of them cannot be put down to a rollout.
@@ -21,7 +22,7 @@ type fieldDrift struct {
 
 // reportDifferences reports one kind of difference: one finding for each service and field.
 // describe gives the start of the message.
-func reportDifferences(in *audit.Input, kind audit.DifferenceKind, describe func(*audit.Difference) string) audit.Result {
+func reportDifferences(in *audit.Input, kind match.DifferenceKind, describe func(*match.Difference) string) audit.Result {
 	var result audit.Result
 	for _, s := range in.Services {
 		for _, drift := range fieldDrifts(in.Facts, s, kind) {
@@ -44,7 +45,7 @@ func reportDifferences(in *audit.Input, kind audit.DifferenceKind, describe func
 	return result
 }
 
-func fieldDrifts(facts *audit.Facts, s *audit.Service, kind audit.DifferenceKind) []*fieldDrift {
+func fieldDrifts(facts *audit.Facts, s *match.Service, kind match.DifferenceKind) []*fieldDrift {
 	var drifts []*fieldDrift
 	var byField map[string]*fieldDrift
 	for _, slot := range s.Slots {
@@ -70,7 +71,7 @@ func fieldDrifts(facts *audit.Facts, s *audit.Service, kind audit.DifferenceKind
 	return drifts
 }
 
-func describeDifference(d *audit.Difference) string {
+func describeDifference(d *match.Difference) string {
 	switch {
 	case d.Actual.Kind == catalog.AbsentValue:
 		return d.Field + " is absent"

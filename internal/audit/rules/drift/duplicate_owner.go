@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"consul-auditor/internal/audit"
+	"consul-auditor/internal/audit/match"
 	"consul-auditor/internal/catalog"
 	"consul-auditor/internal/configentry"
 	"consul-auditor/internal/finding"
@@ -68,12 +69,12 @@ func instanceOwners(in *audit.Input) []audit.Draft {
 func disagreement(a, b *spec.Service) string {
 	differ := func(x, y spec.Pattern) bool { return !x.Match(y.String()) && !y.Match(x.String()) }
 	within := func(x, y *spec.Service) bool {
-		texts := audit.PatternTexts(y.Tags.Items)
-		if audit.InOrder(x.Tags, texts) {
+		texts := match.PatternTexts(y.Tags.Items)
+		if match.InOrder(x.Tags, texts) {
 			return true
 		}
 		orderCounts := x.Tags.Ordered && y.Tags.Ordered
-		return !orderCounts && audit.Mismatches(x.Tags, texts) == 0
+		return !orderCounts && match.Mismatches(x.Tags, texts) == 0
 	}
 	switch {
 	case differ(a.Name, b.Name):
@@ -101,7 +102,7 @@ func entryOwners(in *audit.Input) []audit.Draft {
 	}
 	firstOwners := map[part]*spec.Entry{}
 	// The specs of whole entries come first, as each owns the sources that others declare by themselves.
-	bindings := slices.SortedStableFunc(slices.Values(in.ExpectedEntries), func(a, b *audit.EntryBinding) int {
+	bindings := slices.SortedStableFunc(slices.Values(in.ExpectedEntries), func(a, b *match.EntryBinding) int {
 		return strings.Compare(a.Want.OnlySource, b.Want.OnlySource)
 	})
 	for _, b := range bindings {
@@ -111,7 +112,7 @@ func entryOwners(in *audit.Input) []audit.Draft {
 				continue
 			}
 			key := catalog.EntryKey{Scope: site.Scope(), Kind: want.Kind, Name: want.Name}
-			key.Namespace = audit.EntryNamespace(want, site)
+			key.Namespace = match.EntryNamespace(want, site)
 			first := cmp.Or(firstOwners[part{EntryKey: key}], firstOwners[part{key, want.OnlySource}])
 			if first == nil {
 				firstOwners[part{key, want.OnlySource}] = want

@@ -2,6 +2,7 @@ package drift
 
 import (
 	"consul-auditor/internal/audit"
+	"consul-auditor/internal/audit/match"
 	"consul-auditor/internal/finding"
 )
 
@@ -13,7 +14,7 @@ var FieldDrift = &audit.Rule{
 
 A proxy's destination, local port and mode are compared, and connect.native. Upstreams are compared in any order, by name, local port, type, datacenter, peer, partition and namespace.`,
 	Check: func(in *audit.Input) audit.Result {
-		result := reportDifferences(in, audit.FieldDiffers, describeDifference)
+		result := reportDifferences(in, match.FieldDiffers, describeDifference)
 		result.SpareTranslated(in, "address", "port")
 		result.NoteTranslated(in)
 		return result

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"consul-auditor/internal/audit"
+	"consul-auditor/internal/audit/match"
 	"consul-auditor/internal/catalog"
 	"consul-auditor/internal/finding"
 	"consul-auditor/internal/phrase"
@@ -49,7 +50,7 @@ func findMiscounts(in *audit.Input) audit.Result {
 }
 
 // judgeSlot counts a job that runs in several datacenters as a whole, and in one of them only.
-func (c *counter) judgeSlot(s *audit.Service, slot *audit.Slot) {
+func (c *counter) judgeSlot(s *match.Service, slot *match.Slot) {
 	want := slot.Alternatives[0]
 	total, spansDatacenters := jobTotals(c.Facts)[slot]
 	switch {
@@ -62,7 +63,7 @@ func (c *counter) judgeSlot(s *audit.Service, slot *audit.Slot) {
 	}
 }
 
-func (c *counter) judgeCount(s *audit.Service, slot *audit.Slot, want *spec.Service) {
+func (c *counter) judgeCount(s *match.Service, slot *match.Slot, want *spec.Service) {
 	count := len(slot.Instances)
 	isRight := !slot.Short() && count <= slot.Count.Max
 	if !slot.Selects || isRight {
@@ -84,7 +85,7 @@ func (c *counter) judgeCount(s *audit.Service, slot *audit.Slot, want *spec.Serv
 	}
 }
 
-func (c *counter) finding(s *audit.Service, slot *audit.Slot, want *spec.Service) audit.Draft {
+func (c *counter) finding(s *match.Service, slot *match.Slot, want *spec.Service) audit.Draft {
 	f := miscount(c.Input, s, slot.Instances, slot.Count, want)
 	if intent := c.Workload.IntentFor(want); intent.IsKnown() {
 		askSchedulerAboutCount(intent, len(slot.Instances), &f)
@@ -97,7 +98,7 @@ func (c *counter) finding(s *audit.Service, slot *audit.Slot, want *spec.Service
 	return f
 }
 
-func (c *counter) judgeUndeclared(s *audit.Service) {
+func (c *counter) judgeUndeclared(s *match.Service) {
 	extra := undeclared(s)
 	// A partial spec names only some of the instances.
 	if len(extra) == 0 || len(c.Specs.Partial) > 0 {
@@ -114,7 +115,7 @@ func (c *counter) judgeUndeclared(s *audit.Service) {
 func keepWhatFellToNone(in *audit.Input, result *audit.Result) {
 	for _, open := range in.Open {
 		s := in.Service(open.ServiceKey())
-		emptied := func(slot *audit.Slot) bool {
+		emptied := func(slot *match.Slot) bool {
 			return !slot.Selects && slot.Count.Min > 0 && slot.Alternatives[0].Source.File == open.Source.File
 		}
 		if s != nil && slices.ContainsFunc(s.Slots, emptied) {
@@ -123,11 +124,11 @@ func keepWhatFellToNone(in *audit.Input, result *audit.Result) {
 	}
 }
 
-func countOf(s *audit.Service) finding.Finding {
+func countOf(s *match.Service) finding.Finding {
 	return finding.Finding{Scope: s.Scope, Service: s.Name, Field: "count"}
 }
 
-func miscount(in *audit.Input, s *audit.Service, instances []*catalog.Instance, want spec.Range, e *spec.Service) audit.Draft {
+func miscount(in *audit.Input, s *match.Service, instances []*catalog.Instance, want spec.Range, e *spec.Service) audit.Draft {
 	f := audit.Draft{Finding: countOf(s)}
 	f.Writer = in.Snapshot.Writer(s.Instances[0])
 	if len(instances) > 0 {
@@ -149,7 +150,7 @@ func miscount(in *audit.Input, s *audit.Service, instances []*catalog.Instance, 
 }
 
 // undeclared gives the instances beside those that the specs name, where they name every one.
-func undeclared(s *audit.Service) []*catalog.Instance {
+func undeclared(s *match.Service) []*catalog.Instance {
 	if len(s.Expected) == 0 || slices.ContainsFunc(s.Expected, func(e *spec.Service) bool { return !namesOneInstance(e) }) {
 		return nil
 	}

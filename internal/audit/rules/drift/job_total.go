@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"consul-auditor/internal/audit"
+	"consul-auditor/internal/audit/match"
 	"consul-auditor/internal/catalog"
 	"consul-auditor/internal/finding"
 	"consul-auditor/internal/phrase"
@@ -14,13 +15,13 @@ import (
 // jobTotal is one service of a job, in all the datacenters and partitions over which Nomad has spread it.
 type jobTotal struct {
 	// slot holds all the instances, and is counted under the first service.
-	slot    *audit.Slot
-	counted *audit.Service
+	slot    *match.Slot
+	counted *match.Service
 }
 
 // jobTotals holds the slots of job files that are counted together.
-var jobTotals = audit.Shared(func(facts *audit.Facts) map[*audit.Slot]*jobTotal {
-	totals := map[*audit.Slot]*jobTotal{}
+var jobTotals = audit.Shared(func(facts *audit.Facts) map[*match.Slot]*jobTotal {
+	totals := map[*match.Slot]*jobTotal{}
 	if len(facts.Snapshot.Coverage.Sites) < 2 {
 		return totals
 	}
@@ -28,17 +29,17 @@ var jobTotals = audit.Shared(func(facts *audit.Facts) map[*audit.Slot]*jobTotal 
 		if b.Want.Origin != spec.NomadFile || !b.Want.Name.Known() || len(b.Slots) < 2 || b.Slots[0].Alternatives[0] != b.Want {
 			continue
 		}
-		sum := &audit.Slot{Alternatives: b.Slots[0].Alternatives, Count: b.Slots[0].Count, Selects: true}
+		sum := &match.Slot{Alternatives: b.Slots[0].Alternatives, Count: b.Slots[0].Count, Selects: true}
 		for _, slot := range b.Slots {
 			sum.Instances = append(sum.Instances, slot.Instances...)
 		}
 		// One file may be run in several regions, each of which then has the whole count.
-		isWhole := func(slot *audit.Slot) bool { return !slot.Short() }
+		isWhole := func(slot *match.Slot) bool { return !slot.Short() }
 		isRunInSeveralRegions := len(sum.Instances) > sum.Count.Max && slices.ContainsFunc(b.Slots, isWhole)
 		if len(sum.Instances) == 0 || isRunInSeveralRegions {
 			continue
 		}
-		at := slices.IndexFunc(b.Matches, func(s *audit.Service) bool { return s.ServiceKey == sum.Instances[0].ServiceKey() })
+		at := slices.IndexFunc(b.Matches, func(s *match.Service) bool { return s.ServiceKey == sum.Instances[0].ServiceKey() })
 		total := &jobTotal{slot: sum, counted: b.Matches[at]}
 		for _, slot := range b.Slots {
 			totals[slot] = total

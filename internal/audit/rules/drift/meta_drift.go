@@ -2,6 +2,7 @@ package drift
 
 import (
 	"consul-auditor/internal/audit"
+	"consul-auditor/internal/audit/match"
 	"consul-auditor/internal/finding"
 )
 
@@ -11,6 +12,6 @@ var MetaDrift = &audit.Rule{
 	Summary:     "A meta key is absent, different or extra",
 	Explanation: `One finding for each service and key. A spec file checks only the keys that it lists. Sources that declare all meta also report extra keys, except those that a writer adds by itself, such as external-source.`,
 	Check: func(in *audit.Input) audit.Result {
-		return reportDifferences(in, audit.MetaDiffers, describeDifference)
+		return reportDifferences(in, match.MetaDiffers, describeDifference)
 	},
 }

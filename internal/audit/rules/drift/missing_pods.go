@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"consul-auditor/internal/audit"
+	"consul-auditor/internal/audit/match"
 	"consul-auditor/internal/catalog"
 	"consul-auditor/internal/evidence"
 	"consul-auditor/internal/finding"
@@ -92,7 +93,7 @@ func (a *absences) judgeOpenPods(open *finding.Finding) {
 			return
 		}
 	}
-	hasItsName := func(s *audit.Service) bool { return s.Name == open.Service && open.Admits(s.Scope) }
+	hasItsName := func(s *match.Service) bool { return s.Name == open.Service && open.Admits(s.Scope) }
 	if !anyIsRegistered && !slices.ContainsFunc(a.Services, hasItsName) {
 		a.Drop(open, "its pods are gone")
 	}

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"consul-auditor/internal/audit"
+	"consul-auditor/internal/audit/match"
 	"consul-auditor/internal/audit/rules/mesh"
 	"consul-auditor/internal/catalog"
 	"consul-auditor/internal/finding"
@@ -103,7 +104,7 @@ func findMissingServices(in *audit.Input) audit.Result {
 	return a.Result
 }
 
-func (a *absences) add(b *audit.ServiceBinding) {
+func (a *absences) add(b *match.ServiceBinding) {
 	want := b.Want
 	f := audit.Draft{Finding: finding.Finding{
 		Scope: b.Scope, Service: want.Name.String(), Count: want.Count.Min, Source: want.Source, Writer: writerOfOrigin(want.Origin),
@@ -185,21 +186,21 @@ func (a *absences) judgeOpen() {
 	if len(a.Open) == 0 {
 		return
 	}
-	byName := map[string][]*audit.ServiceBinding{}
+	byName := map[string][]*match.ServiceBinding{}
 	for _, b := range a.ExpectedServices {
 		name := b.Want.Name.String()
 		byName[name] = append(byName[name], b)
 	}
 	for _, open := range a.Open {
 		named := byName[open.Service]
-		absentFromItsSpec := func(b *audit.ServiceBinding) bool { return b.Absent() && b.Want.Source.File == open.Source.File }
+		absentFromItsSpec := func(b *match.ServiceBinding) bool { return b.Absent() && b.Want.Source.File == open.Source.File }
 		switch {
 		case open.Field == podsField:
 			a.judgeOpenPods(open)
 		case slices.ContainsFunc(named, absentFromItsSpec):
 			a.NotChecked(open, "its spec still has something that is not registered")
-		case slices.ContainsFunc(named, func(b *audit.ServiceBinding) bool { return len(b.Slots) > 0 && !b.WrongNamespace }):
-		case slices.ContainsFunc(named, func(b *audit.ServiceBinding) bool { return b.WrongNamespace }):
+		case slices.ContainsFunc(named, func(b *match.ServiceBinding) bool { return len(b.Slots) > 0 && !b.WrongNamespace }):
+		case slices.ContainsFunc(named, func(b *match.ServiceBinding) bool { return b.WrongNamespace }):
 			a.NotChecked(open, "it is registered, but in another namespace or partition")
 		case a.Workload.IntentOf(open.ServiceKey()).Wanted() > 0:
 			a.NotChecked(open, "it is starting, and has not registered yet")

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"consul-auditor/internal/audit"
+	"consul-auditor/internal/audit/match"
 	"consul-auditor/internal/catalog"
 	"consul-auditor/internal/evidence"
 	"consul-auditor/internal/finding"
@@ -18,7 +19,7 @@ const restartTime = 45 * time.Second
 
 // askScheduler adds to the draft on an absent service what a live scheduler says of it, as its cause.
 // It is false if the scheduler's own expectation speaks for the service, so that one from a file need not.
-func (a *absences) askScheduler(f *audit.Draft, b *audit.ServiceBinding) (isNeeded bool) {
+func (a *absences) askScheduler(f *audit.Draft, b *match.ServiceBinding) (isNeeded bool) {
 	if g := a.Workload.GroupWanting(b.Want); g != nil {
 		a.explainWanted(f, g)
 		return true

@@ -2,6 +2,7 @@ package drift
 
 import (
 	"consul-auditor/internal/audit"
+	"consul-auditor/internal/audit/match"
 	"consul-auditor/internal/catalog"
 	"consul-auditor/internal/finding"
 	"consul-auditor/internal/spec"
@@ -48,9 +49,9 @@ func aboutNode(want *spec.Node, scope catalog.Scope) audit.Draft {
 }
 
 func compareNode(want *spec.Node, node *catalog.Node) []audit.Draft {
-	differences := audit.CompareMeta(want.Meta, node.Meta)
+	differences := match.CompareMeta(want.Meta, node.Meta)
 	if want.Address != nil && !want.Address.Match(node.Address) && !node.Translated {
-		differences = append(differences, audit.Difference{
+		differences = append(differences, match.Difference{
 			Field: "address", Expected: catalog.Text(want.Address.String()), Actual: catalog.Text(node.Address),
 		})
 	}

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"consul-auditor/internal/audit"
+	"consul-auditor/internal/audit/match"
 	"consul-auditor/internal/catalog"
 	"consul-auditor/internal/finding"
 	"consul-auditor/internal/spec"
@@ -18,16 +19,16 @@ type allocationGroup struct {
 
 // rollouts works out, for the groups that it is asked about, whether at least one allocation matches in full.
 type rollouts struct {
-	members  map[allocationGroup][]*audit.ServiceBinding
+	members  map[allocationGroup][]*match.ServiceBinding
 	matching map[allocationGroup]bool
 	// allocations tells of each allocation in a slot whether it is free of drift there. Many jobs may share a slot.
-	allocations map[*audit.Slot]map[string]bool
+	allocations map[*match.Slot]map[string]bool
 }
 
 var rolloutsOf = audit.Shared(func(facts *audit.Facts) *rollouts {
 	r := &rollouts{
-		members: map[allocationGroup][]*audit.ServiceBinding{}, matching: map[allocationGroup]bool{},
-		allocations: map[*audit.Slot]map[string]bool{},
+		members: map[allocationGroup][]*match.ServiceBinding{}, matching: map[allocationGroup]bool{},
+		allocations: map[*match.Slot]map[string]bool{},
 	}
 	for _, b := range facts.ExpectedServices {
 		if job := b.Want.Job; job != nil && job.MayRollOut {
@@ -55,11 +56,11 @@ func mayBeRollingOut(facts *audit.Facts, e *spec.Service) bool {
 	return matches
 }
 
-func (r *rollouts) hasFullMatch(bindings []*audit.ServiceBinding) bool {
+func (r *rollouts) hasFullMatch(bindings []*match.ServiceBinding) bool {
 	for _, b := range bindings {
 		for _, slot := range b.Slots {
 			for allocation, isClean := range r.allocationsIn(slot) {
-				if isClean && !slices.ContainsFunc(bindings, func(b *audit.ServiceBinding) bool { return !r.satisfies(allocation, b) }) {
+				if isClean && !slices.ContainsFunc(bindings, func(b *match.ServiceBinding) bool { return !r.satisfies(allocation, b) }) {
 					return true
 				}
 			}
@@ -72,7 +73,7 @@ func (r *rollouts) hasFullMatch(bindings []*audit.ServiceBinding) bool {
 	return false
 }
 
-func (r *rollouts) satisfies(allocation string, b *audit.ServiceBinding) bool {
+func (r *rollouts) satisfies(allocation string, b *match.ServiceBinding) bool {
 	for _, slot := range b.Slots {
 		if isClean, present := r.allocationsIn(slot)[allocation]; present {
 			return isClean
@@ -81,7 +82,7 @@ func (r *rollouts) satisfies(allocation string, b *audit.ServiceBinding) bool {
 	return b.Want.Count.Min == 0
 }
 
-func (r *rollouts) allocationsIn(slot *audit.Slot) map[string]bool {
+func (r *rollouts) allocationsIn(slot *match.Slot) map[string]bool {
 	if r.allocations[slot] == nil {
 		isClean := make(map[string]bool, len(slot.Instances))
 		for _, i := range slot.Instances {

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"consul-auditor/internal/audit"
+	"consul-auditor/internal/audit/match"
 	"consul-auditor/internal/catalog"
 	"consul-auditor/internal/finding"
 	"consul-auditor/internal/phrase"
@@ -22,14 +23,14 @@ It never fires where the source has no order, or under tag_order: ignore. For a 
 }
 
 func findReorderedTags(in *audit.Input) audit.Result {
-	result := reportDifferences(in, audit.TagsReordered, func(*audit.Difference) string { return "the tags are in another order" })
+	result := reportDifferences(in, match.TagsReordered, func(*match.Difference) string { return "the tags are in another order" })
 	for at := range result.Findings {
 		if f := &result.Findings[at]; f.Writer == catalog.WriterNomad {
 			f.Advice = "Nomad compares tags as sets and never repairs their order. Replace the allocations (nomad job restart -reschedule)" + orUpdate
 		}
 	}
 	for _, open := range in.Open {
-		if s := in.Service(open.ServiceKey()); s != nil && len(fieldDrifts(in.Facts, s, audit.TagsDiffer)) > 0 {
+		if s := in.Service(open.ServiceKey()); s != nil && len(fieldDrifts(in.Facts, s, match.TagsDiffer)) > 0 {
 			result.NotChecked(open, "the tags now differ in more than their order")
 		}
 	}
@@ -37,7 +38,7 @@ func findReorderedTags(in *audit.Input) audit.Result {
 }
 
 // compareSiblings finds instances of a service that no spec names which hold the same tags in different orders.
-func compareSiblings(facts *audit.Facts, s *audit.Service) []audit.Draft {
+func compareSiblings(facts *audit.Facts, s *match.Service) []audit.Draft {
 	differs := func(i *catalog.Instance) bool { return !slices.Equal(i.Tags, s.Instances[0].Tags) }
 	if len(s.Expected) > 0 || !slices.ContainsFunc(s.Instances, differs) {
 		return nil

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"consul-auditor/internal/audit"
+	"consul-auditor/internal/audit/match"
 	"consul-auditor/internal/catalog"
 	"consul-auditor/internal/evidence"
 	"consul-auditor/internal/finding"
@@ -72,7 +73,7 @@ func findRoleCounts(in *audit.Input) audit.Result {
 
 func (r role) field() string { return "roles." + r.tags[0] }
 
-func rolesOf(s *audit.Service) []role {
+func rolesOf(s *match.Service) []role {
 	var roles []role
 	known := func(tag string) bool {
 		return slices.ContainsFunc(roles, func(r role) bool { return r.tags[0] == tag })
@@ -92,7 +93,7 @@ func rolesOf(s *audit.Service) []role {
 
 // builtInLeaderTags gives the tags that mark the leader, if every instance is Vault's or Patroni's own
 // and some carry a role tag.
-func builtInLeaderTags(s *audit.Service) []string {
+func builtInLeaderTags(s *match.Service) []string {
 	all := func(hasID func(*catalog.Instance) bool, tags ...string) bool {
 		return !slices.ContainsFunc(s.Instances, func(i *catalog.Instance) bool { return !hasID(i) }) &&
 			slices.ContainsFunc(s.Instances, func(i *catalog.Instance) bool { return carriesAny(i, tags) })
@@ -138,7 +139,7 @@ type holders struct {
 	inMaintenance    int
 }
 
-func holdersOf(in *audit.Input, s *audit.Service, r role) holders {
+func holdersOf(in *audit.Input, s *match.Service, r role) holders {
 	var h holders
 	for _, i := range s.Instances {
 		switch {
@@ -154,7 +155,7 @@ func holdersOf(in *audit.Input, s *audit.Service, r role) holders {
 	return h
 }
 
-func wrongHolders(in *audit.Input, s *audit.Service, r role, h holders) audit.Draft {
+func wrongHolders(in *audit.Input, s *match.Service, r role, h holders) audit.Draft {
 	var f audit.Draft
 	if len(h.passing) > r.want {
 		f = in.About(h.passing...)
@@ -180,7 +181,7 @@ func wrongHolders(in *audit.Input, s *audit.Service, r role, h holders) audit.Dr
 }
 
 // inElection reports whether a watch has just seen the service change, or a holder fail.
-func inElection(in *audit.Input, s *audit.Service, failing []*catalog.Instance) bool {
+func inElection(in *audit.Input, s *match.Service, failing []*catalog.Instance) bool {
 	if in.SeenChanging(s.ServiceKey, election) {
 		return true
 	}

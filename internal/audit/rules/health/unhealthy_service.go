@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"consul-auditor/internal/audit"
+	"consul-auditor/internal/audit/match"
 	"consul-auditor/internal/catalog"
 	"consul-auditor/internal/evidence"
 	"consul-auditor/internal/finding"
@@ -36,7 +37,7 @@ const (
 
 // shortage is a service with too few healthy instances.
 type shortage struct {
-	*audit.Service
+	*match.Service
 	want, healthy int
 	source        finding.Source
 	failing       []*catalog.Instance
@@ -77,11 +78,11 @@ func findUnhealthyServices(in *audit.Input) audit.Result {
 	return result
 }
 
-func earlierOn(in *audit.Input, s *audit.Service) *finding.Finding {
+func earlierOn(in *audit.Input, s *match.Service) *finding.Finding {
 	return in.Earlier(finding.Finding{Scope: s.Scope, Service: s.Name})
 }
 
-func shortageOf(in *audit.Input, s *audit.Service) (short shortage, isShort bool) {
+func shortageOf(in *audit.Input, s *match.Service) (short shortage, isShort bool) {
 	short = shortage{Service: s, want: 1}
 	for _, e := range s.Expected {
 		if e.Healthy == nil {

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"consul-auditor/internal/audit"
+	"consul-auditor/internal/audit/match"
 	"consul-auditor/internal/catalog"
 	"consul-auditor/internal/evidence"
 	"consul-auditor/internal/finding"
@@ -50,7 +51,7 @@ func findZombies(in *audit.Input) audit.Result {
 	return result
 }
 
-func criticalTooLong(in *audit.Subject, s *audit.Service, isEnded map[*catalog.Instance]bool) []audit.Draft {
+func criticalTooLong(in *audit.Subject, s *match.Service, isEnded map[*catalog.Instance]bool) []audit.Draft {
 	var dead []*catalog.Instance
 	for _, i := range s.Instances {
 		period, known := in.Past.Critical[i.Key()]

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"consul-auditor/internal/audit"
+	"consul-auditor/internal/audit/match"
 	"consul-auditor/internal/catalog"
 	"consul-auditor/internal/evidence"
 	"consul-auditor/internal/finding"
@@ -63,7 +64,7 @@ func nomadNamespace(in *audit.Input, i *catalog.Instance) string {
 	return ""
 }
 
-func mixedIn(in *audit.Input, s *audit.Service, platform string, namespaceOf func(*catalog.Instance) string) (f audit.Draft, mixed bool) {
+func mixedIn(in *audit.Input, s *match.Service, platform string, namespaceOf func(*catalog.Instance) string) (f audit.Draft, mixed bool) {
 	var namespaces []string
 	for _, i := range s.Instances {
 		namespace := namespaceOf(i)

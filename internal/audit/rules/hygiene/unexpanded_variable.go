@@ -9,6 +9,7 @@ import (
 	"sync"
 
 	"consul-auditor/internal/audit"
+	"consul-auditor/internal/audit/match"
 	"consul-auditor/internal/catalog"
 	"consul-auditor/internal/finding"
 	"consul-auditor/internal/phrase"
@@ -40,7 +41,7 @@ func holdsVariable(text string, tags []string) bool {
 	})
 }
 
-func findUnexpandedVariables(facts *audit.Facts, s *audit.Service) []audit.Draft {
+func findUnexpandedVariables(facts *audit.Facts, s *match.Service) []audit.Draft {
 	var holders map[string][]*catalog.Instance
 	sameLabels := func(a, b *catalog.Instance) bool { return audit.SameTags(a, b) && audit.SameMeta(a, b) }
 	for alike := range audit.RunsOf(s.Instances, sameLabels) {

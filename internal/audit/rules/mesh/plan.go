@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"consul-auditor/internal/audit"
+	"consul-auditor/internal/audit/match"
 	"consul-auditor/internal/catalog"
 	"consul-auditor/internal/configentry"
 	"consul-auditor/internal/finding"
@@ -28,7 +29,7 @@ var planOf = audit.Shared(func(facts *audit.Facts) *plan {
 			continue
 		}
 		for _, have := range b.Matches {
-			if len(audit.CompareEntry(b.Want, have, facts.Snapshot.Coverage.Site(have.Scope))) > 0 {
+			if len(match.CompareEntry(b.Want, have, facts.Snapshot.Coverage.Site(have.Scope))) > 0 {
 				p.add(b.Want, have.Scope)
 				continue
 			}
@@ -83,7 +84,7 @@ func placesFor(want *spec.Entry, sites []*catalog.Site) []catalog.Scope {
 	for _, site := range sites {
 		if len(sites) == 1 || !site.Enterprise || site.Partition == cmp.Or(want.Partition, catalog.Default) {
 			scope := site.Scope()
-			scope.Namespace = audit.EntryNamespace(want, site)
+			scope.Namespace = match.EntryNamespace(want, site)
 			scopes = append(scopes, scope)
 		}
 	}

@@ -10,6 +10,7 @@ import (
 
 	"consul-auditor/internal/catalog"
 	"consul-auditor/internal/finding"
+	"consul-auditor/internal/scan/agents"
 	"consul-auditor/internal/testkit/audittest"
 	"consul-auditor/internal/testkit/consultest"
 	"consul-auditor/internal/testkit/testenv"
@@ -142,7 +143,7 @@ func TestRealAgentsBehindALoadBalancerAreNotCompared(t *testing.T) {
 		l.must(agent.API.Agent().ServiceRegister(withTTL("on-"+name, name, api.HealthPassing)))
 		addresses = append(addresses, agent.Addr)
 	}
-	reader := l.client.Agents([]string{consultest.NewProxy(t, addresses...).Addr}).NewStateReader()
+	reader := agents.List(l.client.Client, []string{consultest.NewProxy(t, addresses...).Addr}).NewStateReader()
 	for range 20 {
 		states, err := reader.Read(t.Context())
 		l.must(err)

@@ -1,11 +1,25 @@
-package snapshot
+// Package timetext reads times and durations as people write them, in flags, URLs and files.
+package timetext
 
 import (
 	"errors"
+	"fmt"
+	"strings"
 	"time"
-
-	"consul-auditor/internal/yamlfile"
 )
+
+// ParseDuration is time.ParseDuration that also takes whole days, as in 30d, and nothing negative.
+func ParseDuration(text string) (time.Duration, error) {
+	scale, plain := time.Duration(1), text
+	if days, ok := strings.CutSuffix(text, "d"); ok && len(days) < 6 && strings.Trim(days, "0123456789") == "" {
+		scale, plain = 24, days+"h"
+	}
+	d, err := time.ParseDuration(plain)
+	if err != nil || d < 0 {
+		return 0, fmt.Errorf("%q is not a duration such as 90s, 15m, 2h or 30d", text)
+	}
+	return d * scale, nil
+}
 
 // ParseTime reads "now", a while ago, a date, a date and time, or a time of day, which means the latest such.
 // Without a zone it is UTC, as are all times that the auditor prints.
@@ -13,7 +27,7 @@ func ParseTime(text string, now time.Time) (time.Time, error) {
 	if text == "now" {
 		return now, nil
 	}
-	if ago, err := yamlfile.ParseDuration(text); err == nil {
+	if ago, err := ParseDuration(text); err == nil {
 		return now.Add(-ago), nil
 	}
 	if at, err := time.Parse(time.DateOnly, text); err == nil {

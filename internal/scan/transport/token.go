@@ -1,4 +1,4 @@
-package scan
+package transport
 
 import (
 	"cmp"
@@ -55,6 +55,3 @@ func (t *tokenSource) rotated(refused string) bool {
 	defer t.mu.Unlock()
 	return t.read() == nil && t.value != refused
 }
-
-// isLost reports a token file that has never held a token. Anonymous access is then an accident.
-func (t *tokenSource) isLost() bool { return t.path != "" && t.get() == "" }

@@ -1,4 +1,4 @@
-package scan_test
+package agents_test
 
 import (
 	"context"
@@ -9,7 +9,8 @@ import (
 
 	"github.com/hashicorp/consul/api"
 
-	"consul-auditor/internal/scan"
+	"consul-auditor/internal/scan/agents"
+	"consul-auditor/internal/scan/transport"
 	"consul-auditor/internal/testkit/consultest"
 	"consul-auditor/internal/testkit/testenv"
 )
@@ -26,7 +27,9 @@ func TestSamplerCountsEachIntervalOnceAndSitsOutABadOne(t *testing.T) {
 		}
 		next.ServeHTTP(w, r)
 	})
-	sampler := newClient(t, scan.Config{Address: proxy.Addr}).Agents(nil).NewSampler()
+	client, err := transport.New(transport.Config{Address: proxy.Addr})
+	testenv.Must(t, err)
+	sampler := agents.List(client, nil).NewSampler()
 	ctx, stop := context.WithCancel(t.Context())
 	defer stop()
 	go sampler.Run(ctx)
@@ -34,7 +37,7 @@ func TestSamplerCountsEachIntervalOnceAndSitsOutABadOne(t *testing.T) {
 	intervals := func(n int) func() bool {
 		return func() bool {
 			sampled := sampler.Agents()[0]
-			equal(t, "why it is unavailable", sampled.Unavailable, "")
+			testenv.Same(t, sampled.Unavailable, "")
 			return len(sampled.Intervals) >= n
 		}
 	}
@@ -49,5 +52,5 @@ func TestSamplerCountsEachIntervalOnceAndSitsOutABadOne(t *testing.T) {
 	for _, interval := range sampler.Agents()[0].Intervals {
 		total += interval.Registrations
 	}
-	equal(t, "registrations", total, 3)
+	testenv.Same(t, total, 3)
 }

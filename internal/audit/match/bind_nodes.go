@@ -1,4 +1,4 @@
-package audit
+package match
 
 import (
 	"slices"
@@ -14,18 +14,18 @@ type NodeBinding = Binding[*spec.Node, *catalog.Node]
 // nodeBinder holds the live nodes by name in lower case, as Consul ignores its case.
 type nodeBinder map[string][]*catalog.Node
 
-func (facts *Facts) bindNodes() {
-	if len(facts.Specs.Nodes) == 0 {
+func (c *Catalog) bindNodes(wanted []*spec.Node) {
+	if len(wanted) == 0 {
 		return
 	}
-	live := make(nodeBinder, len(facts.Snapshot.Nodes))
-	for key, node := range facts.Snapshot.Nodes {
-		if facts.Snapshot.Coverage.Read(key.Scope()) {
+	live := make(nodeBinder, len(c.snapshot.Nodes))
+	for key, node := range c.snapshot.Nodes {
+		if c.snapshot.Coverage.Read(key.Scope()) {
 			name := strings.ToLower(key.Name)
 			live[name] = append(live[name], node)
 		}
 	}
-	facts.ExpectedNodes, _ = bind(facts.Snapshot.Coverage, facts.Specs.Nodes, binder[*spec.Node, *catalog.Node](live))
+	c.ExpectedNodes, _ = bind(c.snapshot.Coverage, wanted, binder[*spec.Node, *catalog.Node](live))
 }
 
 func (nodeBinder) wantedScope(want *spec.Node) catalog.Scope { return want.Scope.Site() }

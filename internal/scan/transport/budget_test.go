@@ -1,4 +1,4 @@
-package scan
+package transport
 
 import (
 	"context"
@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/hashicorp/consul/api"
+	"golang.org/x/sync/errgroup"
 	"golang.org/x/time/rate"
 	"pgregory.net/rapid"
 
@@ -23,9 +24,9 @@ func sentWithin(t *testing.T, b *budget, d time.Duration) int {
 	defer cancel()
 	var sent atomic.Int64
 	var readers sync.WaitGroup
-	for range maxConnections {
+	for range MaxConnections {
 		readers.Go(func() {
-			for b.take(ctx) == nil {
+			for b.Take(ctx) == nil {
 				sent.Add(1)
 				time.Sleep(time.Millisecond)
 			}
@@ -45,9 +46,9 @@ func between(t testenv.Fataler, what string, got, least, most int) {
 func TestTheCapHoldsAfterABurstThatTwoFullReadsFitIn(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		b := newBudget(100)
-		b.fit(catalog.Scope{}, 2500)
+		b.Fit(catalog.Scope{}, 2500)
 		between(t, "the first second", sentWithin(t, b, time.Second), 5000, 6100)
-		b.fit(catalog.Scope{}, 2500)
+		b.Fit(catalog.Scope{}, 2500)
 		between(t, "the next minute", sentWithin(t, b, time.Minute), 5990, 6001)
 	})
 }
@@ -56,7 +57,7 @@ func TestARefusalSlowsEveryReaderAndRecoveryIsSlow(t *testing.T) {
 	for _, maxRate := range []int{100, 0} {
 		synctest.Test(t, func(t *testing.T) {
 			b := newBudget(maxRate)
-			for range maxConnections {
+			for range MaxConnections {
 				b.refused()
 			}
 			between(t, "the pause", sentWithin(t, b, refusalPause-time.Millisecond), 0, 0)
@@ -67,7 +68,7 @@ func TestARefusalSlowsEveryReaderAndRecoveryIsSlow(t *testing.T) {
 			between(t, "once it has recovered", sentWithin(t, b, 10*time.Second), 990, 1010)
 			time.Sleep(burstReturns)
 			sentWithin(t, b, time.Millisecond)
-			time.Sleep(burstSeconds * time.Second)
+			time.Sleep(BurstSeconds * time.Second)
 			between(t, "with the burst back", sentWithin(t, b, time.Second), 1000, 31_000)
 		})
 	}
@@ -83,14 +84,18 @@ func TestAnyLimitMakesReadsSlowerButNeverFailsThem(t *testing.T) {
 			c, err := New(Config{MaxRate: maxRate})
 			testenv.Must(t, err)
 			server := rate.NewLimiter(rate.Limit(limit), burst)
-			testenv.Must(t, each(context.Background(), minReaders, make([]request, 300), func(ctx context.Context, r request) error {
-				return c.retry(ctx, r, func(context.Context) error {
-					if !server.Allow() {
-						return api.StatusError{Code: code, Body: "rate limit exceeded"}
-					}
-					return nil
-				})
-			}))
+			answer := func(context.Context) error {
+				if !server.Allow() {
+					return api.StatusError{Code: code, Body: "rate limit exceeded"}
+				}
+				return nil
+			}
+			var readers errgroup.Group
+			readers.SetLimit(10)
+			for range 300 {
+				readers.Go(func() error { return c.retry(context.Background(), Request{}, answer) })
+			}
+			testenv.Must(t, readers.Wait())
 		})
 	})
 }
@@ -102,8 +107,8 @@ func TestARefusalThatLastsEndsTheRead(t *testing.T) {
 			c, err := New(Config{MaxRate: 100})
 			testenv.Must(t, err)
 			started := time.Now()
-			err = c.retry(t.Context(), request{}, func(context.Context) error { return api.StatusError{Code: code} })
-			testenv.Same(t, status(err), code)
+			err = c.retry(t.Context(), Request{}, func(context.Context) error { return api.StatusError{Code: code} })
+			testenv.Same(t, StatusOf(err), code)
 			between(t, "seconds", int(time.Since(started).Seconds()), int(patience.Seconds()), int(patience.Seconds())+3)
 		})
 	}
@@ -113,13 +118,14 @@ func TestAnotherAgentSharesTheBudgetButCannotSlowIt(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		c, err := New(Config{MaxRate: 100})
 		testenv.Must(t, err)
-		other := c.Agents([]string{"other.test:8500"}).NewSampler().clients[1]
-		err = other.retry(t.Context(), request{}, func(context.Context) error {
+		other, err := c.To("other.test:8500")
+		testenv.Must(t, err)
+		err = other.retry(t.Context(), Request{}, func(context.Context) error {
 			return api.StatusError{Code: http.StatusServiceUnavailable}
 		})
-		testenv.Same(t, status(err), http.StatusServiceUnavailable)
-		between(t, "the burst", sentWithin(t, other.budget, time.Second), 1000, 1100)
-		between(t, "what it leaves", sentWithin(t, c.budget, time.Second), 99, 101)
+		testenv.Same(t, StatusOf(err), http.StatusServiceUnavailable)
+		between(t, "the burst", sentWithin(t, other.Budget, time.Second), 1000, 1100)
+		between(t, "what it leaves", sentWithin(t, c.Budget, time.Second), 99, 101)
 	})
 }
 
@@ -128,12 +134,12 @@ func TestABlockingQueryThatFailsLateIsTriedAgain(t *testing.T) {
 		c, err := New(Config{})
 		testenv.Must(t, err)
 		tries := 0
-		testenv.Must(t, c.retry(t.Context(), request{after: 1, wait: blockingWait}, func(context.Context) error {
+		testenv.Must(t, c.retry(t.Context(), Request{After: 1, Wait: BlockingWait}, func(context.Context) error {
 			tries++
 			if tries > 1 {
 				return nil
 			}
-			time.Sleep(blockingWait)
+			time.Sleep(BlockingWait)
 			return api.StatusError{Code: http.StatusInternalServerError, Body: "node is not the leader"}
 		}))
 	})

@@ -1,4 +1,4 @@
-package audit
+package match
 
 import (
 	"cmp"
@@ -23,19 +23,19 @@ type entryBinder struct {
 	byName   map[entryName][]*catalog.Entry
 }
 
-func (facts *Facts) bindEntries() {
-	if len(facts.Specs.Entries) == 0 {
+func (c *Catalog) bindEntries(wanted []*spec.Entry) {
+	if len(wanted) == 0 {
 		return
 	}
-	live := entryBinder{facts.Snapshot.Coverage, make(map[entryName][]*catalog.Entry, len(facts.Snapshot.Entries))}
-	for key, entry := range facts.Snapshot.Entries {
-		if facts.Snapshot.Coverage.Read(key.Scope) {
+	live := entryBinder{c.snapshot.Coverage, make(map[entryName][]*catalog.Entry, len(c.snapshot.Entries))}
+	for key, entry := range c.snapshot.Entries {
+		if c.snapshot.Coverage.Read(key.Scope) {
 			name := entryName{key.Kind, key.Name}
 			live.byName[name] = append(live.byName[name], entry)
 		}
 	}
-	facts.ExpectedEntries, _ = bind(facts.Snapshot.Coverage, facts.Specs.Entries, binder[*spec.Entry, *catalog.Entry](live))
-	for _, b := range facts.ExpectedEntries {
+	c.ExpectedEntries, _ = bind(c.snapshot.Coverage, wanted, binder[*spec.Entry, *catalog.Entry](live))
+	for _, b := range c.ExpectedEntries {
 		isNotInPlace := len(b.Matches) == 0 || b.WrongNamespace
 		if isNotInPlace && mayBeUnscanned(b) {
 			*b = EntryBinding{Want: b.Want}

@@ -1,4 +1,4 @@
-package scan
+package agents
 
 import (
 	"cmp"
@@ -12,8 +12,10 @@ import (
 	"time"
 
 	"github.com/go-faster/jx"
+	"golang.org/x/sync/errgroup"
 
 	"consul-auditor/internal/catalog"
+	"consul-auditor/internal/scan/transport"
 )
 
 const (
@@ -60,16 +62,15 @@ func (r *StateReader) Len() int { return len(r.agents) }
 
 // Read asks every agent. One that fails is in the list, with the reason. If nothing has changed, it gives the same list.
 func (r *StateReader) Read(ctx context.Context) (*catalog.AgentStates, error) {
-	err := each(ctx, maxConnections, r.agents, func(ctx context.Context, a *agentState) error {
-		err := a.read(ctx)
-		if errors.Is(err, errUnsettled) {
-			err = a.read(ctx)
-		}
-		if err != nil {
-			a.AgentState = catalog.AgentState{Address: a.label(), Node: a.Node, Unavailable: err.Error()}
-		}
-		return nil
-	})
+	var reads errgroup.Group
+	reads.SetLimit(transport.MaxConnections)
+	for _, a := range r.agents {
+		reads.Go(func() error {
+			a.refresh(ctx)
+			return ctx.Err()
+		})
+	}
+	err := reads.Wait()
 	var states catalog.AgentStates
 	for _, a := range r.agents {
 		states = append(states, a.AgentState)
@@ -102,6 +103,16 @@ func into[T any](value *T) func(*jx.Decoder) error {
 	}
 }
 
+func (a *agentState) refresh(ctx context.Context) {
+	err := a.read(ctx)
+	if errors.Is(err, errUnsettled) {
+		err = a.read(ctx)
+	}
+	if err != nil {
+		a.AgentState = catalog.AgentState{Address: a.label(), Node: a.Node, Unavailable: err.Error()}
+	}
+}
+
 func (a *agentState) read(ctx context.Context) error {
 	if a.renames > maxRenames {
 		return errSeveralAgents
@@ -111,10 +122,10 @@ func (a *agentState) read(ctx context.Context) error {
 	}
 	var services map[string]localService
 	var checks map[string]localCheck
-	if err := a.askAgent(ctx, "agent/services", into(&services)); err != nil {
+	if err := a.AskAgent(ctx, "agent/services", into(&services)); err != nil {
 		return err
 	}
-	if err := a.askAgent(ctx, "agent/checks", into(&checks)); err != nil {
+	if err := a.AskAgent(ctx, "agent/checks", into(&checks)); err != nil {
 		return err
 	}
 	held, err := withHealth(services, checks)
@@ -165,8 +176,8 @@ func (a *agentState) identify(ctx context.Context, held map[string]catalog.Agent
 	}
 	var self agentSelf
 	if time.Since(a.refusedAt) > refusedRest {
-		err := a.askAgent(ctx, "agent/self", into(&self))
-		if status(err) != http.StatusForbidden {
+		err := a.AskAgent(ctx, "agent/self", into(&self))
+		if transport.StatusOf(err) != http.StatusForbidden {
 			return self.node(), err
 		}
 		a.refusedAt = time.Now()
@@ -183,7 +194,7 @@ func (a *agentState) learnDatacenter(ctx context.Context) error {
 		return nil
 	}
 	var byDistance []string
-	err := a.askAgent(ctx, "catalog/datacenters", into(&byDistance))
+	err := a.AskAgent(ctx, "catalog/datacenters", into(&byDistance))
 	if len(byDistance) > 0 {
 		a.datacenter = byDistance[0]
 	}

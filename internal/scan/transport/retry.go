@@ -1,4 +1,4 @@
-package scan
+package transport
 
 import (
 	"context"
@@ -12,6 +12,8 @@ const (
 	// A blocking query, and a list of checks, get longTimeout. Others are small, and a hang should show sooner.
 	longTimeout  = 25 * time.Second
 	shortTimeout = 10 * time.Second
+	// agentTimeout is short, as an agent answers from its own memory and a scan waits for it.
+	agentTimeout = 2 * time.Second
 	maxTries     = 5
 	maxRetryTime = 8 * time.Second
 	// A request that meets a rate limit is given up when no other has got through for limitPatience,
@@ -21,51 +23,52 @@ const (
 )
 
 // retry calls try until it succeeds, or is not worth another call.
-func (c *Client) retry(ctx context.Context, r request, try func(context.Context) error) error {
+func (c *Client) retry(ctx context.Context, r Request, try func(context.Context) error) error {
 	var last error
 	// A blocking query may fail at the end of its wait, as when the leader changes.
-	patience := backoff.WithMaxElapsedTime(r.wait + maxRetryTime)
+	patience := backoff.WithMaxElapsedTime(r.Wait + maxRetryTime)
 	_, err := backoff.Retry(ctx, func() (struct{}, error) {
 		token := c.token.get()
 		err := c.outlastLimit(ctx, r, try)
-		r.prepaid = false
+		r.Prepaid = false
 		if err == nil {
 			return struct{}{}, nil
 		}
 		if last == nil || ctx.Err() == nil {
 			last = explain(err, token)
 		}
-		if transient(err) {
+		if IsTransient(err) {
 			return struct{}{}, err
 		}
-		if status(err) == http.StatusForbidden && c.token.rotated(token) {
+		if StatusOf(err) == http.StatusForbidden && c.token.rotated(token) {
 			return struct{}{}, err
 		}
 		return struct{}{}, backoff.Permanent(err)
-	}, backoff.WithMaxTries(maxTries), patience, backoff.WithBackOff(newBackOff(100*time.Millisecond)))
+	}, backoff.WithMaxTries(maxTries), patience, backoff.WithBackOff(NewBackOff(100*time.Millisecond)))
 	if err != nil {
 		return last
 	}
 	return nil
 }
 
-func newBackOff(first time.Duration) *backoff.ExponentialBackOff {
+// NewBackOff doubles its pause, up to three seconds.
+func NewBackOff(first time.Duration) *backoff.ExponentialBackOff {
 	return &backoff.ExponentialBackOff{InitialInterval: first, RandomizationFactor: 0.3, Multiplier: 2, MaxInterval: 3 * time.Second}
 }
 
 // outlastLimit slows every reader down at a 429 or a 503, and keeps trying: a limit must not make a read incomplete.
-func (c *Client) outlastLimit(ctx context.Context, r request, try func(context.Context) error) error {
+func (c *Client) outlastLimit(ctx context.Context, r Request, try func(context.Context) error) error {
 	err := c.send(ctx, r, try)
-	r.prepaid = false
+	r.Prepaid = false
 	firstRefusal := time.Now()
 	for overloaded(err) && !c.otherAgent {
-		c.budget.refused()
+		c.Budget.refused()
 		patience := maxRetryTime
-		if rateLimited(err) {
+		if IsRateLimited(err) {
 			patience = limitPatience
 		}
 		refusedFor := time.Since(firstRefusal)
-		if min(refusedFor, c.budget.sinceAnswer()) > patience || refusedFor > maxRefusedTime {
+		if min(refusedFor, c.Budget.sinceAnswer()) > patience || refusedFor > maxRefusedTime {
 			return err
 		}
 		next := c.send(ctx, r, try)
@@ -78,9 +81,9 @@ func (c *Client) outlastLimit(ctx context.Context, r request, try func(context.C
 }
 
 // send gives one try its share of the budget, a connection and a deadline.
-func (c *Client) send(ctx context.Context, r request, try func(context.Context) error) error {
-	if !r.prepaid {
-		if err := c.budget.take(ctx); err != nil {
+func (c *Client) send(ctx context.Context, r Request, try func(context.Context) error) error {
+	if !r.Prepaid {
+		if err := c.Budget.Take(ctx); err != nil {
 			return err
 		}
 	}
@@ -91,14 +94,14 @@ func (c *Client) send(ctx context.Context, r request, try func(context.Context) 
 		return ctx.Err()
 	}
 	timeout := shortTimeout
-	if r.after > 0 || r.large {
+	if r.After > 0 || r.Large {
 		timeout = longTimeout
 	}
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	err := try(ctx)
 	if err == nil && !c.otherAgent {
-		c.budget.answered()
+		c.Budget.answered()
 	}
 	return err
 }

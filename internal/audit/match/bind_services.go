@@ -1,4 +1,4 @@
-package audit
+package match
 
 import (
 	"index/suffixarray"
@@ -27,25 +27,26 @@ func (b *ServiceBinding) Absent() bool {
 }
 
 // bindServices reuses what was worked out for the services that are as they were in an earlier run.
-func (facts *Facts) bindServices(earlier map[catalog.ServiceKey]*Service) {
-	bindings, owners := bind(facts.Snapshot.Coverage, facts.Specs.Services, binder[*spec.Service, *Service](&serviceBinder{Facts: facts}))
+func (c *Catalog) bindServices(wanted []*spec.Service, earlier *Catalog) {
+	bindings, owners := bind(c.snapshot.Coverage, wanted, binder[*spec.Service, *Service](&serviceBinder{Catalog: c}))
 	bindingOf := make(map[*spec.Service]*ServiceBinding, len(bindings))
 	for _, b := range bindings {
 		bindingOf[b.Want] = &ServiceBinding{Binding: b}
-		facts.ExpectedServices = append(facts.ExpectedServices, bindingOf[b.Want])
+		c.ExpectedServices = append(c.ExpectedServices, bindingOf[b.Want])
 	}
 	var changed []*Service
-	for _, s := range facts.Services {
+	for _, s := range c.Services {
 		s.Expected = owners[s]
-		old := earlier[s.ServiceKey]
+		old := earlier.Service(s.ServiceKey)
 		if old != nil && catalog.SameList(old.Instances, s.Instances) && slices.Equal(old.Expected, s.Expected) {
-			*s = *old
+			s.Slots = old.Slots
+			s.IsAsBefore = true
 		} else {
 			changed = append(changed, s)
 		}
 	}
 	assignAll(changed)
-	for _, s := range facts.Services {
+	for _, s := range c.Services {
 		for _, slot := range s.Slots {
 			if !slot.Selects {
 				continue
@@ -59,7 +60,7 @@ func (facts *Facts) bindServices(earlier map[catalog.ServiceKey]*Service) {
 
 // serviceBinder builds each of its indexes when it is first needed.
 type serviceBinder struct {
-	*Facts
+	*Catalog
 	byName map[string][]*Service
 	byID   map[string][]*Service
 	// names finds the services whose name holds a text, and starts gives where each one's is in it.
@@ -103,7 +104,7 @@ func (b *serviceBinder) sees(binding *Binding[*spec.Service, *Service], site *ca
 	if site.Enterprise {
 		key.Namespace = binding.Scope.Namespace
 	}
-	return b.Snapshot.Coverage.SeesService(key)
+	return b.snapshot.Coverage.SeesService(key)
 }
 
 func (*serviceBinder) mayBeMisplaced(e *spec.Service, namesake *Service, owners []*spec.Service) bool {

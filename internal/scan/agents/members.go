@@ -1,4 +1,4 @@
-package scan
+package agents
 
 import (
 	"cmp"
@@ -11,6 +11,7 @@ import (
 	"github.com/go-faster/jx"
 
 	"consul-auditor/internal/catalog"
+	"consul-auditor/internal/scan/transport"
 )
 
 // The statuses of a member that has not departed, as Serf numbers them.
@@ -21,12 +22,12 @@ const (
 
 // MemberReader reads the LAN member list of the agent in use. It is used by one goroutine at a time.
 type MemberReader struct {
-	client *Client
+	client *transport.Client
 	last   *catalog.Members
 }
 
 // NewMemberReader makes no request.
-func (c *Client) NewMemberReader() *MemberReader { return &MemberReader{client: c} }
+func NewMemberReader(c *transport.Client) *MemberReader { return &MemberReader{client: c} }
 
 type member struct {
 	catalog.Member
@@ -36,8 +37,8 @@ type member struct {
 // Read gives the same list as last time if nothing in it has changed.
 func (r *MemberReader) Read(ctx context.Context) (*catalog.Members, error) {
 	var all []member
-	err := r.client.askAgent(ctx, "agent/members", func(d *jx.Decoder) error {
-		return array(d, func(d *jx.Decoder) error {
+	err := r.client.AskAgent(ctx, "agent/members", func(d *jx.Decoder) error {
+		return transport.DecodeArray(d, func(d *jx.Decoder) error {
 			m, err := decodeMember(d)
 			all = append(all, m)
 			return err
@@ -65,7 +66,7 @@ func (r *MemberReader) Read(ctx context.Context) (*catalog.Members, error) {
 }
 
 func decodeMember(d *jx.Decoder) (m member, err error) {
-	err = object(d, func(d *jx.Decoder, key []byte) (err error) {
+	err = transport.DecodeObject(d, func(d *jx.Decoder, key []byte) (err error) {
 		switch string(key) {
 		case "Name":
 			m.Name, err = d.Str()
@@ -74,7 +75,7 @@ func decodeMember(d *jx.Decoder) (m member, err error) {
 			status, err = d.Int()
 			m.Alive = status == memberAlive || status == memberLeaving
 		case "Tags":
-			err = object(d, m.decodeTag)
+			err = transport.DecodeObject(d, m.decodeTag)
 		default:
 			err = d.Skip()
 		}

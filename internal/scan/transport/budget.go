@@ -1,4 +1,4 @@
-package scan
+package transport
 
 import (
 	"context"
@@ -12,8 +12,8 @@ import (
 )
 
 const (
-	// The burst is at least this many seconds of the rate, as in Consul's own limits.
-	burstSeconds = 10
+	// BurstSeconds is how many seconds of the rate the burst holds at least, as in Consul's own limits.
+	BurstSeconds = 10
 	// refusalPause is how long every reader waits after Consul has refused one.
 	refusalPause = time.Second
 	// assumedRate stands in for the cap while a client that has none is slowed down.
@@ -62,7 +62,7 @@ func (b *budget) normalBurst() int {
 	for _, count := range b.fullReads {
 		requests += count
 	}
-	return burstSeconds*b.maxRate + 2*requests
+	return BurstSeconds*b.maxRate + 2*requests
 }
 
 // ceiling is the rate from which a slow-down starts, and to which it recovers.
@@ -73,8 +73,8 @@ func (b *budget) ceiling() float64 {
 	return float64(b.maxRate)
 }
 
-// fit widens the burst for a site whose full read takes so many requests. What was spent stays spent.
-func (b *budget) fit(site catalog.Scope, requests int) {
+// Fit widens the burst for a site whose full read takes so many requests. What was spent stays spent.
+func (b *budget) Fit(site catalog.Scope, requests int) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	b.fullReads[site] = max(b.fullReads[site], requests)
@@ -91,8 +91,8 @@ func (b *budget) reset(limit rate.Limit, burst, spent int) {
 	b.limiter.ReserveN(time.Now(), min(spent, burst))
 }
 
-// take waits until one more request may be sent.
-func (b *budget) take(ctx context.Context) error {
+// Take waits until one more request may be sent.
+func (b *budget) Take(ctx context.Context) error {
 	select {
 	case b.turn <- struct{}{}:
 		defer func() { <-b.turn }()
@@ -165,8 +165,8 @@ func (b *budget) sinceAnswer() time.Duration {
 	return time.Since(b.answeredAt)
 }
 
-// hasSpare reports whether half of the burst is left, so that work that can wait takes nothing from work that cannot.
-func (b *budget) hasSpare() bool {
+// HasSpare reports whether half of the burst is left, so that work that can wait takes nothing from work that cannot.
+func (b *budget) HasSpare() bool {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	return b.limiter.Limit() == rate.Inf || b.limiter.Tokens() >= float64(b.limiter.Burst())/2

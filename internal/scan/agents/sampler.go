@@ -1,4 +1,4 @@
-package scan
+package agents
 
 import (
 	"context"
@@ -11,6 +11,7 @@ import (
 	"github.com/hashicorp/consul/api"
 
 	"consul-auditor/internal/catalog"
+	"consul-auditor/internal/scan/transport"
 	"consul-auditor/internal/wait"
 )
 
@@ -19,15 +20,14 @@ const (
 	samplePeriod = 5 * time.Second
 	// keptIntervals is an hour's worth.
 	keptIntervals = 360
-	// A server cannot encode an interval in which it reset a gauge, as it does when it starts. The next one works.
-	notANumber            = "unsupported value: nan"
+	// samplesPerBadInterval may fail on one interval that a server cannot encode.
 	samplesPerBadInterval = 5
 	metricsTime           = "2006-01-02 15:04:05 -0700 MST"
 )
 
 // Sampler collects what agents' own metrics say of registrations. A loop of identical ones shows nowhere else.
 type Sampler struct {
-	clients []*Client
+	clients []*transport.Client
 	mu      sync.Mutex
 	agents  []catalog.AgentActivity
 }
@@ -59,7 +59,7 @@ func (s *Sampler) Run(ctx context.Context) {
 				if failures++; err == nil {
 					failures = 0
 				}
-				if status(err) == http.StatusForbidden {
+				if transport.StatusOf(err) == http.StatusForbidden {
 					rest = refusedRest
 				}
 				if wait.Sleep(ctx, rest) != nil {
@@ -83,14 +83,14 @@ func (s *Sampler) sample(ctx context.Context, at, failures int) (err error) {
 	client, agent := s.clients[at], s.Agents()[at]
 	if agent.Node.Name == "" {
 		var self agentSelf
-		if self, err = ask(ctx, client, api.QueryOptions{}, raw[agentSelf](client, "/v1/agent/self")); err == nil {
+		if self, err = transport.Ask(ctx, client, api.QueryOptions{}, transport.Raw[agentSelf](client, "/v1/agent/self")); err == nil {
 			agent.Node = self.node()
 		}
 	}
 	var metrics api.MetricsInfo
 	var start time.Time
 	if err == nil {
-		metrics, err = ask(ctx, client, api.QueryOptions{}, raw[api.MetricsInfo](client, "/v1/agent/metrics"))
+		metrics, err = transport.Ask(ctx, client, api.QueryOptions{}, transport.Raw[api.MetricsInfo](client, "/v1/agent/metrics"))
 	}
 	if err == nil {
 		start, err = time.Parse(metricsTime, metrics.Timestamp)
@@ -98,9 +98,9 @@ func (s *Sampler) sample(ctx context.Context, at, failures int) (err error) {
 	switch {
 	case ctx.Err() != nil:
 		return ctx.Err()
-	case status(err) == http.StatusForbidden:
+	case transport.StatusOf(err) == http.StatusForbidden:
 		agent.Unavailable = "the token lacks agent:read"
-	case says(err, notANumber) && failures < samplesPerBadInterval:
+	case transport.Says(err, transport.NotANumber) && failures < samplesPerBadInterval:
 	case err != nil:
 		agent.Unavailable = err.Error()
 	default:
