@@ -32,7 +32,11 @@ func TestAFaultIsExplainedWithoutCredentials(t *testing.T) {
 	}
 	keyPair := fmt.Sprintf(`{"client-certificate": %[1]q, "client-key": %[1]q}`, credential)
 	fine := echoing(http.StatusOK)
-	damaged := serve(t, func(w http.ResponseWriter, _ *http.Request) {
+	damaged := serve(t, func(w http.ResponseWriter, r *http.Request) {
+		if !strings.Contains(r.Header.Get("Accept"), "protobuf") {
+			fmt.Fprint(w, `{"metadata": {"resourceVersion": "1"}}`)
+			return
+		}
 		// A list with a version and one item, whose metadata is whole and whose next field claims more bytes than there are.
 		const list = "\x0a\x03\x12\x011" + "\x12\x07" + "\x0a\x03\x0a\x01a" + "\x1a\x7f"
 		fmt.Fprintf(w, "k8s\x00\x12%c%s", len(list), list)

@@ -9,7 +9,6 @@ import (
 	"strconv"
 	"time"
 
-	"consul-auditor/internal/catalog"
 	"consul-auditor/internal/finding"
 )
 
@@ -23,16 +22,12 @@ func (s *step) timeFault(f *finding.Finding, wait *finding.Wait) {
 	f.Since = s.since(f, earlier)
 	f.PendingUntil = time.Time{}
 
-	waitingSince := s.Now
-	if !earlier.WaitingSince.IsZero() && earlier.Status != finding.StatusUnchecked {
-		waitingSince = earlier.WaitingSince
-	}
 	end := endOfWait(f, wait)
 	if !end.After(s.Now) {
 		return
 	}
-	f.WaitingSince = waitingSince
-	if limit := waitingSince.Add(wait.AtMost); wait.AtMost > 0 && limit.Before(end) {
+	f.WaitingSince = s.waitingSince(f, earlier)
+	if limit := f.WaitingSince.Add(wait.AtMost); wait.AtMost > 0 && limit.Before(end) {
 		end = limit
 	}
 	if !end.After(s.Now) {
@@ -50,6 +45,17 @@ func (s *step) timeFault(f *finding.Finding, wait *finding.Wait) {
 	case open.Severity == finding.Info:
 		f.Severity = finding.Info
 	}
+}
+
+// waitingSince is when the present wait began. An outage that nothing open tells of has been waiting all along.
+func (s *step) waitingSince(f, earlier *finding.Finding) time.Time {
+	switch {
+	case f.Down && !s.earlierOutages.any(f, isOpen):
+		return f.Since
+	case earlier.WaitingSince.IsZero(), earlier.Status == finding.StatusUnchecked:
+		return s.Now
+	}
+	return earlier.WaitingSince
 }
 
 // clocksOf keeps the clock of each symptom that goes on, and starts one for each that is new.
@@ -105,11 +111,9 @@ func (s *step) since(f, earlier *finding.Finding) time.Time {
 	for _, clock := range f.Clocks {
 		since = earliest(since, clock.Began)
 	}
-	for _, service := range downServices(f) {
-		for _, o := range s.downSince[service.Name] {
-			if o.scope.Admits(service.Scope) || service.Admits(o.scope) {
-				since = earliest(since, o.since)
-			}
+	for other := range s.earlierOutages.sharedWith(f) {
+		if other.Status != finding.StatusUnchecked {
+			since = earliest(since, other.Since)
 		}
 	}
 	return since
@@ -133,37 +137,6 @@ func isSameFault(f, earlier *finding.Finding) bool {
 		}
 	}
 	return false
-}
-
-// outage is a service that was down at the previous step.
-type outage struct {
-	scope catalog.Scope
-	since time.Time
-}
-
-func outagesOf(state State) map[string][]outage {
-	outages := map[string][]outage{}
-	for _, findings := range []map[string]*finding.Finding{state.Open, state.Pending} {
-		for _, f := range findings {
-			if f.Status == finding.StatusUnchecked {
-				continue
-			}
-			for _, service := range downServices(f) {
-				outages[service.Name] = append(outages[service.Name], outage{service.Scope, f.Since})
-			}
-		}
-	}
-	return outages
-}
-
-func downServices(f *finding.Finding) []catalog.ServiceKey {
-	switch {
-	case !f.Down:
-		return nil
-	case f.Service == "":
-		return f.Services
-	}
-	return []catalog.ServiceKey{f.ServiceKey()}
 }
 
 func earliest(a, b time.Time) time.Time {

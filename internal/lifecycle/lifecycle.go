@@ -91,8 +91,8 @@ type step struct {
 	Update
 	// previous is the stored state, on today's clock.
 	stored, previous State
-	// downSince holds the outages of the previous state, by the name of their service.
-	downSince map[string][]outage
+	// earlierOutages are those of the previous state, and outages those that are true now.
+	earlierOutages, outages outages
 	// found holds what is true now by ID, alarms included.
 	found map[string]*finding.Found
 }
@@ -102,7 +102,7 @@ type step struct {
 func Step(previous State, in Input) Update {
 	s := &step{Input: in, stored: previous, found: make(map[string]*finding.Found, len(in.Outcome.Found))}
 	s.previous = previous.afterClockStep(in.ClockStep, in.Now)
-	s.downSince = outagesOf(s.previous)
+	s.earlierOutages = outagesIn(s.previous.Open, s.previous.Pending)
 	s.Open = make(map[string]*finding.Finding, max(len(in.Outcome.Found), len(previous.Open)))
 	s.Pending = map[string]*finding.Finding{}
 	s.Report = in.Outcome.Report
@@ -112,6 +112,7 @@ func Step(previous State, in Input) Update {
 	for at := range in.Outcome.Found {
 		s.admit(&in.Outcome.Found[at])
 	}
+	s.outages = outagesIn(s.Open)
 	for id, earlier := range s.previous.Open {
 		if s.found[id] == nil && !earlier.IsAlarm() {
 			s.carryOver(earlier, in.Outcome.Verdicts[id])
@@ -165,6 +166,10 @@ func (s *step) assignOwners() {
 
 // carryOver applies the verdict on an open finding that was not found again.
 func (s *step) carryOver(earlier *finding.Finding, verdict finding.Verdict) {
+	// An outage does not end because the rule that now tells of it is still waiting.
+	if verdict.Decision == finding.FoundRight && s.outages.any(earlier, isPending) {
+		verdict = finding.Verdict{Decision: finding.NotChecked, Reason: "its service is not up yet"}
+	}
 	if verdict.Decision == finding.NotChecked && earlier.LastSeen.Before(s.ExpireBefore) {
 		verdict = finding.Verdict{Decision: finding.NotAsked, Reason: "it could not be checked for as long as history is kept"}
 	}
