@@ -129,14 +129,18 @@ func (tr *trial) endure(cause, end func()) {
 	}
 }
 
-// sitOut lets a fault last, and sees that the auditor stays calm.
+// sitOut lets a fault last, and sees that the auditor stays calm. A write in the cluster brings a burst of reads,
+// but a busy loop never lets up. So the calmest second counts.
 func (tr *trial) sitOut() {
 	tr.t.Helper()
-	const lasts = 5 * time.Second
-	requests, since := tr.proxy.Requests.Load(), time.Now()
-	tr.until("the fault has lasted", func(finding.Result) bool { return time.Since(since) > lasts })
-	if rate := float64(tr.proxy.Requests.Load()-requests) / time.Since(since).Seconds(); rate > calmRate {
-		tr.t.Errorf("a busy loop: %.0f requests a second", rate)
+	var rates []float64
+	for range 5 {
+		requests, since := tr.proxy.Requests.Load(), time.Now()
+		tr.until("a second has passed", func(finding.Result) bool { return time.Since(since) > time.Second })
+		rates = append(rates, float64(tr.proxy.Requests.Load()-requests)/time.Since(since).Seconds())
+	}
+	if slices.Min(rates) > calmRate {
+		tr.t.Errorf("a busy loop: %.0f requests a second", rates)
 	}
 }
 

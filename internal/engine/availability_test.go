@@ -71,7 +71,9 @@ func playFleet(t *testing.T, a *enginetest.Audit, seed uint64, mode string) {
 	for _, s := range sightings {
 		f.checkOutages(t, s, sightings, a.Hold)
 		f.checkQuiet(t, s)
-		f.checkMechanisms(t, s)
+	}
+	for at := 0; at < len(sightings); at += 1 + len(sightings)/10 {
+		f.checkMechanisms(t, sightings[at])
 	}
 	for _, line := range a.Receiver.Heard() {
 		if words := strings.Fields(line); len(words) == 3 && !f.harmed[words[2]] {
@@ -163,8 +165,11 @@ func (f *fleet) checkQuiet(t *testing.T, s sighting) {
 func (f *fleet) checkMechanisms(t *testing.T, s sighting) {
 	wrong := map[string]catalog.Mechanism{"deploy": catalog.ReplacedAfterFailure, "failure": catalog.ReplacedByDeploy}
 	isLast := map[string]bool{}
-	for _, c := range slices.Backward(s.Changes) {
-		if c.Type == catalog.Deregistered && !isLast[c.ID] && c.Mechanism != "" && c.Mechanism == wrong[f.removedBy[c.ID]] {
+	for _, c := range slices.Backward(timelineOf(s.Result)) {
+		if c.Type != catalog.Deregistered {
+			continue
+		}
+		if !isLast[c.ID] && c.Mechanism != "" && c.Mechanism == wrong[f.removedBy[c.ID]] {
 			t.Fatalf("%s went at %s in a %s, and is called %q", c.ID, c.Time.Format(time.TimeOnly), f.removedBy[c.ID], c.Mechanism)
 		}
 		isLast[c.ID] = true

@@ -32,6 +32,7 @@ func TestLive(t *testing.T) {
 	}{
 		{"HealthyWithNoDefinitions", testHealthy}, {"Rollout", testRollout}, {"Zombies", testZombies},
 		{"AnotherCluster", testAnotherCluster}, {"UnregisteredPod", testUnregisteredPod}, {"CrashLoop", testCrashLoop},
+		{"LoopWithExitCode0", testLoopWithExitCode0}, {"WhatADeploymentWants", testWhatADeploymentWants}, {"TheOlderRole", testTheOlderRole},
 		{"Resources", testResources}, {"HiddenNamespace", testHiddenNamespace}, {"Pages", testPages},
 		{"Restart", testRestart}, {"ExpiredWatch", testExpiredWatch},
 	} {

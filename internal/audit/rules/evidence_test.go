@@ -7,6 +7,7 @@ import (
 	"testing"
 	"time"
 
+	"consul-auditor/internal/audit"
 	"consul-auditor/internal/audit/rules"
 	"consul-auditor/internal/catalog"
 	"consul-auditor/internal/evidence"
@@ -16,6 +17,7 @@ import (
 	"consul-auditor/internal/testkit/audittest"
 	"consul-auditor/internal/testkit/catalogtest"
 	"consul-auditor/internal/testkit/kubetest"
+	"consul-auditor/internal/testkit/testenv"
 	"consul-auditor/internal/workload"
 )
 
@@ -284,6 +286,17 @@ func addSpecNarrowings(c *simCluster, ways map[string]func(*simCluster) *evidenc
 	ways["Nomad's token reads no job"] = live(unreadable, nil)
 }
 
+func (open opening) play(t *testing.T) *simCluster {
+	c := newSimCluster()
+	c.agent("a1", catalog.Passing)
+	c.watch()
+	open(t, c)
+	if c.Agents == nil {
+		c.Now = c.Now.Add(50 * time.Second) // What was just seen to change is given time.
+	}
+	return c
+}
+
 func TestNoRuleClosesAFindingOnLessEvidence(t *testing.T) {
 	for _, rule := range rules.All {
 		if len(openings()[rule.ID]) == 0 {
@@ -291,13 +304,7 @@ func TestNoRuleClosesAFindingOnLessEvidence(t *testing.T) {
 		}
 		for n, open := range openings()[rule.ID] {
 			t.Run(fmt.Sprint(rule.ID, " ", n), func(t *testing.T) {
-				c := newSimCluster()
-				c.agent("a1", catalog.Passing)
-				c.watch()
-				open(t, c)
-				if c.Agents == nil {
-					c.Now = c.Now.Add(50 * time.Second) // What was just seen to change is given time.
-				}
+				c := open.play(t)
 				findings := c.remember().Findings
 				at := slices.IndexFunc(findings, func(f finding.Finding) bool { return f.Rule == rule.ID })
 				if at < 0 {
@@ -313,6 +320,39 @@ func TestNoRuleClosesAFindingOnLessEvidence(t *testing.T) {
 					}
 				}
 			})
+		}
+	}
+}
+
+func TestAnOverrideOfAWindowOrThresholdActsAsTheRulesOwnSettingDoes(t *testing.T) {
+	for _, rule := range rules.All {
+		var extremes []audit.RuleSettings
+		if rule.Threshold > 0 {
+			extremes = append(extremes, audit.RuleSettings{Threshold: 1000})
+		}
+		if rule.Window > 0 {
+			extremes = append(extremes, audit.RuleSettings{Window: time.Millisecond}, audit.RuleSettings{Window: 1000 * time.Hour})
+		}
+		silencing := 0
+		for _, open := range openings()[rule.ID] {
+			findsWith := func(general audit.RuleSettings, overrides ...audit.Override) []finding.Finding {
+				c := open.play(t)
+				c.Settings = audit.Settings{Rules: map[string]audit.RuleSettings{rule.ID: general}, Overrides: overrides}
+				return ofRule(c.audit(), rule.ID)
+			}
+			for _, extreme := range extremes {
+				usual := findsWith(audit.RuleSettings{})
+				subject := finding.Selector{Rule: rule.ID, Service: usual[0].Service, Node: usual[0].Node}
+				defaults := audit.RuleSettings{Threshold: rule.Threshold, Window: rule.Window}
+				testenv.Same(t, findsWith(audit.RuleSettings{}, audit.Override{Selector: subject, RuleSettings: extreme}), findsWith(extreme))
+				testenv.Same(t, findsWith(extreme, audit.Override{Selector: subject, RuleSettings: defaults}), usual)
+				if len(findsWith(extreme)) == 0 {
+					silencing++
+				}
+			}
+		}
+		if len(extremes) > 0 && silencing == 0 {
+			t.Errorf("no setting of %s made a difference", rule.ID)
 		}
 	}
 }
