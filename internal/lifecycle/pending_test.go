@@ -140,3 +140,23 @@ func TestAJumpOfTheClockIsNoTimeThatAFaultLasted(t *testing.T) {
 	c.input.ClockStep = 0
 	c.play(t, at(time.Hour+39*second, f), at(time.Hour+40*second, f, "opened a"))
 }
+
+func TestAnOutageThatPassesFromRuleToRule(t *testing.T) {
+	missing := down(outage("a"))
+	starting := func(instance string) finding.Found {
+		f := down(lasting(outage("b"), instance))
+		f.Wait.AtMost = 5 * minute
+		return f
+	}
+	t.Run("is not over while the other rule waits", func(t *testing.T) {
+		var c course
+		c.play(t, at(0, missing, "opened a"),
+			moment{after: time.Hour, found: found(starting("x")), others: finding.FoundRight, want: events("unchecked a")},
+			moment{after: time.Hour + 20*second, others: finding.FoundRight, want: events("resolved a")})
+	})
+	t.Run("does not wait afresh under each", func(t *testing.T) {
+		missing.Wait = finding.Wait{For: time.Hour}
+		var c course
+		c.play(t, at(0, starting("x")), at(4*minute, missing), at(5*minute, starting("y"), "opened b"))
+	})
+}
