@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"consul-auditor/internal/catalog"
+	"consul-auditor/internal/finding"
 	"consul-auditor/internal/secret"
 	"consul-auditor/internal/testkit/catalogtest"
 	"consul-auditor/internal/testkit/testenv"
@@ -82,4 +83,16 @@ func TestMaskedPortIsNoNumber(t *testing.T) {
 		testenv.Contains(t, body, `"mp":`)
 		testenv.Same(t, strings.Contains(body, `"p":-`), false)
 	}
+}
+
+func TestUpgradeKeepsWhichKubernetesObjectsDeclareAFinding(t *testing.T) {
+	path := tempPath(t)
+	dump, err := os.ReadFile("../../cmd/auditor/testdata/second-release.sql")
+	testenv.Must(t, err)
+	execSQL(t, path, string(dump)+`UPDATE findings SET
+		body = json_set(body, '$.source.file', 'Kubernetes ServiceDefaults shop/cart'),
+		tracking = json_set(tracking, '$.spec_files', json_array('cart.yaml', 'Kubernetes Registration cart'))
+		WHERE service = 'cart'`)
+	memory := recall(t, open(t, path, Options{AuditKeys: []string{"name:production"}}), start)
+	testenv.Same(t, memory.State.Open["9b6a1452ba89"].Objects, []finding.Object{{Kind: "Registration"}, {Kind: "ServiceDefaults", Namespace: "shop"}})
 }

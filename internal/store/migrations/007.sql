@@ -9,7 +9,7 @@ UPDATE findings SET tracking = json_set(tracking, '$.severe_since', json_array(
 )) WHERE closed_at = 0 AND json_valid(body);
 
 -- The kind and namespace of a live Kubernetes resource were only in its source, as "Kubernetes KIND NAMESPACE/NAME".
-UPDATE findings SET tracking = json_set(tracking, '$.objects', (
+UPDATE findings SET tracking = json_set(tracking, '$.objects', json((
   SELECT json_group_array(json_object('kind', kind, 'namespace', substr(name, 1, instr(name, '/') - 1))) FROM (
     SELECT substr(rest, 1, instr(rest, ' ') - 1) AS kind, substr(rest, instr(rest, ' ') + 1) AS name FROM (
       SELECT substr(source, length('Kubernetes ') + 1) AS rest FROM (
@@ -17,4 +17,4 @@ UPDATE findings SET tracking = json_set(tracking, '$.objects', (
       ) WHERE source GLOB 'Kubernetes * *'
     )
   )
-)) WHERE closed_at = 0 AND json_valid(body) AND (instr(body, '"Kubernetes ') OR instr(tracking, '"Kubernetes '));
+))) WHERE closed_at = 0 AND json_valid(body) AND (instr(body, '"Kubernetes ') OR instr(tracking, '"Kubernetes '));
