@@ -89,6 +89,7 @@ quiet: false           # print nothing unless a finding opened or resolved, or t
 secrets:
   keys: []             # of meta, tags, headers and config entries, such as dsn or "license_*"
   nomad_variables: []  # variables of job files
+check_output: false    # true lets alerts and live pages quote the masked first line of a failing check
 
 state:
   file: ""             # default: one for each Consul address in $XDG_STATE_HOME/auditor
@@ -129,6 +130,8 @@ alertmanager:
   ca_file: ""
   lifetime: 26h        # how long an alert fires after it was last sent; longer than the time between two scans
   min_severity: warning
+  heartbeat: false     # true sends the alert auditor-heartbeat for as long as audits complete
+  heartbeat_lifetime: 35m # how long it fires after the last complete audit
 
 serve:
   listen: 127.0.0.1:8080   # beyond loopback it needs AUDITOR_HTTP_TOKEN, or:

@@ -1,6 +1,8 @@
 package main
 
 import (
+	"fmt"
+	"net/http"
 	"strings"
 	"testing"
 	"time"
@@ -8,6 +10,8 @@ import (
 	"github.com/hashicorp/consul/api"
 
 	"consul-auditor/internal/testkit/alertmanagertest"
+	"consul-auditor/internal/testkit/consultest"
+	"consul-auditor/internal/testkit/slacktest"
 	"consul-auditor/internal/testkit/testenv"
 )
 
@@ -35,7 +39,7 @@ func TestAnAlertFiresFromAFindingUntilItsRepair(t *testing.T) {
 	fired := bothHold("field-drift web shop")
 	testenv.Same(t, fired.Labels, map[string]string{
 		"alertname": "field-drift", "severity": "error", "service": "web", "owner": "shop",
-		"datacenter": "dc1", "namespace": "default", "finding_id": id,
+		"datacenter": "dc1", "namespace": "default", "finding_id": id, "audit": fired.Labels["audit"],
 	})
 	testenv.Same(t, []string{fired.Annotations["expected"], fired.Annotations["actual"]}, []string{"80", "81"})
 	testenv.Same(t, fired.GeneratorURL, "https://auditor.example/findings/"+id)
@@ -52,7 +56,7 @@ func TestAnAlertFiresFromAFindingUntilItsRepair(t *testing.T) {
 	first.Kill()
 	consul.Register(t, "n1", webOf("search", 81))
 	s.write("spec.yaml", "services: [{name: web, port: 80}, {name: cart}]")
-	s.start("scan").exits(2).awaitLog("Alertmanager " + first.URL)
+	s.start("scan").exits(1).awaitLog("another member of its cluster has the alerts")
 	second.Await("field-drift web search", "missing-service cart")
 	first.Restart()
 	s.start("scan").exits(1)
@@ -101,4 +105,57 @@ func TestASilenceEndsAnAlertWhileServeRuns(t *testing.T) {
 	s.write("spec.yaml", "services: [{name: web, meta: {note: other}}]")
 	server.awaitFindings("meta-drift web")
 	testenv.Contains(t, server.live().Findings[0].Actual.Text, "<masked:")
+}
+
+func TestAuditsWithNoNameEndOnlyTheirOwnAlerts(t *testing.T) {
+	consul := startConsul(t)
+	alertmanager := alertmanagertest.Start(t)
+	s := newWorkdir(t, consul.Addr, "services: [{name: web}]")
+	s.write("other.yaml", "services: [{name: web}]")
+	s.env = append(s.env, "AUDITOR_ALERTMANAGER_URLS="+alertmanager.URL)
+	s.start("scan").exits(1)
+	s.start("scan", "--spec", "other.yaml").exits(1)
+	alertmanager.Await("missing-service web", "missing-service web")
+	s.write("other.yaml", "services: []")
+	s.start("scan", "--spec", "other.yaml").exits(0)
+	alertmanager.Await("missing-service web")
+}
+
+func TestTheHeartbeatFiresWhileAuditsComplete(t *testing.T) {
+	consul := startConsul(t)
+	alertmanager := alertmanagertest.Start(t)
+	s := newWorkdir(t, consul.Addr, "services: []")
+	s.write("auditor.yaml", "alertmanager: {heartbeat: true, urls: ['"+alertmanager.URL+"']}")
+	s.start("scan", "--config", "auditor.yaml").exits(0)
+	testenv.Same(t, time.Until(alertmanager.Await("auditor-heartbeat")[0].EndsAt).Round(5*time.Minute), 35*time.Minute)
+	consul.Kill()
+	s.start("scan", "--config", "auditor.yaml").exits(2)
+	alertmanager.Await("sight-lost")
+}
+
+func TestServeReadsTokensAgainWhenTheyRotate(t *testing.T) {
+	consul := startConsul(t)
+	alertmanager := alertmanagertest.Start(t)
+	const current = "the-current-token"
+	gateway := consultest.NewProxy(t, strings.TrimPrefix(alertmanager.URL, "http://"))
+	gateway.Set(func(w http.ResponseWriter, r *http.Request, next http.Handler) {
+		if r.Header.Get("Authorization") != "Bearer "+current {
+			w.WriteHeader(http.StatusUnauthorized)
+			return
+		}
+		next.ServeHTTP(w, r)
+	})
+	s := newWorkdir(t, consul.Addr, "services: [{name: web}]")
+	s.unset("AUDITOR_SLACK_WEBHOOK_URL")
+	s.write("pager.token", "the-revoked-token")
+	s.write("slack.token", "xoxb-revoked")
+	s.write("auditor.yaml", fmt.Sprintf("alertmanager: {token_file: pager.token, urls: ['http://%s']}\nslack: {token_file: slack.token, channel: %q, api_url: %q}",
+		gateway.Addr, slacktest.Channel, s.slack.APIURL()))
+	server := s.serve("--config", "auditor.yaml")
+	server.awaitLog("HTTP 401")
+	server.awaitLog("invalid_auth")
+	s.write("pager.token", current)
+	s.write("slack.token", slacktest.Token)
+	alertmanager.Await("missing-service web")
+	s.awaitMessages(1)
 }

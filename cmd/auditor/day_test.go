@@ -10,6 +10,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/hashicorp/consul/api"
 	nomadapi "github.com/hashicorp/nomad/api"
 
 	"consul-auditor/internal/finding"
@@ -187,6 +188,7 @@ func TestAnOrdinaryDayRaisesNoAlarm(t *testing.T) {
 	d.awaitPassing("legacy", 1)
 	d.awaitPassing("nomad-client", 2)
 	d.submit("report", dayJob("report", "type = \"batch\"\n  periodic { crons = [\"*/15 * * * * * *\"] }", "", "", "sleep 4"))
+	d.registerStandbys()
 	d.audit()
 
 	for version := 1; version <= 4; version++ {
@@ -208,7 +210,8 @@ func TestAnOrdinaryDayRaisesNoAlarm(t *testing.T) {
 			time.Sleep(4 * time.Second)
 		}
 	}
-	for _, count := range []int{4, 2} {
+	d.deployAndRevert()
+	for _, count := range []int{4, 0, 2} {
 		d.deployWeb(5, count, 0)
 		d.awaitPassing("web", count)
 	}
@@ -224,6 +227,10 @@ func TestAnOrdinaryDayRaisesNoAlarm(t *testing.T) {
 	})
 	d.awaitPassing("web", 2)
 
+	for _, rebooted := range []*consultest.Agent{d.hosts[1], d.server} {
+		rebooted.Kill()
+		testenv.Must(t, rebooted.Restart())
+	}
 	for range 3 {
 		testenv.Must(t, d.hosts[0].Leave())
 		testenv.Must(t, d.hosts[0].Restart())
@@ -248,6 +255,32 @@ func TestAnOrdinaryDayRaisesNoAlarm(t *testing.T) {
 			t.Errorf("with %s:\n%s", audit, d.history(audit))
 		}
 	}
+}
+
+// registerStandbys adds a database of two members, in both ways that are usual. One check of each pair fails by design.
+func (d *day) registerStandbys() {
+	for at, statuses := range [][2]string{{api.HealthPassing, api.HealthCritical}, {api.HealthCritical, api.HealthPassing}} {
+		for role, name := range []string{"pg-master", "pg-replica"} {
+			check := &api.HealthCheck{CheckID: name, ServiceID: name, Status: statuses[role]}
+			d.server.Register(d.t, fmt.Sprint("db-", at), &api.AgentService{Service: name, Port: 5432 + role}, check)
+		}
+	}
+}
+
+// deployAndRevert runs a release that fails, and waits until Nomad has gone back to the one before.
+func (d *day) deployAndRevert() {
+	const group = `count = 2
+    restart { attempts = 0 }
+    update {
+      auto_revert       = true
+      min_healthy_time  = "3s"
+      healthy_deadline  = "15s"
+      progress_deadline = "20s"
+    }`
+	d.awaitDeployment(d.submit("api", dayJob("api", "", group, "", "exec sleep 900")), isDeployed)
+	reverted := d.submit("api", dayJob("api", "", group, "", "sleep 1; exit 1"))
+	*reverted.Version++
+	d.awaitDeployment(reverted, isDeployed)
 }
 
 func (d *day) awaitDown(service string) {

@@ -68,6 +68,8 @@ type historyEntry struct {
 	history.Item
 	finding *finding.Finding
 	silence *finding.Silence
+	// told is set, with the finding, where a receiver was sent that.
+	told *finding.Told
 }
 
 // readHistory gives what is recorded, oldest first.
@@ -98,6 +100,11 @@ func readHistory(ctx context.Context, o setup.Options, q store.Query, foldDeploy
 	for _, life := range lives {
 		addFinding(life.First.FirstSeen, &life.First)
 		addFinding(life.Last.ClosedAt(), &life.Last)
+		for _, told := range life.Told {
+			if q.Spans(told.Time) {
+				entries = append(entries, historyEntry{time: told.Time, finding: &life.Last, told: &told})
+			}
+		}
 	}
 	silences, silencesErr := silenceHistory(ctx, s, q)
 	entries = append(entries, silences...)
@@ -112,6 +119,8 @@ func writeHistory(w io.Writer, s *settings, entries []historyEntry) (changes int
 	options := s.reportOptions()
 	for _, e := range entries {
 		switch {
+		case e.told != nil:
+			err = report.WriteTold(out, format, e.finding, e.told, options)
 		case e.finding != nil:
 			err = report.WriteFindingEvent(out, format, *e.finding, options)
 		case e.silence != nil:

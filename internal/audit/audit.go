@@ -169,7 +169,7 @@ func (r *run) check(rule *Rule) (skipped string) {
 func (r *run) addDraft(in *Input, d *Draft) {
 	d.Rule = in.rule.ID
 	own := in.For(d.Finding)
-	if own.Off {
+	if own.Off || r.lacksItsScheduler(d, in.rule) {
 		return
 	}
 	d.Severity = cmp.Or(d.Severity, own.Severity, in.rule.Severity)
@@ -183,6 +183,22 @@ func (r *run) addDraft(in *Input, d *Draft) {
 	r.noteDeclarations(d, in.rule)
 	r.byID[d.ID] = &ruledDraft{Draft: *d, rule: in.rule}
 	r.drafts = append(r.drafts, r.byID[d.ID])
+}
+
+// lacksItsScheduler reports a draft on a scheduler's instances, by a rule that asks that scheduler, while it does not answer.
+// Its word might have excused them. An outage is one whatever it would say.
+func (r *run) lacksItsScheduler(d *Draft, rule *Rule) bool {
+	scheduler := evidence.Nomad
+	isNomads := func(i finding.Instance) bool { return IsNomadTask(i.ID) }
+	switch {
+	case rule.Outage:
+		return false
+	case d.Writer == catalog.WriterK8sInject, d.Writer == catalog.WriterK8sSync:
+		scheduler = evidence.Kubernetes
+	case d.Writer != catalog.WriterNomad && !slices.ContainsFunc(d.Instances, isNomads):
+		return false
+	}
+	return r.Evidence.Of(scheduler).Err != nil && slices.Contains(rule.Needs, evidence.Kind(scheduler))
 }
 
 func (r *run) noteRunningJobs() {

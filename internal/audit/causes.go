@@ -62,6 +62,11 @@ func (r *run) causesOf(d *ruledDraft, byRule map[*Rule]accounts) []string {
 		same.Service = parent
 		causes = append(causes, same.Identify())
 	}
+	if d.PartOf != nil {
+		whole := *d.PartOf
+		whole.Rule = d.Rule
+		causes = append(causes, whole.Identify())
+	}
 	if len(byRule) == 0 || d.Kind != "" {
 		return causes
 	}

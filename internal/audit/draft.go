@@ -22,6 +22,8 @@ type Draft struct {
 	// Absent says which instances it finds absent, and Surplus how many it finds left over.
 	Absent  Absence
 	Surplus int
+	// PartOf is the subject of a finding of the same rule that tells of this one and others together. It may be nil.
+	PartOf *finding.Finding
 	// Replaces lists open findings of the same rule that are now part of this one.
 	Replaces []*finding.Finding
 

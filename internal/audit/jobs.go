@@ -5,6 +5,8 @@ import (
 	"strings"
 
 	"consul-auditor/internal/ascii"
+	"consul-auditor/internal/catalog"
+	"consul-auditor/internal/evidence"
 	"consul-auditor/internal/spec"
 )
 
@@ -48,7 +50,11 @@ var indexJobs = Shared(func(facts *Facts) *declaredJobs {
 
 // JobKind tells what kind of job an instance of a service belongs to, even one that is gone.
 func (facts *Facts) JobKind(service, instanceID string) JobKind {
-	if replica := facts.Workload.ReplicaBehind(instanceID); replica != nil && replica.Job != nil {
+	replica := facts.Workload.ReplicaBehind(instanceID)
+	if earlier := evidence.Nomad.In(facts.Evidence).Earlier; earlier != nil {
+		replica = earlier.Replicas[catalog.AllocationID(instanceID)]
+	}
+	if replica != nil && replica.Job != nil {
 		return kindOfJob(replica.Job)
 	}
 	jobs := indexJobs(facts)

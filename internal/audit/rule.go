@@ -17,6 +17,8 @@ type Rule struct {
 	Summary, Explanation string
 	// Requires says in a user's words what the rule cannot work without. It is empty if the catalog is enough.
 	Requires string
+	// Waits says in a few words how long a fault must last, where that can be longer than the hold.
+	Waits string
 	// Threshold and Window are defaults, and zero for a rule that takes none.
 	Threshold int
 	Window    time.Duration

@@ -41,6 +41,9 @@ func (r *run) verdictOn(f *finding.Finding, in *Input, result *Result) finding.V
 	if why := r.whyNothingToJudge(f, in.rule); why != "" {
 		return notChecked(why)
 	}
+	if r.mayLackItsChecks(f) {
+		return notChecked(whyTooNew)
+	}
 	if result.Skipped != "" && !slices.Contains(result.lookedAt, f) {
 		return notChecked(result.Skipped)
 	}
@@ -48,6 +51,15 @@ func (r *run) verdictOn(f *finding.Finding, in *Input, result *Result) finding.V
 		return verdict
 	}
 	return finding.Verdict{Decision: finding.FoundRight, Reason: "its rule no longer finds it, and has read: " + strings.Join(read, ", ")}
+}
+
+const whyTooNew = "an instance has only just been registered"
+
+// mayLackItsChecks reports an outage whose service passes only by a new instance of Nomad's with no check. Nomad registers those a moment later.
+func (r *run) mayLackItsChecks(f *finding.Finding) bool {
+	s := r.Service(f.ServiceKey())
+	isBare := func(i *catalog.Instance) bool { return len(i.Checks) == 0 && IsNomadTask(i.ID) }
+	return f.Down && s != nil && slices.ContainsFunc(s.Instances, isBare) && r.SeenChanging(s.ServiceKey, SameMoment)
 }
 
 // whyNotAsked says why nobody asks about the finding any more, or nothing if somebody may.
@@ -121,6 +133,9 @@ func (r *run) judgePending(pending map[string]*finding.Finding) {
 		in := r.inputs[f.Rule]
 		if in == nil || r.leftTheScope(f.Scope) {
 			continue
+		}
+		if r.mayLackItsChecks(f) {
+			r.Verdicts[id] = notChecked(whyTooNew)
 		}
 		for _, kind := range append([]evidence.Kind{evidence.Catalog}, in.rule.Needs...) {
 			if why := r.Evidence.Of(kind).WhyUnchecked(f); why != "" {

@@ -22,6 +22,9 @@ type Scope struct {
 // Site is the scope without its namespace.
 func (s Scope) Site() Scope { return Scope{Datacenter: s.Datacenter, Partition: s.Partition} }
 
+// Overlaps reports whether either scope admits the other.
+func (s Scope) Overlaps(other Scope) bool { return s.Admits(other) || other.Admits(s) }
+
 // Admits reports whether the other scope is one that this one may mean. Its empty parts stand for any.
 func (s Scope) Admits(other Scope) bool {
 	return cmp.Or(s.Datacenter, other.Datacenter) == other.Datacenter &&

@@ -54,6 +54,8 @@ type Change struct {
 	Writer Writer `json:"writer,omitempty"`
 	// Health is that of the instance and its node: after the change or, for a removal, before it.
 	Health Health `json:"health,omitempty"`
+	// AgentFailed marks a change of health after which the agent of its node was out of touch.
+	AgentFailed bool `json:"agent_failed,omitempty"`
 	// NodeID is set where an agent owns the node.
 	NodeID string `json:"node_id,omitempty"`
 	// Mechanism is the likely way in which a removal came about. It never names the caller.

@@ -25,6 +25,7 @@ func DiffHealth(old, current []*Instance, before, after *Snapshot) []Change {
 		if earlier := before.Health(old[0]); old[0].Create == i.Create && earlier != after.Health(i) {
 			c := instanceChange(HealthChanged, i, after, after)
 			c.Index = 0 // The write was to a check.
+			c.AgentFailed = after.Nodes[i.NodeKey()].AgentFailed()
 			c.Fields = []FieldChange{{Field: HealthField, Before: Text(string(earlier)), After: Text(string(c.Health))}}
 			changes = append(changes, c)
 		}

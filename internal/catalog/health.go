@@ -19,7 +19,7 @@ const (
 // AgentCheckID is the check that Consul keeps for each node that runs an agent.
 const AgentCheckID = "serfHealth"
 
-// Check is a health check. Its output is never read.
+// Check is a health check.
 type Check struct {
 	ID, Name string
 	Status   Health
@@ -27,6 +27,10 @@ type Check struct {
 	Defined bool
 	// NeverPassed is true if it is critical, as a check starts out, and has not been written since it was registered.
 	NeverPassed bool
+	// Reason is Consul's own for a check that is not passing, in a few fixed words, or "".
+	Reason string
+	// Output is the first line of such a check's output, if the settings ask for that. It may hold a credential.
+	Output string
 	// Create is its CreateIndex.
 	Create uint64
 }

@@ -43,6 +43,8 @@ type Config struct {
 	Quiet   bool          `yaml:"quiet"`
 
 	Secrets Secrets `yaml:"secrets"`
+	// CheckOutput lets alerts and pages quote the masked first line of a failing check's output.
+	CheckOutput bool `yaml:"check_output"`
 
 	State State `yaml:"state"`
 	Slack Slack `yaml:"slack"`
@@ -134,6 +136,6 @@ func Default() Config {
 
 		OwnerKeys: []string{"team", "owner"},
 		// An alert outlasts a daily schedule, also on the day on which the clocks go back.
-		Alertmanager: Alertmanager{Lifetime: 26 * time.Hour, MinSeverity: finding.Warning},
+		Alertmanager: Alertmanager{Lifetime: 26 * time.Hour, HeartbeatLifetime: 35 * time.Minute, MinSeverity: finding.Warning},
 	}
 }

@@ -79,6 +79,9 @@ type Alertmanager struct {
 	// Lifetime is how long an alert fires after the auditor last sent it. It must be longer than the time between two scans.
 	Lifetime    time.Duration    `yaml:"lifetime"`
 	MinSeverity finding.Severity `yaml:"min_severity"`
+	// Heartbeat sends the alert auditor-heartbeat, which fires for HeartbeatLifetime after each complete audit.
+	Heartbeat         bool          `yaml:"heartbeat"`
+	HeartbeatLifetime time.Duration `yaml:"heartbeat_lifetime"`
 }
 
 // minLifetime spans several of serve's renewals.
@@ -107,8 +110,10 @@ func (c *Config) checkTeams(at func(keys ...string) *yaml.Node, item func(key st
 			return yamlfile.Errorf(at("alertmanager", "urls"), "%v", err)
 		}
 	}
-	if c.Alertmanager.Lifetime < minLifetime {
-		return yamlfile.Errorf(at("alertmanager", "lifetime"), "alertmanager.lifetime must be at least %.0f minutes", minLifetime.Minutes())
+	for key, lifetime := range map[string]time.Duration{"lifetime": c.Alertmanager.Lifetime, "heartbeat_lifetime": c.Alertmanager.HeartbeatLifetime} {
+		if lifetime < minLifetime {
+			return yamlfile.Errorf(at("alertmanager", key), "alertmanager.%s must be at least %.0f minutes", key, minLifetime.Minutes())
+		}
 	}
 	return nil
 }

@@ -14,6 +14,7 @@ import (
 
 	"consul-auditor/internal/catalog"
 	"consul-auditor/internal/finding"
+	"consul-auditor/internal/notify"
 	"consul-auditor/internal/testkit/enginetest"
 	"consul-auditor/internal/wait"
 )
@@ -36,13 +37,21 @@ func TestWhatIsDownIsAnErrorAndWhatIsServedIsNot(t *testing.T) {
 		for _, mode := range []string{"serve", "scan"} {
 			t.Run(fmt.Sprint("seed ", seed, " ", mode), func(t *testing.T) {
 				t.Parallel()
-				enginetest.Run(t, func(t *testing.T, a *enginetest.Audit) { playFleet(t, a, uint64(seed), mode) })
+				var plain, silenced int
+				enginetest.Run(t, func(t *testing.T, a *enginetest.Audit) { plain = playFleet(t, a, uint64(seed), mode, false) })
+				if plain > 0 && mode == "serve" {
+					enginetest.Run(t, func(t *testing.T, a *enginetest.Audit) { silenced = playFleet(t, a, uint64(seed), mode, true) })
+				}
+				if silenced > plain {
+					t.Errorf("%d alerts with silences, and %d without", silenced, plain)
+				}
 			})
 		}
 	}
 }
 
-func playFleet(t *testing.T, a *enginetest.Audit, seed uint64, mode string) {
+// playFleet gives the number of alerts that were sent. With silences, it checks nothing else.
+func playFleet(t *testing.T, a *enginetest.Audit, seed uint64, mode string, silences bool) (alerts int) {
 	random := rand.New(rand.NewPCG(seed, 1))
 	f := newFleet(a, map[string]int{"api": 1, "db": 2, "web": 3})
 	moves := maps.Clone(operations)
@@ -57,6 +66,7 @@ func playFleet(t *testing.T, a *enginetest.Audit, seed uint64, mode string) {
 	if hasFaults {
 		maps.Copy(moves, faults)
 	}
+	inboxes := routeToTeams(a, "api", "db", "web")
 	stop := observe(a, f, mode)
 	f.pass(minute)
 	names := slices.Sorted(maps.Keys(moves))
@@ -64,10 +74,33 @@ func playFleet(t *testing.T, a *enginetest.Audit, seed uint64, mode string) {
 		name, j, node, n := names[random.IntN(len(names))], f.jobs[random.IntN(len(f.jobs))], fleetNodes[random.IntN(len(fleetNodes))], 1+random.IntN(4)
 		t.Log(time.Now().Format(time.TimeOnly), name, j.name, node, n)
 		moves[name](f, j, node, n)
+		if silences && n == 1 {
+			a.SilenceWhat(finding.Selector{Node: node}, 24*hour)
+		} else if silences && n == 2 {
+			a.SilenceWhat(finding.Selector{Service: j.name, Rule: "unhealthy-service"}, 24*hour)
+		}
+		if n == 4 && !silences && seed%5 == 0 {
+			inboxes[j.name].failFor(minute)
+		}
 		f.pass(time.Duration(1+random.IntN(24)) * tick)
 	}
 	f.pass(startUpInAll + minute)
+	for _, node := range fleetNodes {
+		for _, j := range f.jobs {
+			faults["repair"](f, j, node, 0)
+		}
+	}
+	f.pass(20 * minute)
 	sightings := stop()
+	for _, box := range inboxes {
+		alerts += box.count(notify.Opened)
+	}
+	if silences {
+		return alerts
+	}
+	for _, j := range f.jobs {
+		f.checkInbox(t, j.name, inboxes[j.name], sightings, a.Hold)
+	}
 	for _, s := range sightings {
 		f.checkOutages(t, s, sightings, a.Hold)
 		f.checkQuiet(t, s)
@@ -80,6 +113,7 @@ func playFleet(t *testing.T, a *enginetest.Audit, seed uint64, mode string) {
 			t.Errorf("a false alert: %s", line)
 		}
 	}
+	return alerts
 }
 
 // observe audits the fleet until the function that it gives is called.
@@ -120,28 +154,61 @@ func (f *fleet) outageBefore(service string, at time.Time) []moment {
 	return f.moments[start:end]
 }
 
+// overdueOutage reports whether a service had been down for long enough to be known by the time of a sighting, and since when.
+func (f *fleet) overdueOutage(service string, s sighting, all []sighting, hold time.Duration) (began time.Time, isOverdue bool) {
+	outage := f.outageBefore(service, s.ended)
+	if len(outage) == 0 || !outage[0].Before(s.began) {
+		return time.Time{}, false
+	}
+	firstLook := all[slices.IndexFunc(all, func(look sighting) bool { return look.began.After(outage[0].Time) })].began
+	due := firstLook.Add(hold)
+	for _, m := range outage {
+		if m.starting[service] && m.After(due) && m.Sub(firstLook) <= startUpInAll {
+			due = m.Time
+		}
+	}
+	return outage[0].Time, s.began.After(due.Add(mayBeLate))
+}
+
+// checkInbox wants a team to hear of each outage of its service once and on time, to hear of each end, and to hear of nothing else.
+func (f *fleet) checkInbox(t *testing.T, service string, box *inbox, sightings []sighting, hold time.Duration) {
+	for _, s := range sightings {
+		began, isOverdue := f.overdueOutage(service, s, sightings, hold)
+		if isOverdue && !box.knowsOfAnError(s.ended) && !box.failedAround(s.ended) {
+			t.Fatalf("at %s, nobody has told %s that it is down since %s\n%s%s", s.ended.Format(time.TimeOnly), service, began.Format(time.TimeOnly), box, describe(s.Result))
+		}
+	}
+	toldOf := map[time.Time]bool{}
+	for _, l := range box.lines {
+		if l.Service != service || !f.harmed[service] {
+			t.Fatalf("%s was told of what is not its fault\n%s", service, box)
+		}
+		outage := f.outageBefore(service, l.at)
+		if l.reason != notify.Opened || l.Severity != finding.Error || len(outage) == 0 {
+			continue
+		}
+		if toldOf[outage[0].Time] {
+			t.Fatalf("%s was told twice of its outage since %s\n%s", service, outage[0].Format(time.TimeOnly), box)
+		}
+		toldOf[outage[0].Time] = true
+	}
+	if box.knowsOfAnError(time.Now()) {
+		t.Fatalf("%s never heard of the end\n%s", service, box)
+	}
+}
+
 // checkOutages wants an error on each service that has been seen to be down for the hold.
 func (f *fleet) checkOutages(t *testing.T, s sighting, all []sighting, hold time.Duration) {
 	for _, j := range f.jobs {
-		outage := f.outageBefore(j.name, s.ended)
-		if len(outage) == 0 || !outage[0].Before(s.began) {
-			continue
-		}
-		firstLook := all[slices.IndexFunc(all, func(look sighting) bool { return look.began.After(outage[0].Time) })].began
-		due := firstLook.Add(hold)
-		for _, m := range outage {
-			if m.starting[j.name] && m.After(due) && m.Sub(firstLook) <= startUpInAll {
-				due = m.Time
-			}
-		}
+		began, isOverdue := f.overdueOutage(j.name, s, all, hold)
 		tellsOfIt := func(found finding.Finding) bool {
 			_, explained, _ := strings.Cut(found.Message, "this also explains")
 			isAboutIt := slices.ContainsFunc(found.Instances, func(i finding.Instance) bool { return strings.Contains(i.ID, "-"+j.name+"-") })
 			namesIt := found.Service == j.name || isAboutIt || strings.Contains(explained, j.name)
 			return namesIt && found.Severity == finding.Error
 		}
-		if s.began.After(due.Add(mayBeLate)) && !slices.ContainsFunc(s.Findings, tellsOfIt) {
-			t.Fatalf("at %s, %s has been down since %s\n%s", s.ended.Format(time.TimeOnly), j.name, outage[0].Format(time.TimeOnly), describe(s.Result))
+		if isOverdue && !slices.ContainsFunc(s.Findings, tellsOfIt) {
+			t.Fatalf("at %s, %s has been down since %s\n%s", s.ended.Format(time.TimeOnly), j.name, began.Format(time.TimeOnly), describe(s.Result))
 		}
 	}
 }

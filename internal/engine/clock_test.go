@@ -110,6 +110,7 @@ func TestTheWaitForAnElectionIsPartOfTheHold(t *testing.T) {
 		report := server.After(a.Hold + 2*second).Report
 		hears(t, a, "opened role-count pg")
 		testenv.Same(t, report.Findings[0].Since.Sub(lost) < 2*second, true)
+		testenv.Contains(t, report.Findings[0].Message, `members on "n1" and "n2"`)
 	})
 }
 

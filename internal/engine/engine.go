@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"context"
 	"log/slog"
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -140,6 +141,9 @@ func New(config Config) *Engine {
 	return e
 }
 
+// leastMemory is how far back changes are kept in memory, for reports, if no rule needs more.
+const leastMemory = 4 * time.Hour
+
 // Configure takes new settings. It must be followed by Read, and not be called while Deliver runs.
 func (e *Engine) Configure(settings Settings) {
 	e.config.Settings = settings
@@ -147,9 +151,11 @@ func (e *Engine) Configure(settings Settings) {
 	e.dispatcher.Configure(settings.Notify)
 	e.owners.Configure(settings.Owners)
 	e.openFeeds()
-	e.recorder.Span = 0
+	e.recorder.Span = leastMemory
 	for _, rule := range e.config.Rules {
-		e.recorder.Span = max(e.recorder.Span, 2*settings.Audit.LongestWindow(rule))
+		if slices.Contains(rule.Needs, evidence.Kind(evidence.History)) {
+			e.recorder.Span = max(e.recorder.Span, 2*settings.Audit.LongestWindow(rule))
+		}
 	}
 }
 

@@ -67,6 +67,19 @@ var faults = map[string]fleetMove{
 		}
 	},
 	"node fails": func(f *fleet, _ *job, node string, _ int) { f.failNode(node) },
+	"node's check fails": func(f *fleet, _ *job, node string, _ int) {
+		if f.harmNode(node) {
+			f.failingNodes[node] = true
+			f.consul.SetNodeCheck(node, catalog.Critical)
+		}
+	},
+	"node fails and is reaped": func(f *fleet, _ *job, node string, n int) {
+		f.failNode(node)
+		f.pass(time.Duration(n+1) * minute)
+		if f.nodes[node] == catalog.Critical {
+			f.reap(node)
+		}
+	},
 	"agent freezes now and then": func(f *fleet, _ *job, node string, n int) {
 		for range n {
 			f.failNode(node)
@@ -80,19 +93,21 @@ var faults = map[string]fleetMove{
 		for _, t := range j.tasks {
 			t.isFailing = false
 		}
+		f.failingNodes[node] = false
+		f.consul.SetNodeCheck(node, catalog.Passing)
 		f.setAgent(node, catalog.Passing)
 		f.fill(j)
 	},
 }
 
 func (f *fleet) isSound(j *job) bool {
-	isUnsound := func(t *task) bool { return t.isFailing || !t.registered || f.nodes[t.node] != catalog.Passing }
+	isUnsound := func(t *task) bool { return t.isFailing || !t.registered || !f.isHealthy(t.node) }
 	return !j.crashes && !j.unplaced && !slices.ContainsFunc(j.live(), isUnsound)
 }
 
 func (f *fleet) healthyNodes() (n int) {
-	for _, health := range f.nodes {
-		if health == catalog.Passing {
+	for node := range f.nodes {
+		if f.isHealthy(node) {
 			n++
 		}
 	}
@@ -119,7 +134,7 @@ func (f *fleet) rollOut(j *job, untilPromotion time.Duration) {
 
 func (f *fleet) drain(node string) {
 	isUnsound := func(j *job) bool { return !f.isSound(j) }
-	if f.nodes[node] != catalog.Passing || f.healthyNodes() < 3 || slices.ContainsFunc(f.jobs, isUnsound) {
+	if !f.isHealthy(node) || f.healthyNodes() < 3 || slices.ContainsFunc(f.jobs, isUnsound) {
 		return
 	}
 	for _, j := range f.jobs {
@@ -144,8 +159,15 @@ func (f *fleet) failCheck(j *job, t *task) {
 }
 
 func (f *fleet) failNode(node string) {
+	if f.harmNode(node) {
+		f.setAgent(node, catalog.Critical)
+	}
+}
+
+// harmNode is false if the fleet cannot spare the node.
+func (f *fleet) harmNode(node string) bool {
 	if f.healthyNodes() < 3 {
-		return
+		return false
 	}
 	f.harmed[node] = true
 	for _, j := range f.jobs {
@@ -153,5 +175,20 @@ func (f *fleet) failNode(node string) {
 			f.harmed[j.name] = true
 		}
 	}
-	f.setAgent(node, catalog.Critical)
+	return true
+}
+
+// reap takes a node out of the catalog. Nomad has lost its tasks, and finds no room for them.
+func (f *fleet) reap(node string) {
+	for _, j := range f.jobs {
+		for _, t := range j.live() {
+			if t.node == node {
+				t.ended, t.registered, t.passing = true, false, false
+				j.unplaced = true
+				f.touch(j, t)
+			}
+		}
+	}
+	delete(f.nodes, node)
+	f.consul.Leave(node)
 }

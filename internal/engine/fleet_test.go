@@ -27,6 +27,8 @@ type fleet struct {
 	harmed map[string]bool
 	// moments holds the truth after each tick.
 	moments []moment
+	// failingNodes holds those whose own check is critical.
+	failingNodes map[string]bool
 	// onTick may be nil.
 	onTick func()
 }
@@ -69,6 +71,7 @@ func newFleet(a *enginetest.Audit, counts map[string]int) *fleet {
 	f := &fleet{
 		consul: a.Cluster, nomad: &enginetest.Scheduler{},
 		nodes: map[string]catalog.Health{}, removedBy: map[string]string{}, harmed: map[string]bool{},
+		failingNodes: map[string]bool{},
 	}
 	for _, node := range fleetNodes {
 		f.setAgent(node, catalog.Passing)
@@ -85,6 +88,10 @@ func newFleet(a *enginetest.Audit, counts map[string]int) *fleet {
 func (f *fleet) setAgent(node string, health catalog.Health) {
 	f.nodes[node] = health
 	f.consul.SetAgent(node, health)
+}
+
+func (f *fleet) isHealthy(node string) bool {
+	return f.nodes[node] == catalog.Passing && !f.failingNodes[node]
 }
 
 func (j *job) wanted() int {
@@ -107,7 +114,7 @@ func (j *job) instance(t *task) catalog.Instance {
 // place starts a task on a healthy node, other than one that may be named.
 func (f *fleet) place(j *job, slot int, notOn string) *task {
 	f.allocations++
-	nodes := slices.DeleteFunc(slices.Clone(fleetNodes), func(node string) bool { return f.nodes[node] != catalog.Passing || node == notOn })
+	nodes := slices.DeleteFunc(slices.Clone(fleetNodes), func(node string) bool { return !f.isHealthy(node) || node == notOn })
 	t := &task{allocation: f.allocations, slot: slot, version: j.version, node: nodes[f.allocations%len(nodes)], created: time.Now()}
 	j.tasks = append(j.tasks, t)
 	f.start(j, t)
@@ -203,7 +210,7 @@ func (f *fleet) setPassing(j *job, t *task, passing bool) {
 func (f *fleet) truth() moment {
 	m := moment{Time: time.Now(), down: map[string]bool{}, starting: map[string]bool{}}
 	for _, j := range f.jobs {
-		serves := func(t *task) bool { return t.passing && f.nodes[t.node] == catalog.Passing }
+		serves := func(t *task) bool { return t.passing && f.nodes[t.node] == catalog.Passing && !f.failingNodes[t.node] }
 		m.down[j.name] = j.wanted() > 0 && !slices.ContainsFunc(j.live(), serves)
 		// The manual gives a new instance two minutes.
 		m.starting[j.name] = slices.ContainsFunc(j.live(), func(t *task) bool { return !t.passing && time.Since(t.changed) < 2*minute })

@@ -22,6 +22,9 @@ const (
 // Follow keeps every source current, and steps whenever something has moved, until stop closes or ctx ends.
 // It gives each step to stepped. Only the end of ctx cuts a step short.
 func (e *Engine) Follow(ctx context.Context, stop <-chan struct{}, stepped func(*Step)) {
+	if e.storage.store != nil {
+		e.storage.store.WaitForLocks(lockPatience)
+	}
 	e.recorder.Following = true
 	defer wait.Background(ctx, e.config.Catalog.Follow)()
 	for _, source := range e.config.Sources {

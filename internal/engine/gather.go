@@ -98,6 +98,7 @@ func (e *Engine) drainCatalog(ctx context.Context) time.Time {
 	for at := range changes {
 		e.noteChange(&changes[at])
 	}
+	e.askWhyGone(snapshot, changes)
 
 	now, step := e.clock.read()
 	if step != 0 {
@@ -115,6 +116,19 @@ func (e *Engine) drainCatalog(ctx context.Context) time.Time {
 	e.recorder.Add(snapshot, changes, now)
 	e.snapshot = snapshot
 	return now
+}
+
+// askWhyGone has the schedulers read at once when a service loses its last instance. Only they can say whether that was meant.
+func (e *Engine) askWhyGone(snapshot *catalog.Snapshot, changes []catalog.Change) {
+	emptiesAService := func(c catalog.Change) bool {
+		return c.Type == catalog.Deregistered && c.Writer == catalog.WriterNomad && snapshot.Services[c.ServiceKey()] == nil
+	}
+	if !e.recorder.Following || !slices.ContainsFunc(changes, emptiesAService) {
+		return
+	}
+	for _, scheduler := range e.schedulers {
+		scheduler.catchesUpTo(time.Now().Add(-briefly))
+	}
 }
 
 func (e *Engine) noteChange(c *catalog.Change) {

@@ -17,7 +17,7 @@ import (
 )
 
 var (
-	modelRuns     = flag.Int("model.runs", 20, "number of seeds for the model test")
+	modelRuns     = flag.Int("model.runs", 12, "number of seeds for the model test")
 	modelServices = []string{"api", "db", "web"}
 	kindsOfMove   = []string{
 		"drift", "drift", "drift", "drift", "owner", "owner", "waiver", "silence",

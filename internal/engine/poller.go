@@ -28,6 +28,8 @@ type poller[T any] struct {
 
 	mu     sync.Mutex
 	latest answer[T]
+	// lastGood is the value of the last read that succeeded, or nil.
+	lastGood *T
 	// done is nil unless a read is under way, which began at began.
 	done  chan struct{}
 	began time.Time
@@ -49,6 +51,11 @@ func newPoller[T any](e *Engine, source *evidence.Source[*T], read func(context.
 func (p *poller[T]) put(set *evidence.Set, _ time.Time) { p.putAnswer(set, p.answer()) }
 
 func (p *poller[T]) putAnswer(set *evidence.Set, a answer[T]) {
+	if a.err != nil {
+		p.mu.Lock()
+		a.value = p.lastGood
+		p.mu.Unlock()
+	}
 	p.source.Put(set, a.value, a.began, a.err)
 }
 
@@ -72,6 +79,9 @@ func (p *poller[T]) run() {
 		wait.Signal(p.moved)
 	}
 	p.latest = answer[T]{value: value, err: err, began: p.began}
+	if err == nil {
+		p.lastGood = value
+	}
 	close(p.done)
 	p.done = nil
 }

@@ -46,7 +46,7 @@ func TestASpecFileThatIsNoLongerOneIsNamedAndResolvesNothing(t *testing.T) {
 				r := scan(t, a)
 				testenv.Same(t, enginetest.Brief(r.Dropped), []string{"missing-service db", "missing-service web"})
 				testenv.Same(t, []int{len(r.Findings), len(r.Resolved)}, []int{0, 0})
-				hears(t, a, "resolved audit-incomplete")
+				hears(t, a, "resolved audit-incomplete", "dropped missing-service db", "dropped missing-service web")
 			})
 		})
 	}
@@ -127,7 +127,7 @@ func TestAWaivedCauseHidesNoEffect(t *testing.T) {
 		lists(t, scan(t, a), "node-failed n1")
 		a.Settings.Waivers = waiver("node-failed")
 		lists(t, scan(t, a), "role-count pg")
-		hears(t, a, "opened node-failed n1", "opened role-count pg")
+		hears(t, a, "opened node-failed n1") // That named the role already.
 	})
 }
 
@@ -170,12 +170,12 @@ func TestADatacenterThatLeavesTheListIsLostFromSight(t *testing.T) {
 				r = scan(t, a)
 			}
 			testenv.Same(t, []bool{r.Failed(), len(r.Findings) > 0}, []bool{false, false})
-			hears(t, a)
+			hears(t, a, "dropped sight-lost", "dropped unexpanded-variable ${name}")
 		})
 	}
 }
 
-func TestWhatNobodyAsksAboutIsDroppedInSilence(t *testing.T) {
+func TestWhatNobodyAsksAboutIsDroppedAndSaidToBe(t *testing.T) {
 	for name, stopAsking := range map[string]func(*enginetest.Audit){
 		"its rule is off": func(a *enginetest.Audit) {
 			a.Settings.Audit.Rules = map[string]audit.RuleSettings{"tag-drift": {Off: true}}
@@ -193,7 +193,7 @@ func TestWhatNobodyAsksAboutIsDroppedInSilence(t *testing.T) {
 				r := scan(t, a)
 				testenv.Same(t, enginetest.Brief(r.Dropped), []string{"tag-drift web"})
 				testenv.Same(t, r.Resolved, nil)
-				hears(t, a, "opened tag-drift web")
+				hears(t, a, "opened tag-drift web", "dropped tag-drift web")
 			})
 		})
 	}

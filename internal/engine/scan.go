@@ -145,7 +145,11 @@ func withoutAge(findings []finding.Finding) []finding.Finding {
 
 func (e *Engine) notifyOfScan(ctx context.Context, report *finding.Result, stateErr error) error {
 	if stateErr == nil {
-		return e.dispatcher.Deliver(ctx)
+		err := e.dispatcher.Deliver(ctx)
+		for _, notice := range e.dispatcher.Notices() {
+			e.config.Log.Warn(notice)
+		}
+		return err
 	}
 	if len(e.config.Notify.Integrations) == 0 {
 		return nil

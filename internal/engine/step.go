@@ -82,7 +82,7 @@ func (e *Engine) audit(ctx context.Context) *evaluation {
 
 func (e *Engine) stepLifecycle(outcome *audit.Outcome) lifecycle.Update {
 	in := lifecycle.Input{
-		Outcome: &outcome.Outcome, Waivers: e.waivers(), OwnerOf: e.owners.Of,
+		Outcome: &outcome.Outcome, Waivers: e.waivers(), OwnersOf: e.owners.OwnersOf,
 		Hold: e.config.Hold, IsConfirmed: e.isConfirmed, ConfirmFrom: e.config.RecheckFrom,
 		Now: outcome.Report.Time, ClockStep: e.clock.step, ExpireBefore: e.expireBefore(),
 	}

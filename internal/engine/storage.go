@@ -12,6 +12,9 @@ import (
 	"consul-auditor/internal/store"
 )
 
+// lockPatience is how long a step waits for another process to release the state file, while alerts may be waiting too.
+const lockPatience = 5 * time.Second
+
 // storage is the engine's link to the state file.
 type storage struct {
 	opened bool

@@ -52,6 +52,7 @@ func (e *Engine) describeForTeams(report *finding.Result, u *lifecycle.Update) {
 	if path := e.StatePath(); path != "" {
 		report.StateFile, _ = filepath.Abs(path) // The file was opened by its absolute path.
 	}
+	report.Notices = append(report.Notices, e.dispatcher.Notices()...)
 	if err := e.dispatcher.Unrouted(u); err != nil {
 		report.Notices = append(report.Notices, err.Error())
 	}
@@ -62,7 +63,7 @@ func (e *Engine) narrow(whole *finding.Result, only finding.Selector) *finding.R
 	if only == (finding.Selector{}) {
 		return whole
 	}
-	report := e.state.Narrow(whole, only.Matcher(), e.owners.Of)
+	report := lifecycle.Narrow(whole, only.Matcher(), e.owners.Of)
 	others := phrase.Count(len(whole.Findings)-len(report.Findings), "other finding")
 	notice := "this report is narrowed to " + only.Describe() + ", and leaves out " + others
 	report.Notices = append(slices.Clip(report.Notices), notice)

@@ -36,12 +36,14 @@ func NewSource[T any](name string, coverage Coverage[T]) *Source[T] {
 // Name names the source.
 func (s *Source[T]) Name() string { return s.name }
 
-// Put adds to a set what the source said. With an error, the value counts for nothing.
+// Put adds to a set what the source said. With an error, the value is the last one that it gave, if any, and covers nothing.
 func (s *Source[T]) Put(set *Set, value T, readAt time.Time, err error) {
 	e := &Evidence[T]{Reading: Reading{ReadAt: readAt, Err: err, asked: true}}
 	if err == nil {
 		e.Value = value
 		e.omits = s.coverage(value, set.snapshot)
+	} else {
+		e.Earlier = value
 	}
 	set.byName[s.name] = e
 }
@@ -60,6 +62,8 @@ var ErrUnanswered = errors.New("it has not answered yet")
 // Evidence is what one source said. The zero value is that of a source which the settings do not ask for.
 type Evidence[T any] struct {
 	Value T
+	// Earlier is the last value of a source that is failing. It is of use only for what cannot change.
+	Earlier T
 	Reading
 }
 

@@ -80,6 +80,14 @@ type Finding struct {
 	Writer    catalog.Writer `json:"writer"`
 	// Owner is the team that the finding belongs to, if that is known. It may be catalog text.
 	Owner string `json:"owner,omitempty"`
+	// Owners are all the teams that it hurts or that must act, with Owner first.
+	Owners []string `json:"owners,omitempty"`
+	// Affected are the services of the findings that it explains, those that are down first.
+	Affected []Affected `json:"affected,omitempty"`
+	// LastChange says what last happened to a service that is down or degraded.
+	LastChange string `json:"last_change,omitempty"`
+	// CheckOutput is the first line of a failing check's output, if the settings ask for that. It is never stored.
+	CheckOutput string `json:"-"`
 	// Cause is the likely cause of churn, in a few words, where the evidence allows one.
 	Cause  string `json:"cause,omitempty"`
 	Status Status `json:"status,omitempty"`
@@ -122,15 +130,21 @@ type Tracking struct {
 	Nodes []string `json:"nodes,omitempty"`
 	// EntryKinds are the kinds of config entry, beside its subject's, that it rests on.
 	EntryKinds []string `json:"entry_kinds,omitempty"`
+	// ServedBefore is how many instances of a degraded service were seen to serve.
+	ServedBefore int `json:"served_before,omitempty"`
 	// QuietTime is how long what it counts must have been seen not to happen, for it to be over.
 	QuietTime time.Duration `json:"quiet_time,omitempty"`
 
-	// Down marks a finding whose services Consul hands out no instance of. Such findings share one clock.
+	// Down marks a finding whose service Consul hands out no instance of. Such findings share one clock.
 	Down bool `json:"down,omitempty"`
 	Timing
 
 	// ExplainedBy is the ID of the finding that accounts for this one.
 	ExplainedBy string `json:"explained_by,omitempty"`
+	// AnnouncedAnyway marks an outage that is explained, and that its owner hears of all the same.
+	AnnouncedAnyway bool `json:"announced_anyway,omitempty"`
+	// AlsoFor are the teams, beside its owner, to which the finding itself is announced.
+	AlsoFor []string `json:"also_for,omitempty"`
 	// Listed is true once a report has shown the finding by itself.
 	Listed bool `json:"listed,omitempty"`
 	// ActiveSince is when it last became active or more severe.
@@ -164,8 +178,14 @@ func (f *Finding) IsAlarm() bool { return f.Rule == SightLost || f.Rule == Audit
 // IsActive reports whether the finding asks for attention by itself: no waiver covers it, and no cause explains it.
 func (f *Finding) IsActive() bool { return f.WaivedFor == "" && f.ExplainedBy == "" }
 
-// IsFiring reports whether the finding is active, and was found to be true when it was last checked.
-func (f *Finding) IsFiring() bool { return f.IsActive() && !f.Muted && f.Status != StatusUnchecked }
+// IsAnnounced reports whether the finding is worth an alert of its own.
+func (f *Finding) IsAnnounced() bool {
+	standsAlone := f.ExplainedBy == "" || f.AnnouncedAnyway
+	return f.WaivedFor == "" && standsAlone
+}
+
+// IsFiring reports whether the finding is announced, and was found to be true when it was last checked.
+func (f *Finding) IsFiring() bool { return f.IsAnnounced() && !f.Muted && f.Status != StatusUnchecked }
 
 // ClosedAt is when the finding was resolved or dropped, or zero.
 func (f *Finding) ClosedAt() time.Time { return cmp.Or(f.ResolvedAt, f.DroppedAt) }
@@ -238,4 +258,6 @@ func Compare(a, b *Finding) int {
 type Life struct {
 	// First is the finding as it was first listed, and Last as it is now or was when it closed.
 	First, Last Finding
+	// Told says who heard of it, oldest first.
+	Told []Told
 }

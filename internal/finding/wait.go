@@ -70,3 +70,10 @@ func (f *Finding) HoldEnd(severity Severity) time.Time {
 	}
 	return slices.MaxFunc(ends, time.Time.Compare)
 }
+
+// HasLastedItsHold reports whether the finding had done so when it was last seen.
+func (f *Finding) HasLastedItsHold() bool {
+	held := *f
+	held.RecoverUntil = time.Time{}
+	return !held.HoldEnd(f.Severity).After(f.LastSeen)
+}

@@ -180,8 +180,7 @@ func (r *Recorder) RecordOutage(coverage catalog.Coverage, now time.Time) {
 			}
 		}
 		recorded := slices.ContainsFunc(r.Changes, func(c catalog.Change) bool {
-			overlaps := scope.Admits(c.Scope) || c.Admits(scope)
-			return c.Type == catalog.Gap && c.Time.After(lastSeen) && overlaps
+			return c.Type == catalog.Gap && c.Time.After(lastSeen) && scope.Overlaps(c.Scope)
 		})
 		if !lastSeen.IsZero() && !recorded {
 			r.Record(catalog.NewGap(scope, lastSeen, now, "Consul could not be read"))

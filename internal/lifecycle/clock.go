@@ -102,6 +102,9 @@ func endOfWait(f *finding.Finding, wait *finding.Wait) time.Time {
 	return ends[needed-1]
 }
 
+// longestBreak is how long an outage may go unchecked and still be the same one.
+const longestBreak = time.Minute
+
 // since is when the finding's fault was first visible. An outage keeps its clock when another rule comes to tell of it.
 func (s *step) since(f, earlier *finding.Finding) time.Time {
 	since := s.Now
@@ -112,7 +115,8 @@ func (s *step) since(f, earlier *finding.Finding) time.Time {
 		since = earliest(since, clock.Began)
 	}
 	for other := range s.earlierOutages.sharedWith(f) {
-		if other.Status != finding.StatusUnchecked {
+		// Between two rounds of a crash loop, there may be a moment of which no rule can tell.
+		if other.Status != finding.StatusUnchecked || s.Now.Sub(other.LastSeen) < longestBreak {
 			since = earliest(since, other.Since)
 		}
 	}

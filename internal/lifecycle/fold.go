@@ -2,10 +2,12 @@ package lifecycle
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"time"
 
+	"consul-auditor/internal/catalog"
 	"consul-auditor/internal/finding"
 	"consul-auditor/internal/phrase"
 )
@@ -18,6 +20,7 @@ func (s *step) fold() {
 			causes[id] = cause
 		}
 		f.ExplainedBy = ""
+		f.AnnouncedAnyway = f.AnnouncedAnyway && s.found[id] == nil
 	}
 	effects := map[*finding.Finding][]*finding.Finding{}
 	for id := range causes {
@@ -28,7 +31,27 @@ func (s *step) fold() {
 	}
 	for cause, explained := range effects {
 		s.tellOfEffects(cause, explained)
+		for _, effect := range explained {
+			s.announceIfOutage(effect, causes)
+		}
 	}
+}
+
+// announceIfOutage lets an outage reach its owner with its cause named, unless a cause on the same service does that.
+func (s *step) announceIfOutage(effect *finding.Finding, causes map[string]*finding.Finding) {
+	if found := s.found[effect.ID]; found == nil || !found.Outage || effect.Service == "" {
+		return
+	}
+	root := s.Open[effect.ExplainedBy]
+	for cause := causes[effect.ID]; cause != nil; cause = causes[cause.ID] {
+		isHeardOf := cause == root || s.found[cause.ID].Outage
+		isOfItsService := cause.Service == effect.Service || cause.Service+catalog.SidecarSuffix == effect.Service
+		if isHeardOf && isOfItsService && cause.Severity >= effect.Severity {
+			return
+		}
+	}
+	effect.AnnouncedAnyway = true
+	effect.Message += "; the cause is " + root.Rule + " on " + root.Subject()
 }
 
 // directCause gives the open finding from which f follows, or nil.
@@ -52,7 +75,7 @@ const noticeTime = 25 * time.Second
 func (s *step) canExplain(cause, effect *finding.Finding) bool {
 	foundCause, foundEffect := s.found[cause.ID], s.found[effect.ID]
 	switch {
-	case cause == effect, cause.WaivedFor != "", effect.WaivedFor != "":
+	case cause == effect, isWaived(cause), isWaived(effect):
 		return false
 	case cause.Severity == finding.Info && effect.Severity > finding.Info:
 		return false // A cause that has been turned down to info would silence its effects.
@@ -85,6 +108,7 @@ func (s *step) tellOfEffects(cause *finding.Finding, effects []*finding.Finding)
 	if s.found[cause.ID] == nil {
 		return
 	}
+	cause.Affected = affectedBy(cause, effects)
 	var rules, subjects []string
 	for _, f := range effects {
 		found := s.found[f.ID]
@@ -103,4 +127,29 @@ func (s *step) tellOfEffects(cause *finding.Finding, effects []*finding.Finding)
 		slices.Sort(rules)
 		cause.Message += fmt.Sprintf("; this also explains %s on %s", strings.Join(slices.Compact(rules), ", "), phrase.Names(subjects))
 	}
+}
+
+// affectedBy adds the services of a cause's effects to those that its rule has named.
+func affectedBy(cause *finding.Finding, effects []*finding.Finding) []finding.Affected {
+	byService := map[catalog.ServiceKey]finding.Affected{}
+	for _, affected := range cause.Affected {
+		byService[catalog.ServiceKey{Scope: affected.Scope, Name: affected.Service}] = affected
+	}
+	for _, f := range effects {
+		if f.Service == "" || f.Kind != "" {
+			continue
+		}
+		isDown := f.Down && !isPending(f)
+		wasDown := byService[f.ServiceKey()].Down
+		byService[f.ServiceKey()] = finding.Affected{Scope: f.Scope, Service: f.Service, Owner: f.Owner, Down: isDown || wasDown}
+	}
+	var down, others []finding.Affected
+	for _, key := range slices.SortedFunc(maps.Keys(byService), catalog.ServiceKey.Compare) {
+		if affected := byService[key]; affected.Down {
+			down = append(down, affected)
+		} else {
+			others = append(others, affected)
+		}
+	}
+	return append(down, others...)
 }

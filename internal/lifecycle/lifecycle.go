@@ -27,8 +27,8 @@ type Input struct {
 	Outcome *finding.Outcome
 	// Waivers include the silences.
 	Waivers []finding.Waiver
-	// OwnerOf names a finding's team. It may be nil.
-	OwnerOf func(*finding.Finding) string
+	// OwnersOf names a finding's team. It may be nil.
+	OwnersOf func(*finding.Finding) (owner string, others []string)
 	// Trouble is a fault of the auditor itself, such as a state file that it cannot write.
 	Trouble error
 	// Hold is how long a finding must last before anybody is told, unless it has a hold of its own.
@@ -123,6 +123,8 @@ func Step(previous State, in Input) Update {
 	s.waive()
 	s.fold()
 	s.holdBack()
+	s.spreadSilences()
+	s.listOwners()
 	s.raiseAlarms()
 	s.startHolds()
 	s.noteWaits()
@@ -153,22 +155,14 @@ func (s *step) admit(found *finding.Found) {
 	s.Open[f.ID] = &f
 }
 
-// assignOwners comes before the waivers, which may select by owner. An owner is no part of a finding's ID,
-// so one that changes hands goes on with its life.
-func (s *step) assignOwners() {
-	if s.OwnerOf == nil {
-		return
-	}
-	for _, f := range s.Open {
-		f.Owner = s.OwnerOf(f)
-	}
-}
-
 // carryOver applies the verdict on an open finding that was not found again.
 func (s *step) carryOver(earlier *finding.Finding, verdict finding.Verdict) {
 	// An outage does not end because the rule that now tells of it is still waiting.
 	if verdict.Decision == finding.FoundRight && s.outages.any(earlier, isPending) {
 		verdict = finding.Verdict{Decision: finding.NotChecked, Reason: "its service is not up yet"}
+	}
+	if verdict.Decision == finding.FoundRight && s.outages.any(earlier, isOpen) {
+		verdict = finding.Verdict{Decision: finding.NotAsked, Reason: "its service is still down, and another finding tells of that"}
 	}
 	if verdict.Decision == finding.NotChecked && earlier.LastSeen.Before(s.ExpireBefore) {
 		verdict = finding.Verdict{Decision: finding.NotAsked, Reason: "it could not be checked for as long as history is kept"}
@@ -196,7 +190,8 @@ func (s *step) carryOver(earlier *finding.Finding, verdict finding.Verdict) {
 
 // close ends a finding's life, or leaves it as it was until that has been confirmed.
 func (s *step) close(earlier *finding.Finding, end Event) {
-	if earlier.Listed && s.putsOff(end) {
+	isKnown := earlier.Listed || earlier.AnnouncedAnyway
+	if isKnown && s.putsOff(end) {
 		s.Open[earlier.ID] = new(*earlier)
 		return
 	}

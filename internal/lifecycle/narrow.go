@@ -7,20 +7,12 @@ import (
 	"consul-auditor/internal/finding"
 )
 
-// Narrow gives the part of the state's report that is about what picks selects. A cause stays in it
+// Narrow gives the part of a report that is about what picks selects. A cause stays in it
 // if it explains a finding that is selected: a service on a dead node must not pass for healthy.
-func (s State) Narrow(whole *finding.Result, picks func(*finding.Finding) bool, ownerOf func(*finding.Finding) string) *finding.Result {
-	causes := map[string]bool{}
-	for _, findings := range []map[string]*finding.Finding{s.Open, s.Pending} {
-		for _, f := range findings {
-			if f.ExplainedBy != "" && picks(f) {
-				causes[f.ExplainedBy] = true
-			}
-		}
-	}
+func Narrow(whole *finding.Result, picks func(*finding.Finding) bool, ownerOf func(*finding.Finding) string) *finding.Result {
 	r := *whole
 	for _, list := range []*[]finding.Finding{&r.Findings, &r.Waived, &r.Resolved, &r.Dropped, &r.Pending} {
-		*list = slices.DeleteFunc(slices.Clone(*list), func(f finding.Finding) bool { return !picks(&f) && !causes[f.ID] })
+		*list = slices.DeleteFunc(slices.Clone(*list), func(f finding.Finding) bool { return !f.Concerns(picks) })
 	}
 
 	isOther := func(subject finding.Finding) bool {

@@ -3,39 +3,30 @@ package lifecycle
 import (
 	"iter"
 
-	"consul-auditor/internal/catalog"
 	"consul-auditor/internal/finding"
 )
 
 // outages holds, by the name of a service, the findings that say that it is down. An outage can pass from one rule to another.
-type outages map[string][]outage
-
-type outage struct {
-	scope catalog.Scope
-	*finding.Finding
-}
+type outages map[string][]*finding.Finding
 
 func outagesIn(lists ...map[string]*finding.Finding) outages {
 	byName := outages{}
 	for _, findings := range lists {
 		for _, f := range findings {
-			for _, service := range downServices(f) {
-				byName[service.Name] = append(byName[service.Name], outage{service.Scope, f})
+			if f.Down {
+				byName[f.Service] = append(byName[f.Service], f)
 			}
 		}
 	}
 	return byName
 }
 
-// sharedWith yields the findings on the services that f says are down. It may be among them.
+// sharedWith yields the findings on the service that f says is down. It may be among them.
 func (o outages) sharedWith(f *finding.Finding) iter.Seq[*finding.Finding] {
 	return func(yield func(*finding.Finding) bool) {
-		for _, service := range downServices(f) {
-			for _, other := range o[service.Name] {
-				isSamePlace := other.scope.Admits(service.Scope) || service.Admits(other.scope)
-				if isSamePlace && !yield(other.Finding) {
-					return
-				}
+		for _, other := range o[f.Service] {
+			if f.Down && f.Overlaps(other.Scope) && !yield(other) {
+				return
 			}
 		}
 	}
@@ -49,16 +40,6 @@ func (o outages) any(f *finding.Finding, test func(*finding.Finding) bool) bool 
 		}
 	}
 	return false
-}
-
-func downServices(f *finding.Finding) []catalog.ServiceKey {
-	switch {
-	case !f.Down:
-		return nil
-	case f.Service == "":
-		return f.Services
-	}
-	return []catalog.ServiceKey{f.ServiceKey()}
 }
 
 func isPending(f *finding.Finding) bool { return f.Status == finding.StatusPending }

@@ -36,7 +36,7 @@ func (s *step) holdBack() {
 		switch {
 		case f.Status == finding.StatusPending:
 			heldBack[id] = whyNotLasted
-		case event.Type.rises() && f.IsActive() && s.putsOff(event):
+		case event.Type.rises() && f.IsAnnounced() && s.putsOff(event):
 			heldBack[id] = whyNotConfirmed
 		}
 	}

@@ -3,6 +3,7 @@ package lifecycle
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -69,4 +70,40 @@ func (s *step) noticeOf(w finding.Waiver, what string) {
 	}
 	subject := cmp.Or(strings.TrimSpace(w.Rule+" "+w.Service+w.Node), w.Describe())
 	s.Report.Notices = append(s.Report.Notices, fmt.Sprintf("the waiver for %s at %s %s (%s)", subject, w.Source, what, w.Reason))
+}
+
+// isWaived is false of a silence. That changes nothing in what explains what, and so can bring nothing into sight.
+func isWaived(f *finding.Finding) bool { return f.WaivedFor != "" && f.SilenceID == "" }
+
+// spreadSilences makes a silence cover what its finding explains, and the other findings on the same outage.
+func (s *step) spreadSilences() {
+	var silenced []*finding.Finding
+	for _, f := range s.Open {
+		if f.SilenceID != "" {
+			silenced = append(silenced, f)
+		}
+	}
+	if len(silenced) == 0 {
+		return
+	}
+	slices.SortFunc(silenced, finding.Compare)
+	cover := func(f, by *finding.Finding) {
+		if f.WaivedFor == "" && by != nil && by.SilenceID != "" {
+			f.WaivedFor, f.SilenceID, f.SilencedUntil = by.WaivedFor, by.SilenceID, by.SilencedUntil
+		}
+	}
+	down := map[string][]*finding.Finding{}
+	for _, f := range s.Open {
+		cover(f, s.Open[f.ExplainedBy])
+		if f.ServiceIsDown() {
+			down[f.Service] = append(down[f.Service], f)
+		}
+	}
+	for _, by := range silenced {
+		for _, f := range down[by.Service] {
+			if by.ServiceIsDown() && by.Overlaps(f.Scope) {
+				cover(f, by)
+			}
+		}
+	}
 }

@@ -115,6 +115,11 @@ func (r *reading) groupOf(job *jobspec.RawJob, raw *jobspec.RawGroup, allocation
 		Version: job.Version, RollingOut: latest.isUnderWay(),
 		Reverted: job.Version > 0 && r.deploymentOf(job, job.Version-1).wasRolledBack(),
 	}
+	// Nomad keeps no evaluation waiting for a system job, and so gives no reason of its own.
+	if job.Type == api.JobTypeSystem && !job.Stop && g.Wanted == 0 && *cmp.Or(raw.Count, new(1)) > 0 {
+		g.Wanted = 1
+		g.Unplaced = "no eligible node meets its constraints and has room"
+	}
 	changed := submitted
 	for _, a := range allocations {
 		replica := r.view.Replicas[a.ID]

@@ -151,3 +151,17 @@ func TestThePolicyWithoutListJobsKeepsWorking(t *testing.T) {
 	testenv.Same(t, view.SeesAllReplicas, true)
 	testenv.Contains(t, fmt.Sprint(report.Unchecked), "list-jobs")
 }
+
+func TestASystemJobThatFitsNoNodeIsAnError(t *testing.T) {
+	c := startCluster(t, false)
+	c.Submit(t, sleepingJob("web", `type = "system"`, "service { name = \"web\" }\nconstraint {\nattribute = \"${attr.kernel.name}\"\nvalue = \"plan9\"\n}"))
+	c.Wait(t, func() error {
+		view, snapshot := c.read()
+		in := audittest.Input{Live: view, Snapshot: snapshot, Now: time.Now().Add(10 * time.Minute)}
+		report := audittest.Run(in)
+		if text := fmt.Sprint(report.Findings, report.Pending); !strings.Contains(text, "cannot be placed") {
+			return fmt.Errorf("found %s", text)
+		}
+		return nil
+	})
+}

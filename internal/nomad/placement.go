@@ -38,7 +38,7 @@ func (r *reading) askWhyUnplaced(ctx context.Context, short []*workload.Group) e
 				return err
 			}
 			for _, g := range ofJob {
-				g.Unplaced = whyUnplaced(evaluations, g.Name)
+				g.Unplaced = cmp.Or(whyUnplaced(evaluations, g.Name), g.Unplaced)
 			}
 			return nil
 		})

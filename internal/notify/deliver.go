@@ -27,14 +27,13 @@ const (
 
 // Deliver sends each receiver what it is owed. What fails stays owed. It takes at most 25 s.
 func (d *Dispatcher) Deliver(ctx context.Context) error {
-	err := d.eachOutbox(func(o *outbox) error {
-		err := d.deliver(ctx, o)
-		d.mu.Lock()
-		defer d.mu.Unlock()
-		return errors.Join(err, o.loadErr, o.saveErr)
-	})
+	_ = d.eachOutbox(func(o *outbox) error { return d.deliver(ctx, o) }) // Each keeps its error.
+	_, err := d.Failure()
 	d.mu.Lock()
 	defer d.mu.Unlock()
+	for _, o := range d.outboxes {
+		err = errors.Join(err, o.loadErr, o.saveErr)
+	}
 	return errors.Join(err, d.unroutedErr)
 }
 
@@ -64,17 +63,25 @@ func (d *Dispatcher) deliver(ctx context.Context, o *outbox) (err error) {
 	ctx, cancel := context.WithTimeout(ctx, deliveryTime)
 	defer cancel()
 	var followUps []func(context.Context)
-	batches, notBefore := d.owed(o)
-	for _, batch := range batches {
+	news, renewals, notBefore := d.owed(o)
+	var lastSent *Batch
+	for _, batch := range slices.Concat(news, renewals) {
 		var receipt Receipt
 		if err = d.awaitRetryAfter(ctx, o, notBefore); err != nil {
 			break
 		}
 		receipt, err = send(ctx, o.Integration, batch)
 		d.record(ctx, o, batch, receipt, err)
+		// Renewals that there is no time for are the first of the next delivery.
+		if err != nil && ctx.Err() != nil && lastSent != nil && slices.Contains(renewals, batch) {
+			d.resumeAfter(ctx, o, lastSent)
+			err = nil
+			break
+		}
 		if err != nil {
 			break
 		}
+		lastSent = batch
 		if receipt.FollowUp != nil {
 			followUps = append(followUps, receipt.FollowUp)
 		}
@@ -91,26 +98,57 @@ func (d *Dispatcher) deliver(ctx context.Context, o *outbox) (err error) {
 	return err
 }
 
-func (d *Dispatcher) owed(o *outbox) (batches []*Batch, notBefore time.Time) {
+func (d *Dispatcher) owed(o *outbox) (news, renewals []*Batch, notBefore time.Time) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	if o.log == nil {
-		return nil, time.Time{}
+	switch {
+	case o.log == nil:
+		return nil, nil, time.Time{}
+	case o.Mirrors:
+		news, renewals = o.owedAlerts(d.now())
+	default:
+		news = o.log.owedMessages(o.log.isReminderDue(d.now(), d.policy.Reminder), o.Threads)
 	}
-	remind := o.log.isReminderDue(d.now(), d.policy.Reminder)
-	if o.Mirrors {
-		// An alert that replaces one which is withdrawn goes out with the renewal.
-		remind = d.now().Sub(o.renewedAt).Abs() >= renewalPeriod || len(o.log.Withdrawn) > 0
-	}
-	if o.Mirrors && remind {
-		o.renewedAt = d.now()
-	}
-	batches = o.log.owed(remind, o.Threads)
-	for _, batch := range batches {
+	for _, batch := range slices.Concat(news, renewals) {
 		batch.Report = d.report
 		batch.Unrecorded = d.store == nil
+		batch.Errors, batch.Warnings = o.count(finding.Error), o.count(finding.Warning)
 	}
-	return batches, o.log.NotBefore
+	return news, renewals, o.log.NotBefore
+}
+
+func (o *outbox) owedAlerts(now time.Time) (news, renewals []*Batch) {
+	renew := now.Sub(o.renewedAt).Abs() >= renewalPeriod
+	news, renewals = o.log.owedAlerts(renew, now)
+	if !renew {
+		return news, renewals
+	}
+	o.renewedAt = now
+	if o.Heartbeat {
+		news = append(news, &Batch{Heartbeat: true})
+	}
+	return news, renewals
+}
+
+// count leaves out an outage whose cause is counted.
+func (o *outbox) count(severity finding.Severity) (count int) {
+	for _, f := range o.share {
+		if f.Severity == severity && f.IsAnnounced() && !f.IsAlarm() && o.log.Alerts[f.ExplainedBy] == nil {
+			count++
+		}
+	}
+	return count
+}
+
+func (d *Dispatcher) resumeAfter(ctx context.Context, o *outbox, sent *Batch) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	for _, e := range sent.entries {
+		if e.reason == Reminded {
+			o.log.RenewedUpTo = e.key
+		}
+	}
+	d.save(ctx, o)
 }
 
 func (d *Dispatcher) awaitRetryAfter(ctx context.Context, o *outbox, notBefore time.Time) error {
@@ -131,10 +169,19 @@ func (d *Dispatcher) record(ctx context.Context, o *outbox, batch *Batch, receip
 	if retry, ok := errors.AsType[*RetryError](err); ok && retry.After > 0 {
 		o.log.NotBefore = d.now().Add(retry.After)
 	}
-	if err == nil {
-		o.log.recordSent(batch, receipt.Thread, d.now())
+	if err != nil {
+		d.save(ctx, o)
+		return
 	}
-	d.save(ctx, o)
+	for at := range batch.entries {
+		if e := &batch.entries[at]; o.log.recordSent(e, receipt.Thread, d.now()) {
+			o.told = append(o.told, finding.Told{Time: d.now(), FindingID: e.finding.ID, Receiver: o.Name, What: reasonWords[e.reason]})
+		}
+	}
+	// Renewals change next to nothing, and the next step saves that.
+	if len(o.told) > 0 || len(batch.Findings[Withdrawn]) > 0 {
+		d.save(ctx, o)
+	}
 }
 
 // send tries one batch a few times, within the context's deadline, which it must have.

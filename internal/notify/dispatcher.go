@@ -37,6 +37,10 @@ type outbox struct {
 	// log is nil until the first step. It is ahead of saved while the state file cannot be written.
 	log   *notificationLog
 	saved []byte
+	// told is what has been sent and is not recorded yet.
+	told []finding.Told
+	// share holds the open findings that are this receiver's to hear of.
+	share []assignment
 	// renewedAt is when a receiver that mirrors last got all of its alerts from this process.
 	renewedAt time.Time
 	// wake tells Run that something may be owed.
@@ -77,10 +81,10 @@ func (d *Dispatcher) Observe(ctx context.Context, u *lifecycle.Update, report *f
 	if len(d.outboxes) == 0 {
 		return
 	}
-	closed := map[string]finding.Status{}
+	closed := map[string]ending{}
 	for _, e := range u.Events {
 		if e.Closes() {
-			closed[e.Finding.ID] = e.Finding.Status
+			closed[e.Finding.ID] = ending{e.Finding.Status, e.Finding.Reason}
 		}
 	}
 	shares := d.router.share(u.Open)
@@ -90,15 +94,16 @@ func (d *Dispatcher) Observe(ctx context.Context, u *lifecycle.Update, report *f
 			d.load(ctx, o)
 		}
 		o.log.followClock(clockStep, report.Time)
-		o.log.noteClosed(u.Open, func(id string) finding.Status {
-			if status, known := closed[id]; known {
-				return status
+		o.log.noteClosed(u.Open, func(id string) ending {
+			if end, known := closed[id]; known {
+				return end
 			}
-			return d.lastStatus(ctx, o, id) // It closed in a run without this receiver.
-		})
-		o.log.noteOpen(shares[o.Key])
+			return ending{status: d.lastStatus(ctx, o, id)} // It closed in a run without this receiver.
+		}, report.Time)
+		o.share = shares[o.Key]
+		o.log.noteOpen(o.share)
 		if o.Mirrors {
-			o.log.mirror()
+			o.log.mirror(o.Audit)
 		}
 		d.save(ctx, o)
 		wait.Signal(o.wake)
@@ -144,15 +149,17 @@ func (d *Dispatcher) lastStatus(ctx context.Context, o *outbox, id string) findi
 // save holds up no alert. What it cannot write stays in memory, so that a full disk repeats nothing.
 func (d *Dispatcher) save(ctx context.Context, o *outbox) {
 	text, err := json.Marshal(o.log)
-	if err == nil && d.store != nil && !bytes.Equal(text, o.saved) {
+	hasChanged := !bytes.Equal(text, o.saved) || len(o.told) > 0
+	if err == nil && d.store != nil && hasChanged {
 		// A message that went out must be recorded, even if time has run out.
-		err = d.store.SaveNotificationLog(context.WithoutCancel(ctx), o.Key, text)
+		err = d.store.SaveNotificationLog(context.WithoutCancel(ctx), o.Key, text, o.told)
 	}
 	if err != nil {
 		o.saveErr = fmt.Errorf("%s: record what was announced: %w", o.Name, err)
 		return
 	}
 	o.saved = text
+	o.told = nil
 	o.saveErr = nil
 }
 
@@ -178,12 +185,32 @@ func (d *Dispatcher) Failure() ([]Kind, error) {
 	var kinds []Kind
 	var errs []error
 	for _, o := range d.outboxes {
-		if o.sendErr != nil {
+		if o.sendErr != nil && !d.isStoodInFor(o) {
 			kinds = append(kinds, o.Kind)
 			errs = append(errs, o.sendErr)
 		}
 	}
 	return kinds, errors.Join(errs...)
+}
+
+// isStoodInFor reports a member of a cluster of which another has taken its alerts. It needs d.mu.
+func (d *Dispatcher) isStoodInFor(o *outbox) bool {
+	return o.Mirrors && slices.ContainsFunc(d.outboxes, func(other *outbox) bool {
+		return other != o && other.Mirrors && other.Kind == o.Kind && other.sendErr == nil
+	})
+}
+
+// Notices names the members of a cluster that fail while another works.
+func (d *Dispatcher) Notices() []string {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	var notices []string
+	for _, o := range d.outboxes {
+		if o.sendErr != nil && d.isStoodInFor(o) {
+			notices = append(notices, o.sendErr.Error()+"; another member of its cluster has the alerts")
+		}
+	}
+	return notices
 }
 
 // eachOutbox serves the receivers side by side, so that one that hangs does not use up another's time.

@@ -74,7 +74,7 @@ func (m *memory) NotificationLog(_ context.Context, receiver string) ([]byte, er
 	return m.logs[receiver], nil
 }
 
-func (m *memory) SaveNotificationLog(_ context.Context, receiver string, log []byte) error {
+func (m *memory) SaveNotificationLog(_ context.Context, receiver string, log []byte, _ []finding.Told) error {
 	if m.full {
 		return errors.New("disk full")
 	}

@@ -10,10 +10,12 @@ import (
 
 // notificationLog is what one receiver knows, and what it is owed. The state file keeps it as JSON.
 type notificationLog struct {
-	// Alerts are by the ID of their finding.
+	// Alerts are by the key of their assignment.
 	Alerts map[string]*alert `json:"alerts"`
 	// Withdrawn holds the alerts that a receiver which mirrors must still be told to end, by withdrawalKey.
 	Withdrawn map[string]*withdrawal `json:"withdrawn,omitempty"`
+	// RenewedUpTo is the key of the last alert that was renewed, if time ran out before the rest.
+	RenewedUpTo string `json:"renewed_up_to,omitempty"`
 	// NotBefore is the end of a Retry-After that could not be waited for.
 	NotBefore time.Time `json:"not_before,omitzero"`
 }
@@ -35,15 +37,25 @@ func (s subject) finding(id string) finding.Finding {
 // alert is a finding that a receiver has been notified of, or will be if it lasts.
 type alert struct {
 	subject
+	// ID is that of the finding, where the alert's key is another.
+	ID       string           `json:"id,omitempty"`
 	Severity finding.Severity `json:"severity"`
+	Owner    string           `json:"owner,omitempty"`
+	Since    time.Time        `json:"since,omitzero"`
+	// Down is true if it tells that its service is down. Cause is the ID of the finding that last explained it.
+	Down  bool   `json:"down,omitempty"`
+	Cause string `json:"cause,omitempty"`
 
 	// Notified is the highest severity that was sent, NotifiedAt when it was last mentioned, and Thread where.
 	Notified   finding.Severity `json:"told,omitempty"`
 	NotifiedAt time.Time        `json:"told_at,omitzero"`
 	Thread     string           `json:"thread,omitempty"`
 	// Due says that the finding has been worse than Notified for the hold. From then on it is sent, even if it resolves first.
-	Due      bool `json:"due,omitempty"`
-	Resolved bool `json:"gone,omitempty"`
+	Due bool `json:"due,omitempty"`
+	// Resolved, or Dropped with its reason, is set from when the finding closed until that has been sent.
+	Resolved bool      `json:"gone,omitempty"`
+	Dropped  string    `json:"dropped,omitempty"`
+	EndedAt  time.Time `json:"ended_at,omitzero"`
 	// Mirrored is set from when the alert is due at a receiver that mirrors.
 	Mirrored *mirrored `json:"mirrored,omitempty"`
 
@@ -55,70 +67,132 @@ type alert struct {
 	holdEnd time.Time
 }
 
+func (a *alert) findingID(key string) string { return cmp.Or(a.ID, key) }
+
+func (a *alert) hasEnded() bool { return a.Resolved || a.Dropped != "" }
+
+func (a *alert) reopen() { a.Resolved, a.Dropped, a.EndedAt = false, "", time.Time{} }
+
+// ending is what became of a finding that is no longer open.
+type ending struct {
+	status finding.Status
+	why    string
+}
+
 // noteClosed takes in which findings are still open after a step, and what became of the others.
-func (l *notificationLog) noteClosed(open map[string]*finding.Finding, statusOf func(id string) finding.Status) {
-	for id, a := range l.Alerts {
-		a.open = open[id]
+func (l *notificationLog) noteClosed(open map[string]*finding.Finding, endOf func(id string) ending, now time.Time) {
+	for key, a := range l.Alerts {
+		a.open = open[a.findingID(key)]
 		a.assigned = false
 		a.firing = false
 		a.holdEnd = time.Time{}
-		if a.open != nil || a.Resolved {
+		if a.open != nil {
+			a.Down = a.open.ServiceIsDown()
+		}
+		if a.open != nil || a.hasEnded() {
 			continue
 		}
+		end := endOf(a.findingID(key))
 		isOwedAnEnd := a.Notified != 0 || a.Due
-		a.Resolved = statusOf(id) == finding.StatusResolved && isOwedAnEnd
-		if !a.Resolved {
-			l.forget(id, "it was dropped without a check")
+		a.EndedAt = now
+		switch {
+		case end.status == finding.StatusResolved && isOwedAnEnd:
+			a.Resolved = true
+		case a.Notified != 0 && a.Mirrored == nil:
+			a.Dropped = cmp.Or(end.why, "nobody asks about it any more")
+		default:
+			l.forget(key, "it was dropped without a check")
 		}
 	}
 }
 
 // noteOpen follows noteClosed, with the open findings that are assigned to the receiver. It marks nothing as sent.
 func (l *notificationLog) noteOpen(assigned []assignment) {
+	outages := l.toldOutages()
 	for _, f := range assigned {
-		if f.IsFiring() {
-			l.raise(f.Finding, f.from)
+		if f.IsFiring() && !l.isToldAlready(f, outages) {
+			l.raise(f)
 		}
-		if a := l.Alerts[f.ID]; a != nil {
+		if a := l.Alerts[f.key]; a != nil {
 			a.assigned = true
+			a.open = f.Finding
 		}
 	}
-	for _, a := range l.Alerts {
+	for key, a := range l.Alerts {
 		if a.open != nil && !a.firing {
-			l.quieten(a.open)
+			l.quieten(key)
 		}
 	}
 }
 
-func (l *notificationLog) raise(f *finding.Finding, from finding.Severity) {
-	a := l.Alerts[f.ID]
-	if a == nil {
-		a = &alert{subject: subject{Rule: f.Rule, Scope: f.Scope, Kind: f.Kind, Service: f.Service, Node: f.Node, Field: f.Field}}
-		l.Alerts[f.ID] = a
+// toldOutages gives, by the name of a service, the keys of the alerts that have told the receiver that it is down, or are about to.
+func (l *notificationLog) toldOutages() map[string][]string {
+	keys := map[string][]string{}
+	for key, a := range l.Alerts {
+		isTold := a.Notified == finding.Error || a.Due
+		if a.Down && isTold {
+			keys[a.Service] = append(keys[a.Service], key)
+		}
 	}
-	a.open = f
+	return keys
+}
+
+// isToldAlready keeps an outage that passes from one rule to another to one alert. If the finding that was announced
+// has just closed, this one takes over its place in the log, and so has its end told.
+func (l *notificationLog) isToldAlready(f assignment, outages map[string][]string) bool {
+	own := l.Alerts[f.key]
+	hasOwnAlert := own != nil && (own.Notified != 0 || own.Due)
+	if hasOwnAlert || !f.ServiceIsDown() {
+		return false
+	}
+	for _, key := range outages[f.Service] {
+		switch told := l.Alerts[key]; {
+		case told == nil, !told.Overlaps(f.Scope), told.Owner != f.Owner:
+		case told.open != nil:
+			return true
+		case told.Mirrored == nil && told.Notified != 0:
+			delete(l.Alerts, key)
+			l.Alerts[f.key] = told
+			return false
+		}
+	}
+	return false
+}
+
+func (l *notificationLog) raise(f assignment) {
+	a := l.Alerts[f.key]
+	if a == nil {
+		a = &alert{}
+		l.Alerts[f.key] = a
+	}
+	if f.key != f.ID {
+		a.ID = f.ID
+	}
+	a.subject = subject{Rule: f.Rule, Scope: f.Scope, Kind: f.Kind, Service: f.Service, Node: f.Node, Field: f.Field}
+	a.Severity, a.Owner, a.Since, a.Down = f.Severity, f.Owner, f.Since, f.ServiceIsDown()
+	a.Cause = cmp.Or(f.ExplainedBy, a.Cause)
+	a.open = f.Finding
 	a.firing = true
-	a.Severity = f.Severity
-	a.Resolved = false
+	a.reopen()
 	if f.Severity <= a.Notified {
 		a.Due = false
 		return
 	}
-	a.holdEnd = f.HoldEnd(max(from, a.Notified+1, finding.Info))
+	a.holdEnd = f.HoldEnd(max(f.from, a.Notified+1, finding.Info))
 	a.Due = a.Due || !a.holdEnd.After(f.LastSeen)
 }
 
 // quieten handles a finding that is not fixed and is no news: waived, explained, unchecked, below the minimum
 // or now on another route. A receiver that has heard of it keeps its record, and so hears when it does resolve.
-func (l *notificationLog) quieten(f *finding.Finding) {
-	a := l.Alerts[f.ID]
-	a.Resolved = false
-	if a.Due && f.IsActive() && f.Status == finding.StatusUnchecked {
+func (l *notificationLog) quieten(key string) {
+	a := l.Alerts[key]
+	a.reopen()
+	if a.Due && a.open.IsAnnounced() && a.open.Status == finding.StatusUnchecked {
 		return
 	}
 	a.Due = false
 	if a.Notified == 0 {
-		l.forget(f.ID, "it no longer calls for an alert")
+		l.forget(key, "it no longer calls for an alert")
 	}
 }
 
@@ -154,38 +228,34 @@ func (l *notificationLog) holdEnds() []time.Time {
 	return ends
 }
 
-// recordSent notes that a batch has arrived. Its findings may have moved on while it was under way.
-func (l *notificationLog) recordSent(batch *Batch, thread string, now time.Time) {
-	for reason, findings := range batch.Findings {
-		for at := range findings {
-			l.recordSentFinding(Reason(reason), &findings[at], thread, now)
-		}
+// recordSent notes that an entry has arrived, and reports whether that was news. Its finding may have moved on meanwhile.
+func (l *notificationLog) recordSent(e *entry, thread string, now time.Time) (isNews bool) {
+	if e.reason == Withdrawn {
+		return l.recordWithdrawn(e.key, now)
 	}
-}
-
-func (l *notificationLog) recordSentFinding(reason Reason, f *finding.Finding, thread string, now time.Time) {
-	if reason == Withdrawn {
-		delete(l.Withdrawn, withdrawalKey(f.ID, f.Severity, f.Owner))
-		return
-	}
-	a := l.Alerts[f.ID]
-	// A renewal leaves no trace, or the whole log would be written each time.
-	if a == nil {
-		return
-	}
-	if reason == Reminded && a.Mirrored != nil {
-		return
-	}
-	if reason == Missed || reason == Resolved {
+	a := l.Alerts[e.key]
+	switch {
+	case a == nil:
+		return false
+	case e.reason == Reminded && a.Mirrored != nil:
+		// A renewal leaves no trace, or the whole log would be written each time.
+		isNews, a.Mirrored.IsUnsent = a.Mirrored.IsUnsent, false
+		return isNews
+	case e.reason.ends():
 		// If it has opened again, the next step starts its hold.
-		delete(l.Alerts, f.ID)
-		return
+		l.endAgainAndAgain(e.key, now)
+		delete(l.Alerts, e.key)
+		return true
 	}
 	a.NotifiedAt = now
 	a.Thread = cmp.Or(a.Thread, thread)
-	if reason != Reminded {
-		a.Notified = f.Severity
+	if a.Mirrored != nil {
+		a.Mirrored.IsUnsent = false
+	}
+	if e.reason != Reminded {
+		a.Notified = e.finding.Severity
 		a.holdEnd = time.Time{}
 		a.Due = false
 	}
+	return true
 }

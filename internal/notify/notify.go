@@ -40,6 +40,9 @@ type Integration struct {
 	// Mirrors is true if it holds a list of alerts, where others take messages. It hears of every finding,
 	// whatever the routes say. Its alerts are sent again and again while they last, and are withdrawn when they end.
 	Mirrors bool
+	// Audit is the label that such a receiver's new alerts have, and Heartbeat makes it hear from the audit even without alerts.
+	Audit     string
+	Heartbeat bool
 	// MinSeverity replaces that of the policy, unless it is unset.
 	MinSeverity finding.Severity
 }
@@ -54,12 +57,19 @@ const (
 	// Missed opened and resolved while the receiver could not be reached.
 	Missed
 	Resolved
+	// Dropped was closed although it was not found right. The finding's Reason says why.
+	Dropped
 	Reminded
 	// Withdrawn ends an alert of a receiver that mirrors, although its finding has not resolved. The finding's Reason says why.
 	Withdrawn
 	// Reasons is their number.
 	Reasons
 )
+
+var reasonWords = [Reasons]string{
+	Opened: "opened", Worsened: "worse", Missed: "opened and resolved", Resolved: "resolved", Dropped: "dropped",
+	Reminded: "still open", Withdrawn: "ended",
+}
 
 // Batch is one message.
 type Batch struct {
@@ -71,6 +81,22 @@ type Batch struct {
 	Report *finding.Result
 	// Unrecorded is true if no later run will know that the batch was sent.
 	Unrecorded bool
+	// Errors and Warnings count the open findings that are this receiver's to hear of.
+	Errors, Warnings int
+	// Heartbeat asks a receiver that mirrors to say whether audits complete.
+	Heartbeat bool
+
+	// entries say what to record once it has arrived.
+	entries []entry
+	// audits holds the label of each alert of a receiver that mirrors, by withdrawalKey.
+	audits map[string]string
+}
+
+// AuditOf gives the label with which an alert was first sent, as another would make it another alert.
+// An alert of an earlier release has none recorded.
+func (b *Batch) AuditOf(f *finding.Finding) (label string, isRecorded bool) {
+	label, isRecorded = b.audits[withdrawalKey(f.ID, f.Severity, f.Owner)]
+	return label, isRecorded
 }
 
 // Receipt says what became of a batch.
@@ -102,7 +128,8 @@ type Policy struct {
 type Store interface {
 	// NotificationLog gives nil for a receiver that has none yet.
 	NotificationLog(ctx context.Context, receiver string) ([]byte, error)
-	SaveNotificationLog(ctx context.Context, receiver string, log []byte) error
+	// SaveNotificationLog also records who has been told of what since the last call.
+	SaveNotificationLog(ctx context.Context, receiver string, log []byte, told []finding.Told) error
 	// LastStatus gives the status in which a finding was last recorded.
 	LastStatus(ctx context.Context, id string) (finding.Status, error)
 }

@@ -77,17 +77,18 @@ func TestOnlyWhatWasCheckedIsCalledFixed(t *testing.T) {
 func TestADroppedFindingIsNeverCalledFixed(t *testing.T) {
 	o := newOffline(notify.Policy{})
 	o.says(t, 0, result(broken("web")), "1 finding opened (web)")
-	o.says(t, minute, result().deciding(finding.NotAsked))
+	closing := o.says(t, minute, result().deciding(finding.NotAsked), "1 finding closed unchecked (web)")
+	testenv.Contains(t, closing[0].String(), "not known to be fixed", "after 60s")
 	o.says(t, 2*minute, result())
 	o.says(t, 3*minute, result(broken("web")), "1 finding opened (web)")
 }
 
 func TestAFixThatARunWithoutSlackSawIsStillTold(t *testing.T) {
-	for decision, want := range map[finding.Decision][]string{finding.FoundRight: {"1 finding resolved (web)"}, finding.NotAsked: nil} {
+	for decision, want := range map[finding.Decision]string{finding.FoundRight: "resolved", finding.NotAsked: "closed unchecked"} {
 		o := newOffline(notify.Policy{})
 		o.says(t, 0, result(broken("web")), "1 finding opened (web)")
 		o.observe(notify.NewDispatcher(notify.Config{}, nil, time.Now), minute, result().deciding(decision))
-		o.says(t, 2*minute, result(), want...)
+		o.says(t, 2*minute, result(), "1 finding "+want+" (web)")
 	}
 }
 
@@ -103,7 +104,7 @@ func TestLostSightCountsWhatWasOpen(t *testing.T) {
 	o := newOffline(notify.Policy{})
 	o.says(t, 0, result(broken("web"), broken("db")), "2 findings opened (db, web)")
 	sent := o.says(t, minute, unreachable(), "lost sight of Consul")
-	testenv.Contains(t, sent[0].String(), "In all: 2 errors, 0 warnings")
+	testenv.Contains(t, sent[0].String(), "Open for this channel: 2 errors, 0 warnings")
 }
 
 func TestOneReminderEachPeriod(t *testing.T) {
@@ -170,7 +171,7 @@ func TestLosingAndRegainingSight(t *testing.T) {
 		two := result()
 		two.Coverage.Sites = append(two.Coverage.Sites, catalog.Site{Datacenter: "dc2", Visibility: catalog.Unread})
 		o.says(t, 0, two, "lost sight of Consul")
-		o.says(t, minute, result())
+		o.says(t, minute, result(), "part of Consul is no longer audited")
 	})
 }
 

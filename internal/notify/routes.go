@@ -95,25 +95,39 @@ func (r *router) audienceOf(f *finding.Finding) audience {
 
 // assignment is a finding that is a receiver's to hear of, from some severity.
 type assignment struct {
+	// Finding has the owner for whom the receiver hears of it.
 	*finding.Finding
 	from finding.Severity
+	// key is the finding's ID. A receiver that mirrors has an alert for each further owner, whose key also names that owner.
+	key string
 }
 
 // share gives each receiver's findings, by its key.
 func (r *router) share(open map[string]*finding.Finding) map[string][]assignment {
 	shares := map[string][]assignment{}
-	assign := func(f *finding.Finding, to audience) {
+	assign := func(f *finding.Finding, to audience, key string) {
 		if f.Severity < to.from {
 			return
 		}
-		for _, key := range to.keys {
-			shares[key] = append(shares[key], assignment{f, to.from})
+		for _, receiver := range to.keys {
+			share := shares[receiver]
+			if hasIt := len(share) > 0 && share[len(share)-1].key == key; !hasIt {
+				shares[receiver] = append(share, assignment{f, to.from, key})
+			}
 		}
 	}
 	for _, f := range open {
-		assign(f, r.audienceOf(f))
+		assign(f, r.audienceOf(f), f.ID)
 		for _, mirror := range r.mirrors {
-			assign(f, mirror)
+			assign(f, mirror, f.ID)
+		}
+		for _, owner := range f.AlsoFor {
+			theirs := *f
+			theirs.Owner = owner
+			assign(&theirs, r.audienceOf(&theirs), f.ID)
+			for _, mirror := range r.mirrors {
+				assign(&theirs, mirror, f.ID+" for "+owner)
+			}
 		}
 	}
 	return shares

@@ -158,3 +158,15 @@ func (d *Directory) Of(f *finding.Finding) string {
 	}
 	return cmp.Or(d.registered.ownerOf(f.ServiceKey()), d.declared.ownerOf(f.ServiceKey()))
 }
+
+// OwnersOf gives a finding's owner and, for a difference from a spec, the team that the spec names if that is another.
+// Whoever overwrote a service may have overwritten its team too.
+func (d *Directory) OwnersOf(f *finding.Finding) (owner string, others []string) {
+	owner = d.Of(f)
+	declared := d.declared.ownerOf(f.ServiceKey())
+	isAssigned := slices.ContainsFunc(d.matchers, func(matches func(*finding.Finding) bool) bool { return matches(f) })
+	if declared == "" || declared == owner || isAssigned {
+		return owner, nil
+	}
+	return owner, []string{declared}
+}

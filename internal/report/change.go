@@ -111,6 +111,18 @@ func WriteFindingEvent(w io.Writer, format Format, f finding.Finding, o Options)
 	return err
 }
 
+// WriteTold writes that a receiver was sent a finding, as an entry of the text log. As JSON it writes nothing.
+func WriteTold(w io.Writer, format Format, f *finding.Finding, told *finding.Told, o Options) error {
+	if format == JSON {
+		return nil
+	}
+	b := o.block()
+	b.lines = []string{logLine(told.Time.UTC().Format(logTime), "told", faint).then(strong, f.Subject()).then(plain, f.Rule).render(o.Color)}
+	b.labelled(logIndent, prose(plain, told.Receiver+" heard: "+told.What))
+	_, err := io.WriteString(w, b.String()+"\n")
+	return err
+}
+
 func logLine(when, what string, tone style) line {
 	return append(line{{when, faint}, {"  ", plain}}, typeLine(what, tone)...)
 }

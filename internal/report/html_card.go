@@ -2,6 +2,7 @@ package report
 
 import (
 	"cmp"
+	"fmt"
 	"html/template"
 	"strings"
 
@@ -12,6 +13,8 @@ import (
 type card struct {
 	*finding.Finding
 	Title, Place, Life, By, Spec string
+	// Output is that of a failing check. Only a live page has it, as a file would store it.
+	Output string
 	// Link leads to the finding, ServiceLink to its service's page and History to its history. The last two may be "".
 	Link, ServiceLink, History string
 	Values                     []row
@@ -31,7 +34,12 @@ func dataAttribute(key, text string) template.HTMLAttr {
 func searchData(f *finding.Finding) template.HTMLAttr {
 	data := dataAttribute("name", strings.ToLower(Printable(nameSearched(f))))
 	for _, c := range criteria {
-		data += dataAttribute(c.key, Printable(c.of(f)))
+		// A line break parts the values, as none can hold one once it is printable.
+		values := c.valuesIn(f)
+		for at := range values {
+			values[at] = Printable(values[at])
+		}
+		data += dataAttribute(c.key, strings.Join(values, "\n"))
 	}
 	return data + dataAttribute("text", strings.ToLower(Printable(joinSet(" ", searchTexts(nil, f)...))))
 }
@@ -46,6 +54,9 @@ func (m cardMaker) brief(f *finding.Finding) card {
 	c := card{
 		Finding: f, Title: f.Subject(), Place: m.place(f.Scope), Life: m.life(f), By: writerName(f.Writer), Spec: f.Source.String(),
 		Link: m.root.finding(f.ID), ServiceLink: m.root.service(f.Service),
+	}
+	if m.root != inFile {
+		c.Output = fmt.Sprintf("%.300s", f.CheckOutput)
 	}
 	if m.root == inFile {
 		c.Data = searchData(f)

@@ -90,6 +90,9 @@ func lifeEvents(lives []finding.Life, r root) []event {
 		if last.ActiveSince.Sub(last.FirstSeen) >= time.Second {
 			add(last.ActiveSince, "raised", style(last.Severity.String()), last, "it got worse, or its waiver or cause ended")
 		}
+		for _, told := range lives[at].Told {
+			add(told.Time, "told", plain, last, told.Receiver+" heard: "+told.What)
+		}
 		switch lasted := "after " + phrase.Duration(last.ClosedAt().Sub(last.FirstSeen)); last.Status {
 		case finding.StatusResolved:
 			add(last.ResolvedAt, "resolved", good, last, lasted)

@@ -79,20 +79,40 @@ func searchTexts(texts []string, f *finding.Finding) []string {
 	for _, i := range f.Instances {
 		texts = append(texts, i.Node, i.ID)
 	}
+	for _, affected := range f.Affected {
+		texts = append(texts, affected.Service, affected.Owner)
+	}
 	return texts
 }
 
 func (s *Search) fits(f *finding.Finding) bool {
-	for _, c := range criteria {
-		if wanted := s.query.Get(c.key); wanted != "" && !strings.EqualFold(wanted, c.of(f)) {
-			return false
-		}
+	if !f.Concerns(s.passesFilters) {
+		return false
 	}
 	if len(s.words) == 0 {
 		return true
 	}
 	s.texts = searchTexts(s.texts[:0], f)
 	return s.findsWordsIn(s.texts...)
+}
+
+func (s *Search) passesFilters(f *finding.Finding) bool {
+	for _, c := range criteria {
+		if wanted := s.query.Get(c.key); wanted != "" && !strings.EqualFold(wanted, c.of(f)) {
+			return false
+		}
+	}
+	return true
+}
+
+// valuesIn lists what the finding has for the criterion, as each team and service that it concerns sees it.
+func (c criterion) valuesIn(f *finding.Finding) (values []string) {
+	f.Concerns(func(view *finding.Finding) bool {
+		values = append(values, c.of(view))
+		return false
+	})
+	slices.Sort(values)
+	return slices.Compact(values)
 }
 
 func (s *Search) findsWordsIn(texts ...string) bool {
@@ -166,7 +186,9 @@ func (s *Search) filters(r *finding.Result) []filter {
 		for _, findings := range [][]finding.Finding{r.Findings, r.Pending, r.Waived, r.Resolved, r.Dropped} {
 			for at := range findings {
 				if c.key != "service" || len(values) <= suggestedServices {
-					values[c.of(&findings[at])] = true
+					for _, value := range c.valuesIn(&findings[at]) {
+						values[value] = true
+					}
 				}
 			}
 		}

@@ -1,6 +1,7 @@
 package report
 
 import (
+	"cmp"
 	"fmt"
 	"io"
 	"regexp"
@@ -136,7 +137,7 @@ func (m *markdown) finding(f *finding.Finding) string {
 		names[i] = code(names[i])
 	}
 	for _, fact := range [][2]string{
-		{"Unchecked", inline(whyUnchecked(f))}, {"Owner", code(f.Owner)},
+		{"Unchecked", inline(whyUnchecked(f))}, {"Owner", code(cmp.Or(strings.Join(f.Owners, ", "), f.Owner))}, {"Last change", inline(f.LastChange)},
 		{"Field", code(f.Field)}, {"Likely cause", inline(unsaid(f, f.Cause))}, {"Spec", code(f.Source.String())},
 		{"Instances", enumerate(names, others)}, {"Writer", inline(writerName(f.Writer))}, {"Advice", inline(f.Advice)},
 		{"Fix", code(f.Fix)}, {"Baseline", sinceBaseline(f)},

@@ -28,8 +28,12 @@ const (
 
 ` + "`auditor rules ID`" + ` prints a rule's section. Severities, thresholds and windows can be changed, and findings waived, in the [config file](configuration.md#rules-and-waivers).
 
-| Rule | Default | Fires when |
-| --- | --- | --- |
+A warning or an error is announced once it has lasted the [hold](slack.md#settings), which is 60 seconds by default. Info is not announced.
+A finding goes to its [owner's route](teams.md), or to the default destination if it has none. One that another finding explains is not announced
+by itself, unless the table says that it always is.
+
+| Rule | Default | Fires when | Announced | To |
+| --- | --- | --- | --- | --- |
 `
 )
 
@@ -40,12 +44,15 @@ type entry struct {
 	Severity    finding.Severity `json:"severity"`
 	Summary     string           `json:"summary"`
 	Explanation string           `json:"explanation"`
+	Announced   string           `json:"announced"`
+	To          string           `json:"to"`
 	Threshold   int              `json:"threshold,omitempty"`
 	Window      string           `json:"window,omitempty"`
 }
 
 func entryOf(rule *audit.Rule) entry {
 	e := entry{ID: rule.ID, Severity: rule.Severity, Summary: summary(rule), Explanation: rule.Explanation, Threshold: rule.Threshold}
+	e.Announced, e.To = announced(rule), audience(rule)
 	if rule.Window > 0 {
 		e.Window = phrase.Duration(rule.Window)
 	}
@@ -53,6 +60,33 @@ func entryOf(rule *audit.Rule) entry {
 }
 
 func summary(rule *audit.Rule) string { return strings.TrimSuffix(rule.Summary, ".") }
+
+// announced says how soon a rule's findings are, with the default settings.
+func announced(rule *audit.Rule) string {
+	switch {
+	case rule.Severity == finding.Info:
+		return "only where it is more than info"
+	case rule.Threshold > 0:
+		return "after the hold, once its count is reached"
+	case rule.Waits != "":
+		return "after the hold, or " + rule.Waits
+	}
+	return "after the hold"
+}
+
+func audience(rule *audit.Rule) string {
+	switch {
+	case rule.Outage:
+		return "its owner, always"
+	case rule.Explains.Failures, rule.Explains.Removals:
+		return "its owner, and those of the services that it leaves down"
+	}
+	return "its owner"
+}
+
+func sayAnnouncement(rule *audit.Rule) string {
+	return "Announced " + announced(rule) + ", to " + audience(rule) + "."
+}
 
 func facts(rule *audit.Rule) string {
 	text := "Severity: " + rule.Severity.String() + "."
@@ -77,14 +111,15 @@ func List(w io.Writer, format report.Format, rules []*audit.Rule) error {
 		return json.NewEncoder(w).Encode(entries)
 	case report.Table:
 		for _, rule := range rules {
-			wrapped := wordwrap.WrapString(summary(rule), width-summaryColumn)
+			wrapped := wordwrap.WrapString(summary(rule)+". "+sayAnnouncement(rule), width-summaryColumn)
 			fmt.Fprintf(&text, "%-21s %-8s %s\n", rule.ID, rule.Severity, strings.ReplaceAll(wrapped, "\n", "\n"+strings.Repeat(" ", summaryColumn)))
 		}
 		text.WriteString("\nauditor rules ID explains one.\n")
 	case report.Markdown:
 		text.WriteString(pageIntroduction)
 		for _, rule := range rules {
-			fmt.Fprintf(&text, "| [`%s`](#%[1]s) | %s | %s |\n", rule.ID, rule.Severity, markdown(summary(rule)))
+			fmt.Fprintf(&text, "| [`%s`](#%[1]s) | %s | %s | %s | %s |\n",
+				rule.ID, rule.Severity, markdown(summary(rule)), announced(rule), audience(rule))
 		}
 		for _, rule := range rules {
 			text.WriteString("\n" + section(rule))
@@ -102,7 +137,7 @@ func Explain(w io.Writer, format report.Format, rule *audit.Rule) (err error) {
 	case report.JSON:
 		err = json.NewEncoder(w).Encode(entryOf(rule))
 	case report.Table:
-		_, err = fmt.Fprintln(w, wordwrap.WrapString(rule.ID+": "+summary(rule)+"\n"+facts(rule)+"\n\n"+rule.Explanation, width))
+		_, err = fmt.Fprintln(w, wordwrap.WrapString(rule.ID+": "+summary(rule)+"\n"+facts(rule)+"\n"+sayAnnouncement(rule)+"\n\n"+rule.Explanation, width))
 	case report.Markdown:
 		_, err = io.WriteString(w, section(rule))
 	default:

@@ -39,6 +39,16 @@ func (c *decoder) check(d *jx.Decoder) (node string, check ownedCheck, err error
 			var status string
 			status, err = c.text(d)
 			check.Status = catalog.Health(status)
+		case "Output":
+			if check.Status == catalog.Passing {
+				return d.Skip()
+			}
+			var output []byte
+			output, err = d.StrBytes()
+			check.Reason = reasonIn(output)
+			if c.keepsOutput {
+				check.Output = firstLine(output)
+			}
 		case "ServiceID":
 			check.instance, err = suffixOrText(d, check.ID)
 		case "ServiceName":
@@ -231,6 +241,7 @@ func withFailing(checks, failing []catalog.Check) (updated []catalog.Check, assu
 		assumed = assumed || c.Status != catalog.Passing
 		c.Status = catalog.Passing
 		c.NeverPassed = false
+		c.Reason, c.Output = "", ""
 		updated = append(updated, c)
 	}
 	slices.SortFunc(updated, func(a, b catalog.Check) int { return strings.Compare(a.ID, b.ID) })

@@ -13,6 +13,8 @@ type Config struct {
 	CAFile, CAPath, ClientCert, ClientKey, TLSServerName string
 	// MaxRate caps requests a second, after a burst that a full read fits in. 0 is no cap.
 	MaxRate int
+	// CheckOutput keeps the first line of the output of each check that is not passing.
+	CheckOutput bool
 	// OnRequest hears of each request: its HTTP status, or 0 if there was no answer.
 	OnRequest func(status int)
 	// OnProgress hears how far a full read has come.

@@ -19,9 +19,11 @@ type decoder struct {
 	site catalog.Scope
 	// translated is true if the agent puts WAN addresses in place of those that were registered.
 	translated bool
-	texts      shared[string]
-	tags       shared[[]string]
-	meta       shared[map[string]string]
+	// keepsOutput is true if the first line of a failing check is wanted.
+	keepsOutput bool
+	texts       shared[string]
+	tags        shared[[]string]
+	meta        shared[map[string]string]
 }
 
 type shared[T any] struct {

@@ -99,7 +99,9 @@ func (z *site) request(path, namespace string, mode transport.Consistency) trans
 	return r
 }
 
-func (z *site) newDecoder() *decoder { return &decoder{site: z.scope, translated: z.translated.Load()} }
+func (z *site) newDecoder() *decoder {
+	return &decoder{site: z.scope, translated: z.translated.Load(), keepsOutput: z.client.config.CheckOutput}
+}
 
 // catalogProbe asks for the index of the last write to a node or instance, at no cost to Consul.
 func (z *site) catalogProbe(namespace string, mode transport.Consistency) transport.Request {

@@ -63,7 +63,7 @@ func (m *Masker) Finding(f finding.Finding) finding.Finding {
 	}
 	f.Expected = m.valueOf(f.Kind, cmp.Or(f.Service, f.Node), path, f.Expected)
 	f.Actual = m.valueOf(f.Kind, cmp.Or(f.Service, f.Node), path, f.Actual)
-	for _, text := range []*string{&f.Message, &f.Advice, &f.Cause, &f.Reason, &f.WaivedFor, &f.Owner} {
+	for _, text := range []*string{&f.Message, &f.Advice, &f.Cause, &f.Reason, &f.WaivedFor, &f.Owner, &f.LastChange, &f.CheckOutput} {
 		*text = m.Text(*text)
 	}
 	// A command is of no use unless it is shown exactly, and reports escape what cannot be printed.

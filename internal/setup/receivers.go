@@ -2,6 +2,7 @@ package setup
 
 import (
 	"cmp"
+	"crypto/sha256"
 	"errors"
 	"fmt"
 	"io"
@@ -45,10 +46,18 @@ func (o Options) slackReceivers() (notify.Config, error) {
 		WebhookURL: webhook, Token: token, Channel: cmp.Or(channel, s.Channel), Routes: routes,
 		APIURL: cmp.Or(os.Getenv("AUDITOR_SLACK_API_URL"), s.APIURL), PublicURL: o.Config.Serve.PublicURL,
 		DryRun: o.DryRun, Log: o.Log,
+		RereadToken: func() string { return o.reread("AUDITOR_SLACK_TOKEN", s.TokenFile) },
 		HTML: func(w io.Writer, r *finding.Result) error {
 			return report.Write(w, report.HTML, r, report.Options{Version: o.Version})
 		},
 	})
+}
+
+// reread gives a credential as it is now, or "" if its file cannot be read.
+func (o Options) reread(variable, file string) string {
+	credential, _ := config.Secret(variable, file)
+	o.secrets().AddOwn(credential)
+	return credential
 }
 
 func (o Options) slackRoutes() ([]slack.Route, error) {
@@ -83,6 +92,14 @@ func (o Options) alertmanagers() ([]notify.Integration, error) {
 	}
 	if len(c.URLs) == 0 {
 		return nil, nil
+	}
+	digest := sha256.Sum256([]byte(auditKeys(&o.Config)[0] + " " + cmp.Or(o.Config.Consul.HTTPAddr, os.Getenv("CONSUL_HTTP_ADDR"))))
+	c.DefaultAudit = fmt.Sprintf("audit-%x", digest[:4])
+	if a.Heartbeat {
+		c.Heartbeat = a.HeartbeatLifetime
+	}
+	c.Reread = func() (token, password string) {
+		return o.reread("AUDITOR_ALERTMANAGER_TOKEN", a.TokenFile), o.reread("AUDITOR_ALERTMANAGER_PASSWORD", a.PasswordFile)
 	}
 	var tokenErr, passwordErr, caErr error
 	c.Token, tokenErr = config.Secret("AUDITOR_ALERTMANAGER_TOKEN", a.TokenFile)

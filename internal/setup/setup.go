@@ -49,7 +49,7 @@ func (o Options) Consul() (*scan.Client, error) {
 	settings := scan.Config{
 		Address: c.HTTPAddr, TokenFile: c.TokenFile, CAFile: c.CAFile, CAPath: c.CAPath,
 		ClientCert: c.ClientCert, ClientKey: c.ClientKey, TLSServerName: c.TLSServerName,
-		MaxRate: c.MaxRate, OnRequest: o.OnRequest, OnFullRead: o.OnFullRead, Log: o.Log,
+		MaxRate: c.MaxRate, CheckOutput: o.Config.CheckOutput, OnRequest: o.OnRequest, OnFullRead: o.OnFullRead, Log: o.Log,
 	}
 	if o.Progress != nil {
 		settings.OnProgress = func(done, total int) {

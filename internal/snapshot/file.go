@@ -100,6 +100,8 @@ type fileCheck struct {
 	Status      catalog.Health `json:"status"`
 	Defined     bool           `json:"defined,omitempty"`
 	NeverPassed bool           `json:"never_passed,omitempty"`
+	Reason      string         `json:"reason,omitempty"`
+	Output      string         `json:"-"`
 	Create      uint64         `json:"create_index,omitempty"`
 }
 

@@ -69,7 +69,7 @@ type Service struct {
 	// Roles is the number of passing instances that must carry each tag. Role tags are left out when tags are compared.
 	Roles map[string]int
 	// Healthy is the fewest instances that Consul must be willing to hand out.
-	Healthy *int
+	Healthy *Healthy
 
 	// Parent is set on a derived sidecar, which is not reported missing or short along with its service.
 	Parent *Pattern
@@ -165,4 +165,18 @@ type Entry struct {
 	configentry.Leeway
 	// Writable is true if consul config write takes its file as it is.
 	Writable bool
+}
+
+// Healthy is a number of instances or, if IsShare is set, a percentage of those that are wanted.
+type Healthy struct {
+	Least   int
+	IsShare bool
+}
+
+// Of gives the number of instances, rounded up.
+func (h Healthy) Of(wanted int) int {
+	if h.IsShare {
+		return (h.Least*wanted + 99) / 100
+	}
+	return h.Least
 }

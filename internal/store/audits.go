@@ -65,9 +65,12 @@ func (s *Store) NotificationLog(ctx context.Context, receiver string) ([]byte, e
 	return body, err
 }
 
-// SaveNotificationLog replaces what is saved for a receiver.
-func (s *Store) SaveNotificationLog(ctx context.Context, receiver string, body []byte) error {
+// SaveNotificationLog replaces what is saved for a receiver, and adds to the record of who was told.
+func (s *Store) SaveNotificationLog(ctx context.Context, receiver string, body []byte, told []finding.Told) error {
 	return s.write(ctx, func(t *tx) {
+		for _, one := range told {
+			t.exec(`INSERT INTO told VALUES (?, ?, ?, ?, ?)`, s.audit, one.FindingID, instantOf(one.Time), one.Receiver, one.What)
+		}
 		t.exec(`INSERT OR REPLACE INTO notifications VALUES (?, ?, ?)`, s.audit, receiver, body)
 	})
 }

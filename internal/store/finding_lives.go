@@ -42,6 +42,7 @@ func (s *Store) ownLives(ctx context.Context, index, clauses string, args ...any
 			first.FirstSeen = row.firstSeen.time()
 			lives = append(lives, finding.Life{First: first, Last: row.finding()})
 		})
+		addTold(t, lives)
 	})
 	return lives, err
 }

@@ -136,10 +136,11 @@ func (s *Store) Lives(ctx context.Context, q Query) ([]finding.Life, error) {
 				lives[at].Last = f
 			}
 		})
+		if q.Limit > 0 {
+			lives = lives[max(0, len(lives)-q.Limit):]
+		}
+		addTold(t, lives)
 	})
-	if q.Limit > 0 {
-		lives = lives[max(0, len(lives)-q.Limit):]
-	}
 	return lives, err
 }
 

@@ -124,7 +124,7 @@ func TestAnAuditThatGetsANameKeepsItsState(t *testing.T) {
 	_, run := step(lifecycle.State{}, 0, finding.FoundRight, saying("old"))
 	run.Update.Specs = SpecMemory{Files: []string{"/web.yaml"}, Jobs: []string{"default/web"}}
 	testenv.Must(t, s.Commit(ctx, run))
-	testenv.Must(t, s.SaveNotificationLog(ctx, "webhook", []byte("{}")))
+	testenv.Must(t, s.SaveNotificationLog(ctx, "webhook", []byte("{}"), nil))
 
 	for keys, inherits := range map[[2]string]bool{{"named", "cron"}: true, {"another", "unknown"}: false} {
 		named := open(t, s.path, Options{AuditKeys: keys[:]})

@@ -68,6 +68,7 @@ func (s *Store) trim(t *tx, now instant) {
 	t.exec(`DELETE FROM health_changes WHERE at < ?`, end)
 	s.dropRecords(t, end, end)
 	t.exec(`DELETE FROM silences WHERE ends < ?`, end)
+	t.exec(`DELETE FROM told WHERE at < ?`, end)
 	dropSensitive(t, end)
 	s.shrink(t, now-inUse)
 }

@@ -76,7 +76,7 @@ func TestEveryTableFallsUnderRetention(t *testing.T) {
 		run.Masker = secret.New(s.Key(), []string{name + "-password"}, []secret.Field{{Owner: name, Path: "meta.dsn"}})
 		run.Owners = owner.Records{i.ServiceKey(): {Owner: "shop"}}
 		testenv.Must(t, s.AddSilence(ctx, &finding.Silence{Reason: "known", Since: run.Time, Until: run.Time.Add(time.Hour)}))
-		testenv.Must(t, errors.Join(s.Commit(ctx, run), s.SaveNotificationLog(ctx, "webhook", []byte("{}")), s.Close()))
+		testenv.Must(t, errors.Join(s.Commit(ctx, run), s.SaveNotificationLog(ctx, "webhook", []byte("{}"), []finding.Told{{Time: run.Time}}), s.Close()))
 	}
 	s = open(t, path, Options{})
 	testenv.Must(t, s.read(ctx, func(counting *tx) {

@@ -34,7 +34,7 @@ func connect(path, parameters string) (*sql.DB, error) {
 	if err != nil {
 		return nil, err
 	}
-	db, err := sql.Open("sqlite", fileURL(path, "_pragma=busy_timeout(30000)&_pragma=temp_store(MEMORY)&"+parameters))
+	db, err := sql.Open("sqlite", fileURL(path, fmt.Sprintf("_pragma=busy_timeout(%d)&_pragma=temp_store(MEMORY)&%s", usualPatience.Milliseconds(), parameters)))
 	if err != nil {
 		return nil, err
 	}
@@ -125,6 +125,8 @@ func (s *Store) explain(err error) error {
 		err = fmt.Errorf("%w (%w)", ErrDamaged, err)
 	case sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR:
 		err = fmt.Errorf("%w (%w)", ErrFull, err)
+	case sqlite3.SQLITE_BUSY:
+		err = fmt.Errorf("another process keeps it locked (%w)", err)
 	case sqlite3.SQLITE_READONLY, sqlite3.SQLITE_CANTOPEN:
 		err = fmt.Errorf("%w: the file and its folder must be writable (%w)", fs.ErrPermission, err)
 	}

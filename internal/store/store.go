@@ -25,8 +25,9 @@ type Store struct {
 	// lock keeps a second run of the audit out. It is nil for a store that only reads.
 	lock *flock.Flock
 
-	mu    sync.Mutex
-	cache cache
+	mu       sync.Mutex
+	cache    cache
+	patience patience
 	// damage, once found, ends all use of the file.
 	damage error
 	// expireBefore is the end of retention, as of the last commit.
@@ -76,6 +77,9 @@ func (s *Store) transact(ctx context.Context, options *sql.TxOptions, work func(
 	if s.damage != nil {
 		return s.damage
 	}
+	if err := s.applyPatience(ctx); err != nil {
+		return s.explain(err)
+	}
 	err := s.explain(inTransaction(ctx, s.db, options, func(t *tx) {
 		var version int64
 		t.get(`SELECT data_version FROM file, pragma_data_version`, nil, &version)
@@ -84,6 +88,9 @@ func (s *Store) transact(ctx context.Context, options *sql.TxOptions, work func(
 		}
 		work(t)
 	}))
+	if isWrite := options == nil; isWrite {
+		s.patience.wasLocked = isLocked(err)
+	}
 	if err != nil {
 		s.cache = cache{}
 	}

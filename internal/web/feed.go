@@ -85,6 +85,9 @@ func (f *Feed) Publish(a Audit, events []lifecycle.Event) {
 	for _, e := range events {
 		f.note(findingTopic(e.Finding.ID))
 		f.note(serviceTopic(e.Finding.Service))
+		for _, affected := range e.Finding.Affected {
+			f.note(serviceTopic(affected.Service))
+		}
 		if e.Type != lifecycle.Changed {
 			f.note(lists)
 		}

@@ -48,8 +48,9 @@ type serviceReader struct {
 }
 
 func (r *serviceReader) read(ctx context.Context) error {
-	own := r.audit.inMemory(func(f *finding.Finding) bool { return strings.EqualFold(f.Service, r.Name) })
-	r.Open = slices.DeleteFunc(slices.Clone(own), func(f *finding.Finding) bool { return !f.ClosedAt().IsZero() })
+	isItsOwn := func(f *finding.Finding) bool { return strings.EqualFold(f.Service, r.Name) }
+	own := r.audit.inMemory(isItsOwn)
+	r.Open = r.audit.inMemory(func(f *finding.Finding) bool { return f.ClosedAt().IsZero() && f.Concerns(isItsOwn) })
 	slices.SortFunc(r.Open, finding.Compare)
 	now := r.liveCatalog()
 	if err := r.readCatalog(ctx, now); err != nil {

@@ -31,6 +31,11 @@ func (intent Intent) IsRollingOut() bool {
 	return slices.ContainsFunc(intent, func(g *Group) bool { return g.RollingOut })
 }
 
+// SpansDatacenters reports replicas that may register in several of Consul's datacenters, so that none need have them all.
+func (intent Intent) SpansDatacenters() bool {
+	return slices.ContainsFunc(intent, func(g *Group) bool { return len(g.Datacenters) > 1 })
+}
+
 // IsShrinking reports a replica that has been told to stop, and has not ended yet.
 func (intent Intent) IsShrinking() bool {
 	return slices.ContainsFunc(intent, func(g *Group) bool {
@@ -183,4 +188,17 @@ func (g *Group) whyNoneIsWanted() string {
 		return fmt.Sprintf("job %q was stopped on purpose", g.Job.Name)
 	}
 	return g.Title + " was scaled to 0"
+}
+
+// HasNoUseFor reports whether a service's scheduler has stopped it, or knows nothing of it any more. The writer is that of its last instances.
+func (x *Index) HasNoUseFor(service catalog.ServiceKey, writer catalog.Writer) bool {
+	switch intent := x.IntentOf(service); {
+	case intent.IsKnown():
+		return intent.IsStopped()
+	case writer == catalog.WriterNomad:
+		return x.nomad != nil && x.nomad.SeesAllGroups
+	case writer == catalog.WriterK8sInject:
+		return x.kubernetes != nil && x.kubernetes.Cluster.Sees(KindDeployment, "")
+	}
+	return false
 }

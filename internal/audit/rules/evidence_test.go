@@ -143,6 +143,27 @@ func openings() map[string][]opening {
 			playing(func(c *simCluster) { c.put(web); c.setHealth(catalog.Critical, web) }),
 			declaring("{name: web, healthy: 2}", web),
 		},
+		"degraded-service": {
+			playing(func(c *simCluster) {
+				c.put(task(1), task(2))
+				c.wait(time.Minute)
+				c.setHealth(catalog.Critical, task(1))
+			}),
+			playing(func(c *simCluster) {
+				c.put(web)
+				for range 4 {
+					c.wait(15 * s)
+					c.setHealth(catalog.Critical, web)
+					c.wait(40 * s)
+					c.setHealth(catalog.Passing, web)
+				}
+			}),
+		},
+		"forgotten-maintenance": {playing(func(c *simCluster) {
+			c.put(simCheck(web, "_service_maintenance:web", catalog.Critical))
+			c.remember()
+			c.wait(13 * time.Hour)
+		})},
 		"check-flapping": {
 			playing(func(c *simCluster) { c.put(web); c.flip(6, 2*s, web) }),
 			playing(func(c *simCluster) {

@@ -80,7 +80,7 @@ func TestUnhealthyServiceAndItsTwins(t *testing.T) {
 		{"all critical", down, failing(catalog.Critical, []catalog.Instance{one, two})},
 		{"with its sidecar", down, failing(catalog.Critical, []catalog.Instance{one, simSidecar(one)})},
 		{"one of two", "", failing(catalog.Critical, []catalog.Instance{one}, two)},
-		{"warnings", "", failing(catalog.Warning, []catalog.Instance{one, two})},
+		{"warnings", "degraded-service web", failing(catalog.Warning, []catalog.Instance{one, two})},
 		{"fewer than the spec's", down, needing(2, failing(catalog.Critical, []catalog.Instance{one}, two))},
 		{"a spec that asks for none", "", needing(0, failing(catalog.Critical, []catalog.Instance{one}))},
 		{"a node's check", "unhealthy-service node a1", nodeCheck("disk", catalog.Passing)},
@@ -166,7 +166,8 @@ func TestCheckFlappingAndItsTwins(t *testing.T) {
 		{"one long outage", "", after(func(c *simCluster) { c.flip(1, 20*time.Minute, one) })},
 		{"over", "", after(func(c *simCluster) { c.flip(6, 2*s, one); c.wait(time.Minute) })},
 		{"a role that moves", "", after(func(c *simCluster) {
-			c.setHealth(catalog.Critical, two)
+			c.remove(two)
+			c.put(simCritical(two))
 			for range 7 {
 				for _, turn := range [][2]catalog.Instance{{one, two}, {two, one}} {
 					c.wait(time.Minute)

@@ -1,6 +1,7 @@
 package rules_test
 
 import (
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -9,6 +10,7 @@ import (
 	"consul-auditor/internal/evidence"
 	"consul-auditor/internal/testkit/audittest"
 	"consul-auditor/internal/testkit/catalogtest"
+	"consul-auditor/internal/testkit/testenv"
 )
 
 func (c *simCluster) members(list ...catalog.Member) {
@@ -117,5 +119,5 @@ func TestAChangeSinceTheAgentWasReadIsNoDifference(t *testing.T) {
 	set := c.Evidence()
 	set.Of(evidence.AgentStates).ReadAt = readAt
 	result, _ := c.Step(c.Auditor(), set)
-	audittest.WantVerdict(t, result, "")
+	testenv.Same(t, slices.Concat(result.Pending, ofRule(result, "agent-out-of-sync")), nil)
 }

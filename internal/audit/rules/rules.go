@@ -37,6 +37,8 @@ var All = []*audit.Rule{
 	churn.SilentRewrites,
 	health.NodeFailed,
 	health.UnhealthyService,
+	health.DegradedService,
+	health.ForgottenMaintenance,
 	health.ServiceVanished,
 	health.UnmonitoredCheck,
 	health.CheckTakeover,

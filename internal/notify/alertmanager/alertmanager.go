@@ -3,6 +3,7 @@ package alertmanager
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"crypto/tls"
 	"crypto/x509"
@@ -21,15 +22,14 @@ import (
 	"consul-auditor/internal/notify/post"
 )
 
-// alertsPerRequest keeps a request under the 1 MB that a proxy in front commonly takes.
-const alertsPerRequest = 200
-
 // Config says where to send.
 type Config struct {
 	// URLs are those of each member of a cluster: members share silences, but no alerts.
 	URLs []string
 	// Token is a bearer token. Username and Password are for basic authentication.
 	Token, Username, Password string
+	// Reread gives the token and the password as their files have them now. It may be nil.
+	Reread func() (token, password string)
 	// CA holds the PEM certificates to trust in the place of the system's, or is empty.
 	CA []byte
 	// Lifetime is how long an alert fires after it was last sent.
@@ -37,6 +37,10 @@ type Config struct {
 	MinSeverity finding.Severity
 	// Audit is the audit's name, and PublicURL where people reach the live report. Both may be empty.
 	Audit, PublicURL string
+	// DefaultAudit labels the alerts of an audit that has no name.
+	DefaultAudit string
+	// Heartbeat is how long the alert auditor-heartbeat fires after a complete audit. Zero sends none.
+	Heartbeat time.Duration
 	// DryRun gets the alerts as JSON. Nothing is then sent.
 	DryRun io.Writer
 }
@@ -68,7 +72,7 @@ func Integrations(c Config) ([]notify.Integration, error) {
 		if err != nil {
 			return nil, err
 		}
-		if shared.authorization != "" && !post.IsPrivate(base) {
+		if shared.authorization() != "" && !post.IsPrivate(base) {
 			return nil, errors.New("with credentials, an Alertmanager URL must be https, or http on loopback")
 		}
 		r := shared
@@ -77,7 +81,7 @@ func Integrations(c Config) ([]notify.Integration, error) {
 		if !slices.ContainsFunc(integrations, func(i notify.Integration) bool { return i.Key == key }) {
 			integrations = append(integrations, notify.Integration{
 				Receiver: &r, Kind: notify.Alertmanager, Name: "Alertmanager " + base.String(), Key: key,
-				Mirrors: true, MinSeverity: c.MinSeverity,
+				Mirrors: true, MinSeverity: c.MinSeverity, Audit: cmp.Or(c.Audit, c.DefaultAudit), Heartbeat: c.Heartbeat > 0,
 			})
 		}
 	}
@@ -86,8 +90,8 @@ func Integrations(c Config) ([]notify.Integration, error) {
 
 type receiver struct {
 	Config
-	url, authorization string
-	client             *http.Client
+	url    string
+	client *http.Client
 }
 
 // newReceiver gives one that lacks its URL.
@@ -98,10 +102,6 @@ func newReceiver(c Config) (r receiver, err error) {
 		return r, errors.New("give Alertmanager either a token or a username")
 	case (c.Username == "") != (c.Password == ""):
 		return r, errors.New("an Alertmanager username needs a password, and a password a username")
-	case c.Token != "":
-		r.authorization = "Bearer " + c.Token
-	case c.Username != "":
-		r.authorization = "Basic " + base64.StdEncoding.EncodeToString([]byte(c.Username+":"+c.Password))
 	}
 	transport := http.DefaultTransport.(*http.Transport).Clone()
 	if len(c.CA) > 0 {
@@ -115,18 +115,28 @@ func newReceiver(c Config) (r receiver, err error) {
 	return r, err
 }
 
-// Notify may send part of a batch and then fail. Alertmanager takes an alert any number of times.
+// authorization keeps to the first credentials while their file is being replaced.
+func (r *receiver) authorization() string {
+	var token, password string
+	if r.Reread != nil {
+		token, password = r.Reread()
+	}
+	switch {
+	case r.Token != "":
+		return "Bearer " + cmp.Or(token, r.Token)
+	case r.Username != "":
+		return "Basic " + base64.StdEncoding.EncodeToString([]byte(r.Username+":"+cmp.Or(password, r.Password)))
+	}
+	return ""
+}
+
+// Notify may be called again after a failure. Alertmanager takes an alert any number of times.
 func (r *receiver) Notify(ctx context.Context, batch *notify.Batch) (notify.Receipt, error) {
 	alerts := r.alerts(batch, time.Now())
 	if r.DryRun != nil {
 		return notify.Receipt{}, post.Print(r.DryRun, alerts)
 	}
-	for some := range slices.Chunk(alerts, alertsPerRequest) {
-		if err := r.send(ctx, some); err != nil {
-			return notify.Receipt{}, post.Explain(err, nil) // The credentials are in a header, which no error quotes.
-		}
-	}
-	return notify.Receipt{}, nil
+	return notify.Receipt{}, post.Explain(r.send(ctx, alerts), nil) // The credentials are in a header, which no error quotes.
 }
 
 func (r *receiver) send(ctx context.Context, alerts []alert) error {
@@ -139,8 +149,8 @@ func (r *receiver) send(ctx context.Context, alerts []alert) error {
 		return err
 	}
 	request.Header.Set("Content-Type", "application/json")
-	if r.authorization != "" {
-		request.Header.Set("Authorization", r.authorization)
+	if authorization := r.authorization(); authorization != "" {
+		request.Header.Set("Authorization", authorization)
 	}
 	response, err := r.client.Do(request)
 	if err != nil {

@@ -49,7 +49,7 @@ func TestAnAlertEndsAlthoughTheAuditorsClockIsAhead(t *testing.T) {
 func TestManyAlertsWithAnyTextArrive(t *testing.T) {
 	server := alertmanagertest.Start(t)
 	var findings []finding.Finding
-	for n := range 2*alertsPerRequest + 1 {
+	for n := range 401 {
 		text := "\xff\x00{{ . }}\"" + strings.Repeat("é", 2*maxAnnotation)
 		findings = append(findings, finding.Finding{
 			ID: fmt.Sprint(n), Rule: "tag-drift", Severity: finding.Error, Service: text[:20], Message: text, Fix: strings.Repeat("x", 4*n),

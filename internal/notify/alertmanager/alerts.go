@@ -35,9 +35,12 @@ type alert struct {
 func (r *receiver) alerts(batch *notify.Batch, now time.Time) []alert {
 	if batch.Report == nil {
 		sample := finding.Finding{Rule: "auditor-test", Severity: finding.Info, Message: "This is a test, and nothing is wrong."}
-		a := r.alertOf(&sample, now)
+		a := r.alertOf(&sample, batch, now)
 		a.EndsAt = now.Add(sampleLifetime)
 		return []alert{a}
+	}
+	if batch.Heartbeat {
+		return []alert{r.heartbeat(batch.Report, now)}
 	}
 	lifetime := r.Lifetime
 	if batch.Unrecorded {
@@ -47,11 +50,11 @@ func (r *receiver) alerts(batch *notify.Batch, now time.Time) []alert {
 	for reason := range notify.Reasons {
 		for at := range batch.Findings[reason] {
 			f := &batch.Findings[reason][at]
-			a := r.alertOf(f, now)
+			a := r.alertOf(f, batch, now)
 			switch reason {
 			case notify.Missed, notify.Resolved:
 				ended = append(ended, a.ended("it resolved", now))
-			case notify.Withdrawn:
+			case notify.Withdrawn, notify.Dropped:
 				ended = append(ended, a.ended(f.Reason, now))
 			default:
 				a.EndsAt = now.Add(lifetime)
@@ -63,12 +66,29 @@ func (r *receiver) alerts(batch *notify.Batch, now time.Time) []alert {
 	return append(firing, ended...)
 }
 
+// heartbeat fires for as long as audits complete. Its end is for a dead man's switch to notice.
+func (r *receiver) heartbeat(report *finding.Result, now time.Time) alert {
+	a := alert{
+		Labels:      map[string]string{"alertname": "auditor-heartbeat", "severity": "none", "audit": cmp.Or(r.Audit, r.DefaultAudit)},
+		Annotations: map[string]string{"summary": "the auditor is running, and its audits are complete"},
+		StartsAt:    now.Add(-clockSlack), EndsAt: report.Time.Add(r.Heartbeat),
+	}
+	if report.Failed() || !a.EndsAt.After(now) {
+		return a.ended("the audit is incomplete", now)
+	}
+	return a
+}
+
 // alertOf leaves the end to the caller.
-func (r *receiver) alertOf(f *finding.Finding, now time.Time) alert {
+func (r *receiver) alertOf(f *finding.Finding, batch *notify.Batch, now time.Time) alert {
+	audit, isRecorded := batch.AuditOf(f)
+	if !isRecorded {
+		audit = r.Audit
+	}
 	a := alert{
 		Labels: map[string]string{
 			"alertname": f.Rule, "severity": f.Severity.String(), "service": f.Service, "owner": f.Owner,
-			"datacenter": f.Datacenter, "namespace": f.Namespace, "finding_id": f.ID, "audit": r.Audit,
+			"datacenter": f.Datacenter, "namespace": f.Namespace, "finding_id": f.ID, "audit": audit,
 		},
 		Annotations: map[string]string{},
 		StartsAt:    slices.MinFunc([]time.Time{cmp.Or(f.FirstSeen, now), now}, time.Time.Compare),
@@ -97,6 +117,11 @@ func (a alert) annotateOpen(f *finding.Finding, report *finding.Result) {
 	for at, v := range notify.Values(f) {
 		a.annotate([]string{"expected", "actual"}[at], v.Text)
 	}
+	if !f.Since.IsZero() {
+		a.annotate("since", f.Since.UTC().Format(time.RFC3339))
+	}
+	a.annotate("last_change", f.LastChange)
+	a.annotate("check_output", f.CheckOutput)
 	a.annotate("spec", f.Source.String())
 	a.annotate("advice", f.Advice)
 	if f.Status == finding.StatusUnchecked {

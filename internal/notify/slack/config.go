@@ -24,7 +24,9 @@ type Config struct {
 	// WebhookURL and Channel are the default receivers. Token is for every channel.
 	WebhookURL     string
 	Token, Channel string
-	Routes         []Route
+	// RereadToken gives the token as its file has it now, or "". It may be nil.
+	RereadToken func() string
+	Routes      []Route
 	// APIURL replaces https://slack.com/api/.
 	APIURL string
 	// PublicURL is where people reach the live report.
@@ -125,12 +127,11 @@ func (c *Config) webhook(address string, route *Route) notify.Integration {
 
 // bot makes the default receiver if route is nil.
 func (c *Config) bot(channel string, route *Route) notify.Integration {
-	client := slack.New(c.Token, slack.OptionHTTPClient(post.NewClient(post.Transport{PassAnswer: true})), slack.OptionAPIURL(c.APIURL))
 	i := notify.Integration{
 		// The key is the channel alone, so that a rotated token repeats nothing.
 		Kind: notify.Slack, Name: "Slack channel " + channel, Key: "channel:" + strings.TrimPrefix(channel, "#"),
 		Threads: true, RoutedOnly: route != nil,
-		Receiver: &bot{Config: c, channel: channel, attaches: route == nil && c.HTML != nil, client: client, pace: newPace()},
+		Receiver: &bot{Config: c, channel: channel, attaches: route == nil && c.HTML != nil, http: post.NewClient(post.Transport{PassAnswer: true}), pace: newPace()},
 	}
 	if c.DryRun != nil {
 		i.Receiver = &printer{Config: c, channel: channel}

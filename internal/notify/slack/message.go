@@ -7,6 +7,7 @@ import (
 	"net/url"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/slack-go/slack"
 
@@ -150,9 +151,12 @@ func (c composer) part(reason notify.Reason, findings []finding.Finding) []slack
 	named := min(len(findings), c.named, maxListed)
 	lines := []string{"*" + headings[reason] + "*"}
 	for at := range named {
-		lines = append(lines, c.line(&findings[at]))
+		lines = append(lines, c.line(&findings[at]), ending(&findings[at]))
 	}
 	add(markup, append(lines, tally(findings[named:]))...)
+	if reason == notify.Worsened {
+		add(plain, details(&findings[0]))
+	}
 	if reason == notify.Worsened || reason == notify.Reminded {
 		// Alarms come first, and cannot be silenced.
 		first := slices.IndexFunc(findings[:named], func(f finding.Finding) bool { return !f.IsAlarm() })
@@ -192,6 +196,32 @@ func (c composer) line(f *finding.Finding) string {
 	return line
 }
 
+// ending says of a finding that has closed how long it lasted, and what is left of it.
+func ending(f *finding.Finding) string {
+	var parts []string
+	if closed := f.ClosedAt(); !closed.IsZero() && !f.Since.IsZero() {
+		parts = append(parts, "after "+phrase.Duration(closed.Sub(f.Since)))
+	}
+	if !f.DroppedAt.IsZero() {
+		parts = append(parts, code(f.Reason, maxValue))
+	}
+	if down := namesOfDown(f); down != "" {
+		parts = append(parts, "still down: "+code(down, maxValue))
+	}
+	return strings.Join(parts, "; ")
+}
+
+// namesOfDown lists the other services that a finding leaves down.
+func namesOfDown(f *finding.Finding) string {
+	var names []string
+	for _, affected := range f.Affected {
+		if affected.Down && affected.Service != f.Service {
+			names = append(names, affected.Service)
+		}
+	}
+	return strings.Join(names, ", ")
+}
+
 func details(f *finding.Finding) string {
 	var lines []string
 	add := func(label, text string, limit int) {
@@ -200,6 +230,12 @@ func details(f *finding.Finding) string {
 		}
 	}
 	add("", f.Message, maxSentence)
+	add("Down: ", namesOfDown(f), maxValue)
+	if !f.Since.IsZero() {
+		add("Since ", f.Since.UTC().Format(time.DateTime+" UTC"), maxName)
+	}
+	add("Output: ", f.CheckOutput, maxValue)
+	add("Last change: ", f.LastChange, maxValue)
 	for _, v := range notify.Values(f) {
 		add(strings.ToUpper(v.Label[:1])+v.Label[1:]+": ", v.Text, maxValue)
 	}
@@ -232,9 +268,7 @@ func (c composer) footer(batch *notify.Batch) slack.Block {
 	if c.result.Consul != "" {
 		parts = append(parts, code(c.result.Consul, maxName))
 	}
-	errors := phrase.Count(c.result.Count(finding.Error), "error")
-	warnings := phrase.Count(c.result.Count(finding.Warning), "warning")
-	parts = append(parts, "In all: "+errors+", "+warnings)
+	parts = append(parts, "Open for this channel: "+phrase.Count(batch.Errors, "error")+", "+phrase.Count(batch.Warnings, "warning"))
 	if !c.result.Complete {
 		parts = append(parts, "not everything could be checked")
 	}

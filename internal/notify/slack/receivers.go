@@ -1,6 +1,7 @@
 package slack
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"net/http"
@@ -57,8 +58,17 @@ type bot struct {
 	channel string
 	// attaches is true if the report is uploaded with what opens. A team's channel is not sent the findings of all.
 	attaches bool
-	client   *slack.Client
+	http     *http.Client
 	pace     pace
+}
+
+// client has the token of the moment, since its file may rotate.
+func (b *bot) client() *slack.Client {
+	token := b.Token
+	if b.RereadToken != nil {
+		token = cmp.Or(b.RereadToken(), token)
+	}
+	return slack.New(token, slack.OptionHTTPClient(b.http), slack.OptionAPIURL(b.APIURL))
 }
 
 func (b *bot) Notify(ctx context.Context, batch *notify.Batch) (notify.Receipt, error) {
@@ -92,7 +102,7 @@ func (b *bot) post(ctx context.Context, m message) (channel, timestamp string, e
 	if m.thread != "" && m.broadcast {
 		options = append(options, slack.MsgOptionBroadcast())
 	}
-	return b.client.PostMessageContext(ctx, b.channel, options...)
+	return b.client().PostMessageContext(ctx, b.channel, options...)
 }
 
 // explain also knows which of the Web API's errors may pass.
@@ -119,7 +129,7 @@ func (b *bot) attach(ctx context.Context, channel, thread string, report *findin
 	var html strings.Builder
 	err := b.HTML(&html, report)
 	if err == nil {
-		_, err = b.client.UploadFileContext(ctx, slack.UploadFileParameters{
+		_, err = b.client().UploadFileContext(ctx, slack.UploadFileParameters{
 			Channel: channel, ThreadTimestamp: thread, Title: "Consul audit report", Content: html.String(), FileSize: html.Len(),
 			Filename: "consul-audit-" + report.Time.UTC().Format("20060102-150405") + ".html",
 		})

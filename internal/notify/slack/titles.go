@@ -14,6 +14,7 @@ var headings = [notify.Reasons]string{
 	notify.Worsened: "Worse",
 	notify.Missed:   "Opened and resolved while Slack could not be reached",
 	notify.Resolved: "Resolved",
+	notify.Dropped:  "Closed, and not known to be fixed",
 	notify.Reminded: "Still open",
 }
 
@@ -23,6 +24,7 @@ var (
 		notify.Worsened: "Worse",
 		notify.Missed:   "Opened and resolved",
 		notify.Resolved: "Resolved",
+		notify.Dropped:  "Closed unchecked",
 		notify.Reminded: "Still open",
 	}
 	findingTitles = [notify.Reasons]string{
@@ -30,18 +32,21 @@ var (
 		notify.Worsened: "%s got worse",
 		notify.Missed:   "%s opened and resolved",
 		notify.Resolved: "%s resolved",
+		notify.Dropped:  "%s closed unchecked",
 		notify.Reminded: "%s still open",
 	}
 	sightTitles = [notify.Reasons]string{
 		notify.Opened:   "lost sight of Consul",
 		notify.Missed:   "lost and regained sight of Consul",
 		notify.Resolved: "regained sight of Consul",
+		notify.Dropped:  "part of Consul is no longer audited",
 		notify.Reminded: "still no sight of Consul",
 	}
 	incompleteTitles = [notify.Reasons]string{
 		notify.Opened:   "audit incomplete",
 		notify.Missed:   "audit was incomplete",
 		notify.Resolved: "audit complete again",
+		notify.Dropped:  "part of the audit is no longer asked for",
 		notify.Reminded: "audit still incomplete",
 	}
 )

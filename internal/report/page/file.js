@@ -14,7 +14,7 @@ function filter() {
   const chosen = controls().map((c) => [c.name, c.value.trim().toLowerCase()]).filter(([key, value]) => key !== "q" && value);
   const active = words.length + chosen.length > 0;
   const shown = findings.filter((f) => {
-    const fits = chosen.every(([key, value]) => f.dataset[key]?.toLowerCase() === value) &&
+    const fits = chosen.every(([key, value]) => f.dataset[key]?.toLowerCase().split("\n").includes(value)) &&
       words.every((word) => f.dataset.text.includes(word));
     if (f.hidden === fits) f.hidden = !fits;
     return fits;

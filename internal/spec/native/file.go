@@ -33,8 +33,8 @@ type Service struct {
 	Checks []string `yaml:"checks,omitempty,flow"`
 	// Sidecar expects NAME-sidecar-proxy, which inherits tags and meta unless it has its own.
 	Sidecar *Sidecar `yaml:"sidecar,omitempty"`
-	// Healthy is the fewest instances that Consul must be willing to hand out. It is 1 unless it is set.
-	Healthy *int `yaml:"healthy,omitempty" jsonschema:"minimum=0"`
+	// Healthy is the fewest instances that Consul must be willing to hand out. It is a number, or a share such as "50%". The default is 1.
+	Healthy string `yaml:"healthy,omitempty" jsonschema:"oneof_type=integer;string"`
 	// Roles is the number of passing instances that must carry each tag.
 	Roles map[string]int `yaml:"roles,omitempty"`
 }

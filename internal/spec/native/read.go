@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 
 	"go.yaml.in/yaml/v3"
@@ -171,12 +172,15 @@ func add(set *spec.Set, f *spec.File, s *Service, node *yaml.Node) *yamlfile.Err
 		count.Min = *s.Count.Min
 	}
 	order := strings.ToLower(s.TagOrder)
+	healthy, isValid := parseHealthy(s.Healthy)
 	switch {
 	case s.Name == "":
 		return yamlfile.Errorf(node, "a service needs a name")
 	case count.Min > count.Max:
 		return yamlfile.Errorf(at("count"), "count has a min above its max")
-	case s.Healthy != nil && *s.Healthy > count.Max:
+	case !isValid:
+		return yamlfile.Errorf(at("healthy"), `healthy must be a number of instances, or a share such as "50%%"`)
+	case healthy != nil && !healthy.IsShare && healthy.Least > count.Max:
 		return yamlfile.Errorf(at("healthy"), "healthy is above the most that count allows")
 	case order != "" && order != "strict" && order != "ignore":
 		return yamlfile.Errorf(at("tag_order"), "tag_order must be strict or ignore")
@@ -186,7 +190,7 @@ func add(set *spec.Set, f *spec.File, s *Service, node *yaml.Node) *yamlfile.Err
 	e := &spec.Service{
 		Origin: spec.Native, Source: f.At(node.Line), Lines: lines(node),
 		Scope: catalog.Scope{Datacenter: s.Datacenter, Partition: s.Partition, Namespace: s.Namespace},
-		Name:  spec.Template(s.Name), Count: count, Port: s.Port, Roles: s.Roles, Healthy: s.Healthy,
+		Name:  spec.Template(s.Name), Count: count, Port: s.Port, Roles: s.Roles, Healthy: healthy,
 		Tags: tags(s.Tags, order != "ignore"), Meta: meta(s.Meta),
 	}
 	if s.Address != nil {
@@ -245,4 +249,15 @@ func meta(texts map[string]string) spec.Meta {
 		m.Values[key] = spec.Template(text)
 	}
 	return m
+}
+
+// parseHealthy gives nil for a setting that is left out.
+func parseHealthy(text string) (healthy *spec.Healthy, isValid bool) {
+	if text == "" {
+		return nil, true
+	}
+	number, isShare := strings.CutSuffix(text, "%")
+	least, err := strconv.ParseUint(strings.TrimSpace(number), 10, 31)
+	isOverAll := isShare && least > 100
+	return &spec.Healthy{Least: int(least), IsShare: isShare}, err == nil && !isOverAll
 }

@@ -18,3 +18,8 @@ UPDATE findings SET tracking = json_set(tracking, '$.objects', json((
     )
   )
 ))) WHERE closed_at = 0 AND json_valid(body) AND (instr(body, '"Kubernetes ') OR instr(tracking, '"Kubernetes '));
+
+-- Who was told of which finding, and when.
+CREATE TABLE told (audit TEXT NOT NULL, finding TEXT NOT NULL, at INTEGER NOT NULL, receiver TEXT NOT NULL, what TEXT NOT NULL);
+CREATE INDEX told_finding ON told (finding, at);
+CREATE INDEX told_at ON told (at);

@@ -5,11 +5,14 @@ import (
 	"encoding/json"
 	"fmt"
 	"net/http"
+	"net/http/httptest"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
+	"syscall"
 	"testing"
 	"time"
 
@@ -17,8 +20,10 @@ import (
 	"consul-auditor/internal/testkit/testenv"
 )
 
-// config passes alerts on to nobody.
-const config = "route: {receiver: nobody}\nreceivers: [{name: nobody}]\n"
+// config sends each group of alerts to a pager once, and then not again within a test.
+const config = `route: {receiver: pager, group_by: [alertname], group_wait: 2s, group_interval: 1h}
+receivers: [{name: pager, webhook_configs: [{url: %q}]}]
+`
 
 // Server is an Alertmanager that ends with the test.
 type Server struct {
@@ -29,6 +34,9 @@ type Server struct {
 	process *os.Process
 	// exited closes when the process has ended.
 	exited chan struct{}
+
+	mu    sync.Mutex
+	pages []string
 }
 
 // Alert is one that fires.
@@ -44,7 +52,9 @@ func Start(t testing.TB) *Server {
 	ports, err := consultest.FreePorts(1)
 	testenv.Must(t, err)
 	s := &Server{URL: fmt.Sprint("http://127.0.0.1:", ports[0]), t: t, dir: t.TempDir()}
-	testenv.Must(t, os.WriteFile(filepath.Join(s.dir, "config.yaml"), []byte(config), 0o600))
+	pager := httptest.NewServer(http.HandlerFunc(s.takePage))
+	t.Cleanup(pager.Close)
+	testenv.Must(t, os.WriteFile(filepath.Join(s.dir, "config.yaml"), fmt.Appendf(nil, config, pager.URL), 0o600))
 	t.Cleanup(s.Kill)
 	s.Restart()
 	return s
@@ -77,9 +87,14 @@ func (s *Server) Restart() {
 }
 
 // Kill ends the process.
-func (s *Server) Kill() {
+func (s *Server) Kill() { s.end(syscall.SIGKILL) }
+
+// Stop lets the process save what it has told its receivers, and end.
+func (s *Server) Stop() { s.end(syscall.SIGTERM) }
+
+func (s *Server) end(signal syscall.Signal) {
 	if s.process != nil {
-		_ = s.process.Kill()
+		_ = s.process.Signal(signal)
 		<-s.exited
 		s.process = nil
 	}
@@ -120,4 +135,31 @@ func (s *Server) read() (alerts []Alert, err error) {
 	defer response.Body.Close()
 	err = json.NewDecoder(response.Body).Decode(&alerts)
 	return alerts, err
+}
+
+func (s *Server) takePage(_ http.ResponseWriter, r *http.Request) {
+	var page struct {
+		Status      string
+		GroupLabels map[string]string
+		Alerts      []Alert
+	}
+	if json.NewDecoder(r.Body).Decode(&page) != nil {
+		return
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.pages = append(s.pages, fmt.Sprint(page.Status, " ", len(page.Alerts), " ", page.GroupLabels["alertname"]))
+}
+
+// AwaitPages waits until Alertmanager's own receiver has had exactly these, each given as "STATUS COUNT ALERTNAME".
+func (s *Server) AwaitPages(want ...string) {
+	s.t.Helper()
+	testenv.Succeeds(s.t, func() error {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		if !slices.Equal(s.pages, want) {
+			return fmt.Errorf("the pages are %q, want %q", s.pages, want)
+		}
+		return nil
+	})
 }

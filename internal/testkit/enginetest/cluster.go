@@ -21,7 +21,9 @@ type Cluster struct {
 	index     uint64
 	instances map[catalog.InstanceKey]catalog.Instance
 	// agents holds the health of each node that has an agent.
-	agents      map[string]catalog.Health
+	agents map[string]catalog.Health
+	// nodeChecks holds the status of one further check on some of those nodes.
+	nodeChecks  map[string]catalog.Health
 	datacenters []string
 	away        bool
 	// hidden reports what ACLs keep from every read, and torn what only a consistent read sees. Both may be nil.
@@ -32,7 +34,7 @@ type Cluster struct {
 // NewCluster has the datacenter dc1, and nothing in it.
 func NewCluster() *Cluster {
 	return &Cluster{
-		instances: map[catalog.InstanceKey]catalog.Instance{}, agents: map[string]catalog.Health{},
+		instances: map[catalog.InstanceKey]catalog.Instance{}, agents: map[string]catalog.Health{}, nodeChecks: map[string]catalog.Health{},
 		datacenters: []string{"dc1"}, following: map[*view]bool{},
 	}
 }
@@ -85,6 +87,11 @@ func (c *Cluster) SetHealth(i catalog.Instance, status catalog.Health) {
 // SetAgent gives a node an agent, in some state of health.
 func (c *Cluster) SetAgent(node string, status catalog.Health) {
 	c.write(func() { c.agents[node] = status })
+}
+
+// SetNodeCheck gives a node that has an agent a check of its own, named "disk".
+func (c *Cluster) SetNodeCheck(node string, status catalog.Health) {
+	c.write(func() { c.nodeChecks[node] = status })
 }
 
 // Leave takes a node out of the catalog with all that is on it, as an agent does that stops in good order.
@@ -182,6 +189,9 @@ func (v *view) current(missed func(*catalog.Instance) bool) *catalog.Snapshot {
 	for name, status := range v.agents {
 		key := catalogtest.Scope.Node(name)
 		snapshot.Nodes[key] = &catalog.Node{NodeKey: key, ID: "id-" + name, Checks: []catalog.Check{{ID: catalog.AgentCheckID, Status: status}}}
+		if own, hasOne := v.nodeChecks[name]; hasOne {
+			snapshot.Nodes[key].Checks = append(snapshot.Nodes[key].Checks, catalog.Check{ID: "disk", Status: own})
+		}
 	}
 	return snapshot
 }

@@ -69,7 +69,7 @@ type Receiver struct {
 
 var reasonWords = [notify.Reasons]string{
 	notify.Opened: "opened", notify.Worsened: "worsened", notify.Missed: "missed", notify.Resolved: "resolved", notify.Reminded: "reminded",
-	notify.Withdrawn: "withdrawn",
+	notify.Dropped: "dropped", notify.Withdrawn: "withdrawn",
 }
 
 // Notify takes a batch, unless the receiver is down.

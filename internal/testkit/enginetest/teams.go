@@ -61,10 +61,15 @@ func (m *Mirror) Firing() []string {
 
 // Silence silences a service from another process.
 func (a *Audit) Silence(service string, length time.Duration) {
+	a.SilenceWhat(finding.Selector{Service: service}, length)
+}
+
+// SilenceWhat is Silence for any findings.
+func (a *Audit) SilenceWhat(selector finding.Selector, length time.Duration) {
 	s := a.openBeside()
 	defer s.Close()
 	now := time.Now()
-	silence := finding.Silence{Selector: finding.Selector{Service: service}, Reason: "known", Since: now, Until: now.Add(length)}
+	silence := finding.Silence{Selector: selector, Reason: "known", Since: now, Until: now.Add(length)}
 	testenv.Must(a.t, s.AddSilence(context.Background(), &silence))
 }
 

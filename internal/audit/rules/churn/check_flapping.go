@@ -18,7 +18,7 @@ import (
 var CheckFlapping = &audit.Rule{
 	ID: "check-flapping", Severity: finding.Warning, Threshold: churnThreshold, Window: churnWindow,
 	Summary: "A check keeps going between passing and critical",
-	Explanation: `Each flip takes the instance out of service or puts it back, and wakes every watcher of the service. The rule counts the times that one instance went critical. From the threshold on it is info, since a few restarts by hand look the same. It takes the rule's severity at twice as many, or at once if they come less than 20 seconds apart. Services that flip together on one node are one finding.
+	Explanation: `Each flip takes the instance out of service or puts it back, and wakes every watcher of the service. The rule counts the times that one instance went critical. From the threshold on it is info, since a few restarts by hand look the same. It takes the rule's severity at twice as many, or at once if they come less than 20 seconds apart. Services that flip together on one node are one finding, on that node, and so is an agent that keeps dropping out of gossip.
 
 It stays silent about one outage however long, a new instance whose check starts as critical, maintenance, batch jobs, and a role that moves from one instance to another.
 
@@ -43,6 +43,10 @@ type flipper struct {
 	falls repeats
 }
 
+func (f flipper) fallsWithItsAgent() bool {
+	return mostOf(f.falls, func(c *catalog.Change) bool { return c.AgentFailed })
+}
+
 func findFlappingChecks(in *audit.Input) audit.Result {
 	var flippers []flipper
 	for _, t := range in.History().HealthInOrder {
@@ -62,7 +66,8 @@ func findFlappingChecks(in *audit.Input) audit.Result {
 	}
 	var alone []flipper
 	for _, together := range group.InOrder(flippers, func(f flipper) moment { return moment{f.Last().NodeKey(), f.falls.last().Time} }) {
-		if len(together) > 1 && flipAsOne(together) && toldAsNode(in, timelinesOfFlippers(together)) {
+		isOfSeveral := len(together) > 1 && flipAsOne(together) && toldAsNode(in, timelinesOfFlippers(together))
+		if isOfSeveral || together[0].fallsWithItsAgent() {
 			result.Add(flipFinding(in, together, true))
 		} else {
 			alone = append(alone, together...)
@@ -159,6 +164,10 @@ func flipFinding(in *audit.Input, flippers []flipper, ofNode bool) audit.Draft {
 	if ofNode {
 		f.MoveToNode(worst.Last().NodeKey())
 		f.Advice = "They fail together, so look at the node's own checks, and at its agent's connection to the cluster."
+	}
+	if ofNode && worst.fallsWithItsAgent() {
+		f.Message = "the node's agent keeps dropping out of gossip: " + f.Message
+		f.Advice = "Look in the agent's log, at the host's CPU and memory, and for packet loss on the gossip port."
 	}
 	for _, t := range timelines {
 		f.AccountsFor = append(f.AccountsFor, audit.Target{Node: t.Last().NodeKey(), ID: t.ID})

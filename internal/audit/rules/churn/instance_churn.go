@@ -49,7 +49,11 @@ func findInstanceChurn(in *audit.Input) audit.Result {
 		accountForOutage(in, &result.Findings[at])
 	}
 	for _, open := range in.Open {
-		if in.Service(open.ServiceKey()) == nil {
+		switch {
+		case in.Service(open.ServiceKey()) != nil:
+		case in.Workload.IntentOf(open.ServiceKey()).Wanted() > 0:
+			result.NotChecked(open, "it is wanted, and nothing of it is registered")
+		default:
 			result.Drop(open, "nothing of it is registered any more")
 		}
 	}
@@ -67,6 +71,9 @@ func parentOf(key catalog.ServiceKey) catalog.ServiceKey {
 func accountForOutage(in *audit.Input, f *audit.Draft) {
 	if f.Severity == finding.Info {
 		return
+	}
+	if s := in.Service(f.ServiceKey()); s == nil || !in.IsServed(s) {
+		f.Affected = []finding.Affected{{Scope: f.Scope, Service: f.Service, Down: true}}
 	}
 	services := slices.Concat([]catalog.ServiceKey{f.ServiceKey()}, f.Services)
 	for _, key := range services {

@@ -9,6 +9,7 @@ import (
 // CheckDrift is the rule check-drift.
 var CheckDrift = &audit.Rule{
 	ID: "check-drift", Severity: finding.Warning, Requires: "specs", Needs: allSpecs,
+	Waits:       "30m in a rollout",
 	Summary:     "A declared health check is not registered",
 	Explanation: `An instance without its check counts as passing, and gets traffic whatever state it is in. Checks are matched by ID or name. Their settings and status are not compared, and further checks are allowed.`,
 	Check:       findAbsentChecks,

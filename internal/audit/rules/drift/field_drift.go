@@ -9,6 +9,7 @@ import (
 // FieldDrift is the rule field-drift.
 var FieldDrift = &audit.Rule{
 	ID: "field-drift", Severity: finding.Error, Requires: "specs", Needs: allSpecs,
+	Waits:   "30m in a rollout",
 	Summary: "Port, address, weights, kind, tag override or a proxy's routing differ",
 	Explanation: `One finding for each service and field. A field that the spec leaves out, or that is chosen at run time like a dynamic port, is not checked.
 

@@ -15,6 +15,7 @@ import (
 // InstanceCount is the rule instance-count.
 var InstanceCount = &audit.Rule{
 	ID: "instance-count", Severity: finding.Warning, Requires: "specs", Needs: allSpecs,
+	Waits:   "30m in a rollout",
 	Summary: "A service has too few or too many instances",
 	Explanation: `Counts registered instances, whatever their health, in each datacenter that has the service. A Nomad job's count is the total of all datacenters, unless each runs the whole job, and its range allows for canaries and scaling. Where the specs name every instance of a service, as Terraform does, any further instance is one too many.
 

@@ -17,6 +17,7 @@ import (
 // MissingService is the rule missing-service.
 var MissingService = &audit.Rule{
 	ID: "missing-service", Severity: finding.Error, Requires: "specs", Needs: allSpecs,
+	Waits:   "up to 2m for a new allocation or pod",
 	Summary: "An expected service, sidecar or named instance is absent",
 	Explanation: `Fires when a spec expects a service and a consistent read confirms that the catalog has no instance of it. What ACLs hide, what could not be read and what lies outside the scanned scope is listed as unchecked instead.
 
@@ -87,6 +88,7 @@ func findMissingServices(in *audit.Input) audit.Result {
 			f.Message += "; " + f.Cause
 		}
 		f.Down = f.Down && f.Severity != finding.Info
+		f.LastChange = in.LastChange(f.ServiceKey())
 		f.Absent = audit.Absence{Service: f.ServiceKey(), Count: max(len(f.Instances), 1), Instances: f.Instances}
 		if f.Field == jobField {
 			mesh.AccountFor(in.Facts, f, f.Expected.List...)
@@ -111,7 +113,7 @@ func (a *absences) add(b *match.ServiceBinding) {
 		Expected: countValue(want.Count), Actual: catalog.Number(0),
 		Message: "no instance is registered", Advice: startAdvice(want.Origin),
 	}}
-	f.Down = !slices.ContainsFunc(b.Matches, a.IsServed)
+	f.Down = !slices.ContainsFunc(b.Matches, a.isReallyServed)
 	if want.ID != nil && want.Origin != spec.Wanted {
 		instance := finding.Instance{Node: want.Node, ID: want.ID.String()}
 		f.MustLast(finding.Symptom{Instance: instance, MustLast: want.MayPause}, finding.Awaited)
@@ -131,6 +133,15 @@ func (a *absences) add(b *match.ServiceBinding) {
 	default:
 		a.Add(f)
 	}
+}
+
+// isReallyServed does not count an instance whose allocation or pod has ended, although Consul would hand it out.
+func (a *absences) isReallyServed(s *match.Service) bool {
+	return slices.ContainsFunc(s.Instances, func(i *catalog.Instance) bool {
+		tie := a.Workload.Of(i)
+		hasEnded := tie != nil && tie.Ours && tie.Fault != ""
+		return a.InService(i) && !hasEnded
+	})
 }
 
 func (a *absences) addToJob(f audit.Draft, job *spec.Job) {

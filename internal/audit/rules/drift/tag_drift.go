@@ -9,6 +9,7 @@ import (
 // TagDrift is the rule tag-drift.
 var TagDrift = &audit.Rule{
 	ID: "tag-drift", Severity: finding.Error, Requires: "specs", Needs: allSpecs,
+	Waits:   "30m in a rollout",
 	Summary: "An instance's tags differ from the spec's",
 	Explanation: `Compares tags as a multiset: a tag that is lacking, extra or repeated another number of times is drift. Null and empty are the same. Tags are not compared where the spec turns enable_tag_override on, and role tags are left out.
 

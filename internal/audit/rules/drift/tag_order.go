@@ -15,6 +15,7 @@ import (
 // TagOrder is the rule tag-order.
 var TagOrder = &audit.Rule{
 	ID: "tag-order", Severity: finding.Warning, Requires: "specs", Needs: allSpecs,
+	Waits:   "30m in a rollout",
 	Summary: "An instance has the spec's tags in another order",
 	Explanation: `Order matters to templates that read tags by position, and to writers that compare lists. Nomad compares tags as sets, so a job update that only reorders them never reaches Consul until the allocation is replaced.
 

@@ -1,6 +1,7 @@
 package health
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"time"
@@ -28,7 +29,7 @@ func symptomOf(in *audit.Input, i *catalog.Instance) finding.Symptom {
 		symptom.MustLast = audit.StartUp
 	case isStarting(in, i):
 		symptom.MustLast = audit.StartUp
-		symptom.Began = in.Past.Critical[i.Key()].Since
+		symptom.Began = startOf(in, i, tie)
 	case isNewAndHasNotPassed(in, tie):
 		symptom.MustLast = audit.StartUp
 		symptom.Began = tie.Replica.Created
@@ -36,6 +37,20 @@ func symptomOf(in *audit.Input, i *catalog.Instance) finding.Symptom {
 		symptom.MustLast = history.PodTermination
 	}
 	return symptom
+}
+
+// startOf is when a new instance was first seen critical or, if that is earlier, when its scheduler last started it.
+func startOf(in *audit.Input, i *catalog.Instance, tie *workload.Tie) time.Time {
+	seen := in.Past.Critical[i.Key()].Since
+	if tie == nil || tie.Replica == nil || arrivalOf(in, i) != nil {
+		return seen
+	}
+	started := slices.MaxFunc([]time.Time{tie.Replica.Created, tie.Replica.LastRestart}, time.Time.Compare)
+	// An old replica has new checks after its agent has restarted, and says nothing of when.
+	if isRecent := in.Now.Sub(started) < time.Hour; isRecent && started.Before(cmp.Or(seen, in.Now)) {
+		return started
+	}
+	return seen
 }
 
 // isStarting reports a new instance, or one with new checks, that has not passed them yet.

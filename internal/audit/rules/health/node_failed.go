@@ -2,12 +2,11 @@
 package health
 
 import (
-	"fmt"
-
 	"consul-auditor/internal/audit"
 	"consul-auditor/internal/audit/rules/drift"
 	"consul-auditor/internal/catalog"
 	"consul-auditor/internal/finding"
+	"consul-auditor/internal/group"
 	"consul-auditor/internal/phrase"
 )
 
@@ -17,7 +16,7 @@ var NodeFailed = &audit.Rule{
 	Summary: "The cluster has lost touch with a node's agent",
 	Explanation: `Fires when a node's serfHealth check is critical. Its instances stay in the catalog, out of service and out of date, until Consul reaps the node, by default after 72 hours.
 
-What follows from that is folded into this finding: drift and zombies on the node, and instance counts that it alone puts wrong. If it leaves a service without a healthy instance, a role without a holder or a service missing, the finding takes that severity. What was wrong well before the node failed stays a finding of its own. The rule stays silent about nodes without an agent, other failing checks and nodes in maintenance.
+What follows from that is folded into this finding: drift and zombies on the node, and instance counts that it alone puts wrong. If it leaves a service without a healthy instance, a role without a holder or a service missing, the finding takes that severity. The owner of each service that it leaves down hears of that service. A node that Consul reaps is not called repaired. What was wrong well before the node failed stays a finding of its own. The rule stays silent about nodes without an agent, other failing checks and nodes in maintenance.
 
 Bring the agent back, or run consul force-leave -prune if the host is gone for good.`,
 	Check: findFailedNodes,
@@ -40,6 +39,11 @@ func findFailedNodes(in *audit.Input) audit.Result {
 			failed[key] = nil
 		}
 	}
+	for _, open := range in.Open {
+		if in.Snapshot.Nodes[open.Scope.Node(open.Node)] == nil && in.Snapshot.Coverage.SeesAll(open.Scope) {
+			result.Drop(open, "the node was removed from the catalog, and did not come back")
+		}
+	}
 	if len(failed) == 0 {
 		return result
 	}
@@ -55,8 +59,7 @@ func findFailedNodes(in *audit.Input) audit.Result {
 		impact := ""
 		if len(stranded) > 0 {
 			f = in.About(stranded...)
-			impact = fmt.Sprintf("; that takes %s of %s out of service",
-				phrase.Count(len(stranded), "instance"), phrase.Names(audit.ServiceNames(stranded)))
+			impact = sayImpact(in, stranded)
 		}
 		f.MoveToNode(node)
 		f.Services = nil // The node's own check decides.
@@ -67,4 +70,24 @@ func findFailedNodes(in *audit.Input) audit.Result {
 		result.Add(f)
 	}
 	return result
+}
+
+// sayImpact names the services that are down before those that are only thinner.
+func sayImpact(in *audit.Input, stranded []*catalog.Instance) string {
+	var down, thinner []string
+	for _, same := range group.InOrder(stranded, (*catalog.Instance).ServiceKey) {
+		if in.IsServed(in.Service(same[0].ServiceKey())) {
+			thinner = append(thinner, same[0].Service)
+		} else {
+			down = append(down, same[0].Service)
+		}
+	}
+	text := "; that takes " + phrase.Count(len(stranded), "instance") + " out of service"
+	if len(down) > 0 {
+		text += "; down: " + phrase.Names(down)
+	}
+	if len(thinner) > 0 {
+		text += "; still served elsewhere: " + phrase.Names(thinner)
+	}
+	return text
 }

@@ -27,6 +27,7 @@ While watching, an election is given 45 seconds, which count towards the hold. T
 
 Ask the cluster itself who leads, with vault status or patronictl list.`,
 	Needs: []evidence.Kind{evidence.Specs}, Check: findRoleCounts, Outage: true,
+	Explains: audit.Effects{Rules: []*audit.Rule{DegradedService}},
 }
 
 // election is longer than Vault and Patroni take, by default, to replace a leader that has died.
@@ -167,6 +168,9 @@ func wrongHolders(in *audit.Input, s *match.Service, r role, h holders) audit.Dr
 		}
 		f = in.About(suspects...)
 		f.Absent = audit.Absence{Service: s.ServiceKey, Count: r.want - len(h.passing)}
+		for _, i := range h.failing {
+			f.AccountsFor = append(f.AccountsFor, audit.Target{Node: i.NodeKey(), ID: i.ID})
+		}
 		f.Advice = "Ask the cluster who leads, and look at why no healthy member has taken over."
 	}
 	if inElection(in, s, h.failing) {
@@ -177,6 +181,12 @@ func wrongHolders(in *audit.Input, s *match.Service, r role, h holders) audit.Dr
 	f.Expected = catalog.Number(r.want)
 	f.Actual = catalog.Number(len(h.passing))
 	f.Message = fmt.Sprintf("the role %q is held by %s, and should be by %d", r.tags[0], phrase.Count(len(h.passing), "passing instance"), r.want)
+	f.Message += sayMembers("holders", h.passing) + sayMembers("failing holders", h.failing)
+	if len(h.passing)+len(h.failing) == 0 {
+		f.Message += sayMembers("members", s.Instances)
+	}
+	sayFailingChecks(in, &f, h.failing)
+	f.LastChange = in.LastChange(s.ServiceKey)
 	return f
 }
 
@@ -190,4 +200,15 @@ func inElection(in *audit.Input, s *match.Service, failing []*catalog.Instance) 
 		since := in.Past.Critical[i.Key()].Since
 		return since.Sub(observed[len(observed)-1].From) > audit.SameMoment && in.Now.Sub(since) < election
 	})
+}
+
+func sayMembers(what string, instances []*catalog.Instance) string {
+	var nodes []string
+	for _, i := range instances {
+		nodes = append(nodes, i.Node)
+	}
+	if len(nodes) == 0 {
+		return ""
+	}
+	return "; " + what + " on " + phrase.Names(nodes)
 }

@@ -88,6 +88,10 @@ func vanished(in *audit.Input, f audit.Draft) audit.Draft {
 	f.Absent = audit.Absence{Service: f.ServiceKey(), Count: 1}
 	f.Message = "its last instance has gone"
 	f.Advice = "If it was retired on purpose, nothing needs doing. Name it in a spec to hear of this as missing-service."
+	if in.Workload.IntentOf(f.ServiceKey()).IsStopped() {
+		f.Message += ", as it was stopped or scaled to 0"
+		f.Advice = "If that is meant, nothing needs doing."
+	}
 	if f.Cause == reaping {
 		f.Message = "its last instance was reaped after its check had been critical, as " + reaping + " does"
 		f.Advice = "Repair the service and register it again: a reaped service does not come back when it recovers."

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
-	"time"
 
 	"consul-auditor/internal/audit"
 	"consul-auditor/internal/audit/match"
@@ -12,28 +11,25 @@ import (
 	"consul-auditor/internal/evidence"
 	"consul-auditor/internal/finding"
 	"consul-auditor/internal/group"
-	"consul-auditor/internal/history"
 	"consul-auditor/internal/phrase"
 )
 
 // UnhealthyService is the rule unhealthy-service.
 var UnhealthyService = &audit.Rule{
 	ID: "unhealthy-service", Severity: finding.Error,
+	Waits:   "2m to 5m for new instances",
 	Summary: "A service has instances, and Consul would hand out none, or too few",
-	Explanation: `Fires when every instance of a service is critical, by its own checks or by those of its node. With healthy: N in a spec file, it fires when fewer than N are not. An instance with a warning still counts as healthy, as it does in Consul's DNS.
+	Explanation: `Fires when every instance of a service is critical, by its own checks or by those of its node. With healthy: N or healthy: "N%" in a spec file, it fires when fewer than that are not. An instance with a warning still counts as healthy, as it does in Consul's DNS.
 
 It stays silent about maintenance and batch jobs. It is pending for two minutes while a new instance, or one whose agent has just come back, has not passed its checks, and for five minutes in all if new instances keep following each other. A Kubernetes pod that it has seen go critical gets a minute to end. With --nomad or --kubernetes, it stays silent about what is ending because it was stopped or scaled to zero. Services that one node's check takes out are one finding, and those on a failed node are folded into node-failed.
+
+A service that has been down for the hold stays an error when it loses its last instance, for up to a week, unless a scheduler says that it is no longer wanted.
 
 Look at the failing checks that the finding names.`,
 	Needs: []evidence.Kind{evidence.Specs}, Check: findUnhealthyServices,
 	Outage: true, SidecarFollows: true,
-	Explains: audit.Effects{Rules: []*audit.Rule{RoleCount}},
+	Explains: audit.Effects{Rules: []*audit.Rule{RoleCount, ServiceVanished}},
 }
-
-const (
-	// comeBack is how long a service that was down and has lost its last instance is waited for.
-	comeBack = 15 * time.Minute
-)
 
 // shortage is a service with too few healthy instances.
 type shortage struct {
@@ -50,6 +46,8 @@ func findUnhealthyServices(in *audit.Input) audit.Result {
 		short, isShort := shortageOf(in, s)
 		switch {
 		case !isShort:
+		case in.JobKind(s.Name, s.Instances[0].ID) == audit.BatchJob:
+			result.Drop(earlierOn(in, s), "it is batch work")
 		case !in.Snapshot.Coverage.SeesService(s.ServiceKey):
 			result.Verify = append(result.Verify, s.ServiceKey)
 			result.Note("the health of "+s.Name, "no healthy instance shows, but ACLs may hide one")
@@ -64,12 +62,17 @@ func findUnhealthyServices(in *audit.Input) audit.Result {
 		node := same[0].nodeToBlame(in)
 		earlier := in.Earlier(finding.Finding{Scope: node.Scope(), Node: node.Name})
 		isToldAsNode := len(same) > 1 || earlier != nil
+		var whole *finding.Finding
 		if node.Name != "" && isToldAsNode {
-			result.Add(nodeFinding(in, node, same))
-			continue
+			f := nodeFinding(in, node, same)
+			whole = &f.Finding
+			result.Add(f)
 		}
 		for _, short := range same {
-			result.Add(short.finding(in))
+			f := short.finding(in)
+			f.PartOf = whole
+			f.ToldByCause = whole != nil
+			result.Add(f)
 		}
 	}
 	for _, open := range in.Open {
@@ -88,8 +91,9 @@ func shortageOf(in *audit.Input, s *match.Service) (short shortage, isShort bool
 		if e.Healthy == nil {
 			continue
 		}
-		if short.source.File == "" || *e.Healthy > short.want {
-			short.want = *e.Healthy
+		wanted := cmp.Or(in.Workload.IntentOf(s.ServiceKey).Wanted(), max(e.Count.Min, len(s.Instances)))
+		if least := e.Healthy.Of(wanted); short.source.File == "" || least > short.want {
+			short.want = least
 			short.source = e.Source
 		}
 	}
@@ -103,7 +107,7 @@ func shortageOf(in *audit.Input, s *match.Service) (short shortage, isShort bool
 			short.failing = append(short.failing, i)
 		}
 	}
-	return short, short.healthy < short.want && in.JobKind(s.Name, s.Instances[0].ID) != audit.BatchJob
+	return short, short.healthy < short.want
 }
 
 // isExcused reports whether there would be enough, but for the instances that were taken out of service on purpose.
@@ -162,16 +166,17 @@ func (s shortage) finding(in *audit.Input) audit.Draft {
 	f.Wait = s.wait(in)
 	f.Message = fmt.Sprintf("Consul would hand out %d of its %s", s.healthy, phrase.Count(len(s.Instances), "instance"))
 	if s.healthy == 0 {
-		f.Message = "the service is down: Consul would hand out none of its " + phrase.Count(len(s.Instances), "instance")
+		f.Message = "the service is down: Consul would " + sayHandsOutNone(s.Instances)
 	}
 	if s.source.File != "" {
 		f.Message += fmt.Sprintf(", and %d must be healthy", s.want)
 	}
 	f.Advice = "Start more instances, or lower healthy in the spec."
 	if len(s.failing) > 0 {
-		f.Message += "; failing: " + phrase.Names(failingChecks(in, s.failing))
-		f.Advice = "Look at the output of the failing checks, in Consul's UI or at /v1/health/state/critical, and repair what they report."
+		sayFailingChecks(in, &f, s.failing)
+		f.Advice = repairAdvice
 	}
+	f.LastChange = in.LastChange(s.ServiceKey)
 	for _, i := range s.Instances {
 		f.AccountsFor = append(f.AccountsFor, audit.Target{Node: i.NodeKey(), ID: i.ID})
 	}
@@ -186,49 +191,15 @@ func nodeFinding(in *audit.Input, node catalog.NodeKey, shortages []shortage) au
 	f := in.About(failing...)
 	f.MoveToNode(node)
 	f.Failing = true
-	f.Message = fmt.Sprintf("the node's own checks leave %s without enough healthy instances; failing: %s",
-		phrase.Names(audit.ServiceNames(failing)), phrase.Names(failingChecks(in, failing)))
+	f.Message = "the node's own checks leave " + phrase.Names(audit.ServiceNames(failing)) + " without enough healthy instances"
+	sayFailingChecks(in, &f, failing)
 	f.Advice = "A node's check takes every instance on it out of service. Repair what it reports, or tie it to one service with service_id."
 	for _, i := range failing {
 		f.AccountsFor = append(f.AccountsFor, audit.Target{Node: i.NodeKey(), ID: i.ID})
 	}
 	f.Wait.AtMost = audit.StartUpInAll
-	f.Down = true
 	for _, s := range shortages {
 		f.Wait.Symptoms = append(f.Wait.Symptoms, s.wait(in).Symptoms...)
-		f.Down = f.Down && s.healthy == 0
-		f.Replace(earlierOn(in, s.Service))
 	}
 	return f
-}
-
-func failingChecks(in *audit.Input, instances []*catalog.Instance) []string {
-	var names []string
-	for _, i := range instances[:min(len(instances), finding.MaxInstances)] {
-		checks := i.Checks
-		if node := in.Snapshot.Nodes[i.NodeKey()]; node != nil {
-			checks = slices.Concat(checks, node.Checks)
-		}
-		for _, c := range checks {
-			if c.Status == catalog.Critical {
-				names = append(names, cmp.Or(c.Name, c.ID))
-			}
-		}
-	}
-	return names
-}
-
-// judgeGone keeps a service from passing for healthy because its last instance has gone too.
-func judgeGone(in *audit.Input, open *finding.Finding, result *audit.Result) {
-	for _, key := range evidence.ServicesOf(open) {
-		goneLately := func(t *history.Timeline) bool { return in.Now.Sub(t.Last().Time) < comeBack }
-		switch {
-		case in.Service(key) != nil:
-		case slices.ContainsFunc(in.History().ByService[key], goneLately):
-			result.NotChecked(open, "it has no instance left")
-			return
-		default:
-			result.Drop(open, "it has no instance left")
-		}
-	}
 }

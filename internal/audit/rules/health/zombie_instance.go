@@ -16,6 +16,7 @@ import (
 // ZombieInstance is the rule zombie-instance.
 var ZombieInstance = &audit.Rule{
 	ID: "zombie-instance", Severity: finding.Warning, Window: 2 * time.Hour,
+	Waits:   "its window, if only its checks show it",
 	Summary: "An instance is still registered although what it stood for has ended",
 	Explanation: `With --nomad, it fires when an instance's allocation is complete, failed or lost, or when Nomad no longer knows it and the token can list every allocation. An allocation that Nomad does not know may be another Nomad cluster's, so it is judged only on the Consul nodes of this cluster's clients, and on nodes without a live agent.
 

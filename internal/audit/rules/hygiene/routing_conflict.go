@@ -16,6 +16,7 @@ import (
 // RoutingConflict is the rule routing-conflict.
 var RoutingConflict = &audit.Rule{
 	ID: "routing-conflict", Severity: finding.Warning,
+	Waits:   "30m in a rollout",
 	Summary: "A sidecar inherited Traefik or Fabio routing tags, or one Traefik router has two definitions",
 	Explanation: `A sidecar with no tags of its own inherits its service's. Traefik and Fabio then send plain traffic to the proxy's mutual TLS port, and those requests fail. The rule stays silent where the tags hold traefik.enable=false or traefik.consulcatalog.connect=true; waive it if Traefik runs with connectByDefault. Give the sidecar a tag of its own: an empty list still inherits.
 

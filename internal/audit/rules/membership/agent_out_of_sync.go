@@ -23,6 +23,7 @@ import (
 // AgentOutOfSync is the rule agent-out-of-sync.
 var AgentOutOfSync = &audit.Rule{
 	ID: agentOutOfSyncID, Severity: finding.Warning,
+	Waits:   "an agent's time to sync",
 	Summary: "An agent's own services or check states keep differing from the catalog's",
 	Explanation: `An agent writes each change to the catalog at once. If it cannot, the catalog goes on offering what has gone or is failing, and never learns of what is new. The usual cause is a token that was revoked, or that Consul does not know.
 
@@ -120,6 +121,7 @@ func judgeAgent(in *audit.Input, state *catalog.AgentState, result *audit.Result
 		meanwhile = finding.ShownAsInfo
 	}
 	f := outOfSync(state, current)
+	f.Affected = affectedBy(in, current)
 	for _, d := range current {
 		f.MustLast(d.symptom(in), meanwhile)
 	}
@@ -213,4 +215,19 @@ func outOfSync(state *catalog.AgentState, all []difference) audit.Draft {
 	f.Message = "the agent and the catalog differ: " + strings.Join(clauses, ", and ")
 	f.Advice = audit.SyncAdvice
 	return f
+}
+
+// affectedBy lists the services that differ. One is down if all that Consul would hand out of it is unknown to the agent.
+func affectedBy(in *audit.Input, all []difference) []finding.Affected {
+	var affected []finding.Affected
+	for _, same := range group.InOrder(all, func(d difference) catalog.ServiceKey { return d.ServiceKey }) {
+		key := same[0].ServiceKey
+		works := func(i *catalog.Instance) bool {
+			return in.InService(i) && !slices.Contains(same, difference{history.InstanceKey(i), onlyInCatalog})
+		}
+		isWanted := slices.ContainsFunc(same, func(d difference) bool { return d.how == onlyInAgent })
+		isDown := isWanted && !slices.ContainsFunc(in.Snapshot.Services[key], works)
+		affected = append(affected, finding.Affected{Scope: key.Scope, Service: key.Name, Down: isDown})
+	}
+	return affected
 }

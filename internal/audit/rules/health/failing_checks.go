@@ -1,0 +1,59 @@
+package health
+
+import (
+	"cmp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"consul-auditor/internal/audit"
+	"consul-auditor/internal/catalog"
+	"consul-auditor/internal/finding"
+	"consul-auditor/internal/phrase"
+)
+
+const repairAdvice = "Repair what the failing checks report. Consul's UI has their whole output."
+
+// sayFailingChecks ends a message with the checks that keep some instances from passing, each with Consul's reason.
+func sayFailingChecks(in *audit.Input, f *audit.Draft, instances []*catalog.Instance) {
+	const named = 3
+	var texts []string
+	for _, i := range instances[:min(len(instances), finding.MaxInstances)] {
+		for _, c := range failingChecksOf(in, i) {
+			text := strconv.Quote(strings.ReplaceAll(cmp.Or(c.Name, c.ID), `"`, "'"))
+			if c.Reason != "" {
+				text += " (" + c.Reason + ")"
+			}
+			texts = append(texts, text)
+			f.CheckOutput = cmp.Or(f.CheckOutput, c.Output)
+		}
+	}
+	slices.Sort(texts)
+	texts = slices.Compact(texts)
+	if len(texts) > named {
+		texts = append(texts[:named], "and others")
+	}
+	if len(texts) > 0 {
+		f.Message += "; failing: " + strings.Join(texts, ", ")
+	}
+}
+
+// failingChecksOf gives the worst of the instance's checks and its node's.
+func failingChecksOf(in *audit.Input, i *catalog.Instance) []catalog.Check {
+	checks := slices.Clone(i.Checks)
+	if node := in.Snapshot.Nodes[i.NodeKey()]; node != nil {
+		checks = append(checks, node.Checks...)
+	}
+	worst := catalog.Critical
+	if in.Snapshot.Health(i) == catalog.Warning {
+		worst = catalog.Warning
+	}
+	return slices.DeleteFunc(checks, func(c catalog.Check) bool { return c.Status != worst })
+}
+
+func sayHandsOutNone(instances []*catalog.Instance) string {
+	if len(instances) == 1 {
+		return "not hand out its only instance"
+	}
+	return "hand out none of its " + phrase.Count(len(instances), "instance")
+}

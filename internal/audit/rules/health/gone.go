@@ -1,0 +1,52 @@
+package health
+
+import (
+	"slices"
+	"time"
+
+	"consul-auditor/internal/audit"
+	"consul-auditor/internal/evidence"
+	"consul-auditor/internal/finding"
+	"consul-auditor/internal/history"
+)
+
+const (
+	// comeBack is how long a service that had only just gone down, and has lost its last instance, is waited for.
+	comeBack = 15 * time.Minute
+	// goneForGood is when an outage with no instance left is taken for a retirement.
+	goneForGood = 7 * 24 * time.Hour
+)
+
+// judgeGone keeps a service from passing for healthy because its last instance has gone too.
+func judgeGone(in *audit.Input, open *finding.Finding, result *audit.Result) {
+	const why = "it has no instance left"
+	for _, key := range evidence.ServicesOf(open) {
+		if in.Service(key) != nil {
+			continue
+		}
+		goneLately := func(t *history.Timeline) bool { return in.Now.Sub(t.Last().Time) < comeBack }
+		wasAnOutage := open.Down && open.HasLastedItsHold() && in.Now.Sub(open.Since) < goneForGood
+		switch {
+		case in.Workload.HasNoUseFor(key, open.Writer):
+			result.Drop(open, "its scheduler no longer wants it")
+		case wasAnOutage && !isDeclared(in, key) && in.Snapshot.Coverage.SeesService(key):
+			result.Add(goneWhileDown(in, open))
+		// What is declared, missing-service tells of.
+		case wasAnOutage, slices.ContainsFunc(in.History().ByService[key], goneLately):
+			result.NotChecked(open, why)
+			return
+		default:
+			result.Drop(open, why)
+		}
+	}
+}
+
+func goneWhileDown(in *audit.Input, open *finding.Finding) audit.Draft {
+	f := audit.Draft{Finding: finding.Finding{Scope: open.Scope, Service: open.Service, Writer: open.Writer}}
+	f.Down = true
+	f.Message = "the service is down: it failed, and then its last instance was removed"
+	f.Advice = "Start it again. If it is retired, silence this finding, which ends a week after the outage began."
+	f.LastChange = in.LastChange(open.ServiceKey())
+	f.AccountsFor = []audit.Target{audit.Lack(open.ServiceKey())}
+	return f
+}

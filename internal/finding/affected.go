@@ -1,0 +1,55 @@
+package finding
+
+import (
+	"slices"
+	"time"
+
+	"consul-auditor/internal/catalog"
+)
+
+// Affected is a service that a finding hurts, although it may be about something else, such as a node.
+type Affected struct {
+	catalog.Scope
+	Service string `json:"service"`
+	Owner   string `json:"owner,omitempty"`
+	// Down is true if Consul hands out no working instance of it.
+	Down bool `json:"down"`
+}
+
+// Concerns reports whether picks selects the finding, as any of its owners or affected services sees it.
+// It is the one judgement of what belongs to a team or a service, for the flags and the pages alike.
+func (f *Finding) Concerns(picks func(*Finding) bool) bool {
+	if picks(f) {
+		return true
+	}
+	if len(f.Affected) == 0 && len(f.Owners) < 2 {
+		return false
+	}
+	view := *f
+	for _, view.Owner = range f.Owners {
+		isOfAnAffected := slices.ContainsFunc(f.Affected, func(a Affected) bool { return a.Owner == view.Owner })
+		if !isOfAnAffected && picks(&view) {
+			return true
+		}
+	}
+	for _, affected := range f.Affected {
+		view.Scope, view.Service, view.Owner = affected.Scope, affected.Service, affected.Owner
+		if picks(&view) {
+			return true
+		}
+	}
+	return false
+}
+
+// ServiceIsDown reports whether the finding tells that its own service is down, by itself or through what it explains.
+func (f *Finding) ServiceIsDown() bool {
+	return f.Down || slices.ContainsFunc(f.Affected, func(a Affected) bool { return a.Down && a.Service == f.Service })
+}
+
+// Told records that a receiver was sent a finding.
+type Told struct {
+	Time      time.Time
+	FindingID string
+	// Receiver is its name, and What is a word such as "opened" or "resolved".
+	Receiver, What string
+}
