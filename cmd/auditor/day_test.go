@@ -230,6 +230,8 @@ func TestAnOrdinaryDayRaisesNoAlarm(t *testing.T) {
 	for _, rebooted := range []*consultest.Agent{d.hosts[1], d.server} {
 		rebooted.Kill()
 		testenv.Must(t, rebooted.Restart())
+		time.Sleep(5 * time.Second) // Checks that an agent has restored are critical until they have run.
+		d.awaitPassing("nomad-client", 2)
 	}
 	for range 3 {
 		testenv.Must(t, d.hosts[0].Leave())

@@ -51,7 +51,7 @@ func (r *run) allowForAgentRestarts() {
 		var justLeft []finding.Symptom
 		for t := range r.removalsBehind(d.Absent) {
 			removal := t.Last()
-			if history.SeenLive(removal) && r.Now.Sub(removal.Time) < RedeployTime && r.History().NearAgentRestart(removal) {
+			if r.JustLeftWithItsAgent(removal) {
 				instance := finding.Instance{Node: t.Node, ID: t.ID}
 				justLeft = append(justLeft, finding.Symptom{Instance: instance, MustLast: RedeployTime, Began: removal.Time})
 			}
@@ -66,4 +66,9 @@ func (r *run) allowForAgentRestarts() {
 			}
 		}
 	}
+}
+
+// JustLeftWithItsAgent reports a removal that a restart of the agent would soon undo.
+func (facts *Facts) JustLeftWithItsAgent(removal *catalog.Change) bool {
+	return history.SeenLive(removal) && facts.Now.Sub(removal.Time) < RedeployTime && facts.History().NearAgentRestart(removal)
 }

@@ -49,6 +49,9 @@ func (s *step) raiseAlarms() {
 	if s.Outcome.Coverage.ReadAny() {
 		reasons = append(reasons, s.failuresBeyondSites()...)
 	}
+	if s.Trouble != nil {
+		s.Report.Fail("the state file", s.Trouble.Error())
+	}
 	if len(reasons) > 0 {
 		s.admit(&finding.Found{Finding: Incomplete(reasons...)})
 	}

@@ -52,6 +52,8 @@ type alert struct {
 	Thread     string           `json:"thread,omitempty"`
 	// Due says that the finding has been worse than Notified for the hold. From then on it is sent, even if it resolves first.
 	Due bool `json:"due,omitempty"`
+	// Early marks one that went out with its cause before it had lasted the hold. If it ends so, it was no more than a detail.
+	Early bool `json:"early,omitempty"`
 	// Resolved, or Dropped with its reason, is set from when the finding closed until that has been sent.
 	Resolved bool      `json:"gone,omitempty"`
 	Dropped  string    `json:"dropped,omitempty"`
@@ -96,6 +98,8 @@ func (l *notificationLog) noteClosed(open map[string]*finding.Finding, endOf fun
 		isOwedAnEnd := a.Notified != 0 || a.Due
 		a.EndedAt = now
 		switch {
+		case a.Early:
+			delete(l.Alerts, key)
 		case end.status == finding.StatusResolved && isOwedAnEnd:
 			a.Resolved = true
 		case a.Notified != 0 && a.Mirrored == nil:
@@ -174,6 +178,7 @@ func (l *notificationLog) raise(f assignment) {
 	a.open = f.Finding
 	a.firing = true
 	a.reopen()
+	a.Early = a.Early && !f.HasLastedItsHold()
 	if f.Severity <= a.Notified {
 		a.Due = false
 		return
@@ -253,6 +258,7 @@ func (l *notificationLog) recordSent(e *entry, thread string, now time.Time) (is
 		a.Mirrored.IsUnsent = false
 	}
 	if e.reason != Reminded {
+		a.Early = e.isUnlisted && !a.Due
 		a.Notified = e.finding.Severity
 		a.holdEnd = time.Time{}
 		a.Due = false

@@ -41,7 +41,11 @@ func findMassRemoval(in *audit.Input) audit.Result {
 		l := lossOf(in, densestLoss(lost))
 		own := in.ForSite(lost[0].Scope)
 		if len(l.instances) >= own.Threshold && l.isMass(own.WindowStart()) {
-			result.Add(l.finding())
+			f := l.finding()
+			if !slices.ContainsFunc(l.instances, func(t *history.Timeline) bool { return !in.JustLeftWithItsAgent(t.Last()) }) {
+				f.Wait = finding.Wait{For: audit.RedeployTime, Meanwhile: finding.Awaited}
+			}
+			result.Add(f)
 		}
 	}
 	for _, open := range in.Open {

@@ -20,7 +20,7 @@ func sayFailingChecks(in *audit.Input, f *audit.Draft, instances []*catalog.Inst
 	var texts []string
 	for _, i := range instances[:min(len(instances), finding.MaxInstances)] {
 		for _, c := range failingChecksOf(in, i) {
-			text := strconv.Quote(strings.ReplaceAll(cmp.Or(c.Name, c.ID), `"`, "'"))
+			text := strconv.Quote(strings.ReplaceAll(in.Masker.Text(cmp.Or(c.Name, c.ID)), `"`, "'"))
 			if c.Reason != "" {
 				text += " (" + c.Reason + ")"
 			}

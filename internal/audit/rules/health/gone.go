@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"consul-auditor/internal/audit"
+	"consul-auditor/internal/catalog"
 	"consul-auditor/internal/evidence"
 	"consul-auditor/internal/finding"
 	"consul-auditor/internal/history"
@@ -42,10 +43,16 @@ func judgeGone(in *audit.Input, open *finding.Finding, result *audit.Result) {
 }
 
 func goneWhileDown(in *audit.Input, open *finding.Finding) audit.Draft {
+	const ifRetired = "If it is retired, silence this finding, which ends a week after the outage began."
 	f := audit.Draft{Finding: finding.Finding{Scope: open.Scope, Service: open.Service, Writer: open.Writer}}
 	f.Down = true
 	f.Message = "the service is down: it failed, and then its last instance was removed"
-	f.Advice = "Start it again. If it is retired, silence this finding, which ends a week after the outage began."
+	f.Advice = "Start it again. " + ifRetired
+	wasReaped := func(t *history.Timeline) bool { return t.Last().Mechanism == catalog.Reaped }
+	if open.Cause == reaping || slices.ContainsFunc(in.History().ByService[open.ServiceKey()], wasReaped) {
+		f.Cause = reaping
+		f.Advice = "Repair it and register it again: a reaped service does not come back when it recovers. " + ifRetired
+	}
 	f.LastChange = in.LastChange(open.ServiceKey())
 	f.AccountsFor = []audit.Target{audit.Lack(open.ServiceKey())}
 	return f
