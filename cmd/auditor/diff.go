@@ -27,7 +27,7 @@ Exit codes: 0 they are the same, 1 they differ, 2 it is not known.`,
   auditor diff snapshot.json now`,
 		Args: cobra.RangeArgs(2, 3),
 	}
-	load := withSettings(cmd, consulFlags, specFlags, stateFlag, logFlag, formatFlag(textOrJSON))
+	load := withSettings(cmd, consulFlags, specFlags, nameFlag, stateFlag, logFlag, formatFlag(textOrJSON))
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		s, err := loadText(cmd, load)
 		if err != nil {

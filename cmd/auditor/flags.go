@@ -12,20 +12,19 @@ import (
 	"github.com/spf13/pflag"
 
 	"consul-auditor/internal/config"
-	"consul-auditor/internal/finding"
 	"consul-auditor/internal/timetext"
 )
 
 // settings are what flags bind to: the config, and what only the command line has.
 type settings struct {
 	config.Config
-	baseline        string
-	configPath      string
-	specs, vars     []string
-	verbose, dryRun bool
-	only            finding.Selector
-	logFormat       string
-	logLevelName    string
+	baseline         string
+	configPath       string
+	specs, vars      []string
+	verbose, dryRun  bool
+	owners, services []string
+	logFormat        string
+	logLevelName     string
 }
 
 // flagGroup declares flags whose defaults are the settings as they stand.
@@ -59,6 +58,10 @@ func formatFlag(formats string) flagGroup {
 	}
 }
 
+func nameFlag(f *pflag.FlagSet, s *settings) {
+	f.StringVar(&s.Name, "name", s.Name, "`name` under which findings and alerts are kept (default: by config file, or by specs and scope)")
+}
+
 func stateFlag(f *pflag.FlagSet, s *settings) {
 	f.StringVar(&s.State.File, "state", s.State.File, "history `file` (default: one per Consul address in $XDG_STATE_HOME/auditor)")
 }
@@ -83,7 +86,7 @@ func auditFlags(f *pflag.FlagSet, s *settings) {
 	stateFlag(f, s)
 	dryRunFlag(f, s)
 	logFlag(f, s)
-	f.StringVar(&s.Name, "name", s.Name, "`name` under which findings and alerts are kept (default: by config file, or by specs and scope)")
+	nameFlag(f, s)
 	f.BoolVar(&s.Nomad, "nomad", s.Nomad, "also take expectations from the live Nomad at NOMAD_ADDR")
 	f.BoolVar(&s.Kubernetes.Live, "kubernetes", s.Kubernetes.Live, "also read the live cluster of KUBECONFIG, or of the pod")
 	f.BoolVar(&s.State.Disabled, "no-state", s.State.Disabled, "read and keep no history")
@@ -190,6 +193,12 @@ func (s *settings) finish() error {
 			}
 		}
 	}
+	// Consul keeps these names in lower case.
+	for _, names := range [][]string{s.Datacenters, s.Partitions, s.Namespaces} {
+		for at := range names {
+			names[at] = strings.ToLower(names[at])
+		}
+	}
 	s.FlagVars = map[string]string{}
 	for _, pair := range s.vars {
 		name, value, paired := strings.Cut(pair, "=")
@@ -213,4 +222,31 @@ func sameFile(a, b string) bool {
 	infoA, errA := os.Stat(a)
 	infoB, errB := os.Stat(b)
 	return errA == nil && errB == nil && os.SameFile(infoA, infoB)
+}
+
+// single is a flag that takes one value. Given another, it would otherwise keep the last without a word.
+type single struct {
+	pflag.Value
+	given *string
+}
+
+func (s *single) Set(text string) error {
+	if s.given != nil && *s.given != text {
+		return errors.New("it is given twice, and takes one value")
+	}
+	s.given = &text
+	return s.Value.Set(text)
+}
+
+// refuseRepeats makes each flag of a command and those below it single, unless it takes a list.
+func refuseRepeats(cmd *cobra.Command) {
+	cmd.Flags().VisitAll(func(f *pflag.Flag) {
+		_, isList := f.Value.(pflag.SliceValue)
+		if !isList && f.Value.Type() != "bool" {
+			f.Value = &single{Value: f.Value}
+		}
+	})
+	for _, below := range cmd.Commands() {
+		refuseRepeats(below)
+	}
 }

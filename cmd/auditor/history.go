@@ -35,16 +35,17 @@ func newHistory() *cobra.Command {
 	query := store.Query{Holds: true}
 	cmd.Flags().Var((*moment)(&query.Since), "since", "start here: "+timeUsage)
 	cmd.Flags().Var((*moment)(&query.Until), "until", "end there")
-	cmd.Flags().StringVar(&query.Node, "node", "", "only what happened on the node of this `name`")
+	cmd.Flags().StringArrayVar(&query.Nodes, "node", nil, "only what happened on the node of this `name`; repeatable")
 	cmd.Flags().IntVar(&query.Limit, "limit", 1000, "print the newest `number` of changes; 0 is all")
 	cmd.Flags().BoolVar(&query.NoHealth, "no-health", false, noHealthUsage)
-	load := withSettings(cmd, stateFlag, stateAddressFlag, formatFlag(textOrJSON))
+	load := withSettings(cmd, nameFlag, stateFlag, stateAddressFlag, formatFlag(textOrJSON))
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		s, err := loadText(cmd, load)
 		if err != nil {
 			return err
 		}
 		query.Service = firstArgument(args)
+		query.OwnFindings = s.Name != ""
 		entries, err := readHistory(cmd.Context(), s.options(), query, s.format() != report.JSON && !s.verbose)
 		if err != nil {
 			return err
@@ -74,11 +75,16 @@ type historyEntry struct {
 
 // readHistory gives what is recorded, oldest first.
 func readHistory(ctx context.Context, o setup.Options, q store.Query, foldDeploys bool) ([]historyEntry, error) {
-	s, err := o.OpenHistory(ctx)
+	s, err := o.OpenHistory(ctx, q.Until)
 	if err != nil {
 		return nil, err
 	}
 	defer s.Close()
+	for _, node := range q.Nodes {
+		if err := refuseUnknown(ctx, s, "node", node); err != nil {
+			return nil, err
+		}
+	}
 	changes, changesErr := s.History(ctx, q)
 	lives, livesErr := s.Lives(ctx, q)
 

@@ -69,6 +69,7 @@ Each flag can also be set as a variable: --fail-on is AUDITOR_FAIL_ON.`,
 		Use: "version", Short: "Print the version", Args: cobra.NoArgs,
 		Run: func(cmd *cobra.Command, _ []string) { fmt.Fprintln(cmd.OutOrStdout(), "auditor", root.Version) },
 	})
+	refuseRepeats(root)
 	return root
 }
 

@@ -36,8 +36,8 @@ with AUDITOR_SLACK_CHANNEL, and Alertmanager when AUDITOR_ALERTMANAGER_URLS is.`
 	load := withSettings(cmd, auditFlags, formatFlag("table, json, html, markdown or sarif"), func(f *pflag.FlagSet, s *settings) {
 		f.Var((*duration)(&s.Watch), "watch", "follow the catalog this long first, to measure churn")
 		f.StringVar(&s.FailOn, "fail-on", s.FailOn, "exit with 1 from this `severity`: error, warning, info or never")
-		f.StringVar(&s.only.Owner, "owner", "", "report, and exit by, only the findings of the team with this `name`")
-		f.StringVar(&s.only.Service, "service", "", "report, and exit by, only the findings of services that match this `glob`")
+		f.StringArrayVar(&s.owners, "owner", nil, "report, and exit by, only the findings of the team with this `name`; repeatable")
+		f.StringArrayVar(&s.services, "service", nil, "report, and exit by, only the findings of services that match this `glob`; repeatable")
 		f.StringVar(&s.baseline, "baseline", "", "do not fail on findings that the JSON report in this `file` holds, unless they are worse")
 		f.BoolVarP(&s.Quiet, "quiet", "q", s.Quiet, "print nothing unless a finding opened or resolved, or the audit failed")
 	})
@@ -62,17 +62,18 @@ with AUDITOR_SLACK_CHANNEL, and Alertmanager when AUDITOR_ALERTMANAGER_URLS is.`
 			return err
 		}
 		defer audit.Close()
+		only := finding.Combine(map[string][]string{"owner": s.owners, "service": s.services})
 		publish := func(r *finding.Result) (err error) {
 			source.describe(s, r)
 			if earlier != nil {
-				earlier.Mark(r, s.only == finding.Selector{})
+				earlier.Mark(r, len(only) == 0)
 			}
 			if !s.Quiet || audit.HasNews(r, s.NewsFrom()) {
 				err = report.Write(cmd.OutOrStdout(), s.format(), r, s.reportOptions())
 			}
 			return errors.Join(err, options.WriteOutputs(r))
 		}
-		result, err := audit.Scan(cmd.Context(), engine.Scan{Watch: s.Watch, Only: s.only, Progress: options.Progress, Publish: publish})
+		result, err := audit.Scan(cmd.Context(), engine.Scan{Watch: s.Watch, Only: only, Progress: options.Progress, Publish: publish})
 		failsAt, fails := s.FailsAt()
 		failsTheRun := func(f finding.Finding) bool { return f.Severity >= failsAt && !f.Baseline.Excuses() }
 		switch {

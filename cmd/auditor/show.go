@@ -32,7 +32,7 @@ The JSON is a snapshot, which diff and scan --from read.`,
 		Args: cobra.MaximumNArgs(1),
 	}
 	at := cmd.Flags().String("at", "now", "the `time` to show: "+timeUsage)
-	load := withSettings(cmd, consulFlags, specFlags, stateFlag, logFlag, formatFlag(textOrJSON))
+	load := withSettings(cmd, consulFlags, specFlags, nameFlag, stateFlag, logFlag, formatFlag(textOrJSON))
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		s, err := loadText(cmd, load)
 		if err != nil {

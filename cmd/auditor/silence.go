@@ -1,9 +1,11 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -31,7 +33,7 @@ func silenceFormatFlag(f *pflag.FlagSet, s *settings) {
 }
 
 // silenceAction does a command's work, and gives the silences to print.
-type silenceAction func(ctx context.Context, state *store.Store, args []string) ([]finding.Silence, error)
+type silenceAction func(ctx context.Context, s *settings, state *store.Store, args []string) ([]finding.Silence, error)
 
 func withSilences(cmd *cobra.Command, writes bool, act silenceAction) *cobra.Command {
 	load := withSettings(cmd, stateFlag, stateAddressFlag, silenceFormatFlag)
@@ -45,7 +47,7 @@ func withSilences(cmd *cobra.Command, writes bool, act silenceAction) *cobra.Com
 			return err
 		}
 		defer state.Close()
-		silences, err := act(cmd.Context(), state, args)
+		silences, err := act(cmd.Context(), s, state, args)
 		if err != nil {
 			return err
 		}
@@ -56,9 +58,10 @@ func withSilences(cmd *cobra.Command, writes bool, act silenceAction) *cobra.Com
 
 // silenceRequest is what the flags of "silence add" say. No variable sets them: AUDITOR_DATACENTER is the scope of an audit.
 type silenceRequest struct {
-	config.Selectors
-	owner, reason string
-	length        time.Duration
+	// globs are by the name of their flag.
+	globs  map[string]*[]string
+	reason string
+	length time.Duration
 }
 
 func newSilenceAdd() *cobra.Command {
@@ -73,21 +76,18 @@ exit code. Every audit that uses the state file obeys, a running serve within 5 
   auditor silence add --service 'pay-*' --rule flapping --for 1d --reason 'load test'`,
 		Args: cobra.MaximumNArgs(1),
 	}
-	var r silenceRequest
+	r := silenceRequest{globs: map[string]*[]string{}}
 	cmd.Flags().Var((*duration)(&r.length), "for", "how long the silence lasts, such as 2h or 7d")
 	cmd.Flags().StringVar(&r.reason, "reason", "", "`text` that reports show with the finding")
-	for name, glob := range map[string]*string{
-		"owner": &r.owner, "rule": &r.Rule, "service": &r.Service, "node": &r.Node, "field": &r.Field, "kind": &r.Kind,
-		"datacenter": &r.Datacenter, "partition": &r.Partition, "namespace": &r.Namespace,
-	} {
-		cmd.Flags().StringVar(glob, name, "", "select findings whose "+name+" matches this `glob`")
+	for _, name := range []string{"owner", "rule", "service", "node", "field", "kind", "datacenter", "partition", "namespace"} {
+		r.globs[name] = cmd.Flags().StringArray(name, nil, "select findings whose "+name+" matches this `glob`; repeatable")
 	}
 	cmd.PreRunE = func(_ *cobra.Command, args []string) error { return r.check(firstArgument(args)) }
 	return withSilences(cmd, true, r.add)
 }
 
 func (r *silenceRequest) check(id string) error {
-	hasSelectors := r.Selector(r.owner) != finding.Selector{}
+	hasSelectors := len(r.selectors()) > 0
 	switch {
 	case strings.TrimSpace(r.reason) == "":
 		return errors.New("a silence needs a --reason")
@@ -100,35 +100,65 @@ func (r *silenceRequest) check(id string) error {
 	case hasSelectors == (id != ""):
 		return errors.New("give either a finding's ID, or flags such as --service to select findings by")
 	}
-	return r.Check()
+	for _, s := range r.selectors() {
+		named := config.Selectors{Rule: strings.ToLower(s.Rule), Kind: strings.ToLower(s.Kind)}
+		if err := named.Check(); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
-func (r *silenceRequest) add(ctx context.Context, state *store.Store, args []string) ([]finding.Silence, error) {
-	now := time.Now().UTC()
-	silence := finding.Silence{
-		Selector: r.Selector(r.owner), Reason: secrets.Masker().Text(strings.TrimSpace(r.reason)), Since: now, Until: now.Add(r.length),
+func (r *silenceRequest) selectors() finding.Selectors {
+	globs := map[string][]string{}
+	for name, given := range r.globs {
+		globs[name] = *given
 	}
+	return finding.Combine(globs)
+}
+
+// refuseUnknown keeps a misspelt name from passing for one of which there is nothing to say.
+func refuseUnknown(ctx context.Context, state *store.Store, flag, glob string) error {
+	knows, err := state.Knows(ctx, flag, glob)
+	if err == nil && !knows {
+		return fmt.Errorf("--%s %q matches nothing that %s has recorded", flag, glob, state.Path())
+	}
+	return err
+}
+
+// add makes one silence for a finding's ID, or one for each combination of the flags' values.
+func (r *silenceRequest) add(ctx context.Context, s *settings, state *store.Store, args []string) (added []finding.Silence, err error) {
+	selectors := r.selectors()
 	if id := firstArgument(args); id != "" {
-		f, err := state.FindingToSilence(ctx, id)
-		switch {
-		case err != nil:
+		selector, err := state.SelectorOf(ctx, id)
+		if err != nil {
 			return nil, err
-		case f == nil:
-			return nil, fmt.Errorf("%s has no finding with the ID %q: auditor scan --verbose shows the IDs", state.Path(), id)
-		case f.IsAlarm():
-			return nil, errors.New("an alert about the auditor itself cannot be silenced")
 		}
-		// The ID alone selects. The rest tells a reader what it stands for.
-		silence.Selector = finding.Selector{ID: f.ID, Rule: f.Rule, Kind: f.Kind, Service: f.Service, Node: f.Node}
+		selectors = finding.Selectors{selector}
 	}
-	err := state.AddSilence(ctx, &silence)
-	return []finding.Silence{silence}, err
+	for flag, globs := range r.globs {
+		for _, glob := range *globs {
+			isConfigured := func(o config.Owner) bool { return flag == "owner" && finding.GlobTest(glob)(o.Owner) }
+			if err := refuseUnknown(ctx, state, flag, glob); err != nil && !slices.ContainsFunc(s.Owners, isConfigured) {
+				return nil, err
+			}
+		}
+	}
+	now := time.Now().UTC()
+	for _, selector := range selectors {
+		silence := finding.Silence{Selector: selector, Reason: secrets.Masker().Text(strings.TrimSpace(r.reason)), Since: now, Until: now.Add(r.length)}
+		if err := state.AddSilence(ctx, &silence); err != nil {
+			return nil, err
+		}
+		added = append(added, silence)
+	}
+	return added, nil
 }
 
 func newSilenceList() *cobra.Command {
 	cmd := &cobra.Command{Use: "list", Short: "Print the silences that hold", Example: "  auditor silence list --all", Args: cobra.NoArgs}
 	all := cmd.Flags().Bool("all", false, "also print those that have ended")
-	return withSilences(cmd, false, func(ctx context.Context, state *store.Store, _ []string) ([]finding.Silence, error) {
+	return withSilences(cmd, false, func(ctx context.Context, _ *settings, state *store.Store, _ []string) ([]finding.Silence, error) {
 		if *all {
 			return state.Silences(ctx, time.Time{})
 		}
@@ -141,7 +171,7 @@ func newSilenceEnd() *cobra.Command {
 		Use: "end ID", Short: "End a silence now, by its ID or by that of its finding", Example: "  auditor silence end 7be04c19",
 		Args: cobra.ExactArgs(1),
 	}
-	return withSilences(cmd, true, func(ctx context.Context, state *store.Store, args []string) ([]finding.Silence, error) {
+	return withSilences(cmd, true, func(ctx context.Context, _ *settings, state *store.Store, args []string) ([]finding.Silence, error) {
 		ended, err := state.EndSilences(ctx, args[0], time.Now())
 		if err == nil && len(ended) == 0 {
 			return nil, fmt.Errorf("no silence with the ID %q holds: auditor silence list shows those that do", args[0])
@@ -153,16 +183,12 @@ func newSilenceEnd() *cobra.Command {
 // silenceHistory gives the starts and ends in the query's range. For a service or node, those are of the silences that name it.
 func silenceHistory(ctx context.Context, state *store.Store, q store.Query) ([]historyEntry, error) {
 	silences, err := state.Silences(ctx, time.Time{})
-	names := func(glob, name string) bool {
-		selector := finding.Selector{Service: strings.ToLower(glob)}
-		if name == "" {
-			return true
-		}
-		return glob != "" && selector.Matcher()(&finding.Finding{Service: strings.ToLower(name)})
+	names := func(glob string, asked ...string) bool {
+		return cmp.Or(asked...) == "" || slices.ContainsFunc(asked, finding.GlobTest(glob))
 	}
 	var entries []historyEntry
 	for _, silence := range silences {
-		if !names(silence.Selector.Service, q.Service) || !names(silence.Selector.Node, q.Node) {
+		if !names(silence.Selector.Service, q.Service) || !names(silence.Selector.Node, q.Nodes...) {
 			continue
 		}
 		for _, at := range []time.Time{silence.Since, silence.Until} {

@@ -169,11 +169,12 @@ func (r *run) check(rule *Rule) (skipped string) {
 func (r *run) addDraft(in *Input, d *Draft) {
 	d.Rule = in.rule.ID
 	own := in.For(d.Finding)
-	if own.Off || r.lacksItsScheduler(d, in.rule) {
+	if own.Off || r.lacksItsScheduler(d, in.rule) || r.isOnUnreadField(d) {
 		return
 	}
 	d.Severity = cmp.Or(d.Severity, own.Severity, in.rule.Severity)
 	d.ValueLabels = cmp.Or(d.ValueLabels, in.rule.ValueLabels)
+	d.Worsens = in.rule.Worsens
 	d.ID = d.Identify()
 	r.allowForController(d)
 	if same := r.byID[d.ID]; same != nil {
@@ -183,6 +184,16 @@ func (r *run) addDraft(in *Input, d *Draft) {
 	r.noteDeclarations(d, in.rule)
 	r.byID[d.ID] = &ruledDraft{Draft: *d, rule: in.rule}
 	r.drafts = append(r.drafts, r.byID[d.ID])
+}
+
+// isOnUnreadField reports a difference in a field that the agent in use has dropped from its answers.
+func (r *run) isOnUnreadField(d *Draft) bool {
+	site := r.Coverage.Site(d.Scope)
+	if site == nil || !slices.Contains(site.UnreadFields, d.Field) {
+		return false
+	}
+	r.noteUnchecked(finding.Unchecked{What: d.Field + " in " + site.Label(), Why: site.EntriesWhy, Failure: true})
+	return true
 }
 
 // lacksItsScheduler reports a draft on a scheduler's instances, by a rule that asks that scheduler, while it does not answer.

@@ -96,7 +96,7 @@ func causeOfAll(accounted accounts, d *ruledDraft) string {
 	if len(d.Instances) == 0 {
 		return accounted.of(d.Scope, d.Node, "")
 	}
-	if d.Count > len(d.Instances) && !d.rule.CountsEvents {
+	if d.Count > len(d.Instances) && d.Worsens != finding.ByRepeats {
 		return ""
 	}
 	if slices.ContainsFunc(d.Instances, func(i finding.Instance) bool { return accounted.of(d.Scope, i.Node, i.ID) == "" }) {

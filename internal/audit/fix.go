@@ -111,3 +111,14 @@ func (facts *Facts) CatalogDeregistration(scope catalog.Scope, node, id string) 
 	return `curl -fsS -X PUT -H "X-Consul-Token: ${CONSUL_HTTP_TOKEN}" -d ` + phrase.ShellWord(string(body)) +
 		` "${CONSUL_HTTP_ADDR:-127.0.0.1:8500}/v1/catalog/deregister"`
 }
+
+// HoldsFew reports whether a fix may remove a node with all that is on it.
+func (facts *Facts) HoldsFew(node catalog.NodeKey) bool {
+	count := 0
+	for _, s := range facts.Services {
+		if s.Site() == node.Scope() && WithoutSidecar(s.Name) == s.Name {
+			count += len(catalog.OnNode(s.Instances, node.Name))
+		}
+	}
+	return count <= maxFixed
+}

@@ -41,8 +41,8 @@ type Rule struct {
 	SidecarFollows bool
 	// Outage marks findings that lend their severity to their cause.
 	Outage bool
-	// CountsEvents is true where a finding's count is not of instances.
-	CountsEvents bool
+	// Worsens says which way its findings get worse.
+	Worsens finding.Worsening
 	// Source says what the spec that a finding points at says of its subject.
 	Source SourceRole
 	// ValueLabels replace "expected" and "actual" where neither value is the right one.

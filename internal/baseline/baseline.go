@@ -68,7 +68,7 @@ func compare(before, now *finding.Finding) finding.Comparison {
 	switch {
 	case before == nil:
 		return finding.NewSinceBaseline
-	case now.Severity > before.Severity, now.Severity == before.Severity && now.Count > before.Count:
+	case now.Severity > before.Severity, now.Severity == before.Severity && now.Extent() > now.Worsens.Extent(before):
 		return finding.WorseSinceBaseline
 	case differ(before.Expected, now.Expected):
 		return finding.ChangedSinceBaseline

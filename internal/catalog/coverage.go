@@ -35,6 +35,8 @@ type Site struct {
 	EntriesWhy string
 	// EntriesHidden is true if the reason is that ACLs hid some entries.
 	EntriesHidden bool
+	// UnreadFields are those of instances that the agent in use drops, as it is older than the servers. EntriesWhy says so.
+	UnreadFields []string
 	// Index is a Raft index up to which every write to an instance is in the snapshot.
 	// It falls only when the cluster was replaced or restored.
 	Index uint64

@@ -62,8 +62,11 @@ func Load(path string) (Config, error) {
 func parse(path string, text []byte) (Config, *yamlfile.Error) {
 	file := File{Config: Default()}
 	roots, err := yamlfile.Documents(text)
-	if err != nil || len(roots) == 0 {
+	if err != nil {
 		return file.Config, err
+	}
+	if len(roots) == 0 {
+		return file.Config, &yamlfile.Error{Line: 1, Message: "the config file is empty; write {} for the defaults"}
 	}
 	if len(roots) > 1 {
 		return file.Config, yamlfile.Errorf(roots[1], "a config file holds one document")

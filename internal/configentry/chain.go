@@ -28,7 +28,8 @@ type End struct {
 	// Via lists the entries that sent the traffic there, in order.
 	Via []*Routing
 	// Filter selects the instances of its subset.
-	Filter string
+	Filter      string
+	OnlyPassing bool
 	// Failover is where the traffic goes while the target has no instance.
 	Failover []End
 	// Idle marks an end that takes no traffic, and Unmatched that of the requests which no route of a router matches.
@@ -201,6 +202,7 @@ func (w *walk) stop(at *End, resolver *Routing) bool {
 	case at.Subset == "":
 	case resolver.defines(at.Subset):
 		at.Filter = resolver.Filters[at.Subset]
+		at.OnlyPassing = resolver.OnlyPassing[at.Subset]
 	case !at.Unread:
 		var defined []string
 		if resolver != nil {

@@ -46,5 +46,13 @@ func Drift(want *catalog.Entry, leeway Leeway, have *catalog.Entry, enterprise b
 	}
 	var d entryDiff
 	d.fields(spot{}, wanted, present)
-	return slices.DeleteFunc(d, func(change catalog.FieldChange) bool { return leeway.Skips(change.Field) })
+	return slices.DeleteFunc(d, func(change catalog.FieldChange) bool {
+		return leeway.Skips(change.Field) || isFilledInWeight(have.Kind, change)
+	})
+}
+
+// isFilledInWeight reports the weight of a route's service that a spec leaves out. Older servers make that 1, and newer ones 0.
+func isFilledInWeight(kind string, change catalog.FieldChange) bool {
+	isLeftOut := kind == "http-route" && strings.HasSuffix(change.Field, ".Weight") && change.Before.Kind == catalog.AbsentValue
+	return isLeftOut && slices.Contains([]string{"0", "1"}, change.After.Text)
 }

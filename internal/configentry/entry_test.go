@@ -71,7 +71,7 @@ func TestCompareEntries(t *testing.T) {
 			[]string{`Routes[0].Destination.Namespace: (absent) > "default"`}},
 		{"http-route", `"Parents": [{"Name": "g"}], "Rules": [{"Matches": [{"Method": "get"}], "Services": [{"Name": "a"}]}]`,
 			`"Status": {"Conditions": [{"Type": "Bound"}]}, "Parents": [{"Name": "g", "Kind": "api-gateway"}],
-			"Rules": [{"Matches": [{"Method": "GET", "Path": {"Match": "prefix", "Value": "/"}}], "Services": [{"Name": "a", "Weight": 1}]}]`, nil},
+			"Rules": [{"Matches": [{"Method": "GET", "Path": {"Match": "prefix", "Value": "/"}}], "Services": [{"Name": "a"}]}]`, nil},
 		{"api-gateway", `"listeners": [{"name": "l", "protocol": "HTTP", "tls": {"tls_min_version": "TLSv1_2", "certificates": [{"name": "c"}]}}]`,
 			`"Listeners": [{"Name": "l", "Protocol": "http", "TLS": {"MinVersion": "TLSv1_2", "Certificates": [{"Name": "c", "Kind": "inline-certificate"}]}}]`, nil},
 	} {
@@ -138,4 +138,35 @@ func BenchmarkParseEntry(b *testing.B) {
 			b.Fatal(err)
 		}
 	}
+}
+
+func TestZeroAndFalseCountWhereConsulGivesThemAMeaning(t *testing.T) {
+	parse := func(kind, fields string) *catalog.Entry {
+		entry, err := configentry.Parse([]byte(`{"Kind": "` + kind + `", "Name": "a", ` + fields + `}`))
+		testenv.Must(t, err)
+		return entry
+	}
+	weights := func(blue, green string) string {
+		return `"Rules": [{"Services": [{"Name": "blue"` + blue + `}, {"Name": "green"` + green + `}]}]`
+	}
+	const zero, one = `, "Weight": 0`, `, "Weight": 1`
+	checked := func(fields string) string {
+		return `"UpstreamConfig": {"Defaults": {"PassiveHealthCheck": {"MaxFailures": 1` + fields + `}}}`
+	}
+	for _, c := range []struct {
+		kind, spec, live string
+		differences      int
+	}{
+		{"http-route", weights(one, zero), weights(zero, one), 2},
+		{"http-route", weights("", ""), weights(zero, one), 0},
+		{"api-gateway", `"Meta": {}`, `"ExtAuthz": {"Enabled": false}`, 1},
+		{"api-gateway", `"ExtAuthz": {}`, `"ExtAuthz": {"Enabled": false}`, 0},
+		{"http-route", `"Rules": [{"Filters": {}}]`, `"Rules": [{"Filters": {"ExtAuthz": {"Enabled": false}}}]`, 1},
+		{"service-defaults", checked(""), checked(`, "Consecutive5xx": 0, "BaseEjectionTime": 0`), 2},
+	} {
+		if got := configentry.Drift(parse(c.kind, c.spec), configentry.Leeway{}, parse(c.kind, c.live), false); len(got) != c.differences {
+			t.Errorf("%s against %s: %v", c.spec, c.live, got)
+		}
+	}
+	testenv.Contains(t, string(parse("http-route", weights(zero, one)).Body), `"Weight":0`)
 }

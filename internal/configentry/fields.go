@@ -27,8 +27,9 @@ const (
 	duration
 	lowerCase
 	upperCase
-	// zeroCounts is a number for which 0 is not the same as unset.
+	// zeroCounts and zeroDurationCounts are for a number and a duration for which 0 is not the same as unset.
 	zeroCounts
+	zeroDurationCounts
 )
 
 // shapeOf takes the folded names of a field and of the field that holds it.
@@ -56,8 +57,14 @@ func shapeOf(parent, name string) shape {
 		return lowerCase
 	case "method":
 		return upperCase
-	case "enforcingconsecutive5xx", "enforcingconsecutivegatewayfailure", "maxejectionpercent":
+	case "enforcingconsecutive5xx", "enforcingconsecutivegatewayfailure", "maxejectionpercent", "consecutive5xx", "consecutivegatewayfailure":
 		return zeroCounts
+	case "baseejectiontime":
+		return zeroDurationCounts
+	case "weight":
+		if parent == "services" {
+			return zeroCounts
+		}
 	case "maxconnections", "maxpendingrequests", "maxconcurrentrequests":
 		if parent == "limits" {
 			return zeroCounts
@@ -83,7 +90,8 @@ var serverDefaults = map[place]tree.Node{
 	{"api-gateway", "certificates"}:   {Key: "Kind", Kind: tree.Text, Text: "inline-certificate"},
 	{"tcp-route", "parents"}:          {Key: "Kind", Kind: tree.Text, Text: "api-gateway"},
 	{"http-route", "parents"}:         {Key: "Kind", Kind: tree.Text, Text: "api-gateway"},
-	{"http-route", "services"}:        {Key: "Weight", Kind: tree.Number, Text: "1"},
+	{"api-gateway", "extauthz"}:       {Key: "Enabled", Kind: tree.Bool, Text: "false"},
+	{"http-route", "extauthz"}:        {Key: "Enabled", Kind: tree.Bool, Text: "false"},
 	{"http-route", "matches"}: {Key: "Path", Kind: tree.Object, Items: []*tree.Node{
 		{Key: "Match", Kind: tree.Text, Text: "prefix"}, {Key: "Value", Kind: tree.Text, Text: "/"},
 	}},

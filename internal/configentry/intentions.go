@@ -40,3 +40,52 @@ func Sources(have *catalog.Entry, declared []*catalog.Entry, enterprise bool) []
 	}
 	return sources
 }
+
+// Decision is what intentions say of a connection: Allow, Deny, ByDefault or, as JSON, permissions that judge each request.
+type Decision string
+
+// The decisions that are the same for every request.
+const (
+	Allow Decision = "allow"
+	Deny  Decision = "deny"
+	// ByDefault means that no intention applies, so that the cluster's default does.
+	ByDefault Decision = ""
+)
+
+func decisionOf(source *tree.Node) Decision {
+	if permissions := source.Get("Permissions"); permissions != nil {
+		return Decision(permissions.JSON())
+	}
+	return Decision(source.Get("Action").String())
+}
+
+// IntentionsFor lists the entries that may decide who dials a service, in Consul's order of precedence.
+func (m *Mesh) IntentionsFor(destination catalog.ServiceKey) []*Routing {
+	inNamespace, everywhere := destination, destination
+	inNamespace.Name = Wildcard
+	everywhere.Name, everywhere.Namespace = Wildcard, Wildcard
+	entries := []*Routing{m.Entry(Intentions, destination), m.Entry(Intentions, inNamespace), m.Entry(Intentions, everywhere)}
+	return slices.DeleteFunc(entries, func(entry *Routing) bool { return entry == nil })
+}
+
+// Decide gives the decision of the most exact intention from a source to a destination, and the entry that holds it, if any.
+func (m *Mesh) Decide(source Target, destination catalog.ServiceKey) (Decision, *Routing) {
+	source.Subset, source.Datacenter = "", destination.Datacenter
+	inNamespace, everywhere := source, source
+	inNamespace.Name = Wildcard
+	everywhere.Name, everywhere.Namespace = Wildcard, Wildcard
+	for _, entry := range m.IntentionsFor(destination) {
+		for _, wanted := range []Target{source, inNamespace, everywhere} {
+			at := slices.IndexFunc(entry.References, func(from Reference) bool { return m.SourceOf(entry, from) == wanted })
+			if at >= 0 {
+				return entry.Decisions[at], entry
+			}
+		}
+	}
+	return ByDefault, nil
+}
+
+// SourceOf gives the service that one of an entry's sources means.
+func (m *Mesh) SourceOf(entry *Routing, from Reference) Target {
+	return m.Locate(Target{ServiceKey: entry.Service()}, from)
+}

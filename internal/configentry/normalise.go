@@ -226,6 +226,9 @@ func scalar(t *tree.Node, name string, shape shape) *tree.Node {
 		out.Text = strings.ToUpper(out.Text)
 	case shape == duration:
 		return asDuration(out)
+	case shape == zeroDurationCounts:
+		out = asDuration(out)
+		return &tree.Node{Kind: tree.Text, Text: cmp.Or(out.Text, "0s")}
 	case out.Kind == tree.Number && name == "weight":
 		out.Text = roundWeight(out.Text)
 	case out.Kind == tree.Number && name == "connecttimeoutms" && strings.HasPrefix(out.Text, "-"):

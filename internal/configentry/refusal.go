@@ -56,7 +56,7 @@ func (m *Mesh) checkProtocol(entry *Routing, service catalog.ServiceKey, fits fu
 func (m *Mesh) CheckWrite(entry *catalog.Entry) (refusal *Refusal, sure bool) {
 	after := m.With(entry)
 	sure = true
-	for _, affected := range append([]*Routing{after.changed[entry.EntryKey]}, m.dependingOn(entry)...) {
+	for _, affected := range append([]*Routing{after.changed[entry.EntryKey]}, m.DependingOn(entry)...) {
 		refusal, known := after.Check(affected)
 		if refusal != nil {
 			return refusal, true
@@ -66,8 +66,8 @@ func (m *Mesh) CheckWrite(entry *catalog.Entry) (refusal *Refusal, sure bool) {
 	return nil, sure
 }
 
-// dependingOn lists the other entries of its site whose chains may pass through an entry.
-func (m *Mesh) dependingOn(entry *catalog.Entry) []*Routing {
+// DependingOn lists the other entries of its site whose chains may pass through an entry.
+func (m *Mesh) DependingOn(entry *catalog.Entry) []*Routing {
 	if m.naming == nil {
 		m.indexNames()
 	}

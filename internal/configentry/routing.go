@@ -55,6 +55,10 @@ type Routing struct {
 	Filters       map[string]string
 	Failover      map[string][]Reference
 	DefaultSubset string
+	// OnlyPassing holds the subsets that leave out instances with a warning.
+	OnlyPassing map[string]bool
+	// Decisions are those of an entry of intentions, in the order of References.
+	Decisions []Decision
 
 	Protocol    string
 	Transparent bool
@@ -72,11 +76,7 @@ func ReadRouting(e *catalog.Entry) *Routing {
 	case Router:
 		r.readRoutes(body)
 	case Splitter:
-		for at, split := range body.Get("Splits").Children() {
-			to := reference(fmt.Sprintf("Splits[%d]", at), split)
-			to.Idle = split.Get("Weight").String() == "0"
-			r.References = append(r.References, to)
-		}
+		r.References = references("Splits", body.Get("Splits").Children())
 	case Resolver:
 		r.readResolver(body)
 	case ServiceDefaults, ProxyDefaults:
@@ -84,6 +84,9 @@ func ReadRouting(e *catalog.Entry) *Routing {
 	case Intentions:
 		sources := body.Get("Sources").Children()
 		r.References = references("Sources", sources)
+		for _, source := range sources {
+			r.Decisions = append(r.Decisions, decisionOf(source))
+		}
 		r.NeedsHTTP = slices.ContainsFunc(sources, func(source *tree.Node) bool { return source.Get("Permissions") != nil })
 	default:
 		r.readGateway(body)
@@ -97,7 +100,7 @@ func reference(field string, to *tree.Node) Reference {
 	return Reference{
 		Field: field, Service: strings.ToLower(cmp.Or(text("Service"), text("Name"))), Subset: text("ServiceSubset"),
 		Scope: catalog.Scope{Datacenter: strings.ToLower(text("Datacenter")), Partition: text("Partition"), Namespace: text("Namespace")},
-		Peer:  cmp.Or(text("Peer"), text("SamenessGroup")), Protocol: text("Protocol"),
+		Peer:  cmp.Or(text("Peer"), text("SamenessGroup")), Protocol: text("Protocol"), Idle: text("Weight") == "0",
 	}
 }
 
@@ -126,9 +129,10 @@ func (r *Routing) readResolver(body *tree.Node) {
 		r.References = []Reference{reference("Redirect", redirect)}
 	}
 	r.DefaultSubset = body.Get("DefaultSubset").String()
-	r.Filters = map[string]string{}
+	r.Filters, r.OnlyPassing = map[string]string{}, map[string]bool{}
 	for _, subset := range body.Get("Subsets").Children() {
 		r.Filters[subset.Key] = subset.Get("Filter").String()
+		r.OnlyPassing[subset.Key] = subset.Get("OnlyPassing") != nil
 	}
 	r.Failover = map[string][]Reference{}
 	for _, failover := range body.Get("Failover").Children() {

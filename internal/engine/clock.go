@@ -40,9 +40,14 @@ func (c *clock) read() (now time.Time, step time.Duration) {
 	return now, step
 }
 
-// continueFrom notices a jump back since the audit's last run. One forward looks like a pause between runs.
-func (c *clock) continueFrom(lastRun time.Time) {
-	if back := lastRun.Sub(c.now()); back > history.ClockSlack {
-		c.step -= back
+// continueFrom notices a jump back since the audit's last run, and the return of a clock that was behind then.
+// Any other jump forward looks like a pause between runs.
+func (c *clock) continueFrom(lastRun time.Time, wasBehind time.Duration) {
+	back := lastRun.Sub(c.now())
+	switch {
+	case back-wasBehind > history.ClockSlack:
+		c.step -= back - wasBehind
+	case back <= history.ClockSlack:
+		c.step += wasBehind
 	}
 }

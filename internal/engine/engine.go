@@ -66,6 +66,8 @@ type Config struct {
 	// Address names the Consul in reports.
 	Address string
 	Catalog Catalog
+	// Token gives the one with which Consul is read. It may be nil.
+	Token func() string
 	// AllDatacenters is true if the catalog holds whichever datacenters Consul lists.
 	AllDatacenters bool
 	Sources        []Source
@@ -102,6 +104,8 @@ type Engine struct {
 	stopPolling context.CancelFunc
 	polling     context.Context
 	declared    declaredFiles
+	// expected holds what the files and the schedulers expected at the last step.
+	expected []*spec.Set
 	// masker is that of the keeper, as of the last step.
 	masker *secret.Masker
 

@@ -70,9 +70,13 @@ func (e *Engine) gather(ctx context.Context) (*evidence.Set, rawIDs, time.Time) 
 			expectations = append(expectations, views[at].value.Specs)
 		}
 	}
-	e.updateMasker(expectations...)
+	e.expected = expectations
+	isNewMasker := e.updateMasker(expectations...)
 	now := e.drainCatalog(ctx)
 	e.learnOwners(expectations, now)
+	if isNewMasker {
+		e.maskOwners()
+	}
 	ids := e.findRawIDs(e.snapshot, expectations...)
 
 	set := evidence.NewSet(e.snapshot, ids.inPast(&e.recorder.Past))
@@ -91,8 +95,16 @@ func (e *Engine) gather(ctx context.Context) (*evidence.Set, rawIDs, time.Time) 
 // drainCatalog takes the latest view, adds the changes that led to it to the history, and gives the time.
 func (e *Engine) drainCatalog(ctx context.Context) time.Time {
 	snapshot, changes := e.config.Catalog.Drain()
+	now, step := e.clock.read()
+	if step != 0 {
+		e.config.Log.Debug("gap", "why", "the clock stepped", "by", step)
+		e.recorder.RecordClockStep(step, now)
+	}
+	e.storage.compareErr = e.joinHistory(ctx, snapshot)
 	sitesBefore := len(e.storage.compared)
-	snapshot, changes = e.continueStoredCatalog(ctx, snapshot, changes)
+	if e.storage.compareErr == nil {
+		snapshot, changes = e.continueStoredCatalog(ctx, snapshot, changes)
+	}
 	changes = e.masker.Changes(changes)
 	history.MarkMechanisms(changes)
 	for at := range changes {
@@ -100,11 +112,7 @@ func (e *Engine) drainCatalog(ctx context.Context) time.Time {
 	}
 	e.askWhyGone(snapshot, changes)
 
-	now, step := e.clock.read()
-	if step != 0 {
-		e.config.Log.Debug("gap", "why", "the clock stepped", "by", step)
-		e.recorder.RecordClockStep(step, now)
-	}
+	now = e.clock.now() // The comparison may have read Consul again.
 	snapshot = e.withUnlistedDatacenters(snapshot)
 	if e.snapshot == nil {
 		e.recorder.RecordOutage(snapshot.Coverage, now)

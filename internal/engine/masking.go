@@ -24,30 +24,52 @@ func (e *Engine) recallSensitiveFields(ctx context.Context) {
 }
 
 // updateMasker takes what the sets mark as sensitive. What the engine remembers was masked under fewer marks, if any is new.
-func (e *Engine) updateMasker(sets ...*spec.Set) {
+func (e *Engine) updateMasker(sets ...*spec.Set) (isNew bool) {
 	for _, set := range sets {
 		e.config.Secrets.Add(secret.Marks{Values: set.Secrets, Fields: set.SecretFields})
 	}
 	m := e.config.Secrets.Masker()
 	if m == e.masker {
-		return
+		return false
 	}
 	e.masker = m
 	r := &e.recorder
 	for _, changes := range []*[]catalog.Change{&r.Changes, &r.Unsaved, &r.HealthChanges, &r.UnsavedHealth} {
 		*changes = m.Changes(*changes)
 	}
+	e.editFindings(m.Finding)
+	return true
+}
+
+// maskOwners covers up the names of teams whose key has become that of a credential.
+func (e *Engine) maskOwners() {
+	masked := map[string]string{}
+	mask := func(name string) string {
+		if _, isJudged := masked[name]; !isJudged {
+			masked[name] = name
+			if e.owners.Hides(name) {
+				masked[name] = e.masker.Hide(name)
+			}
+		}
+		return masked[name]
+	}
+	e.editFindings(func(f finding.Finding) finding.Finding { return f.WithOwners(mask) })
+	e.recent.Edit(func(f finding.Finding) finding.Finding { return f.WithOwners(mask) })
+	e.dispatcher.ReplaceOwners(mask)
+}
+
+func (e *Engine) editFindings(edit func(finding.Finding) finding.Finding) {
 	for _, findings := range []*map[string]*finding.Finding{&e.state.Open, &e.state.Pending} {
 		*findings = maps.Clone(*findings)
 		for id, f := range *findings {
-			(*findings)[id] = new(m.Finding(*f))
+			(*findings)[id] = new(edit(*f))
 		}
 	}
 	if unsaved := e.storage.unsaved; unsaved != nil {
 		unsaved.Pending = e.state.Pending
 		unsaved.Events = slices.Clone(unsaved.Events)
 		for at, event := range unsaved.Events {
-			unsaved.Events[at] = lifecycle.Event{Type: event.Type, Finding: new(m.Finding(*event.Finding))}
+			unsaved.Events[at] = lifecycle.Event{Type: event.Type, Finding: new(edit(*event.Finding))}
 		}
 	}
 }

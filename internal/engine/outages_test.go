@@ -8,7 +8,6 @@ import (
 
 	"consul-auditor/internal/catalog"
 	"consul-auditor/internal/finding"
-	"consul-auditor/internal/notify"
 	"consul-auditor/internal/testkit/enginetest"
 	"consul-auditor/internal/testkit/testenv"
 )
@@ -23,9 +22,7 @@ type estate struct {
 
 func serveEstate(t *testing.T, test func(*testing.T, estate)) {
 	enginetest.Run(t, func(t *testing.T, a *enginetest.Audit) {
-		e := estate{Audit: a, teams: routeToTeams(a, "cart", "pay", "web"), alertmanager: &enginetest.Mirror{}}
-		n := &a.Settings.Notify
-		n.Integrations = append(n.Integrations, notify.Integration{Key: "alertmanager", Receiver: e.alertmanager, Mirrors: true})
+		e := estate{Audit: a, teams: routeToTeams(a, "cart", "pay", "web"), alertmanager: mirrorOf(a)}
 		a.Cluster.SetAgent("n1", catalog.Passing)
 		a.Cluster.Put(on("n1", "cart", "cart"), on("n1", "pay", "pay"), on("n1", "web", "web"), on("n2", "web", "web"), on("n3", "web", "web"))
 		e.Server = a.Serve()
@@ -274,8 +271,7 @@ func TestAnAgentThatKeepsDroppingOutIsNamed(t *testing.T) {
 func TestTheSpecsTeamHearsOfAServiceThatAnotherHasOverwritten(t *testing.T) {
 	enginetest.Run(t, func(t *testing.T, a *enginetest.Audit) {
 		teams := routeToTeams(a, "red", "blue")
-		mirror := &enginetest.Mirror{}
-		a.Settings.Notify.Integrations = append(a.Settings.Notify.Integrations, notify.Integration{Key: "mirror", Receiver: mirror, Mirrors: true})
+		mirror := mirrorOf(a)
 		a.Settings.Owners.Keys = []string{"team"}
 		a.WriteSpec("web.yaml", "services: [{name: web, meta: {team: red}}]")
 		register := func(team string) {

@@ -23,7 +23,7 @@ type Scan struct {
 	// Watch is how long the catalog is followed.
 	Watch time.Duration
 	// Only narrows the report. All else is still recorded and announced.
-	Only finding.Selector
+	Only finding.Selectors
 	// Progress shows what is going on, and hears "" at the end. It may be nil.
 	Progress func(status string)
 	// Publish is given the report before the last messages are sent.

@@ -75,6 +75,7 @@ func (e *Engine) audit(ctx context.Context) *evaluation {
 		outcome.Report.HealthChanges = e.masker.Changes(outcome.Report.HealthChanges)
 	}
 	outcome.Report.Consul = e.config.Address
+	e.dropFindingsOfAnotherCluster(&outcome.Outcome)
 	update := e.stepLifecycle(outcome)
 	e.forgetRechecks(slices.Concat(update.Events, update.Unconfirmed))
 	return &evaluation{outcome: outcome, update: update}
@@ -86,8 +87,12 @@ func (e *Engine) stepLifecycle(outcome *audit.Outcome) lifecycle.Update {
 		Hold: e.config.Hold, IsConfirmed: e.isConfirmed, ConfirmFrom: e.config.RecheckFrom,
 		Now: outcome.Report.Time, ClockStep: e.clock.step, ExpireBefore: e.expireBefore(),
 	}
+	trouble := e.clockTrouble()
 	if e.storage.err != nil && !e.oneShot {
-		in.Trouble = errors.New(e.masker.Text(notRecorded(e.storage.err).Error()))
+		trouble = e.storage.err
+	}
+	if trouble != nil {
+		in.Trouble = errors.New(e.masker.Text(notRecorded(trouble).Error()))
 	}
 	return lifecycle.Step(e.state, in)
 }

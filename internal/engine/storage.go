@@ -25,6 +25,12 @@ type storage struct {
 	// Until it is, nothing is committed: that would overwrite what it must be compared with.
 	compared   []catalog.Scope
 	compareErr error
+	// aheadUntil is the end of the stored history while that lies after the clock's time. Nothing is added to it meanwhile.
+	aheadUntil time.Time
+	// mustRecall is true while the past in memory is not that of the stored history.
+	mustRecall bool
+	// ofAnotherCluster holds the IDs of the findings that were open when another cluster began to answer.
+	ofAnotherCluster map[string]bool
 	// unsaved holds the steps since the last commit that succeeded, and err why the latest did not.
 	unsaved *store.AuditUpdate
 	err     error
@@ -56,7 +62,7 @@ func (e *Engine) recall(ctx context.Context) error {
 	e.state = memory.State
 	e.owners.Recall(memory.Owners)
 	e.declared.paths = memory.SpecFiles
-	e.clock.continueFrom(memory.LastRun)
+	e.clock.continueFrom(memory.LastRun, memory.ClockBehind)
 	e.dispatcher = notify.NewDispatcher(e.config.Notify, s, e.clock.now)
 	return nil
 }
@@ -88,7 +94,7 @@ func (e *Engine) continueStoredCatalog(
 	ctx context.Context, snapshot *catalog.Snapshot, changes []catalog.Change,
 ) (*catalog.Snapshot, []catalog.Change) {
 	sites := e.uncomparedSites(snapshot)
-	if len(sites) == 0 {
+	if len(sites) == 0 || !e.storage.aheadUntil.IsZero() {
 		return snapshot, changes
 	}
 	delta := e.compare(ctx, snapshot, sites)
@@ -158,11 +164,7 @@ func (e *Engine) commit(ctx context.Context) error {
 	case s.compareErr != nil:
 		s.err = s.compareErr
 	default:
-		s.err = s.store.Commit(ctx, store.Run{
-			Time: e.clock.now(), Snapshot: e.snapshot, Update: s.unsaved, Masker: e.masker,
-			Changes: e.recorder.Unsaved, HealthChanges: e.recorder.UnsavedHealth,
-			Intervals: e.recorder.Current(), Critical: e.recorder.Critical, Owners: e.owners.Unsaved,
-		})
+		s.err = s.store.Commit(ctx, e.unsavedRun())
 	}
 	if s.err == nil || s.store == nil {
 		s.unsaved = nil
@@ -171,6 +173,19 @@ func (e *Engine) commit(ctx context.Context) error {
 		e.recorder.UnsavedHealth = nil
 	}
 	return s.err
+}
+
+func (e *Engine) unsavedRun() store.Run {
+	run := store.Run{
+		Time: e.clock.now(), Update: e.storage.unsaved, Owners: e.owners.Unsaved, Masker: e.masker, HidesOwner: e.owners.Hides,
+		ClockIsBehind: !e.storage.aheadUntil.IsZero(),
+	}
+	if !run.ClockIsBehind {
+		run.Snapshot = e.snapshot
+		run.Changes, run.HealthChanges = e.recorder.Unsaved, e.recorder.UnsavedHealth
+		run.Intervals, run.Critical = e.recorder.Current(), e.recorder.Critical
+	}
+	return run
 }
 
 // Flush records the changes that have been seen since the last step. It reads nothing.

@@ -61,7 +61,7 @@ func TestANarrowedScanKeepsTheCauseOfItsFindings(t *testing.T) {
 			e := a.Engine()
 			defer e.Close()
 			report, err := e.Scan(context.Background(), engine.Scan{
-				Only: finding.Selector{Service: service}, Publish: func(*finding.Result) error { return nil },
+				Only: finding.Selectors{{Service: service}}, Publish: func(*finding.Result) error { return nil },
 			})
 			testenv.Must(t, err)
 			return enginetest.Brief(report.Findings), e.HasNews(report, finding.Warning)

@@ -53,3 +53,19 @@ type Told struct {
 	// Receiver is its name, and What is a word such as "opened" or "resolved".
 	Receiver, What string
 }
+
+// WithOwners gives the finding with each team's name replaced.
+func (f Finding) WithOwners(replace func(string) string) Finding {
+	f.Owner = replace(f.Owner)
+	for _, names := range []*[]string{&f.Owners, &f.AlsoFor} {
+		*names = slices.Clone(*names)
+		for at, name := range *names {
+			(*names)[at] = replace(name)
+		}
+	}
+	f.Affected = slices.Clone(f.Affected)
+	for at := range f.Affected {
+		f.Affected[at].Owner = replace(f.Affected[at].Owner)
+	}
+	return f
+}

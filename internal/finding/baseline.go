@@ -6,7 +6,7 @@ type Comparison string
 // The comparisons.
 const (
 	NewSinceBaseline Comparison = "new"
-	// WorseSinceBaseline is that of a finding that is more severe, or has a higher count.
+	// WorseSinceBaseline is that of a finding that is more severe, or has a greater extent.
 	WorseSinceBaseline Comparison = "worse"
 	// ChangedSinceBaseline is that of one which is no worse, and whose spec expects something else now.
 	ChangedSinceBaseline Comparison = "changed"

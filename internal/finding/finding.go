@@ -130,6 +130,8 @@ type Tracking struct {
 	Nodes []string `json:"nodes,omitempty"`
 	// EntryKinds are the kinds of config entry, beside its subject's, that it rests on.
 	EntryKinds []string `json:"entry_kinds,omitempty"`
+	// Worsens is as its rule says.
+	Worsens Worsening `json:"worsens,omitempty"`
 	// ServedBefore is how many instances of a degraded service were seen to serve.
 	ServedBefore int `json:"served_before,omitempty"`
 	// QuietTime is how long what it counts must have been seen not to happen, for it to be over.

@@ -1,7 +1,9 @@
 package finding
 
 import (
+	"maps"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -9,7 +11,7 @@ import (
 	"consul-auditor/internal/catalog"
 )
 
-// Selector picks findings. In each field * stands for any text, and an empty one matches all.
+// Selector picks findings. In each field * stands for any text, and an empty one matches all. Only Field heeds case.
 type Selector struct {
 	ID      string `json:"finding_id,omitempty"`
 	Rule    string `json:"rule,omitempty"`
@@ -65,7 +67,10 @@ func (s *Selector) Matcher() func(*Finding) bool {
 	conditions := s.conditions()
 	tests := make([]func(string) bool, len(conditions))
 	for at, c := range conditions {
-		tests[at] = globTest(c.glob)
+		tests[at] = GlobTest(c.glob)
+		if c.name == "field" {
+			tests[at] = exactGlobTest(c.glob)
+		}
 	}
 	return func(f *Finding) bool {
 		for at, c := range conditions {
@@ -77,8 +82,17 @@ func (s *Selector) Matcher() func(*Finding) bool {
 	}
 }
 
-// globTest compares the ends first. They rule out most texts, at a fraction of a regular expression's cost.
-func globTest(glob string) func(string) bool {
+// GlobTest returns a function that reports whether a text, in any case, fits a glob.
+func GlobTest(glob string) func(string) bool {
+	if !strings.Contains(glob, "*") {
+		return func(text string) bool { return strings.EqualFold(text, glob) }
+	}
+	fits := exactGlobTest(strings.ToLower(glob))
+	return func(text string) bool { return fits(strings.ToLower(text)) }
+}
+
+// exactGlobTest compares the ends first. They rule out most texts, at a fraction of a regular expression's cost.
+func exactGlobTest(glob string) func(string) bool {
 	if !strings.Contains(glob, "*") {
 		return func(text string) bool { return text == glob }
 	}
@@ -101,4 +115,52 @@ func (s *Selector) Describe() string {
 		pairs = append(pairs, c.name+"="+strconv.Quote(c.glob))
 	}
 	return strings.Join(pairs, " ")
+}
+
+// Selectors pick what any of them picks.
+type Selectors []Selector
+
+// Combine gives a selector for each combination of some globs, which are by the name of a field. It gives none without any.
+func Combine(globs map[string][]string) Selectors {
+	all := Selectors{{}}
+	for _, name := range slices.Sorted(maps.Keys(globs)) {
+		var next Selectors
+		for _, s := range all {
+			for _, glob := range globs[name] {
+				*s.field(name) = glob
+				next = append(next, s)
+			}
+		}
+		if len(next) > 0 {
+			all = next
+		}
+	}
+	return slices.DeleteFunc(all, func(s Selector) bool { return s == Selector{} })
+}
+
+func (s *Selector) field(name string) *string {
+	return map[string]*string{
+		"owner": &s.Owner, "rule": &s.Rule, "kind": &s.Kind, "service": &s.Service, "node": &s.Node, "field": &s.Field,
+		"datacenter": &s.Datacenter, "partition": &s.Partition, "namespace": &s.Namespace,
+	}[name]
+}
+
+// Matcher returns a function that reports whether any of the selectors picks a finding.
+func (all Selectors) Matcher() func(*Finding) bool {
+	matchers := make([]func(*Finding) bool, len(all))
+	for at := range all {
+		matchers[at] = all[at].Matcher()
+	}
+	return func(f *Finding) bool {
+		return slices.ContainsFunc(matchers, func(matches func(*Finding) bool) bool { return matches(f) })
+	}
+}
+
+// Describe joins the descriptions with "or".
+func (all Selectors) Describe() string {
+	texts := make([]string, len(all))
+	for at := range all {
+		texts[at] = all[at].Describe()
+	}
+	return strings.Join(texts, " or ")
 }

@@ -46,5 +46,24 @@ func (s Sight) ShowsChange(c *catalog.Change) bool {
 	if c.Type == catalog.Gap {
 		return s.ShowsSite(c.Scope)
 	}
-	return s.Shows(c.ServiceKey())
+	if c.Kind != "" {
+		return s.ShowsEntry(catalog.EntryKey{Scope: c.Scope, Kind: c.Kind, Name: c.Service})
+	}
+	return s.ShowsNode(c.NodeKey()) && s.Shows(c.ServiceKey())
+}
+
+// ShowsNode is false for a node that ACLs may hide.
+func (s Sight) ShowsNode(key catalog.NodeKey) bool {
+	site := s.Snapshot.Coverage.Site(key.Scope())
+	return site == nil || site.Visibility != catalog.Filtered || s.Snapshot.Nodes[key] != nil
+}
+
+// ShowsEntry is Shows for a config entry.
+func (s Sight) ShowsEntry(key catalog.EntryKey) bool {
+	if s.Snapshot.Entries[key] != nil {
+		return true
+	}
+	site := s.Snapshot.Coverage.Site(key.Scope)
+	mayBeHidden := site != nil && site.EntriesHidden && !slices.Contains(site.EntryKinds, key.Kind)
+	return !mayBeHidden && s.Shows(catalog.ServiceKey{Scope: key.Scope, Name: key.Name})
 }

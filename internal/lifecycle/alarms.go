@@ -130,7 +130,7 @@ func (s *step) muteNarrowViews() {
 			continue
 		}
 		s.Open[id].Muted = true
-		s.Open[alarmID].NoReminder = s.Open[id].WaivedFor != "" && s.Outcome.Coverage.Site(found.Scope).Visibility < catalog.Partial
+		s.Open[alarmID].NoReminder = isWaived(s.Open[id]) && s.Outcome.Coverage.Site(found.Scope).Visibility < catalog.Partial
 	}
 }
 

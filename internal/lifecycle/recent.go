@@ -70,6 +70,14 @@ func (r *Recent) Add(u *Update) {
 	maps.DeleteFunc(r.unlisted, func(_ string, e ending) bool { return u.Report.Time.Sub(e.at) > closedListed })
 }
 
+// Edit changes the closed findings that it still lists.
+func (r *Recent) Edit(edit func(finding.Finding) finding.Finding) {
+	for id, c := range r.closed {
+		c.Finding = new(edit(*c.Finding))
+		r.closed[id] = c
+	}
+}
+
 // Mark notes that the reader has seen a report. What is open now is no longer new.
 func (r *Recent) Mark() {
 	r.opened = map[string]bool{}

@@ -29,7 +29,7 @@ func (s *step) waive() {
 		}
 	}
 	for id, found := range s.found {
-		if found.NarrowView && s.Open[id].WaivedFor != "" {
+		if found.NarrowView && isWaived(s.Open[id]) {
 			s.acceptNarrowView(s.Open[id])
 		}
 	}
@@ -37,8 +37,11 @@ func (s *step) waive() {
 
 func (s *step) applyWaiver(waiver finding.Waiver) (used bool) {
 	matches := waiver.Matcher()
-	for _, f := range s.Open {
-		if !matches(f) {
+	// A silence for a datacenter or a team is not meant for the news that the auditor is blind there.
+	isBroadSilence := waiver.SilenceID != "" && waiver.ID == "" && waiver.Rule == ""
+	for id, f := range s.Open {
+		isSpared := isBroadSilence && s.found[id] != nil && s.found[id].NarrowView
+		if isSpared || !matches(f) {
 			continue
 		}
 		used = true

@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"sync"
 	"time"
@@ -107,6 +108,24 @@ func (d *Dispatcher) Observe(ctx context.Context, u *lifecycle.Update, report *f
 		}
 		d.save(ctx, o)
 		wait.Signal(o.wake)
+	}
+}
+
+// ReplaceOwners changes the teams' names in the logs that are in memory, so that no message repeats one.
+func (d *Dispatcher) ReplaceOwners(replace func(string) string) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	for _, o := range d.outboxes {
+		if o.log == nil {
+			continue
+		}
+		for _, a := range o.log.Alerts {
+			a.Owner = replace(a.Owner)
+			if a.Mirrored != nil {
+				a.Mirrored.Owner = replace(a.Mirrored.Owner)
+			}
+		}
+		maps.DeleteFunc(o.log.Withdrawn, func(_ string, w *withdrawal) bool { return replace(w.Owner) != w.Owner })
 	}
 }
 

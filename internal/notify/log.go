@@ -52,6 +52,9 @@ type alert struct {
 	Thread     string           `json:"thread,omitempty"`
 	// Due says that the finding has been worse than Notified for the hold. From then on it is sent, even if it resolves first.
 	Due bool `json:"due,omitempty"`
+	// Extent is that of the finding when it was last announced, and GrownAt when it was first seen to be much greater.
+	Extent  int       `json:"extent,omitempty"`
+	GrownAt time.Time `json:"grown_at,omitzero"`
 	// Early marks one that went out with its cause before it had lasted the hold. If it ends so, it was no more than a detail.
 	Early bool `json:"early,omitempty"`
 	// Resolved, or Dropped with its reason, is set from when the finding closed until that has been sent.
@@ -180,11 +183,27 @@ func (l *notificationLog) raise(f assignment) {
 	a.reopen()
 	a.Early = a.Early && !f.HasLastedItsHold()
 	if f.Severity <= a.Notified {
-		a.Due = false
+		a.noteGrowth(f.Finding)
 		return
 	}
 	a.holdEnd = f.HoldEnd(max(f.from, a.Notified+1, finding.Info))
 	a.Due = a.Due || !a.holdEnd.After(f.LastSeen)
+}
+
+// noteGrowth makes a finding that is no more severe than was told due again, once its extent has doubled for the hold.
+// An outage cannot get worse, and the count of repeats grows by itself.
+func (a *alert) noteGrowth(f *finding.Finding) {
+	a.Extent = cmp.Or(a.Extent, f.Extent())
+	canGrow := a.Mirrored == nil && f.Severity == a.Notified && f.Worsens != finding.ByRepeats
+	isMoreOfAnOutage := f.Down && f.Worsens == finding.ByCount
+	hasDoubled := f.Extent() >= max(2*a.Extent, a.Extent+2)
+	if !canGrow || isMoreOfAnOutage || !hasDoubled {
+		a.Due, a.GrownAt = false, time.Time{}
+		return
+	}
+	a.GrownAt = notAfter(cmp.Or(a.GrownAt, f.LastSeen), f.LastSeen)
+	a.holdEnd = a.GrownAt.Add(f.Hold)
+	a.Due = !a.holdEnd.After(f.LastSeen)
 }
 
 // quieten handles a finding that is not fixed and is no news: waived, explained, unchecked, below the minimum
@@ -260,6 +279,7 @@ func (l *notificationLog) recordSent(e *entry, thread string, now time.Time) (is
 	if e.reason != Reminded {
 		a.Early = e.isUnlisted && !a.Due
 		a.Notified = e.finding.Severity
+		a.Extent, a.GrownAt = e.finding.Extent(), time.Time{}
 		a.holdEnd = time.Time{}
 		a.Due = false
 	}

@@ -54,3 +54,13 @@ func (x index) ownerOf(key catalog.ServiceKey) string {
 	}
 	return ""
 }
+
+// isNamedNow reports whether a service that is there has the owner.
+func (x index) isNamedNow(owner string) bool {
+	for _, scopes := range x {
+		if slices.ContainsFunc(scopes, func(s scoped) bool { return s.Owner == owner && s.GoneAt.IsZero() }) {
+			return true
+		}
+	}
+	return false
+}

@@ -101,3 +101,34 @@ func knownTags(tags *spec.Tags) (known []string) {
 	}
 	return known
 }
+
+// Hides reports a name that may come from a key which is masked now: no rule gives it, and no instance or spec names it under another key.
+func (d *Directory) Hides(name string) bool {
+	const probe = "any team"
+	m := d.learnt.Masker
+	isMasked := func(key string) bool { return m.Field("", "meta."+key, probe) != probe }
+	if name == "" || m == nil || secret.HoldsMask(name) || !slices.ContainsFunc(d.settings.Keys, isMasked) {
+		return false
+	}
+	isGiven := slices.ContainsFunc(d.settings.Rules, func(r Rule) bool { return r.Owner == name })
+	return !isGiven && !d.registered.isNamedNow(name) && !d.declared.isNamedNow(name)
+}
+
+// forgetHidden is for the services that have gone, which cannot be asked again.
+func (d *Directory) forgetHidden() {
+	hides := map[string]bool{}
+	var hidden []catalog.ServiceKey
+	for name, scopes := range d.registered {
+		for _, record := range scopes {
+			if _, isJudged := hides[record.Owner]; !isJudged {
+				hides[record.Owner] = d.Hides(record.Owner)
+			}
+			if hides[record.Owner] {
+				hidden = append(hidden, catalog.ServiceKey{Scope: record.Scope, Name: name})
+			}
+		}
+	}
+	for _, key := range hidden {
+		d.set(key, Record{})
+	}
+}

@@ -99,6 +99,9 @@ func (d *Directory) Learn(e Evidence) {
 		d.learnSpecs(e)
 	}
 	d.learnt = Evidence{Snapshot: e.Snapshot, Specs: e.Specs, Masker: e.Masker}
+	if last.Masker == nil {
+		d.forgetHidden()
+	}
 }
 
 func (d *Directory) set(key catalog.ServiceKey, record Record) {
@@ -169,4 +172,19 @@ func (d *Directory) OwnersOf(f *finding.Finding) (owner string, others []string)
 		return owner, nil
 	}
 	return owner, []string{declared}
+}
+
+// Names lists the teams that a rule, an instance or a spec names. One may be there several times.
+func (d *Directory) Names() (names []string) {
+	for _, rule := range d.settings.Rules {
+		names = append(names, rule.Owner)
+	}
+	for _, x := range []index{d.registered, d.declared} {
+		for _, scopes := range x {
+			for _, s := range scopes {
+				names = append(names, s.Owner)
+			}
+		}
+	}
+	return names
 }

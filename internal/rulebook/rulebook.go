@@ -88,8 +88,15 @@ func sayAnnouncement(rule *audit.Rule) string {
 	return "Announced " + announced(rule) + ", to " + audience(rule) + "."
 }
 
+var worsenings = map[finding.Worsening]string{
+	finding.ByCount:    "Worse with a higher count.",
+	finding.ByDistance: "Worse when further from the expected number.",
+	finding.ByRepeats:  "Worse with more repeats.",
+}
+
 func facts(rule *audit.Rule) string {
 	text := "Severity: " + rule.Severity.String() + "."
+	text += " " + worsenings[rule.Worsens]
 	if rule.Threshold > 0 {
 		text += fmt.Sprintf(" Threshold: %d.", rule.Threshold)
 	}

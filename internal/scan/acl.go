@@ -17,15 +17,22 @@ type version int
 func oldestVersion(servers []*catalog.Instance) version {
 	var oldest version
 	for _, server := range servers {
-		var major, minor int
-		if _, err := fmt.Sscanf(server.Meta["version"], "%d.%d", &major, &minor); err == nil {
-			if v := version(100*major + minor); oldest == 0 || v < oldest {
-				oldest = v
-			}
+		if v := parseVersion(server.Meta["version"]); oldest == 0 || v.before(oldest) {
+			oldest = v
 		}
 	}
 	return oldest
 }
+
+func parseVersion(text string) version {
+	var major, minor int
+	if _, err := fmt.Sscanf(text, "%d.%d", &major, &minor); err != nil {
+		return 0
+	}
+	return version(100*major + minor)
+}
+
+func (v version) String() string { return fmt.Sprintf("%d.%d", v/100, v%100) }
 
 func (v version) before(o version) bool { return v != 0 && v < o }
 

@@ -5,7 +5,6 @@ import (
 	"context"
 	"fmt"
 	"maps"
-	"net/http"
 	"slices"
 	"sync"
 	"time"
@@ -28,6 +27,8 @@ type entriesRead struct {
 	kinds   []string
 	why     string
 	hidden  bool
+	// unreadFields are those of instances that were dropped for the same reason.
+	unreadFields []string
 	// newest is the highest index of any answer.
 	newest uint64
 	// cost is in requests and bytes, for pacing.
@@ -36,6 +37,9 @@ type entriesRead struct {
 
 // readEntries never fails: a kind that could not be read is left out of kinds, and matters only if a spec needs it.
 func (z *site) readEntries(ctx context.Context, mode transport.Consistency, atLeast uint64) entriesRead {
+	if z.oldAgent != 0 {
+		return z.unreadByOlderAgent(z.oldAgent)
+	}
 	read := entriesRead{entries: map[catalog.EntryKey]*catalog.Entry{}, kinds: configentry.KindNames()}
 	type list struct{ kind, namespace string }
 	var lists []list
@@ -62,7 +66,8 @@ func (z *site) readEntries(ctx context.Context, mode transport.Consistency, atLe
 		read.newest = max(read.newest, a.Index)
 		read.requests++
 		read.bytes += a.Bytes
-		if transport.Says(err, transport.UnknownKind) || transport.StatusOf(err) == http.StatusNotFound {
+		// Servers of a known version are asked only for the kinds that they have.
+		if z.version == 0 && transport.Says(err, transport.UnknownKind) {
 			return nil
 		}
 		if err != nil || a.Filtered {
@@ -72,7 +77,7 @@ func (z *site) readEntries(ctx context.Context, mode transport.Consistency, atLe
 		}
 		if err != nil {
 			read.why = fmt.Sprintf("read %s entries: %v", l.kind, err)
-			if transport.IsTransient(err) {
+			if transport.IsTransient(err) && !transport.Says(err, transport.UnknownKind) {
 				// The other kinds would only fail as slowly.
 				read.kinds = nil
 				return err
@@ -120,6 +125,7 @@ func (r *entriesRead) describe(coverage *catalog.Site) {
 	coverage.EntryKinds = r.kinds
 	coverage.EntriesWhy = r.why
 	coverage.EntriesHidden = r.hidden
+	coverage.UnreadFields = r.unreadFields
 }
 
 // rereadEntries brings a site's config entries up to date. The index is that of their table, or 0 if it is not known.

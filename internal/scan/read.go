@@ -159,6 +159,7 @@ func (r *fullRead) readTables(ctx context.Context) error {
 		group.Go(func() error { return r.readAllChecks(ctx, false) })
 	})
 	group.Go(func() error {
+		r.oldAgent = r.olderAgent(ctx)
 		r.entries = r.readEntries(ctx, r.mode, r.leader.entries)
 		return nil
 	})

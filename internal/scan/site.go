@@ -48,6 +48,8 @@ type site struct {
 	community  bool
 	namespaces []string
 	version    version
+	// oldAgent is the version of the agent in use, if that is older.
+	oldAgent version
 
 	// The rest is guarded by View.mu.
 	siteState

@@ -151,6 +151,9 @@ func (m *Masker) Field(owner, path, s string) string {
 	return m.mask(s, asValue)
 }
 
+// Hide masks all of a text, whatever it is.
+func (m *Masker) Hide(s string) string { return m.cover(s) }
+
 // Value is Field for a catalog value.
 func (m *Masker) Value(owner, path string, v catalog.Value) catalog.Value {
 	switch v.Kind {

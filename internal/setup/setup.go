@@ -84,7 +84,7 @@ func (o Options) Engine() (*engine.Engine, error) {
 	}
 	c := engine.Config{
 		Settings: settings, Rules: rules.All,
-		Address: client.Address(), Catalog: view, Sources: sources,
+		Address: client.Address(), Token: client.Token, Catalog: view, Sources: sources,
 		AllDatacenters: slices.Contains(o.Config.Datacenters, "*"),
 		Retention:      o.Config.State.Retention, Secrets: o.Secrets, OnChange: o.OnChange, Log: o.Log,
 	}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/rand"
 	"errors"
+	"time"
 
 	"consul-auditor/internal/store"
 )
@@ -13,7 +14,7 @@ func (o Options) OpenSilences(ctx context.Context, writes bool) (*store.Store, e
 	if o.Config.State.Disabled {
 		return nil, errors.New("silences live in the state file, and the settings turn that off")
 	}
-	reader, err := o.OpenHistory(ctx)
+	reader, err := o.OpenHistory(ctx, time.Time{})
 	if err != nil || !writes {
 		return reader, err
 	}

@@ -17,8 +17,8 @@ import (
 	"consul-auditor/internal/store"
 )
 
-// OpenHistory opens the state file to read it.
-func (o Options) OpenHistory(ctx context.Context) (*store.Store, error) {
+// OpenHistory opens the state file to read about a time, which may be zero. A name or a config file picks that audit's history.
+func (o Options) OpenHistory(ctx context.Context, at time.Time) (*store.Store, error) {
 	client, err := o.Consul()
 	if err != nil {
 		return nil, err
@@ -27,7 +27,11 @@ func (o Options) OpenHistory(ctx context.Context) (*store.Store, error) {
 	if err != nil {
 		return nil, err
 	}
-	s, err := store.OpenReader(ctx, path, store.Options{})
+	options := store.Options{Address: client.Address(), At: at}
+	if o.Config.Name != "" || o.Config.Path != "" {
+		options.AuditKeys = auditKeys(&o.Config)[:1]
+	}
+	s, err := store.OpenReader(ctx, path, options)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, fmt.Errorf("there is no history in %s yet: auditor scan and auditor serve record it", path)
 	}
@@ -53,7 +57,7 @@ func (o Options) LiveCatalog(ctx context.Context, masker *secret.Masker) (*snaps
 
 // RecordedCatalog gives the catalog of a time, or one service of it, within the scope of the settings.
 func (o Options) RecordedCatalog(ctx context.Context, at time.Time, service string) (*snapshot.Catalog, error) {
-	s, err := o.OpenHistory(ctx)
+	s, err := o.OpenHistory(ctx, at)
 	if err != nil {
 		return nil, err
 	}

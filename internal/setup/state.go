@@ -28,9 +28,7 @@ func (o Options) openStore(ctx context.Context, address string) (*store.Store, e
 	if err != nil {
 		return nil, err
 	}
-	options := store.Options{
-		AuditKeys: auditKeys(&o.Config), Retention: o.Config.State.Retention, MaxBytes: int64(o.Config.State.MaxSizeMB) << 20,
-	}
+	options := o.storeOptions(address)
 	if o.DryRun == nil {
 		return store.Open(ctx, path, options)
 	}
@@ -40,6 +38,19 @@ func (o Options) openStore(ctx context.Context, address string) (*store.Store, e
 		return nil, nil
 	}
 	return s, err
+}
+
+func (o Options) storeOptions(address string) store.Options {
+	c := &o.Config
+	keys := auditKeys(c)
+	options := store.Options{
+		AuditKeys: keys, Settings: fmt.Sprint(keys[len(keys)-1], c.FlagVars), Address: address,
+		Retention: c.State.Retention, MaxBytes: int64(c.State.MaxSizeMB) << 20,
+	}
+	for _, s := range c.Specs {
+		options.SpecPaths = append(options.SpecPaths, absolute(s.Path))
+	}
+	return options
 }
 
 // auditKeys identifies an audit by its name, or else its config file, or else its spec paths and scope.

@@ -245,6 +245,12 @@ func (d *differ) noteDoubts() {
 			return scope.Datacenter == "" || other.Coverage.Site(d.in(other, scope.Site())) != nil
 		}
 		for _, doubt := range side.Doubts {
+			// Only a later read could say what happened after the last one.
+			isAfterLastRead := !doubt.From.IsZero() && doubt.To.IsZero()
+			otherIsLaterRead := !other.Recorded && other.Time.After(side.Time)
+			if isAfterLastRead && !otherIsLaterRead {
+				doubt.Unknown = true
+			}
 			if otherHas(doubt.Scope) && !slices.Contains(d.Doubts, doubt) {
 				d.Doubts = append(d.Doubts, doubt)
 			}

@@ -1,6 +1,7 @@
 package snapshot
 
 import (
+	"cmp"
 	"encoding/json"
 	"maps"
 	"slices"
@@ -149,7 +150,7 @@ func convert[From, To any](items []From, one func(From) To) []To {
 // File gives the catalog in the form in which it is saved.
 func (c *Catalog) File() *File {
 	f := &File{
-		Schema: Schema, Time: c.Time, Complete: len(c.Doubts) == 0, Uncertain: c.Doubts, Pending: c.Pending,
+		Schema: Schema, Time: cmp.Or(c.ReadAt, c.Time), Complete: len(c.Doubts) == 0, Uncertain: c.Doubts, Pending: c.Pending,
 		Service: c.Service, Recorded: c.Recorded, MaskKey: c.MaskKey, OtherDatacenters: c.Coverage.Unasked,
 		Instances: convert(c.Instances(), c.fileInstance),
 	}

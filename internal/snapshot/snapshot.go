@@ -21,6 +21,8 @@ type Catalog struct {
 	Service string
 	// Recorded is true if it comes from the state file, which keeps only the worst status of checks.
 	Recorded bool
+	// ReadAt is when the catalog was read, if that was before the time that it stands for.
+	ReadAt time.Time
 	// MaskKey is the masker's KeyID. Masks under different keys cannot be compared.
 	MaskKey string
 	Doubts  []Doubt

@@ -28,6 +28,10 @@ type Run struct {
 	Critical  history.CriticalSince
 	// Owners are the records that have changed.
 	Owners owner.Records
+	// ClockIsBehind is true if the history reaches beyond Time. The audit's own records are then dated no earlier than its last run.
+	ClockIsBehind bool
+	// HidesOwner reports a team's name that the masker's keys have made a credential. It may be nil.
+	HidesOwner func(string) bool
 	// Update is nil if the audit has not been evaluated, and its findings then stay as they are.
 	Update *AuditUpdate
 }
@@ -52,6 +56,7 @@ func (s *Store) Commit(ctx context.Context, run Run) error {
 		if remasked {
 			s.cache = cache{}
 			remask(t, s.key, run.Masker)
+			maskOwners(t, run.HidesOwner, run.Masker)
 		}
 		s.saveCatalog(t, &run)
 		saveChanges(t, run.Changes)
@@ -71,6 +76,7 @@ func (s *Store) saveCatalog(t *tx, run *Run) {
 	if run.Snapshot == nil {
 		return
 	}
+	t.exec(`UPDATE histories SET used_at = ? WHERE id = $history`, instantOf(run.Time))
 	stored := s.storedCatalog(t)
 	snapshot := stored.withoutOvertakenSites(run)
 	versions := newVersionWriter(t, stored, snapshot, run)
@@ -122,7 +128,7 @@ func (s *Store) saveObject(t *tx, run *Run, object difference, versions *version
 		t.exec(`DELETE FROM objects`+whereObject, object.columns()...)
 		return
 	}
-	t.exec(`INSERT OR REPLACE INTO objects VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)`,
+	t.exec(`INSERT OR REPLACE INTO objects VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, $history)`,
 		append(object.columns(), object.fingerprint, asJSON(&m.made), body, oldest)...)
 }
 
@@ -136,7 +142,7 @@ func oldestOf(instances []instanceRecord) instant {
 
 func saveIntervals(t *tx, intervals []history.Interval) {
 	for _, i := range intervals {
-		t.exec(`INSERT INTO intervals VALUES (?, ?, ?, ?, ?) ON CONFLICT DO UPDATE SET ended = max(ended, excluded.ended)`,
+		t.exec(`INSERT INTO intervals VALUES (?, ?, ?, ?, ?, $history) ON CONFLICT DO UPDATE SET ended = max(ended, excluded.ended)`,
 			i.Site.Datacenter, i.Site.Partition, instantOf(i.To), instantOf(i.From), asJSON(&i.Namespaces))
 	}
 }

@@ -13,7 +13,7 @@ func (s *Store) critical(t *tx) history.CriticalSince {
 	var key catalog.InstanceKey
 	var createIndex int64
 	var since instant
-	t.each(`SELECT datacenter, partition, namespace, node, id, create_index, since FROM critical`, nil,
+	t.each(`SELECT datacenter, partition, namespace, node, id, create_index, since FROM critical WHERE history = $history`, nil,
 		list(&key.Datacenter, &key.Partition, &key.Namespace, &key.Node, &key.ID, &createIndex, &since),
 		func() {
 			s.cache.critical[key] = history.CriticalPeriod{CreateIndex: uint64(createIndex), Since: since.time()}
@@ -29,7 +29,7 @@ func (s *Store) saveCritical(t *tx, coverage catalog.Coverage, live history.Crit
 			continue
 		}
 		delete(stored, key)
-		t.exec(`DELETE FROM critical WHERE datacenter = ? AND partition = ? AND namespace = ? AND node = ? AND id = ?`,
+		t.exec(`DELETE FROM critical WHERE history = $history AND datacenter = ? AND partition = ? AND namespace = ? AND node = ? AND id = ?`,
 			key.Datacenter, key.Partition, key.Namespace, key.Node, key.ID)
 	}
 	for key, period := range live {
@@ -37,7 +37,7 @@ func (s *Store) saveCritical(t *tx, coverage catalog.Coverage, live history.Crit
 			continue
 		}
 		stored[key] = period
-		t.exec(`INSERT OR REPLACE INTO critical VALUES (?, ?, ?, ?, ?, ?, ?)`,
+		t.exec(`INSERT OR REPLACE INTO critical VALUES (?, ?, ?, ?, ?, ?, ?, $history)`,
 			key.Datacenter, key.Partition, key.Namespace, key.Node, key.ID, int64(period.CreateIndex), instantOf(period.Since))
 	}
 }

@@ -231,7 +231,7 @@ func TestCommitWritesOnlyWhatChanged(t *testing.T) {
 		return rows
 	}
 	first, idle := rowsWritten(0, 0), rowsWritten(time.Minute, 0)
-	if first < 500 || idle > 4 {
+	if first < 500 || idle > 5 {
 		t.Errorf("the first run wrote %d rows, and an idle one %d", first, idle)
 	}
 	testenv.Same(t, rowsWritten(2*time.Minute, 1), idle+1)

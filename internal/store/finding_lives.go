@@ -15,6 +15,7 @@ func (s *Store) Reader(ctx context.Context) (*Store, error) {
 	reader, err := OpenReader(ctx, s.path, s.options)
 	if err == nil {
 		reader.audit = s.audit
+		reader.writer = s
 	}
 	return reader, err
 }
@@ -38,11 +39,11 @@ func (s *Store) ownLives(ctx context.Context, index, clauses string, args ...any
 		var first finding.Finding
 		var row findingRow
 		t.each(`SELECT coalesce(first_body, body), `+findingColumns+` FROM findings `+index+` JOIN audits USING (audit)
-			WHERE audit = ? AND status != 'pending' AND `+clauses, append(list(s.audit), args...), append(list(asJSON(&first)), row.columns()...), func() {
+			WHERE audit = ? AND `+isInThisHistory+` AND status != 'pending' AND `+clauses, append(list(s.audit), args...), append(list(asJSON(&first)), row.columns()...), func() {
 			first.FirstSeen = row.firstSeen.time()
 			lives = append(lives, finding.Life{First: first, Last: row.finding()})
 		})
-		addTold(t, lives)
+		addTold(t, lives, s.audit)
 	})
 	return lives, err
 }
@@ -58,7 +59,7 @@ func (s *Store) EachFinding(ctx context.Context, visit func(*finding.Finding) (m
 		for more, rows := true, batch; more && rows == batch; {
 			rows = 0
 			t.each(`SELECT findings.rowid, `+findingColumns+` FROM findings NOT INDEXED JOIN audits USING (audit)
-				WHERE findings.rowid < ? AND audit = ? AND status != 'pending' ORDER BY findings.rowid DESC LIMIT ?`,
+				WHERE findings.rowid < ? AND audit = ? AND `+isInThisHistory+` AND status != 'pending' ORDER BY findings.rowid DESC LIMIT ?`,
 				list(place, s.audit, batch), append(list(&place), row.columns()...), func() {
 					rows++
 					more = more && visit(new(row.finding()))
@@ -73,8 +74,8 @@ func (s *Store) WatchedSince(ctx context.Context, since time.Time) ([]history.In
 	err := s.read(ctx, func(t *tx) {
 		var i history.Interval
 		var began, ended instant
-		t.each(`SELECT datacenter, partition, began, ended FROM intervals WHERE ended >= ? AND ended > began
-			UNION SELECT datacenter, partition, began, max(ended) FROM intervals GROUP BY datacenter, partition`,
+		t.each(`SELECT datacenter, partition, began, ended FROM intervals WHERE history = $history AND ended >= ? AND ended > began
+			UNION SELECT datacenter, partition, began, max(ended) FROM intervals WHERE history = $history GROUP BY datacenter, partition`,
 			list(instantOf(since)), list(&i.Site.Datacenter, &i.Site.Partition, &began, &ended), func() {
 				i.From = began.time()
 				i.To = ended.time()

@@ -23,7 +23,9 @@ const (
 	// A finding that merely lasts is not written again: a last_seen of 0 stands for its audit's last run.
 	findingColumns = `body, tracking, status, reason, first_seen, iif(last_seen = 0, last_run, last_seen), closed_at`
 	fromFindings   = ` FROM findings JOIN audits USING (audit) `
-	whereOpen      = ` WHERE audit = ? AND id = ? AND closed_at = 0`
+	// An open finding goes with its audit, and a closed one stays in the history in which it closed.
+	isInThisHistory = `iif(closed_at = 0, audits.history, findings.history) = $history`
+	whereOpen       = ` WHERE audit = ? AND id = ? AND closed_at = 0`
 )
 
 func (r *findingRow) columns() []any {
@@ -71,37 +73,39 @@ func (s *Store) recallFindings(t *tx) (open, pending map[string]*finding.Finding
 	return open, pending
 }
 
-// saveFindings writes down what the events say, and what is pending after them.
-func (s *Store) saveFindings(t *tx, update *AuditUpdate) {
+// saveFindings writes down what the events say, and what is pending after them. Nothing opens or closes before notBefore.
+func (s *Store) saveFindings(t *tx, update *AuditUpdate, notBefore instant) {
+	now := max(instantOf(update.Time), notBefore)
 	if update.PendingChanged {
 		t.exec(`DELETE FROM findings WHERE audit = ? AND status = 'pending'`, s.audit)
 	}
 	for _, e := range update.Events {
-		s.saveFinding(t, e.Finding)
+		s.saveFinding(t, e.Finding, notBefore, now)
 		if e.Closes() {
-			t.exec(`UPDATE findings SET closed_at = ?`+whereOpen, instantOf(e.Finding.ClosedAt()), s.audit, e.Finding.ID)
+			t.exec(`UPDATE findings SET closed_at = ?, history = $history`+whereOpen, max(instantOf(e.Finding.ClosedAt()), notBefore), s.audit, e.Finding.ID)
 		}
 	}
 	if update.PendingChanged {
 		for _, f := range update.Pending {
-			s.saveFinding(t, f)
+			s.saveFinding(t, f, notBefore, now)
 		}
 	}
 }
 
-func (s *Store) saveFinding(t *tx, f *finding.Finding) {
+// saveFinding keeps the time at which an open finding opened, unless that lies after now.
+func (s *Store) saveFinding(t *tx, f *finding.Finding, notBefore, now instant) {
 	var lastSeen instant
 	if f.Status != finding.StatusOngoing {
-		lastSeen = instantOf(f.LastSeen)
+		lastSeen = max(instantOf(f.LastSeen), notBefore)
 	}
 	t.exec(`INSERT INTO findings (audit, id, service, first_seen, last_seen, closed_at, body, status, reason, tracking)
 		VALUES (?, ?, ?, ?, ?, 0, ?, ?, ?, ?)
 		ON CONFLICT (audit, id) WHERE closed_at = 0 DO UPDATE SET
 			first_body = iif(tracking ->> 'listed' AND body != excluded.body, coalesce(first_body, body), first_body),
-			first_seen = excluded.first_seen, last_seen = excluded.last_seen, body = excluded.body,
+			first_seen = iif(first_seen > ?, excluded.first_seen, first_seen), last_seen = excluded.last_seen, body = excluded.body,
 			status = excluded.status, reason = excluded.reason, tracking = excluded.tracking`,
-		s.audit, f.ID, strings.ToLower(f.Service), instantOf(f.FirstSeen), lastSeen,
-		asJSON(bodyOf(*f)), string(f.Status), f.Reason, asJSON(&f.Tracking))
+		s.audit, f.ID, strings.ToLower(f.Service), max(instantOf(f.FirstSeen), notBefore), lastSeen,
+		asJSON(bodyOf(*f)), string(f.Status), f.Reason, asJSON(&f.Tracking), now)
 }
 
 // Lives gives the lives of the findings that were open at some time in the query's range: the newest
@@ -110,9 +114,15 @@ func (s *Store) Lives(ctx context.Context, q Query) ([]finding.Life, error) {
 	since, until := q.span()
 	// An open row whose copy has closed is that of an audit which has since been given a name.
 	query := `SELECT coalesce(first_body, body), ` + findingColumns + fromFindings + `
-		WHERE first_seen <= ? AND tracking ->> 'listed' AND (closed_at >= max(?, 1) OR closed_at = 0 AND NOT EXISTS (
+		WHERE ` + isInThisHistory + ` AND first_seen <= ? AND tracking ->> 'listed' AND (closed_at >= max(?, 1) OR closed_at = 0 AND NOT EXISTS (
 			SELECT * FROM findings AS copy WHERE copy.id = findings.id AND copy.first_seen = findings.first_seen AND copy.closed_at > 0))`
 	args := list(until, since)
+	var audit string
+	if q.OwnFindings && s.audit != "" {
+		audit = s.audit
+		query += ` AND audit = ?`
+		args = append(args, audit)
+	}
 	if q.Service != "" {
 		query += ` AND service = ?`
 		args = append(args, strings.ToLower(q.Service))
@@ -126,7 +136,7 @@ func (s *Store) Lives(ctx context.Context, q Query) ([]finding.Life, error) {
 			f := row.finding()
 			at, known := latest[f.ID]
 			switch {
-			case f.IsAlarm(), q.Node != "" && !touches(&f, q.Node):
+			case f.IsAlarm(), len(q.Nodes) > 0 && !slices.ContainsFunc(q.Nodes, func(node string) bool { return touches(&f, node) }):
 			case !known || closedBefore(&lives[at].Last, f.FirstSeen):
 				first.FirstSeen = f.FirstSeen
 				latest[f.ID] = len(lives)
@@ -139,7 +149,7 @@ func (s *Store) Lives(ctx context.Context, q Query) ([]finding.Life, error) {
 		if q.Limit > 0 {
 			lives = lives[max(0, len(lives)-q.Limit):]
 		}
-		addTold(t, lives)
+		addTold(t, lives, audit)
 	})
 	return lives, err
 }

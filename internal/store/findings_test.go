@@ -74,16 +74,16 @@ func TestALifeKeepsTheTextThatItOpenedWith(t *testing.T) {
 	audit(t, other, 5*time.Hour, saying("again"))
 
 	const first, second = "one, three, resolved, 0-3", "again, again, ongoing, 4-5"
-	for q, want := range map[Query][]string{
-		{}:                                {first, second},
-		{Service: "wEB", Node: "N1"}:      {first, second},
-		{Limit: 1}:                        {second},
-		{Since: start.Add(4 * time.Hour)}: {second},
-		{Until: start.Add(time.Hour)}:     {first},
-		{Service: "db"}:                   nil,
-		{Node: "n2"}:                      nil,
+	for q, want := range map[*Query][]string{
+		{}:                                      {first, second},
+		{Service: "wEB", Nodes: []string{"N1"}}: {first, second},
+		{Limit: 1}:                              {second},
+		{Since: start.Add(4 * time.Hour)}:       {second},
+		{Until: start.Add(time.Hour)}:           {first},
+		{Service: "db"}:                         nil,
+		{Nodes: []string{"n2"}}:                 nil,
 	} {
-		testenv.Same(t, lives(t, s, q), want)
+		testenv.Same(t, lives(t, s, *q), want)
 	}
 }
 
@@ -125,6 +125,7 @@ func TestAnAuditThatGetsANameKeepsItsState(t *testing.T) {
 	run.Update.Specs = SpecMemory{Files: []string{"/web.yaml"}, Jobs: []string{"default/web"}}
 	testenv.Must(t, s.Commit(ctx, run))
 	testenv.Must(t, s.SaveNotificationLog(ctx, "webhook", []byte("{}"), nil))
+	testenv.Must(t, s.unlockAudit())
 
 	for keys, inherits := range map[[2]string]bool{{"named", "cron"}: true, {"another", "unknown"}: false} {
 		named := open(t, s.path, Options{AuditKeys: keys[:]})

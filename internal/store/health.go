@@ -3,6 +3,7 @@ package store
 import (
 	"slices"
 	"strings"
+	"time"
 
 	"consul-auditor/internal/catalog"
 )
@@ -10,7 +11,7 @@ import (
 func saveHealthChanges(t *tx, changes []catalog.Change) {
 	for at := range changes {
 		c := &changes[at]
-		t.exec(`INSERT INTO health_changes (at, service, node, body) VALUES (?, ?, ?, ?)`,
+		t.exec(`INSERT INTO health_changes (at, service, node, body, history) VALUES (?, ?, ?, ?, $history)`,
 			instantOf(c.Time), strings.ToLower(c.Service), strings.ToLower(c.Node), asJSON(c))
 	}
 }
@@ -20,20 +21,36 @@ func readHealthChanges(t *tx, q Query, since, until instant) []catalog.Change {
 	names, args := q.names()
 	var changes []catalog.Change
 	var c catalog.Change
-	t.each(`SELECT body FROM health_changes WHERE at BETWEEN ? AND ?`+names+` ORDER BY at DESC, seq DESC LIMIT ?`,
+	t.each(`SELECT body FROM health_changes WHERE history = $history AND at BETWEEN ? AND ?`+names+` ORDER BY at DESC, seq DESC LIMIT ?`,
 		slices.Concat(list(since, until), args, list(q.rows(0))), list(asJSON(&c)), func() { changes = append(changes, c) })
 	slices.Reverse(changes)
 	return catalog.WithoutRepeatedHealth(changes)
 }
 
-// dropOldestHealthChanges drops a tenth, and reports whether there was anything to spare. It leaves no gap,
-// which would say that registrations were lost.
+// dropOldestHealthChanges drops a tenth, and reports whether there was anything to spare.
 func dropOldestHealthChanges(t *tx) bool {
 	var count int64
 	t.get(`SELECT count(*) FROM health_changes`, nil, &count)
 	if count <= minChanges {
 		return false
 	}
-	t.exec(`DELETE FROM health_changes WHERE seq IN (SELECT seq FROM health_changes ORDER BY at LIMIT ?)`, min(count/10, count-minChanges))
+	const oldest = `(SELECT seq, at FROM health_changes ORDER BY at LIMIT ?)`
+	dropped := min(count/10, count-minChanges)
+	t.exec(`UPDATE file SET health_dropped_until = max(health_dropped_until, (SELECT max(at) FROM `+oldest+`))`, dropped)
+	t.exec(`DELETE FROM health_changes WHERE seq IN (SELECT seq FROM `+oldest+`)`, dropped)
 	return true
+}
+
+func healthDroppedUntil(t *tx) (until instant) {
+	t.get(`SELECT health_dropped_until FROM file`, nil, &until)
+	return until
+}
+
+// gapInHealth gives a gap if the size cap has dropped changes of health after since, and no other gap tells of that time.
+func gapInHealth(t *tx, since instant) []catalog.Change {
+	until := healthDroppedUntil(t)
+	if until <= droppedUntil(t) || until < since {
+		return nil
+	}
+	return []catalog.Change{catalog.NewGap(catalog.Scope{}, time.Time{}, until.time(), "earlier changes of health were dropped, for their number")}
 }

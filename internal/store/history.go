@@ -23,11 +23,14 @@ const (
 
 // Query selects history. A zero field does not narrow it. Names ignore case.
 type Query struct {
-	Service, Node string
-	Since, Until  time.Time
-	Limit         int
+	Service      string
+	Nodes        []string
+	Since, Until time.Time
+	Limit        int
 	// NoHealth leaves out the changes of health.
 	NoHealth bool
+	// OwnFindings leaves out the findings of other audits.
+	OwnFindings bool
 	// Holds asks for what each registration and removal held.
 	Holds bool
 }
@@ -44,9 +47,11 @@ func (q Query) names() (clauses string, args []any) {
 		clauses += ` AND service = ?`
 		args = append(args, strings.ToLower(q.Service))
 	}
-	if q.Node != "" {
-		clauses += ` AND node = ?`
-		args = append(args, strings.ToLower(q.Node))
+	if len(q.Nodes) > 0 {
+		clauses += ` AND node IN (?` + strings.Repeat(`, ?`, len(q.Nodes)-1) + `)`
+	}
+	for _, node := range q.Nodes {
+		args = append(args, strings.ToLower(node))
 	}
 	return clauses, args
 }
@@ -75,8 +80,9 @@ func inOrder(a, b journalled) int { return cmp.Or(a.Time.Compare(b.Time), cmp.Co
 func saveChanges(t *tx, changes []catalog.Change) {
 	for at := range changes {
 		c := &changes[at]
-		t.exec(`INSERT INTO changes (at, class, service, node, body, release, write)
-			VALUES (?, ?, ?, ?, ?, ?, ? + (SELECT coalesce(max(at), 0) FROM changes INDEXED BY changes_class WHERE class > 0 AND class = ?))
+		t.exec(`INSERT INTO changes (at, class, service, node, body, release, history, write)
+			VALUES (?, ?, ?, ?, ?, ?, $history, ? + $history + (
+				SELECT coalesce(max(at), 0) FROM changes INDEXED BY changes_class WHERE class > 0 AND class = ? AND history = $history))
 			ON CONFLICT (write) WHERE write IS NOT NULL DO UPDATE SET at = excluded.at, body = excluded.body WHERE excluded.at < at`,
 			instantOf(c.Time), classOf(c), strings.ToLower(c.Service), strings.ToLower(c.Node), asJSON(c), c.Release, writeOf(c), classGap)
 	}
@@ -91,10 +97,14 @@ func writeOf(c *catalog.Change) sql.NullInt64 {
 	return sql.NullInt64{Int64: hash.sum() | math.MinInt64, Valid: c.Index != 0}
 }
 
-func readChanges(t *tx, clauses string, args ...any) []journalled {
+// readChanges takes the name of an index, or "", and the clauses that follow WHERE.
+func readChanges(t *tx, index, clauses string, args ...any) []journalled {
+	if index != "" {
+		index = "INDEXED BY " + index
+	}
 	var rows []journalled
 	var row journalled
-	t.each(`SELECT seq, body, release FROM changes `+clauses, args, list(&row.seq, asJSON(&row.Change), &row.Release), func() {
+	t.each(`SELECT seq, body, release FROM changes `+index+` WHERE history = $history AND `+clauses, args, list(&row.seq, asJSON(&row.Change), &row.Release), func() {
 		if row.Fields == nil {
 			row.Fields = []catalog.FieldChange{}
 		}
@@ -116,13 +126,13 @@ func classOf(c *catalog.Change) int {
 // History gives the newest Limit changes that match, oldest first. The gaps of that stretch are always
 // among them, and do not count towards the limit. Its changes of health have the same limit to themselves.
 func (s *Store) History(ctx context.Context, q Query) ([]catalog.Change, error) {
-	var changes, health []catalog.Change
+	var changes, health, healthGap []catalog.Change
 	err := s.read(ctx, func(t *tx) {
 		since, until := q.span()
 		names, args := q.names()
 		// One row past the limit tells whether the list was cut.
 		limit := q.rows(1)
-		rows := readChanges(t, `WHERE at BETWEEN ? AND ? AND class != ?`+names+` ORDER BY at DESC, seq DESC LIMIT ?`,
+		rows := readChanges(t, "", `at BETWEEN ? AND ? AND class != ?`+names+` ORDER BY at DESC, seq DESC LIMIT ?`,
 			slices.Concat(list(since, until, classGap), args, list(limit))...)
 		if len(rows) == limit {
 			rows = rows[:q.Limit]
@@ -135,7 +145,7 @@ func (s *Store) History(ctx context.Context, q Query) ([]catalog.Change, error) 
 			highest = classNodeRemoval
 		}
 		// A gap that ends after the range may still reach into it.
-		around := readChanges(t, `INDEXED BY changes_class WHERE class > 0 AND class <= ? AND at >= ?`, highest, since)
+		around := readChanges(t, "changes_class", `class > 0 AND class <= ? AND at >= ?`, highest, since)
 		around = slices.DeleteFunc(around, func(c journalled) bool { return instantOf(cmp.Or(c.Since, c.Time)) > until })
 		rows = append(rows, around...)
 		slices.SortFunc(rows, inOrder)
@@ -146,16 +156,19 @@ func (s *Store) History(ctx context.Context, q Query) ([]catalog.Change, error) 
 		}
 		// They tell a failure from a restart, so they are read even if they are not asked for.
 		health = readHealthChanges(t, q, since, until)
+		if !q.NoHealth {
+			healthGap = gapInHealth(t, since)
+		}
 	})
 	if err != nil {
 		return nil, err
 	}
 	changes = catalog.MergeByTime(changes, health)
-	if q.Node == "" {
+	if len(q.Nodes) == 0 {
 		history.UnmarkReplacements(changes)
 	}
 	history.MarkMechanisms(changes)
-	return slices.DeleteFunc(changes, func(c catalog.Change) bool {
+	return slices.DeleteFunc(catalog.MergeByTime(healthGap, changes), func(c catalog.Change) bool {
 		if c.Type == catalog.HealthChanged {
 			return q.NoHealth
 		}

@@ -27,19 +27,19 @@ func TestHistoryQueries(t *testing.T) {
 		catalog.NewGap(catalogtest.Scope, hour(3), hour(5), "restore"),
 		change(6*time.Hour, catalog.Changed, "web", "n2", "c"),
 	))
-	for q, want := range map[Query][]string{
-		{}:                               {"gap", "registered a", "registered b", "gap", "changed c"},
-		{Service: "WEB"}:                 {"gap", "registered a", "gap", "changed c"},
-		{Service: "db'; --"}:             {"gap", "registered b", "gap"},
-		{Service: "%"}:                   {"gap", "gap"},
-		{Node: "n2"}:                     {"gap", "registered b", "gap", "changed c"},
-		{Node: "n2", Service: "web"}:     {"gap", "gap", "changed c"},
-		{Limit: 2}:                       {"registered b", "gap", "changed c"},
-		{Limit: 3}:                       {"gap", "registered a", "registered b", "gap", "changed c"},
-		{Since: hour(1), Until: hour(2)}: {"registered a", "registered b"},
-		{Since: hour(4), Until: hour(4)}: {"gap"},
+	for q, want := range map[*Query][]string{
+		{}:                                      {"gap", "registered a", "registered b", "gap", "changed c"},
+		{Service: "WEB"}:                        {"gap", "registered a", "gap", "changed c"},
+		{Service: "db'; --"}:                    {"gap", "registered b", "gap"},
+		{Service: "%"}:                          {"gap", "gap"},
+		{Nodes: []string{"n2"}}:                 {"gap", "registered b", "gap", "changed c"},
+		{Nodes: []string{"n2"}, Service: "web"}: {"gap", "gap", "changed c"},
+		{Limit: 2}:                              {"registered b", "gap", "changed c"},
+		{Limit: 3}:                              {"gap", "registered a", "registered b", "gap", "changed c"},
+		{Since: hour(1), Until: hour(2)}:        {"registered a", "registered b"},
+		{Since: hour(4), Until: hour(4)}:        {"gap"},
 	} {
-		t.Run(fmt.Sprint(q), func(t *testing.T) { testenv.Same(t, brief(changesIn(t, s, q)), want) })
+		t.Run(fmt.Sprint(q), func(t *testing.T) { testenv.Same(t, brief(changesIn(t, s, *q)), want) })
 	}
 }
 
@@ -120,7 +120,7 @@ func TestHealthPushesNoRegistrationOut(t *testing.T) {
 	// Another audit saw the last one too.
 	testenv.Must(t, s.Commit(ctx, Run{Time: last.Time, HealthChanges: append(noise, last)}))
 
-	testenv.Same(t, brief(changesIn(t, s, Query{Limit: 3})), []string{"registered a", "health 14998", "health 14999"})
+	testenv.Same(t, brief(changesIn(t, s, Query{Limit: 3})), []string{"registered a", "gap", "health 14998", "health 14999"})
 	testenv.Same(t, brief(changesIn(t, s, Query{NoHealth: true})), []string{"registered a"})
 	memory, err := s.Recall(ctx, last.Time.Add(-time.Hour), last.Time)
 	testenv.Must(t, err)

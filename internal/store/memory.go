@@ -21,8 +21,9 @@ type Memory struct {
 	Owners owner.Records
 	// SpecFiles declared something when they were last understood.
 	SpecFiles []string
-	// LastRun is zero for an audit's first run.
-	LastRun time.Time
+	// LastRun is zero for an audit's first run. ClockBehind is how far the clock then was behind it.
+	LastRun     time.Time
+	ClockBehind time.Duration
 }
 
 // Recall gives the audit's own state, and the past from since until now. Of very many changes it gives the newest,
@@ -31,7 +32,7 @@ func (s *Store) Recall(ctx context.Context, since, now time.Time) (Memory, error
 	var m Memory
 	err := s.read(ctx, func(t *tx) {
 		var lastRun instant
-		t.get(`SELECT last_run, sites FROM audits WHERE audit = ?`, list(s.audit), &lastRun, asJSON(&m.State.Sites))
+		t.get(`SELECT last_run, behind, sites FROM audits WHERE audit = ?`, list(s.audit), &lastRun, &m.ClockBehind, asJSON(&m.State.Sites))
 		m.LastRun = lastRun.time()
 		m.State.Open, m.State.Pending = s.recallFindings(t)
 		m.Owners = s.recallOwners(t)
@@ -55,7 +56,7 @@ func (s *Store) Recall(ctx context.Context, since, now time.Time) (Memory, error
 }
 
 func recallChanges(t *tx, since, until instant, past *history.Past) {
-	rows := readChanges(t, `INDEXED BY changes_at WHERE at BETWEEN ? AND ? ORDER BY at DESC, seq DESC LIMIT ?`, since, until, maxRecalled+1)
+	rows := readChanges(t, "changes_at", `at BETWEEN ? AND ? ORDER BY at DESC, seq DESC LIMIT ?`, since, until, maxRecalled+1)
 	missingUntil := droppedUntil(t)
 	if len(rows) > maxRecalled {
 		missingUntil = max(missingUntil, instantOf(rows[maxRecalled].Time))
@@ -65,19 +66,19 @@ func recallChanges(t *tx, since, until instant, past *history.Past) {
 	past.Changes = plainChanges(rows, missingUntil, since)
 	past.HealthChanges = readHealthChanges(t, Query{Limit: history.MaxHealthChanges}, since, until)
 	var notRecalled instant
-	t.get(`SELECT at FROM health_changes WHERE at BETWEEN ? AND ? ORDER BY at DESC LIMIT 1 OFFSET ?`,
+	t.get(`SELECT at FROM health_changes WHERE history = $history AND at BETWEEN ? AND ? ORDER BY at DESC LIMIT 1 OFFSET ?`,
 		list(since, until, history.MaxHealthChanges), &notRecalled)
-	past.HealthDroppedUntil = notRecalled.time()
+	past.HealthDroppedUntil = max(notRecalled, healthDroppedUntil(t)).time()
 
 	// The last interval before since comes too, so that a daily scan is not taken for the first.
 	// One whose changes are missing vouches for nothing.
 	var i history.Interval
 	var began, ended instant
 	t.each(`SELECT datacenter, partition, namespaces, began, ended FROM (
-			SELECT * FROM intervals WHERE ended >= ?1
-			UNION SELECT intervals.* FROM sites JOIN intervals USING (datacenter, partition) WHERE began = (
+			SELECT * FROM intervals WHERE history = $history AND ended >= ?1
+			UNION SELECT intervals.* FROM sites JOIN intervals USING (history, datacenter, partition) WHERE history = $history AND began = (
 				SELECT max(began) FROM intervals AS earlier
-				WHERE earlier.datacenter = sites.datacenter AND earlier.partition = sites.partition AND earlier.began < ?1)
+				WHERE earlier.history = $history AND earlier.datacenter = sites.datacenter AND earlier.partition = sites.partition AND earlier.began < ?1)
 		) WHERE ended >= ?2 AND began <= ?3 ORDER BY began`,
 		list(since, missingUntil, until), list(&i.Site.Datacenter, &i.Site.Partition, asJSON(&i.Namespaces), &began, &ended), func() {
 			i.From = max(began, missingUntil).time()

@@ -20,7 +20,7 @@ const (
 	kindSite = "site"
 )
 
-const whereObject = ` WHERE datacenter = ? AND partition = ? AND namespace = ? AND kind = ? AND name = ?`
+const whereObject = ` WHERE history = $history AND datacenter = ? AND partition = ? AND namespace = ? AND kind = ? AND name = ?`
 
 // objectKey names a row of the stored catalog: a node, a service with its instances, or a config entry.
 type objectKey struct {
@@ -86,13 +86,13 @@ func (s *Store) storedCatalog(t *tx) *storedCatalog {
 	s.cache.catalog = c
 	var record siteRecord
 	var savedAt instant
-	t.each(`SELECT body, saved_at FROM sites`, nil, list(asJSON(&record), &savedAt), func() {
+	t.each(`SELECT body, saved_at FROM sites WHERE history = $history`, nil, list(asJSON(&record), &savedAt), func() {
 		record.savedAt = savedAt
 		c.sites[record.site().Scope()] = new(record)
 	})
 	var key objectKey
 	var fingerprint int64
-	t.each(`SELECT datacenter, partition, namespace, kind, name, fingerprint FROM objects INDEXED BY objects_fingerprints`, nil,
+	t.each(`SELECT datacenter, partition, namespace, kind, name, fingerprint FROM objects INDEXED BY objects_fingerprints WHERE history = $history`, nil,
 		list(&key.Datacenter, &key.Partition, &key.Namespace, &key.kind, &key.name, &fingerprint),
 		func() { c.objects[key] = &storedObject{fingerprint: fingerprint} })
 	return c

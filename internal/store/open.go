@@ -23,6 +23,12 @@ type Options struct {
 	// AuditKeys starts with the audit's key. An audit that the file does not know yet takes over
 	// a copy of the state of the first of the others that it does know.
 	AuditKeys []string
+	// Settings spells out the audit's specs and scope, and SpecPaths are absolute. A takeover needs them to be the same.
+	Settings  string
+	SpecPaths []string
+	// Address is that of Consul. At is the time that a reader will ask about, or zero. Both help to pick a history.
+	Address string
+	At      time.Time
 	// Retention is 30 days by default, and MaxBytes 512 MiB.
 	Retention time.Duration
 	MaxBytes  int64
@@ -49,7 +55,10 @@ func OpenReader(ctx context.Context, path string, options Options) (*Store, erro
 	if err := s.openReader(); err != nil {
 		return nil, s.abandon(err)
 	}
-	if err := s.read(ctx, func(t *tx) { s.audit = s.firstKnownAudit(t) }); err != nil {
+	if err := s.read(ctx, func(t *tx) {
+		s.audit = s.firstKnownAudit(t)
+		s.history.Store(s.firstHistory(t))
+	}); err != nil {
 		_ = s.Close()
 		return nil, err
 	}
@@ -123,9 +132,22 @@ func migrateAlone(ctx context.Context, db *sql.DB, path string) error {
 	return errors.Join(migrate(db), lock.Unlock())
 }
 
+func lockPath(file, audit string) string {
+	sum := sha256.Sum256([]byte(audit))
+	return fmt.Sprintf("%s.%x.lock", file, sum[:8])
+}
+
+// isRunning reports whether another audit holds its lock. A run removes the lock's file when it ends, unless it is killed.
+func (s *Store) isRunning(audit string) bool {
+	path, _ := filepath.EvalSymlinks(s.path)
+	lock := flock.New(lockPath(path, audit), flock.SetFlag(os.O_RDONLY))
+	defer lock.Close()
+	locked, err := lock.TryRLock()
+	return err == nil && !locked
+}
+
 func (s *Store) lockAudit(path string) error {
-	sum := sha256.Sum256([]byte(s.audit))
-	lock := flock.New(fmt.Sprintf("%s.%x.lock", path, sum[:8]), flock.SetPermissions(0o600))
+	lock := flock.New(lockPath(path, s.audit), flock.SetPermissions(0o600))
 	locked, err := lock.TryLock()
 	if err != nil {
 		return err

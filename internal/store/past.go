@@ -63,8 +63,8 @@ func readSiteHistories(t *tx) siteHistories {
 	var firstInterval instant
 	dropped := droppedUntil(t)
 	t.each(`SELECT body,
-			coalesce((SELECT min(began) FROM intervals AS i WHERE i.datacenter = s.datacenter AND i.partition = s.partition), 0)
-		FROM sites AS s ORDER BY datacenter, partition`, nil, list(asJSON(&record), &firstInterval), func() {
+			coalesce((SELECT min(began) FROM intervals AS i WHERE i.history = s.history AND i.datacenter = s.datacenter AND i.partition = s.partition), 0)
+		FROM sites AS s WHERE history = $history ORDER BY datacenter, partition`, nil, list(asJSON(&record), &firstInterval), func() {
 		begins := max(record.FirstRead, firstInterval, dropped)
 		sites = append(sites, siteHistory{new(record), min(begins, record.lastRead())})
 	})
@@ -110,8 +110,9 @@ func (r *pastReader) read() {
 		}
 	}
 	if r.past.Service == "" {
-		eachObject(r.t, ` WHERE oldest <= ?`, list(r.at), r.add)
-		eachVersion(r.t, `versions INDEXED BY versions_ended CROSS JOIN versioned ON object = id WHERE versions.ended > ?1 AND began <= ?1`,
+		eachObject(r.t, ` WHERE history = $history AND oldest <= ?`, list(r.at), r.add)
+		eachVersion(r.t, `versions INDEXED BY versions_ended CROSS JOIN versioned ON object = id 
+			WHERE history = $history AND versions.ended > ?1 AND began <= ?1`,
 			list(r.at), r.addVersion)
 	} else {
 		r.readNamed()
@@ -146,7 +147,7 @@ func (site siteHistory) namespaces() []string {
 }
 
 func (r *pastReader) readNamed() {
-	const named = ` WHERE name = ?1 COLLATE NOCASE AND kind NOT IN (?2, ?3)`
+	const named = ` WHERE history = $history AND name = ?1 COLLATE NOCASE AND kind NOT IN (?2, ?3)`
 	var keys []objectKey
 	var key objectKey
 	r.t.each(`SELECT `+keyColumns+` FROM objects INDEXED BY objects_fingerprints`+named+` UNION SELECT `+keyColumns+` FROM versioned`+named,

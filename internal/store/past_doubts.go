@@ -16,7 +16,7 @@ const maxPending = 1000
 // noteDoubts says in what the catalog may have been other than recorded. The latest one needs no later read to vouch for it.
 func (r *pastReader) noteDoubts(latest bool) {
 	at := instantOf(r.past.Time)
-	gaps := readChanges(r.t, `INDEXED BY changes_class WHERE class > 0 AND class = ? AND at > ?`, classGap, at)
+	gaps := readChanges(r.t, "changes_class", `class > 0 AND class = ? AND at > ?`, classGap, at)
 	for _, site := range r.sites {
 		scope := site.site().Scope()
 		if site.begins > at {
@@ -29,6 +29,9 @@ func (r *pastReader) noteDoubts(latest bool) {
 		nextRead := at
 		for _, stretch := range r.unwatched(site) {
 			r.doubt(stretch)
+			if !stretch.From.IsZero() && stretch.From.Before(cmp.Or(r.past.ReadAt, r.past.Time)) {
+				r.past.ReadAt = stretch.From
+			}
 			nextRead = max(nextRead, cmp.Or(instantOf(stretch.To), math.MaxInt64))
 		}
 		for _, gap := range gaps {
@@ -48,7 +51,7 @@ func (r *pastReader) doubt(d snapshot.Doubt) { r.past.Doubts = append(r.past.Dou
 
 // unwatched gives the stretch between two reads in which the time lies, for the site or for each of its namespaces.
 func (r *pastReader) unwatched(site siteHistory) []snapshot.Doubt {
-	const covering = ` FROM intervals WHERE datacenter = ?1 AND partition = ?2 AND
+	const covering = ` FROM intervals WHERE history = $history AND datacenter = ?1 AND partition = ?2 AND
 		(?3 OR namespaces IN ('null', '[]') OR ?4 IN (SELECT value FROM json_each(namespaces)))`
 	at := instantOf(r.past.Time)
 	namespaces := site.namespaces()
@@ -87,7 +90,7 @@ func (r *pastReader) notePending(site catalog.Scope, nextRead instant) {
 	names, args := Query{Service: r.past.Service}.names()
 	for _, table := range []string{"changes", "health_changes"} {
 		var c catalog.Change
-		r.t.each(`SELECT body FROM `+table+` WHERE at > ? AND at <= ?`+names+` AND body ->> 'since' IS NOT NULL ORDER BY at, seq LIMIT ?`,
+		r.t.each(`SELECT body FROM `+table+` WHERE history = $history AND at > ? AND at <= ?`+names+` AND body ->> 'since' IS NOT NULL ORDER BY at, seq LIMIT ?`,
 			slices.Concat(list(at, until), args, list(maxPending)), list(asJSON(&c)), func() {
 				if c.Type != catalog.Gap && c.Site() == site && instantOf(c.Since) <= at {
 					r.past.Pending = append(r.past.Pending, c)
@@ -102,8 +105,9 @@ func (r *pastReader) undoJournal() {
 	names, args := Query{Service: r.past.Service}.names()
 	undo := snapshot.NewUndo(r.past)
 	var c catalog.Change
-	r.t.each(`SELECT body FROM (SELECT at, seq, service, body FROM changes UNION ALL SELECT at, seq, service, body FROM health_changes)
-		WHERE at > ? AND at <= ?`+names+` ORDER BY at DESC, seq DESC`, append(list(at, r.at), args...), list(asJSON(&c)), func() {
+	r.t.each(`SELECT body FROM (
+			SELECT at, seq, service, body, history FROM changes UNION ALL SELECT at, seq, service, body, history FROM health_changes
+		) WHERE history = $history AND at > ? AND at <= ?`+names+` ORDER BY at DESC, seq DESC`, append(list(at, r.at), args...), list(asJSON(&c)), func() {
 		undo.Change(&c)
 	})
 	doubt := undo.Finish()
@@ -113,8 +117,8 @@ func (r *pastReader) undoJournal() {
 		r.readNodes()
 	}
 	// Nothing leads back across a gap.
-	const first = `INDEXED BY changes_class WHERE class > 0 AND class = ? AND at > ? AND at <= ? ORDER BY at LIMIT 1`
-	for _, gap := range readChanges(r.t, first, classGap, at, r.at) {
+	const first = `class > 0 AND class = ? AND at > ? AND at <= ? ORDER BY at LIMIT 1`
+	for _, gap := range readChanges(r.t, "changes_class", first, classGap, at, r.at) {
 		r.doubt(snapshot.Doubt{Scope: gap.Scope, To: gap.Time, Unknown: true, Why: "the changes lead back across a gap: " + gap.Why})
 	}
 }

@@ -3,8 +3,10 @@ package store
 import (
 	"context"
 	"database/sql/driver"
+	"encoding/json"
 	"maps"
 	"reflect"
+	"slices"
 
 	"consul-auditor/internal/catalog"
 	"consul-auditor/internal/configentry"
@@ -17,7 +19,7 @@ func remask(t *tx, key []byte, m *secret.Masker) {
 	var before, after int
 	t.get(`SELECT total_changes()`, nil, &before)
 
-	remaskObjects(t, key, m)
+	t.inEachHistory(func() { remaskObjects(t, key, m) })
 	remaskVersions(t, key, m)
 	for _, table := range []string{"changes", "health_changes"} {
 		rewrite(t, table, "body", func(c catalog.Change) catalog.Change { return m.Changes([]catalog.Change{c})[0] })
@@ -35,8 +37,50 @@ func remask(t *tx, key []byte, m *secret.Masker) {
 	}
 }
 
+// maskOwners covers up the teams' names that have become credentials, wherever they are kept.
+func maskOwners(t *tx, hides func(string) bool, m *secret.Masker) {
+	if hides == nil {
+		return
+	}
+	var names []string
+	var name string
+	t.each(`SELECT owner FROM owners UNION SELECT atom FROM findings, json_tree(findings.body) AS part
+		WHERE part.type = 'text' AND (part.key = 'owner' OR part.path = '$.owners')`, nil, list(&name), func() {
+		if hides(name) {
+			names = append(names, name)
+		}
+	})
+	if len(names) == 0 {
+		return
+	}
+	mask := func(name string) string {
+		if slices.Contains(names, name) {
+			return m.Hide(name)
+		}
+		return name
+	}
+	for _, column := range []string{"body", "first_body"} {
+		rewrite(t, "findings", column, func(f finding.Finding) finding.Finding { return f.WithOwners(mask) })
+	}
+	rewrite(t, "findings", "tracking", func(k finding.Tracking) finding.Tracking {
+		return finding.Finding{Tracking: k}.WithOwners(mask).Tracking
+	})
+	for _, name := range names {
+		t.exec(`DELETE FROM owners WHERE owner = ?`, name)
+		// A log has the name as a value, and at the end of some keys.
+		t.exec(`UPDATE notifications SET body = CAST(replace(replace(body, '"owner":"' || ?1 || '"', '"owner":"' || ?2 || '"'),
+			' ' || ?1 || '":', ' ' || ?2 || '":') AS BLOB)`, insideJSON(name), insideJSON(m.Hide(name)))
+	}
+	t.exec(`UPDATE file SET purge_due = true`)
+}
+
+func insideJSON(text string) string {
+	quoted, _ := json.Marshal(text) // A string always can be.
+	return string(quoted[1 : len(quoted)-1])
+}
+
 // rewrite saves each of a column's documents that edit changes.
-func rewrite[T catalog.Change | finding.Finding](t *tx, table, column string, edit func(T) T) {
+func rewrite[T catalog.Change | finding.Finding | finding.Tracking](t *tx, table, column string, edit func(T) T) {
 	var row int64
 	var body T
 	t.each(`SELECT rowid, `+column+` FROM `+table+` WHERE `+column+` IS NOT NULL`, nil, list(&row, asJSON(&body)), func() {
@@ -62,7 +106,7 @@ func rewriteTexts(t *tx, table, column string, edit func(string) string) {
 // remaskObjects adds a digest for each value that it masks, so that the next run finds that value unchanged.
 func remaskObjects(t *tx, key []byte, masker *secret.Masker) {
 	const update = `UPDATE objects SET digests = ?, body = ?` + whereObject
-	eachObject(t, ``, nil, func(o *storedRow) {
+	eachObject(t, ` WHERE history = $history`, nil, func(o *storedRow) {
 		m := newObjectMasker(key, o.name, masker)
 		body := m.remask(o)
 		if len(m.made) == 0 {

@@ -96,7 +96,8 @@ func (s *Store) dropRecords(t *tx, closedBefore, unusedSince instant) {
 	}
 	if sites > 0 {
 		for _, table := range []string{"objects", "critical", "sites"} {
-			t.exec(`DELETE FROM `+table+` WHERE (datacenter, partition) IN (SELECT datacenter, partition FROM sites WHERE saved_at < ?)`, unusedSince)
+			t.exec(`DELETE FROM `+table+` WHERE (history, datacenter, partition) IN (
+				SELECT history, datacenter, partition FROM sites WHERE saved_at < ?)`, unusedSince)
 		}
 		s.cache = cache{}
 	}

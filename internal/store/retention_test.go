@@ -137,3 +137,16 @@ func TestClosedFindingsAndIdleAuditsFallUnderTheSizeCap(t *testing.T) {
 	}
 	testenv.Same(t, lives(t, s, Query{Service: "web"}), []string{"lasts, lasts, ongoing, 48-55"})
 }
+
+func TestChangesOfHealthThatTheSizeCapDropsLeaveAGap(t *testing.T) {
+	s := open(t, tempPath(t), Options{MaxBytes: 1})
+	var health []catalog.Change
+	for n := range 2 * minChanges {
+		health = append(health, healthChange(time.Duration(n)*time.Second, fmt.Sprint(n), catalog.Passing, catalog.Critical))
+	}
+	testenv.Must(t, s.Commit(ctx, Run{Time: start.Add(time.Hour), HealthChanges: health}))
+	kept := changesIn(t, s, Query{})
+	testenv.Contains(t, kept[0].Why, "changes of health were dropped")
+	testenv.Same(t, kept[0].Time.Add(time.Second), kept[1].Time)
+	testenv.Same(t, changesIn(t, s, Query{NoHealth: true}), nil)
+}

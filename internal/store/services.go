@@ -3,11 +3,13 @@ package store
 import (
 	"cmp"
 	"context"
+	"database/sql"
 	"slices"
 	"strings"
 	"time"
 
 	"consul-auditor/internal/catalog"
+	"consul-auditor/internal/finding"
 )
 
 // Service is one that is registered, or was while history is kept.
@@ -25,9 +27,9 @@ func (s *Store) Services(ctx context.Context) ([]Service, error) {
 		var key objectKey
 		var instances int
 		var goneAt instant
-		t.each(`SELECT `+keyColumns+`, json_array_length(body), 0 FROM objects WHERE kind = ?1
+		t.each(`SELECT `+keyColumns+`, json_array_length(body), 0 FROM objects WHERE history = $history AND kind = ?1
 			UNION ALL SELECT `+keyColumns+`, 0, coalesce((SELECT max(ended) FROM versions WHERE object = id), ended) FROM versioned
-			WHERE kind = ?1 AND (`+keyColumns+`) NOT IN (SELECT `+keyColumns+` FROM objects)`,
+			WHERE history = $history AND kind = ?1 AND (`+keyColumns+`) NOT IN (SELECT `+keyColumns+` FROM objects WHERE history = $history)`,
 			list(kindService), append(key.places(), &instances, &goneAt), func() {
 				services = append(services, Service{key.service(), instances, goneAt.time()})
 			})
@@ -53,9 +55,33 @@ func goneBeforeVersions(t *tx, listed []Service) []Service {
 		if known[name] {
 			return
 		}
-		for _, last := range readChanges(t, `WHERE service = ? AND node != '' ORDER BY at DESC LIMIT 1`, name) {
+		for _, last := range readChanges(t, "", `service = ? AND node != '' ORDER BY at DESC LIMIT 1`, name) {
 			gone = append(gone, Service{ServiceKey: last.ServiceKey(), GoneAt: last.Time})
 		}
 	})
 	return gone
+}
+
+// namesOf holds a query for each field of a selector whose values the file knows.
+var namesOf = map[string]string{
+	"service": `SELECT name FROM objects WHERE kind != 'node' UNION SELECT name FROM versioned WHERE kind != 'node'
+		UNION SELECT service FROM findings UNION SELECT service FROM changes`,
+	"node": `SELECT name FROM objects WHERE kind = 'node' UNION SELECT node FROM changes UNION SELECT coalesce(body ->> 'node', '') FROM findings`,
+	"owner": `SELECT owner FROM owners UNION SELECT value FROM findings, json_each(body, '$.owners')
+		UNION SELECT coalesce(body ->> 'owner', '') FROM findings`,
+	"datacenter": `SELECT datacenter FROM sites`,
+	"partition":  `SELECT partition FROM sites`,
+	"namespace":  `SELECT namespace FROM objects UNION SELECT body ->> 'namespace' FROM findings`,
+}
+
+// Knows reports whether anything that is recorded has a name that fits a glob. It is true for a field of which it keeps no list.
+func (s *Store) Knows(ctx context.Context, field, glob string) (knows bool, err error) {
+	query, isListed := namesOf[field]
+	if !isListed {
+		return true, nil
+	}
+	fits := finding.GlobTest(glob)
+	var name sql.NullString
+	err = s.read(ctx, func(t *tx) { t.each(query, nil, list(&name), func() { knows = knows || fits(name.String) }) })
+	return knows, err
 }

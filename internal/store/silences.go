@@ -4,6 +4,8 @@ import (
 	"context"
 	"crypto/rand"
 	"encoding/hex"
+	"errors"
+	"fmt"
 	"time"
 
 	"consul-auditor/internal/finding"
@@ -54,11 +56,20 @@ func (s *Store) EndSilences(ctx context.Context, id string, now time.Time) ([]fi
 	return ended, err
 }
 
-// FindingToSilence gives the latest finding with an ID, whichever audit made it, or nil.
-func (s *Store) FindingToSilence(ctx context.Context, id string) (*finding.Finding, error) {
+// SelectorOf gives the selector with which to silence the finding with an ID, whichever audit made it.
+func (s *Store) SelectorOf(ctx context.Context, id string) (finding.Selector, error) {
 	var f *finding.Finding
 	err := s.read(ctx, func(t *tx) {
 		t.get(`SELECT body FROM findings WHERE id = ? ORDER BY first_seen DESC LIMIT 1`, list(id), asJSON(&f))
 	})
-	return f, err
+	switch {
+	case err != nil:
+		return finding.Selector{}, err
+	case f == nil:
+		return finding.Selector{}, fmt.Errorf("%s has no finding with the ID %q: auditor scan --verbose shows the IDs", s.path, id)
+	case f.IsAlarm():
+		return finding.Selector{}, errors.New("an alert about the auditor itself cannot be silenced")
+	}
+	// The ID alone selects. The rest tells a reader what it stands for.
+	return finding.Selector{ID: f.ID, Rule: f.Rule, Kind: f.Kind, Service: f.Service, Node: f.Node}, nil
 }

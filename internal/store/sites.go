@@ -165,7 +165,7 @@ func (c *storedCatalog) saveSites(t *tx, snapshot *catalog.Snapshot, run *Run, v
 		record.ViewSince = view.Since
 		record.savedAt = instantOf(run.Time)
 		c.sites[site.Scope()] = record
-		t.exec(`INSERT OR REPLACE INTO sites VALUES (?, ?, ?, ?)`, site.Datacenter, site.Partition, asJSON(record), record.savedAt)
+		t.exec(`INSERT OR REPLACE INTO sites VALUES (?, ?, ?, ?, $history)`, site.Datacenter, site.Partition, asJSON(record), record.savedAt)
 	}
 }
 

@@ -3,10 +3,12 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
 	"errors"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/gofrs/flock"
@@ -25,7 +27,12 @@ type Store struct {
 	// lock keeps a second run of the audit out. It is nil for a store that only reads.
 	lock *flock.Flock
 
-	mu       sync.Mutex
+	mu sync.Mutex
+	// history is the ID of the one that is read and written, and joined what it was last chosen for.
+	history atomic.Int64
+	joined  string
+	// writer is set for a reader beside an audit, and says which history that uses now.
+	writer   *Store
 	cache    cache
 	patience patience
 	// damage, once found, ends all use of the file.
@@ -86,6 +93,7 @@ func (s *Store) transact(ctx context.Context, options *sql.TxOptions, work func(
 		if version != s.cache.dataVersion {
 			s.cache = cache{dataVersion: version}
 		}
+		t.history = cmp.Or(s.writer, s).history.Load()
 		work(t)
 	}))
 	if isWrite := options == nil; isWrite {

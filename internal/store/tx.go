@@ -7,6 +7,8 @@ import (
 	"database/sql/driver"
 	"encoding/json"
 	"fmt"
+	"strconv"
+	"strings"
 	"time"
 )
 
@@ -15,6 +17,8 @@ type tx struct {
 	ctx        context.Context
 	sql        *sql.Tx
 	statements map[string]*sql.Stmt
+	// history is the ID that $history stands for in a statement.
+	history int64
 	// err is the first failure. Later statements do nothing, as with a bufio.Writer, and nothing is committed.
 	err error
 }
@@ -40,6 +44,7 @@ func (t *tx) prepare(query string) *sql.Stmt {
 	if t.err != nil {
 		return nil
 	}
+	query = strings.ReplaceAll(query, "$history", strconv.FormatInt(t.history, 10))
 	if t.statements[query] == nil {
 		t.statements[query], t.err = t.sql.Prepare(query)
 	}
@@ -117,4 +122,16 @@ func (i instant) time() time.Time {
 		return time.Time{}
 	}
 	return time.Unix(0, int64(i)).UTC()
+}
+
+// inEachHistory does some work once for each history in the file.
+func (t *tx) inEachHistory(work func()) {
+	var ids []int64
+	var id int64
+	t.each(`SELECT id FROM histories`, nil, list(&id), func() { ids = append(ids, id) })
+	own := t.history
+	for _, t.history = range ids {
+		work()
+	}
+	t.history = own
 }

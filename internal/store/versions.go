@@ -64,14 +64,14 @@ func newVersionWriter(t *tx, stored *storedCatalog, snapshot *catalog.Snapshot, 
 	return w
 }
 
-// forgetFuture is for a clock that was set back, which would give some times two catalogs.
+// forgetFuture drops what one run with a fast clock has dated, which would give some times two catalogs.
 func forgetFuture(t *tx, site catalog.Scope, now instant) {
-	const ofSite = ` AND object IN (SELECT id FROM versioned WHERE datacenter = ?2 AND partition = ?3)`
+	const ofSite = ` AND object IN (SELECT id FROM versioned WHERE history = $history AND datacenter = ?2 AND partition = ?3)`
 	args := list(now, site.Datacenter, site.Partition)
 	t.exec(`DELETE FROM versions WHERE began >= ?1`+ofSite, args...)
 	t.exec(`UPDATE versions SET ended = ?1 WHERE ended > ?1`+ofSite, args...)
-	t.exec(`DELETE FROM intervals WHERE began > ?1 AND datacenter = ?2 AND partition = ?3`, args...)
-	t.exec(`UPDATE intervals SET ended = ?1 WHERE ended > ?1 AND datacenter = ?2 AND partition = ?3`, args...)
+	t.exec(`DELETE FROM intervals WHERE history = $history AND began > ?1 AND datacenter = ?2 AND partition = ?3`, args...)
+	t.exec(`UPDATE intervals SET ended = ?1 WHERE history = $history AND ended > ?1 AND datacenter = ?2 AND partition = ?3`, args...)
 }
 
 // note passes over a change from before the window: another audit has accounted for that time.
@@ -153,7 +153,7 @@ func advance[R any, P record[R]](w *versionWriter, key objectKey, stored P, betw
 func (w *versionWriter) idOf(key objectKey, ended instant) int64 {
 	id, known := w.ids[key]
 	if !known {
-		w.t.get(`INSERT INTO versioned VALUES (NULL, ?, ?, ?, ?, ?, ?) ON CONFLICT DO UPDATE SET ended = excluded.ended RETURNING id`,
+		w.t.get(`INSERT INTO versioned VALUES (NULL, ?, ?, ?, ?, ?, ?, $history) ON CONFLICT DO UPDATE SET ended = excluded.ended RETURNING id`,
 			append(key.columns(), ended), &id)
 		w.ids[key] = id
 	}

@@ -131,9 +131,11 @@ func (r *serviceReader) readCatalog(ctx context.Context, now *snapshot.Catalog) 
 		return err
 	}
 	maps.DeleteFunc(recorded.Services, func(key catalog.ServiceKey, _ []*catalog.Instance) bool { return !sight.Shows(key) })
-	maps.DeleteFunc(recorded.Entries, func(key catalog.EntryKey, _ *catalog.Entry) bool {
-		return !sight.Shows(catalog.ServiceKey{Scope: key.Scope, Name: key.Name})
-	})
+	maps.DeleteFunc(recorded.Entries, func(key catalog.EntryKey, _ *catalog.Entry) bool { return !sight.ShowsEntry(key) })
+	for key, instances := range recorded.Services {
+		recorded.Services[key] = slices.DeleteFunc(instances, func(i *catalog.Instance) bool { return !sight.ShowsNode(i.NodeKey()) })
+	}
+	maps.DeleteFunc(recorded.Services, func(_ catalog.ServiceKey, instances []*catalog.Instance) bool { return len(instances) == 0 })
 	recorded.Pending = slices.DeleteFunc(recorded.Pending, func(c catalog.Change) bool { return !sight.ShowsChange(&c) })
 	recorded.Doubts = slices.DeleteFunc(recorded.Doubts, func(d snapshot.Doubt) bool { return !sight.ShowsSite(d.Scope) })
 	r.Catalog = recorded

@@ -38,9 +38,10 @@ func TestNoFixWritesAFileThatConsulWouldNotTake(t *testing.T) {
 }
 
 func TestNoFixWritesARouteToNowhere(t *testing.T) {
-	snapshot := catalogtest.MeshOf(t, slices.Concat(inMesh("web", "api"), inMesh("api"), inMesh("billing")))
+	snapshot := catalogtest.MeshOf(t, slices.Concat(inMesh("web", "api"), inMesh("api"), inMesh("billing")), catalogtest.AllHTTP)
 	for service, hasFix := range map[string]bool{"billing": true, "biling": false} {
-		specs := audittest.EntrySpecs(t, catalogtest.EntryDoc("service-resolver", "api", `"Redirect": {"Service": "`+service+`"}`))
+		splits := `"Splits": [{"Weight": 90}, {"Weight": 10, "Service": "` + service + `"}]`
+		specs := audittest.EntrySpecs(t, catalogtest.EntryDoc("service-splitter", "api", splits))
 		specs.Entries[0].Writable = true
 		f := audittest.FindingOf(t, audittest.Run(audittest.Input{Snapshot: snapshot, Specs: specs}), "config-entry-missing")
 		testenv.Same(t, f.Fix != "", hasFix)

@@ -92,6 +92,8 @@ type receiver struct {
 	Config
 	url    string
 	client *http.Client
+	// theirTime is what Alertmanager's clock showed at askedAt, which is by the monotonic clock.
+	theirTime, askedAt time.Time
 }
 
 // newReceiver gives one that lacks its URL.
@@ -132,11 +134,26 @@ func (r *receiver) authorization() string {
 
 // Notify may be called again after a failure. Alertmanager takes an alert any number of times.
 func (r *receiver) Notify(ctx context.Context, batch *notify.Batch) (notify.Receipt, error) {
-	alerts := r.alerts(batch, time.Now())
 	if r.DryRun != nil {
-		return notify.Receipt{}, post.Print(r.DryRun, alerts)
+		return notify.Receipt{}, post.Print(r.DryRun, r.alerts(batch, time.Now(), 0))
 	}
-	return notify.Receipt{}, post.Explain(r.send(ctx, alerts), nil) // The credentials are in a header, which no error quotes.
+	var err error
+	if r.askedAt.IsZero() {
+		err = r.send(ctx, []alert{})
+	}
+	if err == nil {
+		err = r.send(ctx, r.alerts(batch, time.Now(), r.skew()))
+	}
+	return notify.Receipt{}, post.Explain(err, nil) // The credentials are in a header, which no error quotes.
+}
+
+// skew is how far Alertmanager's clock is ahead, if that is enough to matter. It ends an alert by its own clock.
+func (r *receiver) skew() time.Duration {
+	skew := r.theirTime.Add(time.Since(r.askedAt)).Sub(time.Now().UTC())
+	if r.theirTime.IsZero() || skew.Abs() < clockSlack/2 {
+		return 0
+	}
+	return skew
 }
 
 func (r *receiver) send(ctx context.Context, alerts []alert) error {
@@ -156,5 +173,7 @@ func (r *receiver) send(ctx context.Context, alerts []alert) error {
 	if err != nil {
 		return err
 	}
+	r.theirTime, _ = http.ParseTime(response.Header.Get("Date")) // Without one, the clocks are taken to agree.
+	r.askedAt = time.Now()
 	return response.Body.Close()
 }

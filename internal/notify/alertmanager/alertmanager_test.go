@@ -2,6 +2,7 @@ package alertmanager
 
 import (
 	"context"
+	"encoding/json"
 	"encoding/pem"
 	"fmt"
 	"io"
@@ -41,7 +42,7 @@ func TestAnAlertEndsAlthoughTheAuditorsClockIsAhead(t *testing.T) {
 	r := receiverOf(t, Config{}, server.URL)
 	f := finding.Finding{ID: "1", Rule: "tag-drift", Severity: finding.Error, FirstSeen: time.Now().Add(-time.Hour)}
 	for reason, firing := range []int{notify.Opened: 1, notify.Worsened: 1, notify.Missed: 0} {
-		testenv.Must(t, r.send(context.Background(), r.alerts(batchOf(notify.Reason(reason), f), time.Now().Add(50*time.Second))))
+		testenv.Must(t, r.send(context.Background(), r.alerts(batchOf(notify.Reason(reason), f), time.Now().Add(50*time.Second), 0)))
 		testenv.Same(t, len(server.Firing()), firing)
 	}
 }
@@ -122,4 +123,17 @@ func TestSettings(t *testing.T) {
 		testenv.Contains(t, fmt.Sprint(err), c.want)
 		testenv.Same(t, strings.Contains(fmt.Sprint(err), credential), false)
 	}
+}
+
+func TestAlertsAreDatedByAlertmanagersClock(t *testing.T) {
+	const year = 365 * 24 * time.Hour
+	var sent []alert
+	ahead := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		w.Header().Set("Date", time.Now().Add(year).UTC().Format(http.TimeFormat))
+		testenv.Must(t, json.NewDecoder(r.Body).Decode(&sent))
+	}))
+	defer ahead.Close()
+	_, err := receiverOf(t, Config{}, ahead.URL).Notify(context.Background(), batchOf(notify.Opened, finding.Finding{ID: "1", Rule: "tag-drift"}))
+	testenv.Must(t, err)
+	testenv.Same(t, time.Until(sent[0].EndsAt).Round(time.Hour), year+26*time.Hour)
 }

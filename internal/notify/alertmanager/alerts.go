@@ -32,7 +32,8 @@ type alert struct {
 }
 
 // alerts puts those that fire first, so that one which replaces another is there before that ends.
-func (r *receiver) alerts(batch *notify.Batch, now time.Time) []alert {
+func (r *receiver) alerts(batch *notify.Batch, now time.Time, skew time.Duration) []alert {
+	now = now.Add(skew)
 	if batch.Report == nil {
 		sample := finding.Finding{Rule: "auditor-test", Severity: finding.Info, Message: "This is a test, and nothing is wrong."}
 		a := r.alertOf(&sample, batch, now)
@@ -40,7 +41,7 @@ func (r *receiver) alerts(batch *notify.Batch, now time.Time) []alert {
 		return []alert{a}
 	}
 	if batch.Heartbeat {
-		return []alert{r.heartbeat(batch.Report, now)}
+		return []alert{r.heartbeat(batch.Report, now, skew)}
 	}
 	lifetime := r.Lifetime
 	if batch.Unrecorded {
@@ -67,11 +68,11 @@ func (r *receiver) alerts(batch *notify.Batch, now time.Time) []alert {
 }
 
 // heartbeat fires for as long as audits complete. Its end is for a dead man's switch to notice.
-func (r *receiver) heartbeat(report *finding.Result, now time.Time) alert {
+func (r *receiver) heartbeat(report *finding.Result, now time.Time, skew time.Duration) alert {
 	a := alert{
 		Labels:      map[string]string{"alertname": "auditor-heartbeat", "severity": "none", "audit": cmp.Or(r.Audit, r.DefaultAudit)},
 		Annotations: map[string]string{"summary": "the auditor is running, and its audits are complete"},
-		StartsAt:    now.Add(-clockSlack), EndsAt: report.Time.Add(r.Heartbeat),
+		StartsAt:    now.Add(-clockSlack), EndsAt: report.Time.Add(skew + r.Heartbeat),
 	}
 	if report.Failed() || !a.EndsAt.After(now) {
 		return a.ended("the audit is incomplete", now)

@@ -31,19 +31,12 @@ func NewMemberReader(c *transport.Client) *MemberReader { return &MemberReader{c
 
 type member struct {
 	catalog.Member
-	datacenter, partition string
+	datacenter, partition, build string
 }
 
 // Read gives the same list as last time if nothing in it has changed.
 func (r *MemberReader) Read(ctx context.Context) (*catalog.Members, error) {
-	var all []member
-	err := r.client.AskAgent(ctx, "agent/members", func(d *jx.Decoder) error {
-		return transport.DecodeArray(d, func(d *jx.Decoder) error {
-			m, err := decodeMember(d)
-			all = append(all, m)
-			return err
-		})
-	})
+	all, err := readMembers(ctx, r.client, "agent/members")
 	if err != nil {
 		return nil, err
 	}
@@ -63,6 +56,17 @@ func (r *MemberReader) Read(ctx context.Context) (*catalog.Members, error) {
 		r.last = members
 	}
 	return r.last, nil
+}
+
+func readMembers(ctx context.Context, c *transport.Client, path string) (all []member, err error) {
+	err = c.AskAgent(ctx, path, func(d *jx.Decoder) error {
+		return transport.DecodeArray(d, func(d *jx.Decoder) error {
+			m, err := decodeMember(d)
+			all = append(all, m)
+			return err
+		})
+	})
+	return all, err
 }
 
 func decodeMember(d *jx.Decoder) (m member, err error) {
@@ -90,6 +94,8 @@ func (m *member) decodeTag(d *jx.Decoder, key []byte) (err error) {
 		m.ID, err = d.Str()
 	case "dc":
 		m.datacenter, err = d.Str()
+	case "build":
+		m.build, err = d.Str()
 	case "ap":
 		m.partition, err = d.Str()
 	default:

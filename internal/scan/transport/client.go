@@ -124,6 +124,9 @@ func (c *Client) To(address string) (*Client, error) {
 	return New(config)
 }
 
+// Token is the one that requests carry now, or "".
+func (c *Client) Token() string { return c.token.get() }
+
 // HasToken reports whether requests carry one now.
 func (c *Client) HasToken() bool { return c.token.get() != "" }
 

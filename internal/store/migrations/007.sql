@@ -23,3 +23,64 @@ UPDATE findings SET tracking = json_set(tracking, '$.objects', json((
 CREATE TABLE told (audit TEXT NOT NULL, finding TEXT NOT NULL, at INTEGER NOT NULL, receiver TEXT NOT NULL, what TEXT NOT NULL);
 CREATE INDEX told_finding ON told (finding, at);
 CREATE INDEX told_at ON told (at);
+
+-- A history is what is recorded of one cluster, as one kind of token sees it. Reader is empty for that of the tokens which
+-- see everything, the key of an audit whose token sees less, or '?' until a run claims it. Token is a keyed digest of the last one.
+CREATE TABLE histories (
+  id INTEGER PRIMARY KEY, reader TEXT NOT NULL, token INTEGER NOT NULL DEFAULT 0,
+  address TEXT NOT NULL DEFAULT '', used_at INTEGER NOT NULL DEFAULT 0
+);
+INSERT INTO histories (id, reader, used_at) SELECT 0, '?', coalesce(max(saved_at), 0) FROM sites;
+
+ALTER TABLE changes ADD COLUMN history INTEGER NOT NULL DEFAULT 0;
+ALTER TABLE health_changes ADD COLUMN history INTEGER NOT NULL DEFAULT 0;
+ALTER TABLE findings ADD COLUMN history INTEGER NOT NULL DEFAULT 0;
+ALTER TABLE versioned ADD COLUMN history INTEGER NOT NULL DEFAULT 0;
+DROP INDEX versioned_key;
+CREATE UNIQUE INDEX versioned_key ON versioned (history, datacenter, partition, namespace, kind, name);
+
+-- History is the one that the audit last used, and settings a keyed digest of its specs and scope, or 0.
+-- Behind is how far its clock was behind last_run at its last run.
+ALTER TABLE audits ADD COLUMN history INTEGER NOT NULL DEFAULT 0;
+ALTER TABLE audits ADD COLUMN settings INTEGER NOT NULL DEFAULT 0;
+ALTER TABLE audits ADD COLUMN behind INTEGER NOT NULL DEFAULT 0;
+
+-- The time of the newest change of health that the size cap has dropped.
+ALTER TABLE file ADD COLUMN health_dropped_until INTEGER NOT NULL DEFAULT 0;
+
+ALTER TABLE sites RENAME TO old;
+CREATE TABLE sites (
+  datacenter TEXT NOT NULL, partition TEXT NOT NULL, body TEXT NOT NULL, saved_at INTEGER NOT NULL, history INTEGER NOT NULL,
+  PRIMARY KEY (history, datacenter, partition)
+) WITHOUT ROWID;
+INSERT INTO sites SELECT *, 0 FROM old;
+DROP TABLE old;
+
+ALTER TABLE objects RENAME TO old;
+CREATE TABLE objects (
+  datacenter TEXT NOT NULL, partition TEXT NOT NULL, namespace TEXT NOT NULL, kind TEXT NOT NULL, name TEXT NOT NULL,
+  fingerprint INTEGER NOT NULL, digests TEXT NOT NULL, body TEXT NOT NULL, oldest INTEGER NOT NULL, history INTEGER NOT NULL,
+  PRIMARY KEY (history, datacenter, partition, namespace, kind, name)
+);
+INSERT INTO objects SELECT *, 0 FROM old;
+DROP TABLE old;
+CREATE INDEX objects_fingerprints ON objects (history, datacenter, partition, namespace, kind, name, fingerprint);
+
+ALTER TABLE critical RENAME TO old;
+CREATE TABLE critical (
+  datacenter TEXT NOT NULL, partition TEXT NOT NULL, namespace TEXT NOT NULL, node TEXT NOT NULL, id TEXT NOT NULL,
+  create_index INTEGER NOT NULL, since INTEGER NOT NULL, history INTEGER NOT NULL,
+  PRIMARY KEY (history, datacenter, partition, namespace, node, id)
+) WITHOUT ROWID;
+INSERT INTO critical SELECT *, 0 FROM old;
+DROP TABLE old;
+
+ALTER TABLE intervals RENAME TO old;
+CREATE TABLE intervals (
+  datacenter TEXT NOT NULL, partition TEXT NOT NULL, ended INTEGER NOT NULL, began INTEGER NOT NULL, namespaces TEXT NOT NULL,
+  history INTEGER NOT NULL,
+  PRIMARY KEY (history, datacenter, partition, began)
+) WITHOUT ROWID;
+INSERT INTO intervals SELECT *, 0 FROM old;
+DROP TABLE old;
+CREATE INDEX intervals_ended ON intervals (ended);

@@ -40,6 +40,8 @@ type Options struct {
 	Refused bool
 	// ACL turns ACLs on, with a default policy of deny.
 	ACL bool
+	// Old runs OldBinary, which must be on PATH.
+	Old bool
 	// HCL is further configuration.
 	HCL string
 }
@@ -141,7 +143,7 @@ func (a *Agent) configure() error {
 		Performance: map[string]int{"raft_multiplier": 1}, RetryInterval: "1s", LogLevel: "warn",
 	}
 	rootKey := "master"
-	if !Old() {
+	if !Old() && !a.options.Old {
 		c.Ports["grpc_tls"], rootKey = -1, "initial_management"
 	}
 	if !o.Client {
@@ -159,7 +161,7 @@ func (a *Agent) configure() error {
 		extra += fmt.Sprintf("\nprimary_datacenter = \"dc1\"\nacl { enabled = true, default_policy = \"deny\", tokens { %s = %q, agent = %[2]q } }", rootKey, token)
 	}
 	client := &http.Client{Transport: &http.Transport{MaxIdleConnsPerHost: 32, MaxConnsPerHost: 32}}
-	if Old() {
+	if Old() || a.options.Old {
 		client.Transport = oldWriter{client.Transport}
 	}
 	if a.API, err = api.NewClient(&api.Config{Address: a.Addr, Scheme: "http", Token: token, HttpClient: client}); err != nil {
@@ -179,7 +181,7 @@ func (a *Agent) Restart() error {
 		return err
 	}
 	defer log.Close()
-	a.process = exec.Command(Binary(), "agent", "-config-dir", a.Dir)
+	a.process = exec.Command(a.binary(), "agent", "-config-dir", a.Dir)
 	a.process.Stdout, a.process.Stderr = log, log
 	if err := a.process.Start(); err != nil {
 		return err

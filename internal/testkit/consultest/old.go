@@ -33,3 +33,13 @@ func (w oldWriter) RoundTrip(r *http.Request) (*http.Response, error) {
 	r.Body, r.GetBody, r.ContentLength = io.NopCloser(bytes.NewReader(body)), nil, int64(len(body))
 	return w.next.RoundTrip(r)
 }
+
+// OldBinary is the name of a Consul 1.7 beside the usual one.
+const OldBinary = "consul-1.7"
+
+func (a *Agent) binary() string {
+	if a.options.Old {
+		return OldBinary
+	}
+	return Binary()
+}

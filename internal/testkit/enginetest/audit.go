@@ -19,6 +19,7 @@ import (
 	"consul-auditor/internal/evidence"
 	"consul-auditor/internal/finding"
 	"consul-auditor/internal/notify"
+	"consul-auditor/internal/secret"
 	"consul-auditor/internal/setup"
 	"consul-auditor/internal/store"
 	"consul-auditor/internal/testkit/testenv"
@@ -35,12 +36,14 @@ type Audit struct {
 	Sources []engine.Source
 	Rules   []*audit.Rule
 	// Datacenter is the one that is read, or "" for all.
-	Datacenter string
-	Name       string
-	StateFile  string
-	SpecDir    string
-	Receiver   *Receiver
-	Hold       time.Duration
+	Datacenter  string
+	Name, Token string
+	StateFile   string
+	SpecDir     string
+	Receiver    *Receiver
+	Hold        time.Duration
+	// SecretKeys are those that the config names as credentials.
+	SecretKeys []string
 	// Settings lack what the fields above give.
 	Settings engine.Settings
 	// ClockAhead is added to the wall clock. It may be changed during a run.
@@ -87,11 +90,13 @@ func (a *Audit) Engine() *engine.Engine {
 	c := engine.Config{
 		Settings: a.Settings, Rules: slices.Concat(a.Rules, rules.All), AllDatacenters: a.Datacenter == "", Sources: slices.Clone(a.Sources),
 		Catalog: &view{Cluster: a.Cluster, only: a.Datacenter, now: now, verified: map[catalog.ServiceKey]bool{}, changed: make(chan struct{}, 1)},
-		Now:     now,
+		Now:     now, Token: func() string { return a.Token },
 		OpenStore: func(ctx context.Context) (*store.Store, error) {
-			return store.Open(ctx, a.StateFile, store.Options{AuditKeys: []string{a.Name}})
+			return store.Open(ctx, a.StateFile, store.Options{AuditKeys: []string{a.Name}, Address: a.Cluster.server})
 		},
 	}
+	c.Secrets = secret.NewKeeper()
+	c.Secrets.Add(secret.Marks{Keys: a.SecretKeys})
 	c.RecheckFrom = finding.Warning
 	c.Hold = a.Hold
 	if a.Receiver != nil {

@@ -4,6 +4,7 @@ package enginetest
 
 import (
 	"context"
+	"crypto/rand"
 	"maps"
 	"slices"
 	"sync"
@@ -25,7 +26,9 @@ type Cluster struct {
 	// nodeChecks holds the status of one further check on some of those nodes.
 	nodeChecks  map[string]catalog.Health
 	datacenters []string
-	away        bool
+	// server is the node ID of its only server.
+	server string
+	away   bool
 	// hidden reports what ACLs keep from every read, and torn what only a consistent read sees. Both may be nil.
 	hidden, torn func(*catalog.Instance) bool
 	following    map[*view]bool
@@ -35,7 +38,7 @@ type Cluster struct {
 func NewCluster() *Cluster {
 	return &Cluster{
 		instances: map[catalog.InstanceKey]catalog.Instance{}, agents: map[string]catalog.Health{}, nodeChecks: map[string]catalog.Health{},
-		datacenters: []string{"dc1"}, following: map[*view]bool{},
+		datacenters: []string{"dc1"}, server: rand.Text(), following: map[*view]bool{},
 	}
 }
 
@@ -179,7 +182,7 @@ func (v *view) current(missed func(*catalog.Instance) bool) *catalog.Snapshot {
 	snapshot.Time = v.now()
 	snapshot.Coverage = catalog.Coverage{Verified: verified}
 	for _, name := range datacenters {
-		site := catalog.Site{Datacenter: name, Partition: catalog.Default, EntryKinds: configentry.KindNames(), Index: v.index}
+		site := catalog.Site{Datacenter: name, Partition: catalog.Default, EntryKinds: configentry.KindNames(), Index: v.index, Servers: []string{v.server}}
 		if v.hidden != nil {
 			site.Visibility = catalog.Filtered
 			site.Why = "ACLs hide some services"

@@ -20,6 +20,7 @@ type Mirror struct {
 	mu     sync.Mutex
 	down   bool
 	firing map[string]bool
+	ended  []string
 }
 
 // Notify takes a batch, unless the mirror is down.
@@ -37,6 +38,7 @@ func (m *Mirror) Notify(_ context.Context, batch *notify.Batch) (notify.Receipt,
 			labels := strings.TrimSpace(f.Severity.String() + " " + f.Rule + " " + f.Service + f.Node + " " + f.Owner)
 			if reason == notify.Missed || reason == notify.Resolved || reason == notify.Withdrawn {
 				delete(m.firing, labels)
+				m.ended = append(m.ended, labels)
 			} else {
 				m.firing[labels] = true
 			}
@@ -57,6 +59,20 @@ func (m *Mirror) Firing() []string {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	return slices.Sorted(maps.Keys(m.firing))
+}
+
+// Ended lists the ends that it was sent.
+func (m *Mirror) Ended() []string {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return slices.Clone(m.ended)
+}
+
+// Forget loses all alerts, as a restart does.
+func (m *Mirror) Forget() {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.firing, m.ended = nil, nil
 }
 
 // Silence silences a service from another process.

@@ -26,7 +26,7 @@ While watching, it also gives info for a check whose status stays the same and w
 
 Find out why the check fails, or give it failures_before_critical and success_before_passing.`,
 	Requires: watchOrScans, Needs: []evidence.Kind{evidence.History, evidence.Outputs},
-	Check: findFlappingChecks, Topic: topic, CountsEvents: true, SidecarFollows: true,
+	Check: findFlappingChecks, Topic: topic, Worsens: finding.ByRepeats, SidecarFollows: true,
 	Explains: audit.Effects{Failures: true},
 }
 

@@ -25,7 +25,7 @@ var DoomedRegistration = &audit.Rule{
 The rule knows those writers by their meta. The flapping and the missing service that follow are folded into this finding. It stays silent about nodes without an agent, a node whose agent has failed, and an instance that has been seen to last 20 minutes, which only carries the same meta.
 
 Register through the agent, or on a node name that no agent uses.`,
-	Check: findDoomedRegistrations, SidecarFollows: true,
+	Check: findDoomedRegistrations, Worsens: finding.ByRepeats, SidecarFollows: true,
 	Explains: audit.Effects{Rules: []*audit.Rule{Flapping, InstanceChurn}, Removals: true, Failures: true},
 }
 

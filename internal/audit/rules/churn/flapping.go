@@ -25,7 +25,7 @@ Where the evidence allows, the finding names the likely cause: two Nomad clients
 
 It stays silent about batch jobs, anything in maintenance, and an instance that stays away for more than three minutes each time, as scheduled work does. With --nomad it leaves a task's restarts to instance-churn, which tells failures from restarts by hand.`,
 	Requires: watchOrScans, Needs: []evidence.Kind{evidence.History, evidence.Nomad},
-	Check: findFlapping, Topic: topic, CountsEvents: true,
+	Check: findFlapping, Topic: topic, Worsens: finding.ByRepeats,
 	// What flapped and then stayed away is an outage of its own.
 	Explains: audit.Effects{Rules: []*audit.Rule{InstanceChurn, drift.NodeDrift}, Removals: true, RemovalsFor: longAbsence, Failures: true},
 }

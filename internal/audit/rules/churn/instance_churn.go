@@ -24,7 +24,7 @@ It stays silent about an instance that is replaced by one of another version, an
 
 Look at why the instances exit, or why the scheduler stops them.`,
 	Requires: "--nomad, --kubernetes, " + watchOrScans, Needs: []evidence.Kind{evidence.History, evidence.Nomad, evidence.Kubernetes},
-	Check: findInstanceChurn, Topic: topic, CountsEvents: true, SidecarFollows: true,
+	Check: findInstanceChurn, Topic: topic, Worsens: finding.ByRepeats, SidecarFollows: true,
 	Explains: audit.Effects{Rules: []*audit.Rule{CheckFlapping}, Removals: true, Failures: true},
 }
 

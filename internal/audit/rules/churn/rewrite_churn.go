@@ -24,7 +24,7 @@ Writes that put back earlier values are info until there are twice as many, or e
 
 Sort the tags in the writer, or leave the registration to one writer.`,
 	Requires: watchOrScans, Needs: []evidence.Kind{evidence.History},
-	Check: findRewriteChurn, Topic: topic, CountsEvents: true, ValueLabels: [2]string{"before", "after"},
+	Check: findRewriteChurn, Topic: topic, Worsens: finding.ByRepeats, ValueLabels: [2]string{"before", "after"},
 }
 
 // needlessWrites picks the writes that brought no new value in any field.

@@ -18,7 +18,7 @@ var SharedNomadAgent = &audit.Rule{
 The rule fires when one node holds the registrations of two or more Nomad clients, at different addresses or ports and not critical. The flapping and the missing instances that follow are folded into this finding. It stays silent about a Nomad server beside a client, and about the leftover registration of a client that has stopped. Where clients do not register themselves, flapping still names this cause.
 
 Run one Consul agent on each Nomad client's host.`,
-	Check:    findSharedNomadAgents,
+	Check: findSharedNomadAgents, Worsens: finding.ByRepeats,
 	Explains: audit.Effects{Rules: []*audit.Rule{Flapping, InstanceChurn, drift.CheckDrift}, Removals: true, Failures: true},
 }
 

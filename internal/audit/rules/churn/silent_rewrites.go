@@ -24,7 +24,7 @@ The agent's metrics count registrations in intervals of 10 seconds. The rule fir
 
 It needs a watch and agent:read, and sees only the agent in use and those under consul.agents in the config. Otherwise it is listed as unchecked, which does not make the audit incomplete. It stays silent about a one-off re-registration, and about a deploy, whose registrations change the catalog.`,
 	Requires: "--watch or serve, and agent:read", Needs: []evidence.Kind{evidence.History, evidence.Agents},
-	Check: findSilentRewrites,
+	Check: findSilentRewrites, Worsens: finding.ByRepeats,
 }
 
 const silentRewritesID = "silent-rewrites"

@@ -15,13 +15,15 @@ import (
 // entryRepair says how to have an entry written, and gives the command where Consul is sure to take its file.
 // It advises no write that Consul would refuse.
 func entryRepair(facts *audit.Facts, want *spec.Entry, scope catalog.Scope) (advice, fix string) {
-	refusal, safe := mesh.CheckWrite(facts, want, scope)
+	refusal, harm := mesh.CheckWrite(facts, want, scope)
 	switch {
 	case refusal != nil:
 		return fmt.Sprintf("Consul would refuse the entry because of %q: %s. Correct that first", refusal.Service.Name, refusal.Why), ""
 	case want.Origin != spec.ConsulFile:
 		return rewriteAdvice(want.Origin), ""
-	case safe && want.Writable && !isContested(facts, want, scope):
+	case harm != "":
+		return fmt.Sprintf("Check what depends on the entry, as %s. Then write %s with consul config write", harm, want.Source.File), ""
+	case want.Writable && !isContested(facts, want, scope):
 		fix = writeCommand(facts, want, scope)
 	}
 	return "Write the entry in " + want.Source.File + " with consul config write", fix
@@ -33,8 +35,11 @@ func isContested(facts *audit.Facts, want *spec.Entry, scope catalog.Scope) bool
 	if have != nil && configentry.Owner(have, facts.Snapshot) != "" {
 		return true
 	}
+	scope.Datacenter = "" // Consul copies an entry to every datacenter.
 	for _, other := range entrySpecsByName(facts)[want.Kind+"/"+want.Name] {
-		if other.Admits(scope) && !bytes.Equal(other.Body, want.Body) {
+		elsewhere := other.Scope
+		elsewhere.Datacenter = ""
+		if elsewhere.Overlaps(scope) && !bytes.Equal(other.Body, want.Body) {
 			return true
 		}
 	}

@@ -17,7 +17,7 @@ import (
 var DuplicateOwner = &audit.Rule{
 	ID: "duplicate-owner", Severity: finding.Warning, Requires: "specs", Needs: allSpecs,
 	Summary: "Two specs declare one config entry or instance differently",
-	Explanation: `Whichever writer ran last wins, so the catalog goes back and forth between the two. Declarations that agree are no finding. An instance counts as one where both specs give its node and ID.
+	Explanation: `Whichever writer ran last wins, so the catalog goes back and forth between the two. Declarations that agree are no finding. A config entry is one entry in all federated datacenters. An instance counts as one where both specs give its node and ID.
 
 Agent definitions with one ID, or files of one Nomad job, may be meant for different hosts or environments. They are no finding. Where they differ and nothing says which is for a node, they are listed as not checked.`,
 	Check: findDuplicateOwners,
@@ -107,8 +107,9 @@ func entryOwners(in *audit.Input) []audit.Draft {
 	})
 	for _, b := range bindings {
 		want := b.Want
-		for _, site := range b.Sites {
-			if site.Enterprise && site.Partition != cmp.Or(want.Partition, catalog.Default) && len(b.Sites) > 1 {
+		sites := sitesSharing(in.Snapshot.Coverage, b)
+		for _, site := range sites {
+			if site.Enterprise && site.Partition != cmp.Or(want.Partition, catalog.Default) && len(sites) > 1 {
 				continue
 			}
 			key := catalog.EntryKey{Scope: site.Scope(), Kind: want.Kind, Name: want.Name}
@@ -134,4 +135,14 @@ func entryOwners(in *audit.Input) []audit.Draft {
 		}
 	}
 	return found
+}
+
+// sitesSharing gives the sites that a declared entry reaches. Consul copies it to every datacenter of the federation.
+func sitesSharing(coverage catalog.Coverage, b *match.EntryBinding) []*catalog.Site {
+	scope := b.Want.Scope
+	if len(b.Sites) == 0 && !slices.Contains(coverage.Unasked, scope.Datacenter) {
+		return nil
+	}
+	scope.Datacenter = ""
+	return coverage.SitesFor(scope)
 }

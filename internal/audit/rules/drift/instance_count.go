@@ -20,7 +20,7 @@ var InstanceCount = &audit.Rule{
 	Explanation: `Counts registered instances, whatever their health, in each datacenter that has the service. A Nomad job's count is the total of all datacenters, unless each runs the whole job, and its range allows for canaries and scaling. Where the specs name every instance of a service, as Terraform does, any further instance is one too many.
 
 With --nomad or --kubernetes, the scheduler overrules the files. The finding is info if as many run as the scheduler wants, and for up to 30 minutes while it starts or stops some. If it cannot place them, the finding gives its reason.`,
-	Check: findMiscounts,
+	Check: findMiscounts, Worsens: finding.ByDistance,
 }
 
 // counter judges the counts of one audit.

@@ -28,6 +28,7 @@ It stays silent about a rollout, maintenance, batch jobs, and a service whose sp
 
 Look at the failing checks that the finding names. To accept fewer instances, set healthy in a spec file.`,
 	Needs: []evidence.Kind{evidence.Specs, evidence.Nomad, evidence.Kubernetes}, Check: findDegradedServices, SidecarFollows: true,
+	Worsens:  finding.ByDistance,
 	Explains: audit.Effects{Rules: []*audit.Rule{drift.InstanceCount}},
 }
 

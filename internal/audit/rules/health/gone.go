@@ -27,7 +27,10 @@ func judgeGone(in *audit.Input, open *finding.Finding, result *audit.Result) {
 		}
 		goneLately := func(t *history.Timeline) bool { return in.Now.Sub(t.Last().Time) < comeBack }
 		wasAnOutage := open.Down && open.HasLastedItsHold() && in.Now.Sub(open.Since) < goneForGood
+		parent := catalog.ServiceKey{Scope: key.Scope, Name: audit.WithoutSidecar(key.Name)}
 		switch {
+		case parent != key && in.Service(parent) == nil:
+			result.Drop(open, "neither the sidecar nor its service is registered")
 		case in.Workload.HasNoUseFor(key, open.Writer):
 			result.Drop(open, "its scheduler no longer wants it")
 		case wasAnOutage && !isDeclared(in, key) && in.Snapshot.Coverage.SeesService(key):

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"consul-auditor/internal/audit"
+	"consul-auditor/internal/audit/rules/mesh"
 	"consul-auditor/internal/catalog"
 	"consul-auditor/internal/finding"
 	"consul-auditor/internal/group"
@@ -20,7 +21,7 @@ var OrphanSidecar = &audit.Rule{
 
 The rule fires when a proxy names a destination ID that is not on its node. It stays silent about gateways, about a proxy that names no ID, and where ACLs may hide the destination.
 
-Deregister the proxy, and make whatever removes the service remove its sidecar too.`,
+If the service still runs, register it again under that ID. Otherwise deregister the proxy, and make whatever removes the service remove its sidecar too.`,
 	Check: findOrphanSidecars,
 }
 
@@ -46,11 +47,26 @@ func findOrphanSidecars(in *audit.Input) audit.Result {
 			f.AlsoAbout(audit.DestinationKey(i))
 		}
 		f.Message = fmt.Sprintf("the instance of %q is gone from behind %s", same[0].Proxy.DestinationService, phrase.Count(len(same), "sidecar"))
-		f.Advice = "Deregister the sidecar, and make whatever removes the service remove its sidecar too."
-		f.Fix = in.Deregistration(same)
+		switch {
+		case slices.ContainsFunc(same, func(i *catalog.Instance) bool { return serviceStillRuns(in, i) }):
+			f.Advice = "The service still runs there. Register its instance again, or correct the sidecar's destination_service_id."
+		case mesh.HarmOfRemoval(in.Facts, same) != "":
+			f.Advice = "Consul still hands the sidecar out. If the service runs behind it, register that again. If not, deregister the sidecar."
+		default:
+			f.Advice = "Deregister the sidecar, and make whatever removes the service remove its sidecar too."
+			f.Fix = in.Deregistration(same)
+		}
 		result.Add(f)
 	}
 	return result
+}
+
+// serviceStillRuns reports a sidecar beside an instance of its service under another ID, or in a pod or allocation that has not ended.
+func serviceStillRuns(in *audit.Input, sidecar *catalog.Instance) bool {
+	if tie := in.Workload.Of(sidecar); tie != nil && tie.Replica != nil {
+		return tie.Fault == ""
+	}
+	return len(catalog.OnNode(in.Snapshot.Services[audit.DestinationKey(sidecar)], sidecar.Node)) > 0
 }
 
 // withoutNamesakes drops the sidecars whose destination ID is on their node after all.

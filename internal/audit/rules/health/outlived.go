@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"consul-auditor/internal/audit"
+	"consul-auditor/internal/audit/rules/mesh"
 	"consul-auditor/internal/catalog"
 	"consul-auditor/internal/evidence"
 	"consul-auditor/internal/finding"
@@ -102,7 +103,9 @@ func outlivedFinding(in *audit.Input, ties []*workload.Tie) audit.Draft {
 	f := in.About(instances...)
 	f.Field = words.replica
 	f.Advice = words.advice
-	f.Fix = in.Deregistration(instances)
+	if mesh.HarmOfRemoval(in.Facts, instances) == "" {
+		f.Fix = in.Deregistration(instances)
+	}
 	f.RestsOn(evidence.OfScheduler(first.Scheduler))
 	for _, tie := range ties {
 		f.AccountsFor = append(f.AccountsFor, audit.Target{Node: tie.NodeKey(), ID: tie.ID})

@@ -26,7 +26,7 @@ Vault is known by IDs of the form vault:HOST:PORT with the tags active and stand
 While watching, an election is given 45 seconds, which count towards the hold. The rule stays silent while the holder is in maintenance, and does not count holders as too few where ACLs may hide one.
 
 Ask the cluster itself who leads, with vault status or patronictl list.`,
-	Needs: []evidence.Kind{evidence.Specs}, Check: findRoleCounts, Outage: true,
+	Needs: []evidence.Kind{evidence.Specs}, Check: findRoleCounts, Outage: true, Worsens: finding.ByDistance,
 	Explains: audit.Effects{Rules: []*audit.Rule{DegradedService}},
 }
 

@@ -27,7 +27,7 @@ A service that has been down for the hold stays an error when it loses its last 
 
 Look at the failing checks that the finding names.`,
 	Needs: []evidence.Kind{evidence.Specs}, Check: findUnhealthyServices,
-	Outage: true, SidecarFollows: true,
+	Outage: true, SidecarFollows: true, Worsens: finding.ByDistance,
 	Explains: audit.Effects{Rules: []*audit.Rule{RoleCount, ServiceVanished}},
 }
 
@@ -170,6 +170,8 @@ func (s shortage) finding(in *audit.Input) audit.Draft {
 	}
 	if s.source.File != "" {
 		f.Message += fmt.Sprintf(", and %d must be healthy", s.want)
+		f.Expected = catalog.Text(fmt.Sprint("at least ", s.want))
+		f.Actual = catalog.Number(s.healthy)
 	}
 	f.Advice = "Start more instances, or lower healthy in the spec."
 	if len(s.failing) > 0 {

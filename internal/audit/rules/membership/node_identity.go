@@ -55,7 +55,7 @@ func findWrongIdentities(in *audit.Input) audit.Result {
 	}
 	live := slices.DeleteFunc(slices.Clone(members.List), func(m catalog.Member) bool { return !m.Alive })
 	result.Add(sharedIDs(members.Site, live)...)
-	result.Add(departedNamesakes(members)...)
+	result.Add(departedNamesakes(in, members)...)
 	result.Add(replacedHosts(in, members.Site, live)...)
 	for _, open := range in.Open {
 		isNamed := func(m catalog.Member) bool { return strings.EqualFold(m.Name, open.Node) }
@@ -98,7 +98,7 @@ func sharedIDs(site catalog.Scope, live []catalog.Member) []audit.Draft {
 	return drafts
 }
 
-func departedNamesakes(members *catalog.Members) []audit.Draft {
+func departedNamesakes(in *audit.Input, members *catalog.Members) []audit.Draft {
 	var drafts []audit.Draft
 	for _, same := range group.InOrder(members.List, func(m catalog.Member) string { return strings.ToLower(m.Name) }) {
 		live := slices.IndexFunc(same, func(m catalog.Member) bool { return m.Alive })
@@ -111,7 +111,7 @@ func departedNamesakes(members *catalog.Members) []audit.Draft {
 		f.Message = fmt.Sprintf("the member %q has departed and %q is live; the leader takes them for one node, "+
 			"and keeps removing it or marking it as failed", same[departed].Name, same[live].Name)
 		f.Advice = "Remove the departed member with consul force-leave -prune and its exact name."
-		if name := same[departed].Name; len(same) == 2 && audit.FitsInURL(name) {
+		if name := same[departed].Name; len(same) == 2 && audit.FitsInURL(name) && in.HoldsFew(members.Site.Node(same[live].Name)) {
 			f.Fix = "consul force-leave -prune -- " + phrase.ShellWord(name)
 		}
 		drafts = append(drafts, f)
@@ -132,7 +132,9 @@ func replacedHosts(in *audit.Input, site catalog.Scope, live []catalog.Member) [
 		f.ValueLabels = [2]string{"member", "catalog"}
 		f.Message = "the live agent has another node ID than the catalog, so Consul refuses its registrations and keeps the old host's"
 		f.Advice = "Remove the old node with a PUT of its name to /v1/catalog/deregister. The agent then registers itself afresh."
-		f.Fix = in.CatalogDeregistration(site, node.Name, "")
+		if in.HoldsFew(node.NodeKey) {
+			f.Fix = in.CatalogDeregistration(site, node.Name, "")
+		}
 		drafts = append(drafts, f)
 	}
 	return drafts

@@ -54,22 +54,6 @@ var plannedTraffic = audit.Shared(func(facts *audit.Facts) *traffic {
 	return t
 })
 
-// harmfulEntries holds the entries that have a part in traffic which is lost only once the specs are applied.
-var harmfulEntries = audit.Shared(func(facts *audit.Facts) map[catalog.EntryKey]bool {
-	harmful := map[catalog.EntryKey]bool{}
-	planned := plannedTraffic(facts)
-	for _, f := range planned.faults {
-		now := liveTraffic(facts).byPlace[f.place()]
-		losesItAlready := now != nil && now.losesTraffic()
-		if f.losesTraffic() && !losesItAlready {
-			for _, entry := range planned.entriesBehind(f) {
-				harmful[entry.EntryKey] = true
-			}
-		}
-	}
-	return harmful
-})
-
 func (p *plan) add(want *spec.Entry, scope catalog.Scope) {
 	entry := placed(want, scope)
 	if _, taken := p.sources[entry.EntryKey]; !taken {
@@ -107,22 +91,4 @@ func (p *plan) sourceOf(entries []*configentry.Routing) finding.Source {
 		source = cmp.Or(source, p.sources[entry.EntryKey])
 	}
 	return source
-}
-
-// CheckWrite says why Consul would refuse a declared entry, if it alone were written now.
-// Safe is false if it may be refused for what was not read, or would send traffic nowhere.
-// Empty parts of the scope stand for any.
-func CheckWrite(facts *audit.Facts, want *spec.Entry, scope catalog.Scope) (refusal *configentry.Refusal, safe bool) {
-	places := []catalog.Scope{scope}
-	if facts.Snapshot.Coverage.Site(scope) == nil {
-		places = placesFor(want, facts.Snapshot.Coverage.SitesFor(scope))
-	}
-	if len(places) == 0 || want.HidesRouting() {
-		return nil, false
-	}
-	// Every datacenter has the same entries.
-	refusal, sure := liveMesh(facts).CheckWrite(placed(want, places[0]))
-	isHarmful := func(scope catalog.Scope) bool { return harmfulEntries(facts)[placed(want, scope).EntryKey] }
-	return refusal, sure && !slices.ContainsFunc(places, isHarmful) &&
-		liveMesh(facts).Sees(places[0], configentry.Intentions, configentry.IngressGateway, configentry.Resolver)
 }

@@ -15,6 +15,8 @@ type registry struct {
 	services map[catalog.ServiceKey][]*catalog.Instance
 	// proxies holds what takes a service's traffic in the mesh: its sidecars, and its instances that need none.
 	proxies map[catalog.ServiceKey][]*catalog.Instance
+	// hasMesh is true if any proxy, gateway or native instance is registered.
+	hasMesh bool
 	// names is filled when a name is first suggested.
 	names map[kindIn][]string
 }
@@ -33,6 +35,7 @@ var registryOf = audit.Shared(func(facts *audit.Facts) *registry {
 	for _, s := range facts.Services {
 		add(r.services, s.ServiceKey, s.Instances)
 		for run := range audit.RunsOf(s.Instances, sameService) {
+			r.hasMesh = r.hasMesh || run[0].Kind != "" || run[0].Native
 			if name := proxied(run[0]); name != "" {
 				add(r.proxies, catalog.ServiceKey{Scope: s.Scope, Name: name}, run)
 			}

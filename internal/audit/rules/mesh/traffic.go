@@ -90,7 +90,7 @@ func (t *traffic) followGateway(entry *configentry.Routing) {
 	}
 	t.dialled[entry.Service()] = t.dialled[entry.Service()] || inUse
 	for _, to := range entry.References {
-		if to.Service != configentry.Wildcard {
+		if to.Service != configentry.Wildcard && !to.Idle {
 			t.followChain(t.callerFor(entry, to, inUse))
 		}
 	}

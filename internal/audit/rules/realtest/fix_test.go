@@ -99,7 +99,7 @@ func TestRealFixDeregistersFromTheCatalog(t *testing.T) {
 	for at, name := range append(hostileNames, "a//../b") {
 		sidecar := orphan(name + "\n")
 		sidecar.Port += at
-		l.Register(t, "node "+name, sidecar)
+		l.Register(t, "node "+name, sidecar, consultest.Check("node "+name, sidecar, api.HealthCritical))
 		l.Register(t, "node "+name, liveService("bystander", "bystander"))
 	}
 	f := audittest.FindingOf(t, l.scan(), "orphan-sidecar")
@@ -124,8 +124,14 @@ func TestRealFixDeregistersThroughTheAgent(t *testing.T) {
 		sidecar := orphan(name)
 		sidecar.Port += at
 		l.registerWithAgent(l.Agent, sidecar)
+		l.must(l.API.Agent().CheckRegister(&api.AgentCheckRegistration{
+			ID: fmt.Sprint(at), Name: "proxy", ServiceID: name, AgentServiceCheck: api.AgentServiceCheck{TTL: "1h"},
+		}))
 	}
-	testenv.Eventually(t, "the catalog has them", func() bool { return l.scan().Summary.Instances == 1+len(hostileNames) })
+	testenv.Eventually(t, "the catalog has them", func() bool {
+		failing, _, err := l.API.Health().State(api.HealthCritical, nil)
+		return err == nil && len(failing) == len(hostileNames)
+	})
 	l.runFix(audittest.FindingOf(t, l.scan(), "orphan-sidecar"), "CONSUL_HTTP_ADDR=")
 	testenv.Eventually(t, "the scan is clean", func() bool { return len(serious(l.scan())) == 0 })
 }
