@@ -276,7 +276,7 @@ func TestAFullDiskIsExit2WithTheReportAndLosesNoAlert(t *testing.T) {
 		}
 	}
 	s.start("scan").exits(1)
-	s.awaitHeadlines("audit incomplete", "audit incomplete", "1 finding opened (web)")
+	s.awaitHeadlines("audit incomplete", "audit incomplete", "audit complete again", "1 finding opened (web)")
 }
 
 func TestSlackDownOrAKillDuringDeliveryLosesNoAlert(t *testing.T) {

@@ -58,7 +58,7 @@ func TestFlagsThatSelect(t *testing.T) {
 		{"history --node n3", 2, "matches nothing"},
 		{"silence add --service wbe --for 1h --reason typo", 2, "matches nothing"},
 		{"silence add --service WEB --service fine --for 1h --reason both", 0, "both"},
-		{"scan", 0, "1 waived"},
+		{"scan", 0, "Silenced: field-drift"},
 	} {
 		p := s.start(strings.Fields(c.command)...).exits(c.exitCode)
 		testenv.Contains(t, p.stdout.String()+p.stderr.String(), c.says)

@@ -114,7 +114,10 @@ func (p *process) result() (r finding.Result) {
 
 func (s *workdir) serve(args ...string) *process {
 	s.t.Helper()
-	p := s.start(append([]string{"serve", "--listen", "127.0.0.1:0"}, args...)...)
+	if !slices.Contains(args, "--listen") {
+		args = append(args, "--listen", "127.0.0.1:0")
+	}
+	p := s.start(append([]string{"serve"}, args...)...)
 	p.awaitLog("msg=audited")
 	_, rest, _ := strings.Cut(p.stderr.String(), " listen=")
 	p.url = "http://" + strings.Fields(rest)[0]

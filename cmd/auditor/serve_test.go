@@ -52,7 +52,7 @@ func TestServeAlertsOnceAcrossARestart(t *testing.T) {
 func TestServeReloads(t *testing.T) {
 	consul := startConsul(t)
 	s := newWorkdir(t, consul.Addr, "services: [{name: web}]")
-	s.write("auditor.yaml", "")
+	s.write("auditor.yaml", "{}")
 	server := s.serve("--config", "auditor.yaml")
 	notices := func(want ...string) {
 		t.Helper()

@@ -26,11 +26,18 @@ func (facts *Facts) LastChange(service catalog.ServiceKey) string {
 	}
 	when += last.Time.UTC().Format(time.TimeOnly + " UTC")
 	text := fmt.Sprintf("%s on %q was %s %s", facts.NameInstance(last.ID), last.Node, last.Type, when)
+	var deployed time.Time
 	for _, r := range facts.History().Replacements(service) {
-		isPartOfIt := r.Old.Removal() == last || r.Next.Arrival() == last
-		if isPartOfIt && r.Label == history.Deploy {
+		switch {
+		case r.Label != history.Deploy:
+		case r.Old.Removal() == last, r.Next.Arrival() == last:
 			return text + ", in a deploy"
+		case r.Next.Arrival().Time.After(deployed):
+			deployed = r.Next.Arrival().Time
 		}
+	}
+	if !deployed.IsZero() {
+		text += "; it was last deployed at " + deployed.UTC().Format(time.TimeOnly+" UTC")
 	}
 	return text
 }

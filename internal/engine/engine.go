@@ -73,6 +73,8 @@ type Config struct {
 	Sources        []Source
 	// OpenStore may be nil, or give nil, if no state is kept.
 	OpenStore func(context.Context) (*store.Store, error)
+	// AlarmFile is there while the last word of a scan was an alarm that it could not record. It may be "".
+	AlarmFile string
 	// Retention bounds what is remembered without a store.
 	Retention time.Duration
 

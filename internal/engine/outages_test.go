@@ -324,3 +324,64 @@ func failManyNodes(a *enginetest.Audit) {
 		a.Cluster.SetAgent(fmt.Sprint("n", n), catalog.Critical)
 	}
 }
+
+func TestAFailedNodeThatIsPrunedAtOnceStillPagesItsTeams(t *testing.T) {
+	serveEstate(t, func(t *testing.T, e estate) {
+		e.Cluster.SetAgent("n1", catalog.Critical)
+		e.After(15 * second)
+		e.Cluster.Leave("n1")
+		e.After(minute + 30*second)
+		testenv.Contains(t, e.teams["cart"].heard(), "opened error unhealthy-service cart")
+	})
+}
+
+func TestASilenceOnANodeOutlastsItsPruning(t *testing.T) {
+	serveEstate(t, func(t *testing.T, e estate) {
+		e.Cluster.SetAgent("n1", catalog.Critical)
+		e.SilenceWhat(finding.Selector{ID: e.After(10 * second).Report.Findings[0].ID}, hour)
+		e.After(2 * minute)
+		e.Cluster.Leave("n1")
+		e.After(30 * minute)
+		e.teamsHearNothing(t)
+		e.After(30 * minute)
+		testenv.Contains(t, e.teams["cart"].heard(), "opened error unhealthy-service cart")
+	})
+}
+
+func TestAServiceThatFailsAsItIsRetiredLeavesNoError(t *testing.T) {
+	serveEstate(t, func(t *testing.T, e estate) {
+		e.Cluster.SetHealth(on("n1", "cart", "cart"), catalog.Critical)
+		e.After(8 * second)
+		e.Cluster.Remove(on("n1", "cart", "cart"))
+		lists(t, e.After(minute).Report)
+		e.teamsHearNothing(t)
+	})
+}
+
+func TestInstancesThatRecoverOneByOneAreNoNewAlert(t *testing.T) {
+	serveEstate(t, func(t *testing.T, e estate) {
+		for _, status := range []catalog.Health{catalog.Critical, catalog.Passing} {
+			for _, node := range []string{"n1", "n2", "n3"} {
+				e.Cluster.SetHealth(on(node, "web", "web"), status)
+				e.After(3 * second)
+			}
+			e.After(2 * minute)
+		}
+		testenv.Same(t, e.teams["web"].messages, 2)
+	})
+}
+
+func TestOutagesThatBeginTogetherAreOneMessage(t *testing.T) {
+	enginetest.Run(t, func(t *testing.T, a *enginetest.Audit) {
+		box := routeToTeams(a, "*")["*"]
+		a.Cluster.Put(instance("a"), instance("b"), instance("c"))
+		server := a.Serve()
+		defer server.Stop()
+		for _, service := range []string{"a", "b", "c"} {
+			a.Cluster.SetHealth(instance(service), catalog.Critical)
+			server.After(second)
+		}
+		server.After(2 * minute)
+		testenv.Same(t, box.messages, 1)
+	})
+}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
 	"slices"
 	"sync"
 	"time"
@@ -68,6 +69,9 @@ func (e *Engine) Scan(ctx context.Context, scan Scan) (*finding.Result, error) {
 	}
 	stayUntil(e.awaitUntil, "seeing what lasts, as it may be a restart or a rollout")
 	stayUntil(e.lastHoldEnd(), "seeing what lasts before it is announced")
+	if e.hasOutageInItsHold() {
+		stayUntil(e.lastHoldEnd(), "seeing whether an outage that began meanwhile lasts")
+	}
 	scan.Progress("")
 
 	whole := e.reportOfScan(last)
@@ -90,6 +94,15 @@ func (e *Engine) lastHoldEnd() (last time.Time) {
 		}
 	}
 	return last
+}
+
+func (e *Engine) hasOutageInItsHold() bool {
+	for _, f := range e.state.Open {
+		if f.Down && f.IsFiring() && !f.HasLastedItsHold() {
+			return true
+		}
+	}
+	return false
 }
 
 // lastStep waits for every source, as no later step will make up for one.
@@ -145,7 +158,7 @@ func withoutAge(findings []finding.Finding) []finding.Finding {
 
 func (e *Engine) notifyOfScan(ctx context.Context, report *finding.Result, stateErr error) error {
 	if stateErr == nil {
-		err := e.dispatcher.Deliver(ctx)
+		err := errors.Join(e.endUnrecordedAlarm(ctx, report), e.dispatcher.Deliver(ctx))
 		for _, notice := range e.dispatcher.Notices() {
 			e.config.Log.Warn(notice)
 		}
@@ -155,10 +168,25 @@ func (e *Engine) notifyOfScan(ctx context.Context, report *finding.Result, state
 		return nil
 	}
 	alarm := lifecycle.Incomplete(e.masker.Text(notRecorded(stateErr).Error()))
+	_ = os.WriteFile(e.config.AlarmFile, nil, 0o600) // If even that fails, the alarm ends only by its lifetime.
 	return errors.Join(
 		errors.New("no finding was announced; the next run that can write the state file announces them"),
-		e.dispatcher.SendAlarm(ctx, alarm, report),
+		e.dispatcher.SendAlarm(ctx, notify.Opened, alarm, report),
 	)
+}
+
+// endUnrecordedAlarm tells those who heard from a scan that could not write the state file that this is over.
+func (e *Engine) endUnrecordedAlarm(ctx context.Context, report *finding.Result) error {
+	if _, err := os.Stat(e.config.AlarmFile); err != nil {
+		return nil //nolint:nilerr // No such alarm was sent.
+	}
+	// One that is open now has a record, and an end of its own.
+	if e.state.Open[finding.AuditIncomplete] == nil {
+		if err := e.dispatcher.SendAlarm(ctx, notify.Resolved, lifecycle.Incomplete(), report); err != nil {
+			return err
+		}
+	}
+	return os.Remove(e.config.AlarmFile)
 }
 
 // HasNews reports whether a person who saw the last run's report needs to see this one.

@@ -46,7 +46,11 @@ func (s *step) severeSince(f, earlier *finding.Finding, severity finding.Severit
 func (s *step) recoverUntil(f, earlier *finding.Finding) time.Time {
 	cause := s.previous.Open[earlier.ExplainedBy]
 	causeHasGone := cause != nil && f.ExplainedBy == "" && s.found[cause.ID] == nil
-	if causeHasGone && !cause.HoldEnd(cause.Severity).After(cause.LastSeen) {
+	causeWasKnown := causeHasGone && !cause.HoldEnd(cause.Severity).After(cause.LastSeen)
+	// The instances of a service that was down do not all come back in the same moment.
+	itsOutage := &finding.Finding{Scope: f.Scope, Service: f.Service, Tracking: finding.Tracking{Down: true}}
+	outageHasEnded := s.earlierOutages.any(itsOutage, isOpen) && !s.outages.any(itsOutage, isOpen)
+	if causeWasKnown || outageHasEnded {
 		return s.Now.Add(min(f.Hold, recoveryTime))
 	}
 	return earlier.RecoverUntil

@@ -81,7 +81,10 @@ func isWaived(f *finding.Finding) bool { return f.WaivedFor != "" && f.SilenceID
 // spreadSilences makes a silence cover what its finding explains, and the other findings on the same outage.
 func (s *step) spreadSilences() {
 	var silenced []*finding.Finding
-	for _, f := range s.Open {
+	for id, f := range s.Open {
+		if earlier := s.previous.Open[id]; earlier != nil && f.Down && s.stillHolds(earlier.SilenceID) {
+			cover(f, earlier) // Its cause may have gone, as when a failed node is pruned.
+		}
 		if f.SilenceID != "" {
 			silenced = append(silenced, f)
 		}
@@ -90,11 +93,6 @@ func (s *step) spreadSilences() {
 		return
 	}
 	slices.SortFunc(silenced, finding.Compare)
-	cover := func(f, by *finding.Finding) {
-		if f.WaivedFor == "" && by != nil && by.SilenceID != "" {
-			f.WaivedFor, f.SilenceID, f.SilencedUntil = by.WaivedFor, by.SilenceID, by.SilencedUntil
-		}
-	}
 	down := map[string][]*finding.Finding{}
 	for _, f := range s.Open {
 		cover(f, s.Open[f.ExplainedBy])
@@ -109,4 +107,15 @@ func (s *step) spreadSilences() {
 			}
 		}
 	}
+}
+
+// cover puts a finding under the silence of another, which may be nil.
+func cover(f, by *finding.Finding) {
+	if f.WaivedFor == "" && by != nil && by.SilenceID != "" {
+		f.WaivedFor, f.SilenceID, f.SilencedUntil = by.WaivedFor, by.SilenceID, by.SilencedUntil
+	}
+}
+
+func (s *step) stillHolds(silenceID string) bool {
+	return silenceID != "" && slices.ContainsFunc(s.Waivers, func(w finding.Waiver) bool { return w.SilenceID == silenceID && s.Now.Before(w.Until) })
 }

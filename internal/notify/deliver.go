@@ -54,9 +54,39 @@ func (d *Dispatcher) Run(ctx context.Context, failed func(Kind, error)) {
 			case <-o.wake:
 			case <-ctx.Done():
 			}
+			d.awaitStragglers(ctx, o)
 		}
 		return nil
 	})
+}
+
+// awaitStragglers keeps the findings of one incident, whose holds end a moment apart, to one message.
+func (d *Dispatcher) awaitStragglers(ctx context.Context, o *outbox) {
+	const groupWait = 4 * time.Second
+	limit := d.now().Add(groupWait)
+	ctx, cancel := context.WithTimeout(ctx, groupWait+time.Second)
+	defer cancel()
+	for ctx.Err() == nil && d.expectsMoreBy(o, limit) {
+		select {
+		case <-o.wake:
+		case <-ctx.Done():
+		}
+	}
+}
+
+// expectsMoreBy reports whether an alert is due, and another will be by a time.
+func (d *Dispatcher) expectsMoreBy(o *outbox, limit time.Time) bool {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if o.log == nil || o.Mirrors {
+		return false
+	}
+	for _, a := range o.log.Alerts {
+		if a.Due {
+			return slices.ContainsFunc(o.log.holdEnds(), limit.After)
+		}
+	}
+	return false
 }
 
 func (d *Dispatcher) deliver(ctx context.Context, o *outbox) (err error) {
@@ -206,10 +236,10 @@ func send(ctx context.Context, to Integration, batch *Batch) (Receipt, error) {
 	return receipt, nil
 }
 
-// SendAlarm sends one alarm at once, and records nothing. It is for a run that cannot keep a log.
-func (d *Dispatcher) SendAlarm(ctx context.Context, alarm finding.Finding, report *finding.Result) error {
+// SendAlarm sends the start or the end of one alarm at once, and records nothing. It is for a run that cannot keep a log.
+func (d *Dispatcher) SendAlarm(ctx context.Context, reason Reason, alarm finding.Finding, report *finding.Result) error {
 	batch := &Batch{Report: report, Unrecorded: true}
-	batch.Findings[Opened] = []finding.Finding{alarm}
+	batch.Findings[reason] = []finding.Finding{alarm}
 	d.mu.Lock()
 	shares := d.router.share(map[string]*finding.Finding{alarm.ID: &alarm})
 	d.mu.Unlock()

@@ -2,6 +2,7 @@ package notify
 
 import (
 	"cmp"
+	"strings"
 	"time"
 
 	"consul-auditor/internal/catalog"
@@ -108,7 +109,7 @@ func (l *notificationLog) noteClosed(open map[string]*finding.Finding, endOf fun
 		case a.Notified != 0 && a.Mirrored == nil:
 			a.Dropped = cmp.Or(end.why, "nobody asks about it any more")
 		default:
-			l.forget(key, "it was dropped without a check")
+			l.forget(key, strings.TrimSuffix("it was dropped without a check: "+end.why, ": "))
 		}
 	}
 }

@@ -58,7 +58,7 @@ func TestAlarmsGoToTheDefaultOrElseToEveryRoute(t *testing.T) {
 		c.config.Routes = []slack.Route{routeTo(server, "a"), routeTo(server, "b")}
 		d := c.dispatcher(t)
 		testenv.Must(t, c.observe(d, 0, unreachable()).Deliver(ctx))
-		testenv.Must(t, d.SendAlarm(ctx, lifecycle.Incomplete("the disk is full"), &finding.Result{}))
+		testenv.Must(t, d.SendAlarm(ctx, notify.Opened, lifecycle.Incomplete("the disk is full"), &finding.Result{}))
 		count := func(channel string) int { return len(server.Headlines(channel)) }
 		testenv.Same(t, []int{count(slacktest.Channel), count("#a"), count("#b")}, want)
 	}

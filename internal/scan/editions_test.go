@@ -47,7 +47,7 @@ func TestFieldsOfNewerServers(t *testing.T) {
 
 func TestOnlyEnterpriseIsAskedForItsOwnKind(t *testing.T) {
 	t.Parallel()
-	version := regexp.MustCompile(`"version":"[^"]*"`)
+	version := regexp.MustCompile(`"(version|build)":"[^"]*"`)
 	kinds := func(addr string) (asked []string) {
 		var mu sync.Mutex
 		proxy := consultest.NewProxy(t, addr)
@@ -55,7 +55,7 @@ func TestOnlyEnterpriseIsAskedForItsOwnKind(t *testing.T) {
 			mu.Lock()
 			defer mu.Unlock()
 			asked = append(asked, strings.TrimPrefix(r.URL.Path, "/v1/config/"))
-			return version.ReplaceAll(body, []byte(`"version":"1.20.1"`))
+			return version.ReplaceAll(body, []byte(`"$1":"1.20.1"`))
 		}))
 		read(t, scan.Config{Address: proxy.Addr}, scan.Scope{})
 		return asked

@@ -91,6 +91,9 @@ func (o Options) Engine() (*engine.Engine, error) {
 	if !o.Config.State.Disabled {
 		c.OpenStore = func(ctx context.Context) (*store.Store, error) { return o.openStore(ctx, client.Address()) }
 	}
+	if path, err := o.StatePath(client.Address()); err == nil && c.OpenStore != nil && o.DryRun == nil {
+		c.AlarmFile = store.FileOfAudit(path, auditKeys(&o.Config)[0], "alarm")
+	}
 	return engine.New(c), nil
 }
 

@@ -248,7 +248,7 @@ func (d *differ) noteDoubts() {
 			// Only a later read could say what happened after the last one.
 			isAfterLastRead := !doubt.From.IsZero() && doubt.To.IsZero()
 			otherIsLaterRead := !other.Recorded && other.Time.After(side.Time)
-			if isAfterLastRead && !otherIsLaterRead {
+			if isAfterLastRead && !otherIsLaterRead && len(d.Groups) == 0 {
 				doubt.Unknown = true
 			}
 			if otherHas(doubt.Scope) && !slices.Contains(d.Doubts, doubt) {

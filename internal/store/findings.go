@@ -25,6 +25,7 @@ const (
 	fromFindings   = ` FROM findings JOIN audits USING (audit) `
 	// An open finding goes with its audit, and a closed one stays in the history in which it closed.
 	isInThisHistory = `iif(closed_at = 0, audits.history, findings.history) = $history`
+	wasShown        = `(tracking ->> 'listed' OR tracking ->> 'announced_anyway')`
 	whereOpen       = ` WHERE audit = ? AND id = ? AND closed_at = 0`
 )
 
@@ -101,7 +102,7 @@ func (s *Store) saveFinding(t *tx, f *finding.Finding, notBefore, now instant) {
 	t.exec(`INSERT INTO findings (audit, id, service, first_seen, last_seen, closed_at, body, status, reason, tracking)
 		VALUES (?, ?, ?, ?, ?, 0, ?, ?, ?, ?)
 		ON CONFLICT (audit, id) WHERE closed_at = 0 DO UPDATE SET
-			first_body = iif(tracking ->> 'listed' AND body != excluded.body, coalesce(first_body, body), first_body),
+			first_body = iif(`+wasShown+` AND body != excluded.body, coalesce(first_body, body), first_body),
 			first_seen = iif(first_seen > ?, excluded.first_seen, first_seen), last_seen = excluded.last_seen, body = excluded.body,
 			status = excluded.status, reason = excluded.reason, tracking = excluded.tracking`,
 		s.audit, f.ID, strings.ToLower(f.Service), max(instantOf(f.FirstSeen), notBefore), lastSeen,
@@ -114,7 +115,7 @@ func (s *Store) Lives(ctx context.Context, q Query) ([]finding.Life, error) {
 	since, until := q.span()
 	// An open row whose copy has closed is that of an audit which has since been given a name.
 	query := `SELECT coalesce(first_body, body), ` + findingColumns + fromFindings + `
-		WHERE ` + isInThisHistory + ` AND first_seen <= ? AND tracking ->> 'listed' AND (closed_at >= max(?, 1) OR closed_at = 0 AND NOT EXISTS (
+		WHERE ` + isInThisHistory + ` AND first_seen <= ? AND ` + wasShown + ` AND (closed_at >= max(?, 1) OR closed_at = 0 AND NOT EXISTS (
 			SELECT * FROM findings AS copy WHERE copy.id = findings.id AND copy.first_seen = findings.first_seen AND copy.closed_at > 0))`
 	args := list(until, since)
 	var audit string

@@ -51,7 +51,7 @@ func (s *Store) Join(ctx context.Context, snap *catalog.Snapshot, token string) 
 	}
 	s.joined = view
 	s.history.Store(chosen)
-	return chosen != before, anotherCluster, nil
+	return chosen != before, anotherCluster && chosen != before, nil
 }
 
 // describeView changes whenever the choice of a history may.
@@ -112,7 +112,8 @@ func (c choice) candidates() (all []candidate) {
 	return slices.DeleteFunc(all, func(h candidate) bool {
 		c.t.history = h.id
 		isElsewhere := h.sharesNoSite && h.address != c.address
-		return isElsewhere || !isSameCluster(c.t, c.snap)
+		// What an earlier release recorded goes on whoever reads it next, as it would have.
+		return h.reader != unclaimed && (isElsewhere || !isSameCluster(c.t, c.snap))
 	})
 }
 

@@ -132,22 +132,23 @@ func migrateAlone(ctx context.Context, db *sql.DB, path string) error {
 	return errors.Join(migrate(db), lock.Unlock())
 }
 
-func lockPath(file, audit string) string {
+// FileOfAudit names a small file of one audit beside the state file.
+func FileOfAudit(file, audit, extension string) string {
 	sum := sha256.Sum256([]byte(audit))
-	return fmt.Sprintf("%s.%x.lock", file, sum[:8])
+	return fmt.Sprintf("%s.%x.%s", file, sum[:8], extension)
 }
 
 // isRunning reports whether another audit holds its lock. A run removes the lock's file when it ends, unless it is killed.
 func (s *Store) isRunning(audit string) bool {
 	path, _ := filepath.EvalSymlinks(s.path)
-	lock := flock.New(lockPath(path, audit), flock.SetFlag(os.O_RDONLY))
+	lock := flock.New(FileOfAudit(path, audit, "lock"), flock.SetFlag(os.O_RDONLY))
 	defer lock.Close()
 	locked, err := lock.TryRLock()
 	return err == nil && !locked
 }
 
 func (s *Store) lockAudit(path string) error {
-	lock := flock.New(lockPath(path, s.audit), flock.SetPermissions(0o600))
+	lock := flock.New(FileOfAudit(path, s.audit, "lock"), flock.SetPermissions(0o600))
 	locked, err := lock.TryLock()
 	if err != nil {
 		return err

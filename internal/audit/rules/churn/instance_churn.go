@@ -72,9 +72,13 @@ func accountForOutage(in *audit.Input, f *audit.Draft) {
 	if f.Severity == finding.Info {
 		return
 	}
-	if s := in.Service(f.ServiceKey()); s == nil || !in.IsServed(s) {
+	s := in.Service(f.ServiceKey())
+	isDown := s == nil || !in.IsServed(s)
+	if isDown {
 		f.Affected = []finding.Affected{{Scope: f.Scope, Service: f.Service, Down: true}}
+		f.Message = "the service is down: " + f.Message
 	}
+	f.LastChange = in.LastChange(f.ServiceKey())
 	services := slices.Concat([]catalog.ServiceKey{f.ServiceKey()}, f.Services)
 	for _, key := range services {
 		f.AccountsFor = append(f.AccountsFor, audit.Target{Service: key.Name})
@@ -84,8 +88,10 @@ func accountForOutage(in *audit.Input, f *audit.Draft) {
 			f.AccountsFor = append(f.AccountsFor, audit.Target{Node: t.Last().NodeKey(), ID: t.ID})
 		}
 	}
-	// It keeps the severity that such an outage has lent it.
-	if earlier := in.Earlier(f.Finding); earlier != nil && earlier.Severity == finding.Error && in.For(f.Finding).Severity == 0 {
+	// Once it has taken the service down, it stays an error between two rounds too.
+	earlier := in.Earlier(f.Finding)
+	wasAnError := earlier != nil && earlier.Severity == finding.Error
+	if hasTakenItDown := isDown || wasAnError; hasTakenItDown && in.For(f.Finding).Severity == 0 {
 		f.Severity = finding.Error
 	}
 }

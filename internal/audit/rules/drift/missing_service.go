@@ -215,6 +215,8 @@ func (a *absences) judgeOpen() {
 			a.NotChecked(open, "it is registered, but in another namespace or partition")
 		case a.Workload.IntentOf(open.ServiceKey()).Wanted() > 0:
 			a.NotChecked(open, "it is starting, and has not registered yet")
+		case a.Workload.IntentOf(open.ServiceKey()).IsStopped():
+			a.Drop(open, "it was stopped or scaled to 0")
 		default:
 			a.Drop(open, "no spec requires it any more")
 		}

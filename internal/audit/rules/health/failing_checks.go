@@ -28,8 +28,14 @@ func sayFailingChecks(in *audit.Input, f *audit.Draft, instances []*catalog.Inst
 			f.CheckOutput = cmp.Or(f.CheckOutput, c.Output)
 		}
 	}
+	// A check that gives a reason on one instance is not named again without one.
 	slices.Sort(texts)
 	texts = slices.Compact(texts)
+	for at := len(texts) - 1; at > 0; at-- {
+		if strings.HasPrefix(texts[at], texts[at-1]+" (") {
+			texts = slices.Delete(texts, at-1, at)
+		}
+	}
 	if len(texts) > named {
 		texts = append(texts[:named], "and others")
 	}

@@ -22,9 +22,8 @@ End the maintenance with consul maint -disable, or deregister the service if it 
 
 func findForgottenMaintenance(in *audit.Input) audit.Result {
 	var result audit.Result
-	isInUse := func(i *catalog.Instance) bool { return in.Snapshot.Health(i) != catalog.Maintenance }
 	for _, s := range in.Services {
-		if slices.ContainsFunc(s.Instances, isInUse) || !in.Snapshot.Coverage.SeesService(s.ServiceKey) {
+		if slices.ContainsFunc(s.Instances, isInUse(in)) || !in.Snapshot.Coverage.SeesService(s.ServiceKey) {
 			continue
 		}
 		f := in.About(s.Instances...)
@@ -34,4 +33,8 @@ func findForgottenMaintenance(in *audit.Input) audit.Result {
 		result.Add(f)
 	}
 	return result
+}
+
+func isInUse(in *audit.Input) func(*catalog.Instance) bool {
+	return func(i *catalog.Instance) bool { return in.Snapshot.Health(i) != catalog.Maintenance }
 }

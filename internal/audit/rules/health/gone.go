@@ -12,7 +12,7 @@ import (
 )
 
 const (
-	// comeBack is how long a service that had only just gone down, and has lost its last instance, is waited for.
+	// comeBack is how long a service that was short of instances, and has lost its last one, is waited for.
 	comeBack = 15 * time.Minute
 	// goneForGood is when an outage with no instance left is taken for a retirement.
 	goneForGood = 7 * 24 * time.Hour
@@ -25,8 +25,14 @@ func judgeGone(in *audit.Input, open *finding.Finding, result *audit.Result) {
 		if in.Service(key) != nil {
 			continue
 		}
-		goneLately := func(t *history.Timeline) bool { return in.Now.Sub(t.Last().Time) < comeBack }
-		wasAnOutage := open.Down && open.HasLastedItsHold() && in.Now.Sub(open.Since) < goneForGood
+		patience := comeBack
+		if !open.HasLastedItsHold() {
+			patience = audit.RedeployTime
+		}
+		goneLately := func(t *history.Timeline) bool { return in.Now.Sub(t.Last().Time) < patience }
+		// A service that is retired also fails for a moment before it goes. One whose node has failed was not retired.
+		isNoRetirement := open.HasLastedItsHold() || open.ExplainedBy != "" || len(open.Instances) == 0
+		wasAnOutage := open.Down && isNoRetirement && in.Now.Sub(open.Since) < goneForGood
 		parent := catalog.ServiceKey{Scope: key.Scope, Name: audit.WithoutSidecar(key.Name)}
 		switch {
 		case parent != key && in.Service(parent) == nil:

@@ -23,7 +23,7 @@ var UnhealthyService = &audit.Rule{
 
 It stays silent about maintenance and batch jobs. It is pending for two minutes while a new instance, or one whose agent has just come back, has not passed its checks, and for five minutes in all if new instances keep following each other. A Kubernetes pod that it has seen go critical gets a minute to end. With --nomad or --kubernetes, it stays silent about what is ending because it was stopped or scaled to zero. Services that one node's check takes out are one finding, and those on a failed node are folded into node-failed.
 
-A service that has been down for the hold stays an error when it loses its last instance, for up to a week, unless a scheduler says that it is no longer wanted.
+A service that has been down for the hold, or with its node, stays an error when it loses its last instance, for up to a week, unless a scheduler says that it is no longer wanted.
 
 Look at the failing checks that the finding names.`,
 	Needs: []evidence.Kind{evidence.Specs}, Check: findUnhealthyServices,
@@ -52,6 +52,8 @@ func findUnhealthyServices(in *audit.Input) audit.Result {
 			result.Verify = append(result.Verify, s.ServiceKey)
 			result.Note("the health of "+s.Name, "no healthy instance shows, but ACLs may hide one")
 			result.NotChecked(earlierOn(in, s), "ACLs may hide its healthy instances")
+		case !slices.ContainsFunc(s.Instances, isInUse(in)):
+			result.Drop(earlierOn(in, s), "it was put in maintenance")
 		case short.isExcused(in):
 			result.NotChecked(earlierOn(in, s), "its instances are stopping or in maintenance")
 		default:
@@ -177,6 +179,9 @@ func (s shortage) finding(in *audit.Input) audit.Draft {
 	if len(s.failing) > 0 {
 		sayFailingChecks(in, &f, s.failing)
 		f.Advice = repairAdvice
+		if in.Snapshot.Nodes[s.failing[0].NodeKey()].AgentFailed() {
+			f.Advice = "Bring the node or its Consul agent back, or run the service elsewhere."
+		}
 	}
 	f.LastChange = in.LastChange(s.ServiceKey)
 	for _, i := range s.Instances {
