@@ -26,5 +26,5 @@ partition_prefix "" {
   # }
 }
 
-# Optional: the list of partitions, for --partition '*'.
+# Optional: the list of partitions, for --partition '*', and the rate-limit config entry.
 # operator = "read"

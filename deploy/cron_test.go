@@ -23,7 +23,7 @@ func TestScheduledCommandsPrintOnlyNews(t *testing.T) {
 			j.write(t, "/etc/auditor/consul-token", e.token, 0o640)
 			j.write(t, "/etc/auditor/slack-webhook-url", e.slack.WebhookURL(), 0o640)
 			j.write(t, "/etc/auditor/specs/services.yaml", "services: [{name: web}]\n", 0o644)
-			argv := append(strings.Fields(regexp.MustCompile(command).FindStringSubmatch(read(t, "cron/"+file))[1]), e.overrides()...)
+			argv := withFlags(strings.Fields(regexp.MustCompile(command).FindStringSubmatch(read(t, "cron/"+file))[1]), e.overrides())
 
 			wantText(t, run(t, j.command(argv, nil)), standing)
 			if stdout, stderr := exits(t, 0, j.command(argv, nil)); stdout+stderr != "" {

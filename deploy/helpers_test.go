@@ -10,6 +10,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -42,6 +43,18 @@ func newEstate(t *testing.T) estate {
 // Slack's address is the content of its secret.
 func (e estate) overrides() []string {
 	return []string{"--http-addr=" + e.consul.Addr, "--watch=1s", "--slack-hold=1s"}
+}
+
+// withFlags adds flags to a shipped command, in place of its own --watch.
+func withFlags(argv, flags []string) []string {
+	if len(flags) == 0 {
+		return argv
+	}
+	argv = slices.Clone(argv)
+	if at := slices.Index(argv, "--watch"); at >= 0 {
+		argv = slices.Delete(argv, at, at+2)
+	}
+	return append(slices.DeleteFunc(argv, func(arg string) bool { return strings.HasPrefix(arg, "--watch=") }), flags...)
 }
 
 // wantAlerts checks that Slack has heard one message for each rule, and no more.

@@ -79,7 +79,7 @@ func (n node) prepare(t *testing.T, p pod, more ...string) *exec.Cmd {
 	for _, variable := range c.Env {
 		env = append(env, variable.Name+"="+variable.Value)
 	}
-	return n.command(slices.Concat(c.Command, c.Args, more), env)
+	return n.command(withFlags(slices.Concat(c.Command, c.Args), more), env)
 }
 
 func dataOf[Value string | []byte](t *testing.T, c cluster, object string) map[string]Value {

@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 
@@ -197,4 +198,25 @@ func (s *workdir) timesHeard(texts ...string) []int {
 		}
 	}
 	return counts
+}
+
+func TestAScanCanWaitForItsTurn(t *testing.T) {
+	consul := startConsul(t)
+	s := newWorkdir(t, consul.Addr, "services: []")
+	first := s.start("scan", "--watch", "5m")
+	first.awaitLog("watching")
+	testenv.Same(t, strings.Contains(first.stderr.String(), "Ctrl-C"), false)
+	s.start("scan", "--lock-timeout", "1s").exits(2)
+	second := s.start("scan", "--lock-timeout", "5m", "--format", "json")
+	second.awaitLog("waiting for another run")
+	consul.Register(t, "n1", &api.AgentService{Service: "web"})
+	first.signal(syscall.SIGINT).exits(0)
+	testenv.Same(t, second.exits(0).result().Summary.Services, 2)
+	testenv.Same(t, strings.Contains(s.start("history").exits(0).stdout.String(), "deregistered"), false)
+}
+
+func TestAStateFileThatCannotBeMadeIsToldBeforeTheWatch(t *testing.T) {
+	s := newWorkdir(t, startConsul(t).Addr, "services: []")
+	failed := s.start("scan", "--watch", "1h", "--state", "spec.yaml/state.db").exits(2)
+	testenv.Contains(t, failed.stderr.String(), "spec.yaml/state.db")
 }

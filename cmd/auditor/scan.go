@@ -35,6 +35,7 @@ with AUDITOR_SLACK_CHANNEL, and Alertmanager when AUDITOR_ALERTMANAGER_URLS is.`
 	}
 	load := withSettings(cmd, auditFlags, formatFlag("table, json, html, markdown or sarif"), func(f *pflag.FlagSet, s *settings) {
 		f.Var((*duration)(&s.Watch), "watch", "follow the catalog this long first, to measure churn")
+		f.Var((*duration)(&s.State.LockTimeout), "lock-timeout", "wait this long for another run of the same audit to end")
 		f.StringVar(&s.FailOn, "fail-on", s.FailOn, "exit with 1 from this `severity`: error, warning, info or never")
 		f.StringArrayVar(&s.owners, "owner", nil, "report, and exit by, only the findings of the team with this `name`; repeatable")
 		f.StringArrayVar(&s.services, "service", nil, "report, and exit by, only the findings of services that match this `glob`; repeatable")
@@ -73,7 +74,9 @@ with AUDITOR_SLACK_CHANNEL, and Alertmanager when AUDITOR_ALERTMANAGER_URLS is.`
 			}
 			return errors.Join(err, options.WriteOutputs(r))
 		}
-		result, err := audit.Scan(cmd.Context(), engine.Scan{Watch: s.Watch, Only: only, Progress: options.Progress, Publish: publish})
+		result, err := audit.Scan(cmd.Context(), engine.Scan{
+			Watch: s.Watch, LockTimeout: s.State.LockTimeout, Only: only, Progress: options.Progress, Publish: publish,
+		})
 		failsAt, fails := s.FailsAt()
 		failsTheRun := func(f finding.Finding) bool { return f.Severity >= failsAt && !f.Baseline.Excuses() }
 		switch {

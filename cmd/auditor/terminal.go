@@ -6,11 +6,13 @@ import (
 	"log/slog"
 	"os"
 	"strconv"
+	"strings"
 	"sync"
 	"time"
 
 	"golang.org/x/term"
 
+	"consul-auditor/internal/engine"
 	"consul-auditor/internal/report"
 	"consul-auditor/internal/secret"
 	"consul-auditor/internal/setup"
@@ -105,7 +107,7 @@ func (p *progress) show(status string) {
 		fmt.Fprint(os.Stderr, clearLine, status)
 		p.drawn, p.next = true, time.Now().Add(redrawPeriod)
 	default:
-		fmt.Fprintln(os.Stderr, status)
+		fmt.Fprintln(os.Stderr, strings.TrimSuffix(status, engine.InterruptHint))
 		p.next = time.Now().Add(logPeriod)
 	}
 }

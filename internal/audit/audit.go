@@ -189,7 +189,7 @@ func (r *run) addDraft(in *Input, d *Draft) {
 // isOnUnreadField reports a difference in a field that the agent in use has dropped from its answers.
 func (r *run) isOnUnreadField(d *Draft) bool {
 	site := r.Coverage.Site(d.Scope)
-	if site == nil || !slices.Contains(site.UnreadFields, d.Field) {
+	if site == nil || !site.DropsField(d.Field) {
 		return false
 	}
 	r.noteUnchecked(finding.Unchecked{What: d.Field + " in " + site.Label(), Why: site.EntriesWhy, Failure: true})

@@ -113,6 +113,12 @@ func (r *run) describeCatalog() {
 		if !slices.Contains(r.Report.Datacenters, site.Datacenter) {
 			r.Report.Datacenters = append(r.Report.Datacenters, site.Datacenter)
 		}
+		if site.NewerServers != "" {
+			r.noteUnchecked(finding.Unchecked{
+				What: "kinds of config entry and fields that are new in Consul " + site.NewerServers,
+				Why:  "the servers are newer than this auditor knows; upgrade it",
+			})
+		}
 		switch site.Visibility {
 		case catalog.Unread:
 			r.addUnchecked(failureIn(site, "the catalog of "+site.Label(), site.Why))

@@ -63,3 +63,7 @@ func (r *run) describeCluster() {
 		r.addUnchecked(finding.Unchecked{What: "objects of " + phrase.CountAndName(kinds, "kind"), Why: why})
 	}
 }
+
+// InjectorAdvice says how to have a pod's instances registered again.
+const InjectorAdvice = "See that the connect injector of consul-k8s runs, and look at its log. " +
+	"It registers a Service's pods again when one of them changes, and when it is restarted."

@@ -106,8 +106,10 @@ type Instance struct {
 	Tags       []string
 	Meta       map[string]string
 	Weights    Weights
-	Proxy      *Proxy
-	Checks     []Check
+	// Ports holds the named ports, of which Port is the default one. The state file does not keep them.
+	Ports  map[string]int
+	Proxy  *Proxy
+	Checks []Check
 	Indexes
 
 	// The small fields stand together, which keeps an instance within 256 bytes.
@@ -119,12 +121,17 @@ type Instance struct {
 	Native bool
 	// ProxyUnknown marks an instance that an earlier release stored, with no more of its proxy than its upstreams' names and ports.
 	ProxyUnknown bool
+	// VirtualAddress is true if Consul has added a virtual IP to its tagged addresses. The state file does not keep it.
+	VirtualAddress bool
 	// Rest digests the fields that are not modelled, so that a write to them is not taken for an empty one.
 	Rest uint16
 }
 
 // Weights are an instance's DNS weights.
-type Weights struct{ Passing, Warning int }
+type Weights struct{ Passing, Warning int32 }
+
+// NewWeights takes numbers that Consul holds to 65,535.
+func NewWeights(passing, warning int) Weights { return Weights{int32(passing), int32(warning)} }
 
 // KindSidecar is the Kind of a sidecar proxy, and SidecarSuffix ends its default name and ID.
 const (
@@ -145,6 +152,13 @@ type Proxy struct {
 	Upstreams []Upstream
 	// NomadJob and NomadNamespace come from the Envoy stats tags that Nomad sets.
 	NomadJob, NomadNamespace string
+
+	// The state file keeps none of the rest.
+	BindPort int
+	// Exposed are the paths that it serves without mutual TLS, as ExposedPath writes them, sorted.
+	Exposed []string
+	// CentralUpstreams counts those that its agent has added from config entries. They are not among Upstreams.
+	CentralUpstreams int
 }
 
 // UpstreamService is the type that an upstream has by default.
@@ -158,6 +172,8 @@ type Upstream struct {
 	Type, Datacenter, Peer, Namespace, Partition string
 	// Protocol is that in its own config, in lower case, or empty.
 	Protocol string
+	// Settings holds what else is set, under names such as SettingGatewayMode. The state file does not keep them.
+	Settings map[string]string
 }
 
 // Key names the instance.

@@ -1,6 +1,9 @@
 package catalog
 
-import "slices"
+import (
+	"slices"
+	"strings"
+)
 
 // Visibility says how much of a site a reader saw.
 type Visibility int
@@ -37,6 +40,8 @@ type Site struct {
 	EntriesHidden bool
 	// UnreadFields are those of instances that the agent in use drops, as it is older than the servers. EntriesWhy says so.
 	UnreadFields []string
+	// NewerServers is the version of its servers, if that is later than any that the auditor knows.
+	NewerServers string
 	// Index is a Raft index up to which every write to an instance is in the snapshot.
 	// It falls only when the cluster was replaced or restored.
 	Index uint64
@@ -53,6 +58,13 @@ func (site *Site) Label() string {
 		return site.Datacenter
 	}
 	return site.Datacenter + ", partition " + site.Partition
+}
+
+// DropsField reports whether a field, or one that holds it or that it ends in, is among UnreadFields.
+func (site *Site) DropsField(field string) bool {
+	return slices.ContainsFunc(site.UnreadFields, func(unread string) bool {
+		return field == unread || strings.HasPrefix(field, unread+".") || strings.HasSuffix(field, "."+unread)
+	})
 }
 
 // Readable reports whether what a snapshot holds of the site is current.

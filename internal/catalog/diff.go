@@ -98,8 +98,8 @@ func InstanceFields(a, b *Instance) []FieldChange {
 	fields.add("port", a.PortValue(), b.PortValue())
 	fields.add("address", Text(a.Address), Text(b.Address))
 	fields.add("kind", Text(a.Kind), Text(b.Kind))
-	fields.add("weights.passing", Number(a.Weights.Passing), Number(b.Weights.Passing))
-	fields.add("weights.warning", Number(a.Weights.Warning), Number(b.Weights.Warning))
+	fields.add("weights.passing", Number(int(a.Weights.Passing)), Number(int(b.Weights.Passing)))
+	fields.add("weights.warning", Number(int(a.Weights.Warning)), Number(int(b.Weights.Warning)))
 	fields.add("enable_tag_override", Bool(a.TagOverride), Bool(b.TagOverride))
 	fields.addProxy(a, b)
 	return fields

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"slices"
 	"strconv"
+	"strings"
 )
 
 // These name the fields of a proxy, in changes and findings alike.
@@ -15,7 +16,54 @@ const (
 	FieldLocalPort          = "proxy.local_service_port"
 	FieldMode               = "proxy.mode"
 	FieldUpstreams          = "upstreams"
+	FieldBindPort           = "proxy.config.bind_port"
+	FieldExposed            = "proxy.expose.paths"
 )
+
+// FieldPorts names an instance's named ports.
+const FieldPorts = "ports"
+
+// These name the settings of an upstream, as a job or a definition spells them. A key of its config follows SettingConfig.
+const (
+	SettingBindAddress     = "local_bind_address"
+	SettingSocketPath      = "local_bind_socket_path"
+	SettingSocketMode      = "local_bind_socket_mode"
+	SettingDestinationPort = "destination_port"
+	SettingGatewayMode     = "mesh_gateway.mode"
+	SettingConfig          = "config."
+)
+
+// MayBeFilledIn reports whether an agent copies a setting from config entries into an upstream that leaves it out.
+func MayBeFilledIn(setting string) bool {
+	return setting == SettingGatewayMode || strings.HasPrefix(setting, SettingConfig)
+}
+
+// UpstreamField names a setting of one upstream.
+func UpstreamField(upstream, setting string) string {
+	return FieldUpstreams + "." + upstream + "." + setting
+}
+
+// ExposedPath writes one as in "/health,listener_port=21500,local_path_port=8080,protocol=http".
+func ExposedPath(path, listenerPort, localPort, protocol string) string {
+	return path + ",listener_port=" + listenerPort + ",local_path_port=" + localPort + ",protocol=" + cmp.Or(protocol, "http")
+}
+
+// PortNames lists named ports, sorted, as in "http:8080".
+func PortNames(ports map[string]int) []string {
+	var names []string
+	for name, port := range ports {
+		names = append(names, name+":"+strconv.Itoa(port))
+	}
+	slices.Sort(names)
+	return names
+}
+
+// SameRoute reports whether two upstreams send the same traffic to the same place.
+func (u Upstream) SameRoute(o Upstream) bool {
+	samePlace := u.Datacenter == o.Datacenter && u.Peer == o.Peer && u.Namespace == o.Namespace && u.Partition == o.Partition
+	sameWay := u.Protocol == o.Protocol && u.Settings[SettingGatewayMode] == o.Settings[SettingGatewayMode]
+	return u.Name == o.Name && u.Type == o.Type && samePlace && sameWay
+}
 
 // Qualifier is a part of an upstream beside its name and port. Its value is empty where it is the default.
 type Qualifier struct{ Key, Value string }

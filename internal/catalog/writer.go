@@ -33,6 +33,8 @@ func WriterOf(i *Instance, node *Node) Writer {
 		return WriterConsul
 	case i.Meta["managed-by"] == "consul-k8s-endpoints-controller":
 		return WriterK8sInject
+	case source == "consul-api-gateway" && i.Meta["pod-name"] != "":
+		return WriterK8sInject
 	case source == "kubernetes":
 		return WriterK8sSync
 	case source != "":

@@ -98,6 +98,8 @@ type State struct {
 	Disabled  bool          `yaml:"disabled"`
 	Retention time.Duration `yaml:"retention"`
 	MaxSizeMB int           `yaml:"max_size_mb"`
+	// LockTimeout is how long a scan waits for another run of the same audit to end.
+	LockTimeout time.Duration `yaml:"lock_timeout"`
 }
 
 // Slack says what Slack hears. AUDITOR_SLACK_* variables hold the secrets, or name files that do.

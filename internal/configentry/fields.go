@@ -13,6 +13,8 @@ type shape uint8
 
 const (
 	plain shape = iota
+	// block is plain, under a name that has another shape elsewhere.
+	block
 	// derived is worked out by the server.
 	derived
 	// orderedList is a list whose order counts.
@@ -80,6 +82,12 @@ func shapeOf(parent, name string) shape {
 
 // place names the objects under one field in one kind of entry. The entry itself is under "".
 type place struct{ kind, field string }
+
+// ownShapes holds the fields that one kind treats in its own way.
+var ownShapes = map[place]shape{
+	{RateLimit, "config"}: block, {RateLimit, "readrate"}: zeroCounts, {RateLimit, "writerate"}: zeroCounts,
+	{RateLimit, "excludeendpoints"}: orderedList,
+}
 
 // serverDefaults holds what Consul fills in where an object leaves it out.
 var serverDefaults = map[place]tree.Node{

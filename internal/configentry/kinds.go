@@ -17,20 +17,32 @@ type Kind struct {
 	Routes bool
 	// HasStatus marks a kind to which Consul's own controllers write a status.
 	HasStatus bool
+	// Enterprise marks a kind that Community Edition refuses, and logs an error for.
+	Enterprise bool
+	// Needs names a right that it takes to read the kind, where the shipped policies leave that out.
+	Needs string
 }
+
+// NewestConsul is the last release whose kinds and fields are known, written as Kind.Since is.
+const NewestConsul = 201
+
+// RateLimit is the kind that limits requests to the servers.
+const RateLimit = "rate-limit"
 
 // Kinds lists every kind of config entry that is read.
 var Kinds = []Kind{
 	{Name: "api-gateway", Since: 115, HasStatus: true},
-	{Name: "control-plane-request-limit", Since: 116, Global: true, Resource: "ControlPlaneRequestLimit"},
+	{Name: "control-plane-request-limit", Since: 116, Global: true, Resource: "ControlPlaneRequestLimit", Enterprise: true},
 	{Name: "exported-services", Since: 111, Global: true, Resource: "ExportedServices"},
 	{Name: "file-system-certificate", Since: 119},
 	{Name: "http-route", Since: 115, Routes: true, HasStatus: true},
+	{Name: "inference-gateway", Since: 201, Enterprise: true},
 	{Name: "ingress-gateway", Since: 108, Resource: "IngressGateway", Routes: true},
 	{Name: "inline-certificate", Since: 115},
 	{Name: "jwt-provider", Since: 116, Global: true, Resource: "JWTProvider"},
 	{Name: "mesh", Since: 110, Global: true, FixedName: "mesh", Resource: "Mesh"},
 	{Name: "proxy-defaults", Global: true, FixedName: "global", Resource: "ProxyDefaults"},
+	{Name: RateLimit, Since: 200, Global: true, FixedName: "global", Resource: "RateLimit", Enterprise: true, Needs: "operator:read"},
 	{Name: "sameness-group", Since: 116, Global: true, Resource: "SamenessGroup"},
 	{Name: "service-defaults", Resource: "ServiceDefaults"},
 	{Name: "service-intentions", Since: 109, Resource: "ServiceIntentions"},

@@ -25,17 +25,20 @@ type Mesh struct {
 	coverage catalog.Coverage
 	// changed takes precedence over live.
 	live, changed map[catalog.EntryKey]*Routing
+	// failsOver holds the sites with a sameness group that is the default for failover.
+	failsOver map[catalog.Scope]bool
 	// naming holds the live entries that are for a service or name it, by its name. It is filled when it is first needed.
 	naming map[string][]*Routing
 }
 
 // NewMesh reads the entries of the sites that were read.
 func NewMesh(snapshot *catalog.Snapshot) *Mesh {
-	m := &Mesh{coverage: snapshot.Coverage, live: map[catalog.EntryKey]*Routing{}}
+	m := &Mesh{coverage: snapshot.Coverage, live: map[catalog.EntryKey]*Routing{}, failsOver: map[catalog.Scope]bool{}}
 	for key, entry := range snapshot.Entries {
-		bearsOnTraffic := KindNamed(key.Kind).Routes || key.Kind == Intentions || slices.Contains(ChainKinds, key.Kind)
+		bearsOnTraffic := KindNamed(key.Kind).Routes || key.Kind == Intentions || key.Kind == SamenessGroup || slices.Contains(ChainKinds, key.Kind)
 		if bearsOnTraffic && m.coverage.Read(key.Scope) {
 			m.live[key] = ReadRouting(entry)
+			m.failsOver[key.Site()] = m.failsOver[key.Site()] || m.live[key].DefaultForFailover
 		}
 	}
 	return m
@@ -43,7 +46,7 @@ func NewMesh(snapshot *catalog.Snapshot) *Mesh {
 
 // With gives the live mesh as it would be after some entries were written.
 func (m *Mesh) With(entries ...*catalog.Entry) *Mesh {
-	after := &Mesh{coverage: m.coverage, live: m.live, changed: map[catalog.EntryKey]*Routing{}}
+	after := &Mesh{coverage: m.coverage, live: m.live, failsOver: m.failsOver, changed: map[catalog.EntryKey]*Routing{}}
 	for _, entry := range entries {
 		after.changed[entry.EntryKey] = ReadRouting(entry)
 	}
@@ -80,6 +83,20 @@ func (m *Mesh) Sees(scope catalog.Scope, kinds ...string) bool {
 		!slices.ContainsFunc(kinds, func(kind string) bool { return !slices.Contains(site.EntryKinds, kind) })
 }
 
+// MayFailOver reports whether a sameness group may send on the traffic for any service of a site.
+func (m *Mesh) MayFailOver(scope catalog.Scope) bool {
+	site := m.coverage.Site(scope.Site())
+	mayBeHidden := site != nil && site.Enterprise && !slices.Contains(site.EntryKinds, SamenessGroup)
+	return m.failsOver[scope.Site()] || mayBeHidden
+}
+
+// SeesDefaults reports whether the service-defaults of a scope were read, and the proxy-defaults that apply there.
+func (m *Mesh) SeesDefaults(scope catalog.Scope) bool {
+	global := scope
+	global.Namespace = catalog.Default
+	return m.Sees(scope, ServiceDefaults) && m.Sees(global, ProxyDefaults)
+}
+
 // Target is a service, or a subset of one. Its name is in lower case.
 type Target struct {
 	catalog.ServiceKey
@@ -108,9 +125,7 @@ func (m *Mesh) DeclaredProtocol(service catalog.ServiceKey) (protocol string, kn
 	if own != nil && own.Protocol != "" {
 		return own.Protocol, true
 	}
-	global := service.Scope
-	global.Namespace = catalog.Default
-	known = m.Sees(service.Scope, ServiceDefaults) && m.Sees(global, ProxyDefaults)
+	known = m.SeesDefaults(service.Scope)
 	defaults := m.Entry(ProxyDefaults, service)
 	if defaults == nil {
 		return "", known

@@ -71,7 +71,7 @@ func (n normaliser) field(t *tree.Node, parent, name string) *tree.Node {
 	if t.Kind == tree.Null {
 		return nil
 	}
-	shape := shapeOf(parent, name)
+	shape := cmp.Or(ownShapes[place{n.kind, name}], shapeOf(parent, name))
 	switch shape {
 	case derived:
 		return nil

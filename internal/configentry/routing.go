@@ -21,6 +21,7 @@ const (
 	IngressGateway     = "ingress-gateway"
 	TerminatingGateway = "terminating-gateway"
 	APIGateway         = "api-gateway"
+	SamenessGroup      = "sameness-group"
 )
 
 // Wildcard stands for every service, namespace or subset.
@@ -64,8 +65,11 @@ type Routing struct {
 	Transparent bool
 	// External marks a service that needs no instance: one with an external SNI, or a destination.
 	External bool
+	// Lambda marks a service that a proxy calls at AWS, and DefaultForFailover a sameness group that every service fails over to.
+	Lambda, DefaultForFailover bool
 	// Upstreams are the protocols that are set for a service's upstreams, with the default for all of them last.
 	Upstreams []Reference
+	central
 }
 
 // ReadRouting reads an entry of any kind.
@@ -88,6 +92,8 @@ func ReadRouting(e *catalog.Entry) *Routing {
 			r.Decisions = append(r.Decisions, decisionOf(source))
 		}
 		r.NeedsHTTP = slices.ContainsFunc(sources, func(source *tree.Node) bool { return source.Get("Permissions") != nil })
+	case SamenessGroup:
+		r.DefaultForFailover = body.Get("DefaultForFailover").True()
 	default:
 		r.readGateway(body)
 	}
@@ -154,9 +160,13 @@ func failoverTargets(field string, failover *tree.Node) []Reference {
 }
 
 func (r *Routing) readDefaults(body *tree.Node) {
+	r.central = readCentral(body)
 	r.Protocol = strings.ToLower(cmp.Or(body.Get("Protocol"), body.Get("Config", "protocol")).String())
 	r.Transparent = body.Get("Mode").String() == "transparent"
 	r.External = countKeys(body, "ExternalSNI", "Destination") > 0
+	isLambda := func(extension *tree.Node) bool { return extension.Get("Name").String() == "builtin/aws/lambda" }
+	r.Lambda = slices.ContainsFunc(body.Get("EnvoyExtensions").Children(), isLambda) ||
+		body.Get("Meta", "serverless.consul.hashicorp.com/v1alpha1/lambda/enabled").True()
 	r.Upstreams = append(references("UpstreamConfig.Overrides", body.Get("UpstreamConfig", "Overrides").Children()),
 		Reference{Service: Wildcard, Protocol: body.Get("UpstreamConfig", "Defaults", "Protocol").String()})
 }

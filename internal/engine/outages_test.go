@@ -353,8 +353,20 @@ func TestAServiceThatFailsAsItIsRetiredLeavesNoError(t *testing.T) {
 		e.Cluster.SetHealth(on("n1", "cart", "cart"), catalog.Critical)
 		e.After(8 * second)
 		e.Cluster.Remove(on("n1", "cart", "cart"))
-		lists(t, e.After(minute).Report)
+		lists(t, e.After(minute).Report, "service-vanished cart")
 		e.teamsHearNothing(t)
+	})
+}
+
+func TestAServiceThatKeepsGoingDownForAMomentIsAnnounced(t *testing.T) {
+	serveEstate(t, func(t *testing.T, e estate) {
+		for range 20 {
+			e.Cluster.SetHealth(on("n1", "cart", "cart"), catalog.Critical)
+			e.After(5 * second)
+			e.Cluster.SetHealth(on("n1", "cart", "cart"), catalog.Passing)
+			e.After(4 * second)
+		}
+		testenv.Contains(t, e.teams["cart"].heard(), "opened")
 	})
 }
 

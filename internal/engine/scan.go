@@ -19,10 +19,15 @@ import (
 // wrapUpTime bounds what is still read after an interrupt.
 const wrapUpTime = 5 * time.Second
 
+// InterruptHint ends a status that a person at a terminal can cut short.
+const InterruptHint = " (Ctrl-C reports now)"
+
 // Scan says how one run goes.
 type Scan struct {
 	// Watch is how long the catalog is followed.
 	Watch time.Duration
+	// LockTimeout is how long it waits for another run of the same audit to end.
+	LockTimeout time.Duration
 	// Only narrows the report. All else is still recorded and announced.
 	Only finding.Selectors
 	// Progress shows what is going on, and hears "" at the end. It may be nil.
@@ -41,6 +46,9 @@ func (e *Engine) Scan(ctx context.Context, scan Scan) (*finding.Result, error) {
 	reading, cancel := wait.WithGracePeriod(ctx, wrapUpTime)
 	defer cancel()
 
+	if scan.LockTimeout > 0 {
+		e.awaitTurn(ctx, scan)
+	}
 	e.read(ctx, true)
 	if errors.Is(e.storage.openErr, store.ErrRunning) {
 		scan.Progress("")
@@ -50,7 +58,8 @@ func (e *Engine) Scan(ctx context.Context, scan Scan) (*finding.Result, error) {
 	delivering, stopDelivering := context.WithCancel(context.WithoutCancel(ctx))
 	deliver := sync.OnceFunc(func() { deliveries.Go(func() { e.dispatcher.Run(delivering, e.logNotDelivered) }) })
 
-	if scan.Watch > 0 {
+	// What a watch finds could be neither recorded nor announced, so the failure is told at once.
+	if scan.Watch > 0 && e.storage.openErr == nil {
 		refreshAll(ctx, briefly, e.schedulers)
 		if e.take(reading, e.evaluate(reading, briefly)).ReadAny {
 			deliver()
@@ -80,6 +89,16 @@ func (e *Engine) Scan(ctx context.Context, scan Scan) (*finding.Result, error) {
 	stopDelivering()
 	deliveries.Wait()
 	return report, errors.Join(last.StateErr, published, e.notifyOfScan(context.WithoutCancel(ctx), whole, last.StateErr))
+}
+
+// awaitTurn comes before the catalog is read, as what is recorded must be newer than what the other run leaves.
+func (e *Engine) awaitTurn(ctx context.Context, scan Scan) {
+	ctx, cancel := context.WithTimeout(ctx, scan.LockTimeout)
+	defer cancel()
+	for errors.Is(e.Open(ctx), store.ErrRunning) && wait.Sleep(ctx, time.Second) == nil {
+		scan.Progress("waiting for another run of this audit to end")
+		e.storage.opened = false
+	}
 }
 
 // longestStay bounds the holds for which a scan stays, if the audit's own hold is not longer and the next scan can take over.
@@ -119,7 +138,7 @@ func (e *Engine) watch(ctx, reading context.Context, d time.Duration, doing stri
 	stopProgress := wait.Background(watching, func(ctx context.Context) {
 		for ctx.Err() == nil {
 			left := time.Until(end).Round(time.Second)
-			progress(fmt.Sprintf("%s: %s left, changes seen: %d (Ctrl-C reports now)", doing, left, e.changesSeen.Load()))
+			progress(fmt.Sprintf("%s: %s left, changes seen: %d", doing, left, e.changesSeen.Load()) + InterruptHint)
 			_ = wait.Sleep(ctx, time.Second)
 		}
 	})

@@ -20,7 +20,7 @@ var Catalog = NewSource("catalog", func(snapshot, _ *catalog.Snapshot) func(*fin
 		switch {
 		case site == nil:
 			return ""
-		case f.Kind != "" && site.Readable(), slices.Contains(site.UnreadFields, f.Field):
+		case f.Kind != "" && site.Readable(), site.DropsField(f.Field):
 			return cmp.Or(site.EntriesWhy, site.Why, "its kind of config entry was not read")
 		}
 		return cmp.Or(site.Why, "not all of "+site.Label()+" could be seen")
@@ -64,7 +64,7 @@ func sees(snapshot *catalog.Snapshot, site *catalog.Site, f *finding.Finding) bo
 		return false
 	case f.Kind != "":
 		return seesEntry(snapshot, site, f)
-	case slices.Contains(site.UnreadFields, f.Field):
+	case site.DropsField(f.Field):
 		return false
 	case site.Visibility == catalog.Full:
 		return true

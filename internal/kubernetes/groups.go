@@ -25,7 +25,7 @@ var groupKinds = map[string]string{
 // controller is what matters of a Deployment, a StatefulSet or a DaemonSet.
 type controller struct {
 	kind, namespace, name string
-	selector              []string
+	selector, labels      []string
 	// injection is that of its pods, if they are injected. asksForInjection is true if its template says that they are.
 	injection        *workload.Injection
 	asksForInjection bool
@@ -83,9 +83,11 @@ func decodeController(kind string, o object) *controller {
 	}
 	template, status := raw.Spec.Template.Metadata, raw.Status
 	annotation := func(name string) string { return template.Annotations[consulPrefix+name] }
+	gateway := apiGatewayOf(func(key string) string { return template.Labels[key] })
 	c := &controller{
 		kind: kind, namespace: o.namespace, name: o.name, selector: labelPairs(raw.Spec.Selector.MatchLabels),
-		injection: namedInjection(labelPairs(template.Labels), annotation), asksForInjection: annotation("connect-inject") == "true",
+		labels:    labelPairs(template.Labels),
+		injection: cmp.Or(gateway, namedInjection(annotation)), asksForInjection: annotation("connect-inject") == "true" || gateway != nil,
 		wanted: raw.Spec.Replicas, rollingOut: status.UpdatedReplicas < status.Replicas, changed: raw.Metadata.CreationTimestamp,
 	}
 	if kind == workload.KindDaemonSet {
@@ -130,7 +132,7 @@ func addGroups(view *workload.View, controllers []*controller) {
 		if replica.Pod.Injection == nil {
 			continue
 		}
-		for _, pair := range replica.Pod.Injection.Labels {
+		for _, pair := range replica.Pod.Labels {
 			key := label{replica.Pod.Namespace, pair}
 			injected[key] = append(injected[key], replica)
 		}
@@ -144,26 +146,28 @@ func addGroups(view *workload.View, controllers []*controller) {
 			return len(injected[label{c.namespace, a}]) - len(injected[label{c.namespace, b}])
 		})
 		pods := slices.DeleteFunc(slices.Clone(injected[label{c.namespace, rarest}]), func(replica *workload.Replica) bool {
-			return !workload.Selects(c.selector, replica.Pod.Injection.Labels)
+			return !workload.Selects(c.selector, replica.Pod.Labels)
 		})
-		name, isSelected := c.injection.ServiceName(servicesIn[c.namespace])
+		names := c.injection.Select(c.labels, servicesIn[c.namespace]).Names
 		isInjected := c.asksForInjection || len(pods) > 0
-		if isInjected && isSelected {
-			g := c.group(name, pods)
+		if isInjected && len(names) > 0 {
+			g := c.group(names, pods)
 			view.Groups = append(view.Groups, g)
 			view.Cluster.Objects[g.Services[0].Source.File] = finding.Object{Kind: c.kind, Namespace: c.namespace}
 		}
 	}
 }
 
-func (c *controller) group(service string, pods []*workload.Replica) *workload.Group {
+func (c *controller) group(services []string, pods []*workload.Replica) *workload.Group {
 	slices.SortFunc(pods, func(a, b *workload.Replica) int { return strings.Compare(a.ID, b.ID) })
 	source := finding.Source{File: spec.ResourceSource(c.kind, c.namespace, c.name)}
 	g := &workload.Group{
 		Name: c.name, Title: fmt.Sprintf("%s %q", c.kind, c.namespace+"/"+c.name),
-		Inspect:  fmt.Sprintf("kubectl describe -n %s %s %s", c.namespace, strings.ToLower(c.kind), c.name),
-		Services: []*spec.Service{{Origin: spec.Wanted, Source: source, Name: spec.Literal(service)}},
-		Wanted:   c.wanted, RollingOut: c.rollingOut, Unplaced: c.refusal, Changed: c.changed, Replicas: pods,
+		Inspect: fmt.Sprintf("kubectl describe -n %s %s %s", c.namespace, strings.ToLower(c.kind), c.name),
+		Wanted:  c.wanted, RollingOut: c.rollingOut, Unplaced: c.refusal, Changed: c.changed, Replicas: pods,
+	}
+	for _, name := range services {
+		g.Services = append(g.Services, &spec.Service{Origin: spec.Wanted, Source: source, Name: spec.Literal(name)})
 	}
 	g.Unattended = g.Services
 	for _, replica := range pods {

@@ -46,6 +46,8 @@ func testHealthy(t *testing.T, e *estate) {
 	const node = `{"metadata": {"name": "idle"}, "status": {"addresses": [{"type": "InternalIP", "address": "192.168.0.2"}]}}`
 	testenv.Must(t, e.Do(http.MethodPost, "/api/v1/nodes", node))
 	testenv.Must(t, e.AddService("shop", "web"))
+	testenv.Must(t, e.AddService("shop", "cache"))
+	testenv.Must(t, e.Do(http.MethodPatch, "/api/v1/namespaces/shop/services/cache", `{"metadata": {"annotations": {"consul.hashicorp.com/service-sync": "true"}}}`))
 	web := e.start(t, kubetest.Pod{Name: "web-a-1", App: "web"})
 	e.register(t, web.Injected(passing)...)
 	e.register(t, e.start(t, kubetest.Pod{Name: "cache-a-1", App: "cache", Plain: true}).Synced(""))
@@ -54,12 +56,12 @@ func testHealthy(t *testing.T, e *estate) {
 	cluster := e.input.Live.Cluster
 	replica := e.input.Live.Replicas["shop/web-a-1"]
 	pod := *replica.Pod
-	if time.Since(replica.Created).Abs() > time.Hour || !slices.Contains(pod.Injection.Labels, "app=web") {
-		t.Errorf("created at %s, with the labels %q", replica.Created, pod.Injection.Labels)
+	if time.Since(replica.Created).Abs() > time.Hour || !slices.Contains(pod.Labels, "app=web") {
+		t.Errorf("created at %s, with the labels %q", replica.Created, pod.Labels)
 	}
 	testenv.Same(t, pod, workload.Pod{
 		Namespace: "shop", Name: "web-a-1", UID: web.UID, Node: "worker", NodeAddress: "192.168.0.1", Addresses: []string{web.Address},
-		Ready: true, Injection: &workload.Injection{Labels: pod.Injection.Labels},
+		Ready: true, Labels: pod.Labels, Injection: &workload.Injection{ConsulServices: []string{}},
 	})
 	testenv.Same(t, cluster.Nodes, map[string][]string{"worker": {"192.168.0.1"}, "idle": {"192.168.0.2"}})
 	testenv.Same(t, cluster.Services["shop/web"].Selector, []string{"app=web"})

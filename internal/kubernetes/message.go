@@ -37,9 +37,14 @@ const (
 	entryValue  = 2
 	timeSeconds = 1
 
-	serviceSelector = 2
-	nodeAddresses   = 5
-	nodeAddress     = 2
+	serviceSelector         = 2
+	serviceType             = 4
+	serviceExternalIPs      = 5
+	servicePublishesUnready = 13
+	serviceLoadBalancer     = 1
+	loadBalancerIngress     = 1
+	nodeAddresses           = 5
+	nodeAddress             = 2
 
 	podNode           = 10
 	podPhase          = 1

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"math/bits"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -26,6 +27,7 @@ func decodePod(o object) *workload.Replica {
 	pod := &workload.Pod{
 		Namespace: o.namespace, Name: o.name, UID: meta.text(metaUID),
 		Node: m.text(objectSpec, podNode), NodeAddress: status.text(podHostIP), Injection: injectionOf(meta),
+		Labels: meta.pairs(metaLabels),
 	}
 	for address := range status.all(podIPs) {
 		pod.Addresses = append(pod.Addresses, address.text(podIP))
@@ -55,25 +57,34 @@ func decodePod(o object) *workload.Replica {
 	return replica
 }
 
-// injectionOf goes by the marks that the endpoints controller of consul-k8s looks for.
+// injectionOf goes by the marks that the controllers of consul-k8s look for.
 func injectionOf(meta message) *workload.Injection {
-	if meta.lookUp(metaLabels, consulPrefix+"connect-inject-managed-by") != "consul-k8s-endpoints-controller" {
+	label := func(key string) string { return meta.lookUp(metaLabels, key) }
+	annotation := func(name string) string { return meta.lookUp(metaAnnotations, consulPrefix+name) }
+	if gateway := apiGatewayOf(label); gateway != nil {
+		return gateway
+	}
+	if label(consulPrefix+"connect-inject-managed-by") != "consul-k8s-endpoints-controller" {
 		return nil
 	}
-	annotation := func(name string) string { return meta.lookUp(metaAnnotations, consulPrefix+name) }
 	if annotation("gateway-consul-service-name") == "" && annotation("connect-inject-status") != "injected" {
 		return nil
 	}
-	return namedInjection(meta.pairs(metaLabels), annotation)
+	return namedInjection(annotation)
+}
+
+// apiGatewayOf gives nil unless the labels are those of an API gateway's pod.
+func apiGatewayOf(label func(key string) string) *workload.Injection {
+	if label("gateway."+consulPrefix+"managed") != "true" {
+		return nil
+	}
+	return &workload.Injection{ConsulServices: []string{label("gateway." + consulPrefix + "name")}, IsAPIGateway: true}
 }
 
 // namedInjection takes a function that gives the value of one of consul-k8s's annotations.
-func namedInjection(labels []string, annotation func(name string) string) *workload.Injection {
-	name := cmp.Or(annotation("gateway-consul-service-name"), strings.TrimSpace(annotation("connect-service")))
-	if strings.Contains(name, ",") {
-		name = "" // Each port of such a pod takes the name of its Service.
-	}
-	return &workload.Injection{Labels: labels, ConsulService: name, ClusterService: annotation("kubernetes-service")}
+func namedInjection(annotation func(name string) string) *workload.Injection {
+	names := cmp.Or(annotation("gateway-consul-service-name"), annotation("connect-service"))
+	return &workload.Injection{ConsulServices: strings.Fields(strings.ReplaceAll(names, ",", " ")), ClusterService: annotation("kubernetes-service")}
 }
 
 // failuresOf gives the kubelet's account of a container that has been restarted. Only an init container is meant to end:
@@ -127,7 +138,19 @@ func isWorse(a, b workload.Failures) bool {
 }
 
 func decodeService(o object) *workload.ClusterService {
-	return &workload.ClusterService{Namespace: o.namespace, Name: o.name, Selector: message(o.body).get(objectSpec).pairs(serviceSelector)}
+	m := message(o.body)
+	meta, spec := m.get(objectMeta), m.get(objectSpec)
+	s := &workload.ClusterService{
+		Namespace: o.namespace, Name: o.name, Selector: spec.pairs(serviceSelector), Type: spec.text(serviceType),
+		HasExternalIPs: spec.get(serviceExternalIPs) != nil, HasIngress: m.get(objectStatus, serviceLoadBalancer, loadBalancerIngress) != nil,
+		PublishesUnready: spec.number(servicePublishesUnready) != 0,
+		SyncName:         strings.TrimSpace(meta.lookUp(metaAnnotations, consulPrefix+"service-name")),
+	}
+	s.Ignored, _ = strconv.ParseBool(meta.lookUp(metaLabels, consulPrefix+"service-ignore"))
+	if sync, err := strconv.ParseBool(meta.lookUp(metaAnnotations, consulPrefix+"service-sync")); err == nil {
+		s.Sync = &sync
+	}
+	return s
 }
 
 type node struct {

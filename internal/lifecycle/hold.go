@@ -50,7 +50,10 @@ func (s *step) recoverUntil(f, earlier *finding.Finding) time.Time {
 	// The instances of a service that was down do not all come back in the same moment.
 	itsOutage := &finding.Finding{Scope: f.Scope, Service: f.Service, Tracking: finding.Tracking{Down: true}}
 	outageHasEnded := s.earlierOutages.any(itsOutage, isOpen) && !s.outages.any(itsOutage, isOpen)
-	if causeWasKnown || outageHasEnded {
+	// A service that keeps going down for a moment must not put its findings off for ever.
+	hasJustHadItsTime := s.Now.Sub(earlier.RecoverUntil) < 2*recoveryTime
+	isRecovering := outageHasEnded && !hasJustHadItsTime
+	if causeWasKnown || isRecovering {
 		return s.Now.Add(min(f.Hold, recoveryTime))
 	}
 	return earlier.RecoverUntil

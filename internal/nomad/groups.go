@@ -163,6 +163,9 @@ func (r *reading) addServices(g *workload.Group, job *jobspec.RawJob, raw *jobsp
 		s.Job = g.Job
 		s.Source = g.Job.Source
 		g.Services = append(g.Services, s.Service)
+		if !job.Stop {
+			r.expectEntry(s)
+		}
 		// An allocation of an earlier version answers for itself, whatever the latest would register.
 		attends := func(a *allocation) bool {
 			task := s.RawTask
@@ -175,6 +178,14 @@ func (r *reading) addServices(g *workload.Group, job *jobspec.RawJob, raw *jobsp
 			g.Unattended = append(g.Unattended, s.Service)
 		}
 	}
+}
+
+// expectEntry adds a gateway's config entry. Nomad writes that when a job is run, so only the latest version counts.
+func (r *reading) expectEntry(s jobspec.Registration) {
+	live := *s.Service
+	live.Origin = spec.NomadLive
+	s.Service = &live
+	s.AddEntryTo(r.view.Specs)
 }
 
 // groupRunBy gives the allocation's group in its own version of the job, or else the latest.

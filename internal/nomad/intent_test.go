@@ -32,7 +32,9 @@ func (c *cluster) untilReported(t *testing.T, file string, want ...string) (text
 		var got []string
 		text = ""
 		for _, f := range in.Advance().Findings {
-			if line := fmt.Sprint(f.Severity, " ", f.Rule, " ", f.Service); f.Rule != "unexpected-service" {
+			// A count that was seen on its way down to 0 stays open, as unchecked.
+			isBesideThePoint := f.Rule == "unexpected-service" || f.Status == finding.StatusUnchecked
+			if line := fmt.Sprint(f.Severity, " ", f.Rule, " ", f.Service); !isBesideThePoint {
 				got = append(got, line)
 				text += fmt.Sprintln(f.Message, f.Advice, f.Fix)
 			}

@@ -142,7 +142,7 @@ func (q checksQuery) requests(z *site) []transport.Request {
 	build := func(namespace string, nodesOnly bool) transport.Request {
 		r := z.request(q.path, namespace, q.mode)
 		r.Large = true
-		if namespace == z.wildcardNamespaces()[0] {
+		if len(z.checksNamespaces()) == 1 {
 			r.AtLeast = q.atLeast
 		}
 		if nodesOnly {
@@ -158,6 +158,42 @@ func (q checksQuery) requests(z *site) []transport.Request {
 		requests = append(requests, build(catalog.Default, true))
 	}
 	return requests
+}
+
+// checksNamespaces are those whose checks are read. Each may have an index of its own, and that of the site is the highest.
+func (z *site) checksNamespaces() []string {
+	if z.readsDefaultNamespace() {
+		return z.wildcardNamespaces()
+	}
+	return append(slices.Clone(z.asked), catalog.Default)
+}
+
+// newestChecks gives the index of the last write to a check, and the namespace that has it.
+func (z *site) newestChecks(ctx context.Context, mode transport.Consistency) (newest uint64, where string, err error) {
+	for _, namespace := range z.checksNamespaces() {
+		index, err := z.readIndex(ctx, z.checksProbe(namespace, mode))
+		if err != nil {
+			return 0, "", err
+		}
+		if index >= newest {
+			newest, where = index, namespace
+		}
+	}
+	return newest, where, nil
+}
+
+// pollChecksIndex is pollIndex for the checks of every namespace.
+func (z *site) pollChecksIndex(ctx context.Context, known uint64) (uint64, error) {
+	if namespaces := z.checksNamespaces(); len(namespaces) == 1 {
+		return z.pollIndex(ctx, z.checksProbe(namespaces[0], transport.StaleRead), known)
+	}
+	// Only the leader can tell a server that lags from an index that fell.
+	for _, mode := range []transport.Consistency{transport.StaleRead, transport.ConsistentRead} {
+		if index, _, err := z.newestChecks(ctx, mode); err != nil || index >= known {
+			return index, err
+		}
+	}
+	return 0, errIndexFell
 }
 
 func (z *site) readsDefaultNamespace() bool {
@@ -179,6 +215,10 @@ func (z *site) readChecks(ctx context.Context, c *decoder, q checksQuery) (check
 		read.bytes += a.Bytes
 		read.index = max(read.index, a.Index)
 		read.byNode.add(part)
+	}
+	if mayLag := len(z.checksNamespaces()) > 1 && q.mode == transport.StaleRead; mayLag && read.index < q.atLeast {
+		q.mode = transport.ConsistentRead
+		return z.readChecks(ctx, c, q)
 	}
 	return read, nil
 }

@@ -1,6 +1,7 @@
 package scan
 
 import (
+	"bytes"
 	"cmp"
 	"sync"
 
@@ -24,6 +25,7 @@ type decoder struct {
 	texts       shared[string]
 	tags        shared[[]string]
 	meta        shared[map[string]string]
+	upstreams   shared[upstreamList]
 }
 
 type shared[T any] struct {
@@ -146,7 +148,7 @@ func (c *decoder) instance(d *jx.Decoder) (*catalog.Instance, error) {
 			i.Port, err = d.Int()
 		case "Ports":
 			sum, err = digestAnd(d, func(d *jx.Decoder) (err error) {
-				namedPort, err = defaultPort(d)
+				i.Ports, namedPort, err = namedPorts(d)
 				return err
 			})
 		case "Tags":
@@ -186,16 +188,21 @@ func (c *decoder) instance(d *jx.Decoder) (*catalog.Instance, error) {
 }
 
 // taggedAddresses gives their digest, and notes whether one of them has taken the place of the instance's own.
-func (c *decoder) taggedAddresses(d *jx.Decoder, i *catalog.Instance) (uint64, error) {
-	if !c.translated {
-		return digest(d)
-	}
-	return digestAnd(d, func(d *jx.Decoder) error {
-		return transport.DecodeObject(d, func(d *jx.Decoder, key []byte) error {
-			i.Translated = i.Translated || string(key) == "wan"
+func (c *decoder) taggedAddresses(d *jx.Decoder, i *catalog.Instance) (sum uint64, err error) {
+	err = transport.DecodeObject(d, func(d *jx.Decoder, key []byte) error {
+		// Consul adds these by itself, some time after a registration.
+		if bytes.HasPrefix(key, []byte("consul-virtual")) {
+			i.VirtualAddress = true
 			return d.Skip()
-		})
+		}
+		if c.translated && string(key) == "wan" {
+			i.Translated = true
+		}
+		value, err := digest(d)
+		sum += hashField(key, value)
+		return err
 	})
+	return sum, err
 }
 
 func (c *decoder) namespace(d *jx.Decoder) (string, error) {
@@ -210,9 +217,9 @@ func weights(d *jx.Decoder) (w catalog.Weights, err error) {
 	err = transport.DecodeObject(d, func(d *jx.Decoder, key []byte) (err error) {
 		switch string(key) {
 		case "Passing":
-			w.Passing, err = d.Int()
+			w.Passing, err = d.Int32()
 		case "Warning":
-			w.Warning, err = d.Int()
+			w.Warning, err = d.Int32()
 		default:
 			err = d.Skip()
 		}
@@ -221,15 +228,18 @@ func weights(d *jx.Decoder) (w catalog.Weights, err error) {
 	return w, err
 }
 
-// defaultPort reads the named ports that newer servers may give in place of Port.
-func defaultPort(d *jx.Decoder) (chosen int, err error) {
+// namedPorts reads what newer servers may give in place of Port, and picks the default one.
+func namedPorts(d *jx.Decoder) (ports map[string]int, chosen int, err error) {
 	err = transport.DecodeArray(d, func(d *jx.Decoder) error {
+		var name string
 		var port int
 		var isDefault bool
 		err := transport.DecodeObject(d, func(d *jx.Decoder, key []byte) (err error) {
 			switch string(key) {
 			case "Port":
 				port, err = d.Int()
+			case "Name":
+				name, err = d.Str()
 			case "Default":
 				isDefault, err = d.Bool()
 			default:
@@ -237,10 +247,14 @@ func defaultPort(d *jx.Decoder) (chosen int, err error) {
 			}
 			return err
 		})
+		if ports == nil {
+			ports = map[string]int{}
+		}
+		ports[name] = port
 		if isDefault || chosen == 0 {
 			chosen = port
 		}
 		return err
 	})
-	return chosen, err
+	return ports, chosen, err
 }

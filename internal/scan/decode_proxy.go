@@ -1,12 +1,18 @@
 package scan
 
 import (
+	"encoding/json"
+	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/go-faster/jx"
+	"github.com/hashicorp/consul/api"
 
 	"consul-auditor/internal/catalog"
+	"consul-auditor/internal/configentry"
 	"consul-auditor/internal/scan/transport"
+	"consul-auditor/internal/tree"
 )
 
 // proxy fills i.Proxy, unless it is as empty as a plain service's, and returns its digest.
@@ -32,7 +38,11 @@ func (c *decoder) proxy(d *jx.Decoder, i *catalog.Instance) (uint64, error) {
 				return err
 			})
 		case "Upstreams":
-			sum, err = digestAnd(d, func(d *jx.Decoder) error { return c.upstreams(d, &p) })
+			var list upstreamList
+			list, err = c.upstreamList(d)
+			p.Upstreams, p.CentralUpstreams, sum = list.registered, list.central, list.digest
+		case "Expose":
+			sum, err = digestAnd(d, func(d *jx.Decoder) error { return exposedPaths(d, &p) })
 		case "Config":
 			sum, err = digestAnd(d, func(d *jx.Decoder) error { return c.proxyConfig(d, &p) })
 		default:
@@ -67,44 +77,70 @@ func (c *decoder) digestText(d *jx.Decoder, into *string) (uint64, error) {
 	})
 }
 
-func (c *decoder) upstreams(d *jx.Decoder, p *catalog.Proxy) error {
-	return transport.DecodeArray(d, func(d *jx.Decoder) error {
-		var u catalog.Upstream
-		central := false
-		err := transport.DecodeObject(d, func(d *jx.Decoder, key []byte) (err error) {
-			switch string(key) {
-			case "DestinationName":
-				u.Name, err = c.text(d)
-			case "Datacenter":
-				u.Datacenter, err = c.text(d)
-			case "DestinationType":
-				u.Type, err = c.text(d)
-			case "DestinationPeer":
-				u.Peer, err = c.text(d)
-			case "DestinationNamespace":
-				u.Namespace, err = c.text(d)
-			case "DestinationPartition":
-				u.Partition, err = c.text(d)
-			case "CentrallyConfigured":
-				central, err = d.Bool()
-			case "LocalBindPort":
-				u.LocalPort, err = d.Int()
-			case "Config":
-				var config catalog.Proxy
-				err = c.proxyConfig(d, &config)
-				u.Protocol = config.Protocol
-			default:
-				err = d.Skip()
+// upstreamList is what the proxies of one service mostly have in common.
+type upstreamList struct {
+	registered []catalog.Upstream
+	// central counts those that the agent has added from config entries.
+	central int
+	digest  uint64
+}
+
+func (c *decoder) upstreamList(d *jx.Decoder) (upstreamList, error) {
+	raw, err := d.Raw()
+	if err != nil {
+		return upstreamList{}, err
+	}
+	return c.upstreams.get(raw, func(string) (list upstreamList, err error) {
+		doc, err := tree.ParseJSON(raw)
+		if err != nil {
+			return list, err
+		}
+		for _, item := range doc.Children() {
+			if item.Get("CentrallyConfigured").True() {
+				list.central++
+			} else {
+				list.registered = append(list.registered, upstreamOf(item))
 			}
+		}
+		list.digest, err = digest(jx.DecodeBytes(raw))
+		return list, err
+	})
+}
+
+func upstreamOf(item *tree.Node) catalog.Upstream {
+	text := func(key string) string { return item.Get(key).String() }
+	u := catalog.Upstream{
+		Name: text("DestinationName"), Datacenter: text("Datacenter"), Peer: text("DestinationPeer"),
+		Namespace: text("DestinationNamespace"), Partition: text("DestinationPartition"), Settings: configentry.UpstreamSettings(item),
+	}
+	u.LocalPort, _ = strconv.Atoi(text("LocalBindPort"))
+	if protocol := item.Get("Config", "protocol"); protocol.Is(tree.Text) {
+		u.Protocol = strings.ToLower(protocol.Text)
+	}
+	if kind := text("DestinationType"); kind != catalog.UpstreamService {
+		u.Type = kind
+	}
+	return u
+}
+
+// exposedPaths leaves out those that Consul derives from checks.
+func exposedPaths(d *jx.Decoder, p *catalog.Proxy) error {
+	return transport.DecodeObject(d, func(d *jx.Decoder, key []byte) error {
+		if string(key) != "Paths" {
+			return d.Skip()
+		}
+		raw, err := d.Raw()
+		if err != nil {
 			return err
-		})
-		if u.Type == catalog.UpstreamService {
-			u.Type = ""
 		}
-		// The agent adds those of config entries to what was registered.
-		if !central {
-			p.Upstreams = append(p.Upstreams, u)
+		var paths []api.ExposePath
+		err = json.Unmarshal(raw, &paths)
+		for _, path := range paths {
+			if !path.ParsedFromCheck {
+				p.Exposed = append(p.Exposed, catalog.ExposedPath(path.Path, strconv.Itoa(path.ListenerPort), strconv.Itoa(path.LocalPathPort), path.Protocol))
+			}
 		}
+		slices.Sort(p.Exposed)
 		return err
 	})
 }
@@ -116,6 +152,10 @@ func (c *decoder) proxyConfig(d *jx.Decoder, p *catalog.Proxy) error {
 		case string(key) == "protocol" && d.Next() == jx.String:
 			protocol, err := c.text(d)
 			p.Protocol = strings.ToLower(protocol)
+			return err
+		case string(key) == "bind_port" && d.Next() == jx.Number:
+			port, err := d.Float64()
+			p.BindPort = int(port)
 			return err
 		case string(key) == "envoy_stats_tags" && d.Next() == jx.Array:
 			return nomadStatsTags(d, p)

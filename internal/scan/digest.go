@@ -10,10 +10,6 @@ func digest(d *jx.Decoder) (sum uint64, err error) {
 	switch d.Next() {
 	case jx.Object:
 		err = d.ObjBytes(func(d *jx.Decoder, key []byte) error {
-			// Consul adds this address by itself, some time after a registration.
-			if string(key) == "consul-virtual" {
-				return d.Skip()
-			}
 			value, err := digest(d)
 			sum += hashField(key, value)
 			return err

@@ -33,6 +33,10 @@ func TestFieldsOfNewerServers(t *testing.T) {
 	equal(t, "a port after named ones", with(ports+`"Port":80,`).Port, 80)
 	equal(t, "named ports alone", with(ports+`"Port":0,`).Port, 82)
 
+	equal(t, "all named ports", with(ports).Ports, map[string]int{"admin": 81, "http": 82})
+	proxied := with(`"Proxy":{"Upstreams":[{"DestinationName":"db","DestinationPort":"sql"}]},`)
+	equal(t, "an upstream's named port", proxied.Proxy.Upstreams[0].Settings, map[string]string{"destination_port": "sql"})
+
 	plain := with(`"Port":80,`).Rest
 	equal(t, "an empty field is as none", with(`"Port":80,"New":{"Inner":null},`).Rest, plain)
 	digests := []uint16{plain}
@@ -64,6 +68,33 @@ func TestOnlyEnterpriseIsAskedForItsOwnKind(t *testing.T) {
 	equal(t, "Community Edition is asked for a new kind", slices.Contains(community, "jwt-provider"), true)
 	equal(t, "Community Edition is asked", slices.Contains(community, "control-plane-request-limit"), false)
 	equal(t, "Enterprise is asked", slices.Contains(kinds(consultest.NewEnterprise(t).Addr), "control-plane-request-limit"), true)
+}
+
+func TestKindsOfNewerServers(t *testing.T) {
+	t.Parallel()
+	version := regexp.MustCompile(`"(version|build)":"[^"]*"`)
+	proxy := consultest.NewProxy(t, consultest.NewEnterprise(t).Addr)
+	readAs := func(release string, hidesRateLimit bool) *catalog.Snapshot {
+		proxy.Set(consultest.Rewrite(func(r *http.Request, header http.Header, body []byte) []byte {
+			kind := strings.TrimPrefix(r.URL.Path, "/v1/config/")
+			switch {
+			case kind == "rate-limit" && hidesRateLimit:
+				header.Set("X-Consul-Results-Filtered-By-ACLs", "true")
+			case kind == "rate-limit", kind == "inference-gateway":
+				return []byte(`[{"Kind": "` + kind + `", "Name": "global"}]`)
+			}
+			return version.ReplaceAll(body, []byte(`"$1":"`+release+`"`))
+		}))
+		return read(t, scan.Config{Address: proxy.Addr}, scan.Scope{})
+	}
+	for release, entries := range map[string]int{"1.22.0": 0, "2.0.2": 1, "2.1.0": 2, "3.0.0": 2} {
+		snapshot := readAs(release, false)
+		equal(t, "entries of "+release, len(snapshot.Entries), entries)
+		equal(t, "a notice on "+release, snapshot.Coverage.Sites[0].NewerServers != "", release == "3.0.0")
+	}
+	site := readAs("2.0.2", true).Coverage.Sites[0]
+	testenv.Contains(t, site.EntriesWhy, "operator:read")
+	equal(t, "it counts as read, or as a narrow view", slices.Contains(site.EntryKinds, "rate-limit") || site.EntriesHidden, false)
 }
 
 func TestTranslatedAddresses(t *testing.T) {

@@ -94,3 +94,18 @@ func TestEnterpriseSeesAFailedAgentFromAnotherNamespace(t *testing.T) {
 		})
 	}
 }
+
+func TestEnterpriseFollowsTheChecksOfEachNamespace(t *testing.T) {
+	t.Parallel()
+	e := consultest.NewEnterprise(t)
+	for _, namespace := range []string{"a", "b"} {
+		e.Put("n1", api.AgentService{ID: "web", Service: "web", Namespace: namespace}, "passing")
+	}
+	f := followScope(t, scan.Config{Address: e.Addr}, scan.Scope{Namespaces: []string{"a", "b"}})
+	for _, namespace := range []string{"b", "a"} {
+		e.SetHealth("n1", namespace, "web", "critical")
+		key := service("web")
+		key.Namespace = namespace
+		testenv.Eventually(t, "web is critical in "+namespace, func() bool { return f.Snapshot().Services[key][0].Health() == catalog.Critical })
+	}
+}

@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"maps"
+	"net/http"
 	"slices"
 	"sync"
 	"time"
@@ -16,11 +17,6 @@ import (
 	"consul-auditor/internal/scan/transport"
 )
 
-const (
-	// enterpriseKind is one that Community Edition refuses, and logs an error for.
-	enterpriseKind = "control-plane-request-limit"
-)
-
 // entriesRead is a site's config entries, and which kinds they are complete for.
 type entriesRead struct {
 	entries map[catalog.EntryKey]*catalog.Entry
@@ -29,6 +25,8 @@ type entriesRead struct {
 	hidden  bool
 	// unreadFields are those of instances that were dropped for the same reason.
 	unreadFields []string
+	// newerServers is their version, if that is later than any that is known.
+	newerServers string
 	// newest is the highest index of any answer.
 	newest uint64
 	// cost is in requests and bytes, for pacing.
@@ -41,11 +39,14 @@ func (z *site) readEntries(ctx context.Context, mode transport.Consistency, atLe
 		return z.unreadByOlderAgent(z.oldAgent)
 	}
 	read := entriesRead{entries: map[catalog.EntryKey]*catalog.Entry{}, kinds: configentry.KindNames()}
+	if z.version > configentry.NewestConsul {
+		read.newerServers = z.version.String()
+	}
 	type list struct{ kind, namespace string }
 	var lists []list
 	for _, kind := range configentry.Kinds {
 		// A server that lacks the kind would log the request as an error.
-		needsEnterprise := z.community && kind.Name == enterpriseKind
+		needsEnterprise := z.community && kind.Enterprise
 		if z.version.before(version(kind.Since)) || needsEnterprise {
 			continue
 		}
@@ -66,8 +67,15 @@ func (z *site) readEntries(ctx context.Context, mode transport.Consistency, atLe
 		read.newest = max(read.newest, a.Index)
 		read.requests++
 		read.bytes += a.Bytes
-		// Servers of a known version are asked only for the kinds that they have.
-		if z.version == 0 && transport.Says(err, transport.UnknownKind) {
+		// Servers of a known version are asked only for the kinds that they have. The newest kinds may come in a patch release.
+		kind := configentry.KindNamed(l.kind)
+		mayLackIt := z.version == 0 || kind.Since == configentry.NewestConsul
+		if mayLackIt && transport.Says(err, transport.UnknownKind) {
+			return nil
+		}
+		if isRefused := a.Filtered || transport.StatusOf(err) == http.StatusForbidden; isRefused && kind.Needs != "" {
+			read.kinds = slices.DeleteFunc(read.kinds, func(name string) bool { return name == l.kind })
+			read.why = cmp.Or(read.why, "the token lacks "+kind.Needs+", which it takes to read "+l.kind+" entries")
 			return nil
 		}
 		if err != nil || a.Filtered {
@@ -126,6 +134,7 @@ func (r *entriesRead) describe(coverage *catalog.Site) {
 	coverage.EntriesWhy = r.why
 	coverage.EntriesHidden = r.hidden
 	coverage.UnreadFields = r.unreadFields
+	coverage.NewerServers = r.newerServers
 }
 
 // rereadEntries brings a site's config entries up to date. The index is that of their table, or 0 if it is not known.

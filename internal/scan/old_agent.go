@@ -10,7 +10,9 @@ import (
 )
 
 // fieldsSince holds the first release that has each of the newer fields of an instance.
-var fieldsSince = map[string]version{catalog.FieldMode: 110, catalog.FieldUpstreams: 113}
+var fieldsSince = map[string]version{
+	catalog.FieldMode: 110, catalog.FieldUpstreams: 113, catalog.FieldPorts: 122, catalog.SettingDestinationPort: 200,
+}
 
 // olderAgent gives the version of the agent in use if it is, or may be, older than the servers, and otherwise 0.
 // An agent decodes each answer and encodes it again, and so drops the kinds and fields that it does not know.

@@ -84,7 +84,7 @@ func (f *follower) pollChecks(ctx context.Context) error {
 		f.mu.Lock()
 		known := z.checksIndex
 		f.mu.Unlock()
-		index, err := z.pollIndex(ctx, z.checksProbe(transport.StaleRead), known)
+		index, err := z.pollChecksIndex(ctx, known)
 		if err != nil {
 			return describe("read the index of checks", err)
 		}

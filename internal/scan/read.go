@@ -36,6 +36,8 @@ type fullRead struct {
 	nodeList transport.Answer
 	servers  []*catalog.Instance
 	checks   checksByNode
+	// newestChecksIn is the namespace in which the leader last wrote a check.
+	newestChecksIn string
 	// checksIndex is that of the list of all checks, if that was read.
 	checksIndex uint64
 	entries     entriesRead
@@ -112,7 +114,7 @@ func (r *fullRead) readAll(ctx context.Context) (err error) {
 func (r *fullRead) lastWriteProbe() transport.Request {
 	probe := r.catalogProbe(r.namespaces[0], transport.StaleRead)
 	if r.leader.checks > r.leader.catalog {
-		probe = r.checksProbe(transport.StaleRead)
+		probe = r.checksProbe(r.newestChecksIn, transport.StaleRead)
 	}
 	probe.AtLeast = max(r.leader.catalog, r.leader.checks)
 	return probe
@@ -129,7 +131,7 @@ func (r *fullRead) askLeader(ctx context.Context) error {
 		return err
 	})
 	group.Go(func() (err error) {
-		r.leader.checks, err = r.readIndex(ctx, r.checksProbe(transport.ConsistentRead))
+		r.leader.checks, r.newestChecksIn, err = r.newestChecks(ctx, transport.ConsistentRead)
 		return err
 	})
 	group.Go(func() error {

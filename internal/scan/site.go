@@ -113,8 +113,8 @@ func (z *site) catalogProbe(namespace string, mode transport.Consistency) transp
 }
 
 // checksProbe does the same for checks.
-func (z *site) checksProbe(mode transport.Consistency) transport.Request {
-	return z.request("health/node/"+absent, z.wildcardNamespaces()[0], mode)
+func (z *site) checksProbe(namespace string, mode transport.Consistency) transport.Request {
+	return z.request("health/node/"+absent, namespace, mode)
 }
 
 // entriesProbe does the same for config entries: those of all kinds share one table.

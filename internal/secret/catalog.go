@@ -115,9 +115,17 @@ func maskProxy(p catalog.Proxy, field fieldMasker) *catalog.Proxy {
 	p.DestinationService = field(catalog.FieldDestinationService, p.DestinationService)
 	p.DestinationID = field(catalog.FieldDestinationID, p.DestinationID)
 	p.LocalAddress = field(catalog.FieldLocalAddress, p.LocalAddress)
+	p.Exposed = slices.Clone(p.Exposed)
+	for at, path := range p.Exposed {
+		p.Exposed[at] = field(catalog.FieldExposed, path)
+	}
 	p.Upstreams = slices.Clone(p.Upstreams)
 	for at := range p.Upstreams {
 		u := &p.Upstreams[at]
+		u.Settings = maps.Clone(u.Settings)
+		for name, value := range u.Settings {
+			u.Settings[name] = field(catalog.UpstreamField(u.Name, name), value)
+		}
 		for _, text := range []*string{&u.Name, &u.Datacenter, &u.Peer, &u.Namespace, &u.Partition} {
 			*text = field(catalog.FieldUpstreams, *text)
 		}

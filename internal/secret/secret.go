@@ -136,8 +136,11 @@ func within(path, parent string) bool {
 
 // Field masks the text that an owner holds at a path: wholly if the path is a credential's, else the credentials in it.
 func (m *Masker) Field(owner, path, s string) string {
-	key, isMeta := strings.CutPrefix(path, "meta.")
-	isCredential := isMeta && m.judge(key) != harmless && !isSetting(key, s)
+	key, hasOwnKey := strings.CutPrefix(path, "meta.")
+	if strings.HasPrefix(path, catalog.FieldUpstreams+".") {
+		_, key, hasOwnKey = strings.Cut(path, "."+catalog.SettingConfig)
+	}
+	isCredential := hasOwnKey && m.judge(key) != harmless && !isSetting(key, s)
 	if isCredential || m.Marked(owner, path) {
 		return m.cover(s)
 	}

@@ -24,6 +24,8 @@ type File struct {
 	Service   string           `json:"service,omitempty"`
 	Recorded  bool             `json:"recorded,omitempty"`
 	MaskKey   string           `json:"mask_key,omitempty"`
+	// Detailed is false where named ports and the further settings of proxies are left out.
+	Detailed bool `json:"detailed,omitempty"`
 
 	Sites            []fileSite     `json:"sites"`
 	OtherDatacenters []string       `json:"other_datacenters,omitempty"`
@@ -72,13 +74,15 @@ type fileInstance struct {
 	Tags    []string          `json:"tags"`
 	Meta    map[string]string `json:"meta"`
 	// Health is the worst of its own checks and those of its node.
-	Health      catalog.Health `json:"health"`
-	Kind        string         `json:"kind,omitempty"`
-	Weights     fileWeights    `json:"weights"`
-	TagOverride bool           `json:"enable_tag_override,omitempty"`
-	Translated  bool           `json:"translated,omitempty"`
-	Native      bool           `json:"connect_native,omitempty"`
-	Proxy       *fileProxy     `json:"proxy,omitempty"`
+	Health         catalog.Health `json:"health"`
+	Kind           string         `json:"kind,omitempty"`
+	Weights        fileWeights    `json:"weights"`
+	TagOverride    bool           `json:"enable_tag_override,omitempty"`
+	Translated     bool           `json:"translated,omitempty"`
+	Native         bool           `json:"connect_native,omitempty"`
+	Ports          map[string]int `json:"ports,omitempty"`
+	VirtualAddress bool           `json:"virtual_address,omitempty"`
+	Proxy          *fileProxy     `json:"proxy,omitempty"`
 	// ProxyUnknown is as in catalog.Instance.
 	ProxyUnknown bool        `json:"proxy_unknown,omitempty"`
 	Checks       []fileCheck `json:"checks,omitempty"`
@@ -86,8 +90,8 @@ type fileInstance struct {
 }
 
 type fileWeights struct {
-	Passing int `json:"passing"`
-	Warning int `json:"warning"`
+	Passing int32 `json:"passing"`
+	Warning int32 `json:"warning"`
 }
 
 type fileIndexes struct {
@@ -116,17 +120,21 @@ type fileProxy struct {
 	Upstreams          []fileUpstream `json:"upstreams,omitempty"`
 	NomadJob           string         `json:"nomad_job,omitempty"`
 	NomadNamespace     string         `json:"nomad_namespace,omitempty"`
+	BindPort           int            `json:"bind_port,omitempty"`
+	Exposed            []string       `json:"exposed_paths,omitempty"`
+	CentralUpstreams   int            `json:"central_upstreams,omitempty"`
 }
 
 type fileUpstream struct {
-	Name       string `json:"destination_name"`
-	LocalPort  int    `json:"local_bind_port"`
-	Type       string `json:"destination_type,omitempty"`
-	Datacenter string `json:"datacenter,omitempty"`
-	Peer       string `json:"destination_peer,omitempty"`
-	Namespace  string `json:"destination_namespace,omitempty"`
-	Partition  string `json:"destination_partition,omitempty"`
-	Protocol   string `json:"protocol,omitempty"`
+	Name       string            `json:"destination_name"`
+	LocalPort  int               `json:"local_bind_port"`
+	Type       string            `json:"destination_type,omitempty"`
+	Datacenter string            `json:"datacenter,omitempty"`
+	Peer       string            `json:"destination_peer,omitempty"`
+	Namespace  string            `json:"destination_namespace,omitempty"`
+	Partition  string            `json:"destination_partition,omitempty"`
+	Protocol   string            `json:"protocol,omitempty"`
+	Settings   map[string]string `json:"settings,omitempty"`
 }
 
 type fileEntry struct {
@@ -151,7 +159,7 @@ func convert[From, To any](items []From, one func(From) To) []To {
 func (c *Catalog) File() *File {
 	f := &File{
 		Schema: Schema, Time: cmp.Or(c.ReadAt, c.Time), Complete: len(c.Doubts) == 0, Uncertain: c.Doubts, Pending: c.Pending,
-		Service: c.Service, Recorded: c.Recorded, MaskKey: c.MaskKey, OtherDatacenters: c.Coverage.Unasked,
+		Service: c.Service, Recorded: c.Recorded, Detailed: c.Detailed, MaskKey: c.MaskKey, OtherDatacenters: c.Coverage.Unasked,
 		Instances: convert(c.Instances(), c.fileInstance),
 	}
 	for _, s := range c.Coverage.Sites {
@@ -180,12 +188,14 @@ func (c *Catalog) fileInstance(i *catalog.Instance) fileInstance {
 	f := fileInstance{
 		Scope: i.Scope, Service: i.Service, Node: i.Node, ID: i.ID, Address: i.Address, Port: i.PortValue(), Tags: i.Tags, Meta: i.Meta,
 		Health: c.Health(i), Kind: i.Kind, Weights: fileWeights(i.Weights), TagOverride: i.TagOverride, Translated: i.Translated,
+		Ports: i.Ports, VirtualAddress: i.VirtualAddress,
 		Native: i.Native, ProxyUnknown: i.ProxyUnknown, Checks: c.fileChecks(i.Checks), fileIndexes: c.fileIndexes(i.Indexes),
 	}
 	if p := i.Proxy; p != nil {
 		upstreams := convert(p.Upstreams, func(u catalog.Upstream) fileUpstream { return fileUpstream(u) })
 		f.Proxy = &fileProxy{
 			p.DestinationService, p.DestinationID, p.LocalAddress, p.LocalPort, p.Mode, p.Protocol, upstreams, p.NomadJob, p.NomadNamespace,
+			p.BindPort, p.Exposed, p.CentralUpstreams,
 		}
 	}
 	return f

@@ -100,7 +100,7 @@ func located(text []byte, err error) error {
 
 func (f *File) catalog() (*Catalog, error) {
 	c := &Catalog{
-		Snapshot: catalog.NewSnapshot(f.Time.UTC()), Service: f.Service, Recorded: f.Recorded, MaskKey: f.MaskKey,
+		Snapshot: catalog.NewSnapshot(f.Time.UTC()), Service: f.Service, Recorded: f.Recorded, Detailed: f.Detailed, MaskKey: f.MaskKey,
 		Doubts: f.Uncertain, Pending: f.Pending,
 	}
 	c.Coverage.Unasked = f.OtherDatacenters
@@ -195,6 +195,7 @@ func (c *Catalog) instanceOf(f *fileInstance) *catalog.Instance {
 	i := &catalog.Instance{
 		Scope: f.Scope, Service: f.Service, Node: f.Node, ID: f.ID, Address: f.Address, Tags: f.Tags, Meta: f.Meta,
 		Kind: f.Kind, Weights: catalog.Weights(f.Weights), TagOverride: f.TagOverride, Translated: f.Translated,
+		Ports: f.Ports, VirtualAddress: f.VirtualAddress,
 		Native: f.Native, ProxyUnknown: f.ProxyUnknown, Checks: c.checksOf(f.Checks, f.Health), Indexes: catalog.Indexes(f.fileIndexes),
 	}
 	setPort(i, f.Port)
@@ -202,6 +203,7 @@ func (c *Catalog) instanceOf(f *fileInstance) *catalog.Instance {
 		i.Proxy = &catalog.Proxy{
 			DestinationService: p.DestinationService, DestinationID: p.DestinationID, LocalAddress: p.LocalAddress, LocalPort: p.LocalPort,
 			Mode: p.Mode, Protocol: p.Protocol, NomadJob: p.NomadJob, NomadNamespace: p.NomadNamespace,
+			BindPort: p.BindPort, Exposed: p.Exposed, CentralUpstreams: p.CentralUpstreams,
 			Upstreams: convert(p.Upstreams, func(u fileUpstream) catalog.Upstream { return catalog.Upstream(u) }),
 		}
 	}

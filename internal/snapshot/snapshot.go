@@ -21,6 +21,8 @@ type Catalog struct {
 	Service string
 	// Recorded is true if it comes from the state file, which keeps only the worst status of checks.
 	Recorded bool
+	// Detailed is true if it has named ports and the further settings of proxies. The state file and older snapshots have not.
+	Detailed bool
 	// ReadAt is when the catalog was read, if that was before the time that it stands for.
 	ReadAt time.Time
 	// MaskKey is the masker's KeyID. Masks under different keys cannot be compared.
@@ -66,7 +68,7 @@ func (d Doubt) String() string {
 func Live(raw *catalog.Snapshot, masker *secret.Masker) *Catalog {
 	masked := masker.Snapshot(raw)
 	masked.Time = masked.Time.UTC()
-	return &Catalog{Snapshot: masked, MaskKey: masker.KeyID(), Doubts: DoubtsOf(masked.Coverage)}
+	return &Catalog{Snapshot: masked, Detailed: true, MaskKey: masker.KeyID(), Doubts: DoubtsOf(masked.Coverage)}
 }
 
 // DoubtsOf says what a reader did not see.

@@ -34,12 +34,32 @@ func (c *Catalog) LeaveOpen(set *spec.Set, masker *secret.Masker) {
 			e.Checks = nil
 		}
 	}
+	if !c.Detailed {
+		leaveDetailsOpen(set)
+	}
 	o.nodes(set.Nodes, c)
 	o.entries(set.Entries, c)
 
 	if len(o.opened) > 0 {
 		what := "the credentials in " + phrase.CountAndName(o.opened, "spec")
 		set.Unchecked = append(set.Unchecked, finding.Unchecked{What: what, Why: "the snapshot masks them"})
+	}
+}
+
+func leaveDetailsOpen(set *spec.Set) {
+	var names []string
+	for _, e := range set.Services {
+		if len(e.Ports) > 0 || e.Proxy != nil {
+			names = append(names, e.Name.String())
+		}
+		e.Ports = nil
+		if e.Proxy != nil {
+			e.Proxy = e.Proxy.WithoutSettings()
+		}
+	}
+	if len(names) > 0 {
+		what := "the named ports and further proxy settings of " + phrase.CountAndName(names, "service")
+		set.Unchecked = append(set.Unchecked, finding.Unchecked{What: what, Why: "the snapshot does not hold them"})
 	}
 }
 
@@ -87,7 +107,11 @@ func (c *Catalog) maskedServices() map[string]*maskedValues {
 			m.note("check name", check.Name)
 		}
 		if p := i.Proxy; p != nil {
-			m.note("proxy", strings.Join(append(i.UpstreamNames(), p.DestinationService, p.DestinationID, p.LocalAddress), " "))
+			texts := slices.Concat(i.UpstreamNames(), p.Exposed, []string{p.DestinationService, p.DestinationID, p.LocalAddress})
+			for _, u := range p.Upstreams {
+				texts = slices.AppendSeq(texts, maps.Values(u.Settings))
+			}
+			m.note("proxy", strings.Join(texts, " "))
 		}
 		m.noteTags(i.Tags)
 	}

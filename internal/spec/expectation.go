@@ -3,7 +3,10 @@
 package spec
 
 import (
+	"cmp"
 	"math"
+	"slices"
+	"strings"
 	"time"
 
 	"consul-auditor/internal/catalog"
@@ -58,7 +61,9 @@ type Service struct {
 	// Canary is what an instance may carry instead of Tags and Meta.
 	Canary *Canary
 
-	Port        *int
+	Port *int
+	// Ports are the named ports. An empty map expects no more than one.
+	Ports       map[string]int
 	Address     *Pattern
 	Kind        *string
 	Weights     *catalog.Weights
@@ -79,6 +84,14 @@ type Service struct {
 	Group string
 }
 
+// SourceOf points at a field, or else at the nearest block around it whose line is known.
+func (e *Service) SourceOf(field string) finding.Source {
+	for field != "" && e.Lines[field] == 0 {
+		field = field[:max(strings.LastIndexByte(field, '.'), 0)]
+	}
+	return finding.Source{File: e.Source.File, Line: cmp.Or(e.Lines[field], e.Source.Line)}
+}
+
 // Proxy is where a proxy is expected to send traffic. A nil field is not checked.
 type Proxy struct {
 	DestinationService, DestinationID *Pattern
@@ -88,12 +101,29 @@ type Proxy struct {
 	// Upstreams are in any order. OpenUpstreams allows further ones, where some are unknown.
 	Upstreams     []Upstream
 	OpenUpstreams bool
+	BindPort      *int
+	// BindsOwnPort expects it to listen on the port that it is registered with.
+	BindsOwnPort bool
+	// Exposed holds paths as catalog.ExposedPath writes them.
+	Exposed *Tags
+}
+
+// WithoutSettings expects only where the proxy sends traffic.
+func (p Proxy) WithoutSettings() *Proxy {
+	p.BindPort, p.BindsOwnPort, p.Exposed = nil, false, nil
+	p.Upstreams = slices.Clone(p.Upstreams)
+	for at := range p.Upstreams {
+		p.Upstreams[at].Settings = Meta{}
+	}
+	return &p
 }
 
 // Upstream is a service that a proxy is expected to dial. An empty part expects Consul's default.
 type Upstream struct {
 	Name, LocalPort                              Pattern
 	Type, Datacenter, Peer, Namespace, Partition Pattern
+	// Settings are those of catalog.Upstream.
+	Settings Meta
 }
 
 // Unbounded is the Max of a Range that has none.
@@ -121,6 +151,12 @@ type Meta struct {
 	Closed bool
 }
 
+// RulesOut reports whether the source says that the key is not set.
+func (m Meta) RulesOut(key string) bool {
+	_, isDeclared := m.Values[key]
+	return m.Closed && !isDeclared
+}
+
 // Canary is the tags and meta of an instance that is not yet promoted. Nil tags are not checked.
 type Canary struct {
 	Tags *Tags
@@ -138,6 +174,8 @@ type Job struct {
 	Datacenters []string
 	// Found marks a job that was come across in a folder, and so may be retired.
 	Found bool
+	// InTerraform marks a job that was read from Terraform's state or plan.
+	InTerraform bool
 	// Transient marks a batch, periodic or parameterized job, whose services come and go.
 	Transient bool
 	// MayRollOut marks a source that cannot tell which allocations are in mid-deploy.
@@ -165,6 +203,8 @@ type Entry struct {
 	configentry.Leeway
 	// Writable is true if consul config write takes its file as it is.
 	Writable bool
+	// Job is set for the entry that Nomad writes for one of its gateways. It is expected only while that is registered.
+	Job *Job
 }
 
 // Healthy is a number of instances or, if IsShare is set, a percentage of those that are wanted.

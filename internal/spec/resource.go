@@ -1,6 +1,7 @@
 package spec
 
 import (
+	"strings"
 	"time"
 )
 
@@ -32,3 +33,8 @@ func ResourceSource(kind, namespace, name string) string {
 
 // IsUnsynced reports whether the controller has yet to bring the resource, as it is now, to Consul.
 func (r *LiveResource) IsUnsynced() bool { return r.Synced.IsZero() || r.Synced.Before(r.Changed) }
+
+// CannotBeDeleted reports that the controller has tried to clear the resource from Consul, and failed.
+func (r *LiveResource) CannotBeDeleted() bool {
+	return r.Deleting && strings.Contains(r.Failure, "deleting")
+}

@@ -42,6 +42,9 @@ func (s *Store) asksTheSameAs(t *tx, audit string, settings int) bool {
 	var specs SpecMemory
 	t.get(`SELECT body FROM specs WHERE audit = ?`, list(audit), asJSON(&specs))
 	return !slices.ContainsFunc(specs.Files, func(file string) bool {
+		if file == "<stdin>" {
+			return !slices.Contains(s.options.SpecPaths, "-")
+		}
 		file, _ = filepath.Abs(file)
 		return !slices.ContainsFunc(s.options.SpecPaths, func(path string) bool {
 			return file == path || strings.HasPrefix(file, path+string(filepath.Separator))

@@ -68,7 +68,7 @@ func evolve(t *rapid.T, before *catalog.Snapshot, index uint64) *catalog.Snapsho
 				i = catalog.Instance{
 					Scope: service.Scope, Service: service.Name, Node: name, ID: id, Indexes: indexes, Address: pick(texts...),
 					Kind: pick("", catalog.KindSidecar), Port: number.Draw(t, "port"), Rest: uint16(number.Draw(t, "rest")) << 15,
-					Weights: catalog.Weights{Passing: number.Draw(t, "weight"), Warning: 2}, TagOverride: rapid.Bool().Draw(t, "override"),
+					Weights: catalog.Weights{Passing: int32(number.Draw(t, "weight")), Warning: 2}, TagOverride: rapid.Bool().Draw(t, "override"),
 					Tags:   rapid.SliceOfN(rapid.SampledFrom(texts), 0, 3).Draw(t, "tags"),
 					Meta:   map[string]string{pick("password", "team"): pick(texts...), "external-source": pick("", "terraform")},
 					Native: rapid.Bool().Draw(t, "native"),

@@ -30,7 +30,7 @@ type instanceRecord struct {
 	MaskedPort  string            `json:"mp,omitempty"`
 	Tags        []string          `json:"t,omitempty"`
 	Meta        map[string]string `json:"m,omitempty"`
-	Weights     [2]int            `json:"w"`
+	Weights     [2]int32          `json:"w"`
 	TagOverride bool              `json:"o,omitempty"`
 	Upstreams   []upstreamRecord  `json:"u,omitempty"`
 	// Proxy is nil in what an earlier release wrote.
@@ -136,7 +136,7 @@ func recordInstances(instances []*catalog.Instance) []instanceRecord {
 		records[at] = instanceRecord{
 			Node: i.Node, ID: i.ID, Kind: i.Kind, Address: i.Address, Port: i.Port, MaskedPort: i.MaskedPort,
 			Tags: i.Tags, Meta: i.Meta,
-			Weights: [2]int{i.Weights.Passing, i.Weights.Warning}, TagOverride: i.TagOverride, Rest: i.Rest,
+			Weights: [2]int32{i.Weights.Passing, i.Weights.Warning}, TagOverride: i.TagOverride, Rest: i.Rest,
 			stateRecord: recordState(i.Indexes, i.Health()),
 		}
 		records[at].setProxy(i)
@@ -147,7 +147,7 @@ func recordInstances(instances []*catalog.Instance) []instanceRecord {
 func (r *instanceRecord) setProxy(i *catalog.Instance) {
 	p := cmp.Or(i.Proxy, &catalog.Proxy{})
 	for _, u := range p.Upstreams {
-		r.Upstreams = append(r.Upstreams, upstreamRecord(u))
+		r.Upstreams = append(r.Upstreams, upstreamRecord{u.Name, u.LocalPort, u.Type, u.Datacenter, u.Peer, u.Namespace, u.Partition, u.Protocol})
 	}
 	if !i.ProxyUnknown {
 		r.Proxy = &proxyRecord{i.Native, p.DestinationService, p.DestinationID, p.LocalAddress, p.LocalPort, p.Mode, p.Protocol}
@@ -166,7 +166,10 @@ func (r *instanceRecord) restoreProxy(i *catalog.Instance) {
 		LocalAddress: p.LocalAddress, LocalPort: p.LocalPort, Mode: p.Mode, Protocol: p.Protocol,
 	}
 	for _, u := range r.Upstreams {
-		i.Proxy.Upstreams = append(i.Proxy.Upstreams, catalog.Upstream(u))
+		i.Proxy.Upstreams = append(i.Proxy.Upstreams, catalog.Upstream{
+			Name: u.Name, LocalPort: u.LocalPort, Type: u.Type, Datacenter: u.Datacenter, Peer: u.Peer,
+			Namespace: u.Namespace, Partition: u.Partition, Protocol: u.Protocol,
+		})
 	}
 }
 

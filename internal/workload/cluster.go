@@ -51,6 +51,8 @@ type Pod struct {
 	Node, NodeAddress    string
 	Addresses            []string
 	Ready                bool
+	// Labels are KEY=VALUE.
+	Labels []string
 	// Unscheduled is the scheduler's reason for not giving it a node, or "".
 	Unscheduled string
 	// Injection is nil unless connect-inject is to register the pod.
@@ -59,10 +61,11 @@ type Pod struct {
 
 // Injection is what decides the name under which connect-inject registers a pod.
 type Injection struct {
-	// Labels are KEY=VALUE.
-	Labels []string
-	// ConsulService and ClusterService are set where the pod's annotations choose them.
-	ConsulService, ClusterService string
+	// ConsulServices and ClusterService are set where the pod's annotations choose them. A pod with several ports has several services.
+	ConsulServices []string
+	ClusterService string
+	// IsAPIGateway marks a pod that is registered with no Service.
+	IsAPIGateway bool
 }
 
 // ClusterService is a Service of Kubernetes.
@@ -70,6 +73,17 @@ type ClusterService struct {
 	Namespace, Name string
 	// Selector holds labels as KEY=VALUE.
 	Selector []string
+	// Type is ClusterIP, NodePort, LoadBalancer or ExternalName.
+	Type string
+	// HasExternalIPs and HasIngress tell whether it has addresses beside those of its pods.
+	HasExternalIPs, HasIngress bool
+	// PublishesUnready is true if its pods count as ready whatever their state.
+	PublishesUnready bool
+	// Ignored is true if a label tells connect-inject to leave it alone.
+	Ignored bool
+	// Sync is nil unless an annotation tells catalog sync whether to register it. SyncName is the name that one chooses.
+	Sync     *bool
+	SyncName string
 }
 
 // ServicesByNamespace sorts each namespace's by name.
@@ -82,17 +96,32 @@ func (c *Cluster) ServicesByNamespace() map[string][]*ClusterService {
 	return services
 }
 
-// ServiceName gives the name in Consul, or "" if nothing tells it. It also reports whether one of the Services of the pod's
-// namespace selects the pod: connect-inject registers no other.
-func (pod *Injection) ServiceName(services []*ClusterService) (name string, isSelected bool) {
-	selecting := ""
+// Selection is what the Services of a pod's namespace make of it.
+type Selection struct {
+	// Names are those of the services that connect-inject registers for it.
+	Names []string
+	// IsIgnored is true if it has none because its Services opt out.
+	IsIgnored bool
+}
+
+// Select goes by a pod's labels. connect-inject registers a pod only for a Service that selects it.
+func (pod *Injection) Select(labels []string, services []*ClusterService) Selection {
+	if pod.IsAPIGateway {
+		return Selection{Names: pod.ConsulServices}
+	}
+	var selection Selection
 	for _, s := range services {
-		if Selects(s.Selector, pod.Labels) && cmp.Or(pod.ClusterService, s.Name) == s.Name {
-			selecting = s.Name
-			break
+		switch {
+		case !Selects(s.Selector, labels), cmp.Or(pod.ClusterService, s.Name) != s.Name:
+		case s.Ignored:
+			selection.IsIgnored = len(selection.Names) == 0
+		case len(pod.ConsulServices) <= 1:
+			return Selection{Names: []string{cmp.Or(cmp.Or(pod.ConsulServices...), s.Name)}}
+		case slices.Contains(pod.ConsulServices, s.Name):
+			selection = Selection{Names: append(selection.Names, s.Name)}
 		}
 	}
-	return cmp.Or(pod.ConsulService, pod.ClusterService, selecting), selecting != ""
+	return selection
 }
 
 // Selects reports whether there is a selector, and the labels have all of it.

@@ -16,6 +16,8 @@ type Index struct {
 	podSites   map[catalog.Scope]bool
 	syncedPods int
 	groups     groupIndex
+	// syncs are the catalog syncs of the cluster.
+	syncs []*catalogSync
 }
 
 // Fault says, as the end of a sentence, why an instance no longer stands for a running replica.
@@ -27,13 +29,16 @@ const (
 	Ended    Fault = "has ended"
 	Replaced Fault = "was replaced by another of its name"
 	Moved    Fault = "has another address"
+	Unready  Fault = "is not ready"
+	// Unlisted is for an instance of catalog sync, whatever became of its pod.
+	Unlisted Fault = "has no Service that is synced"
 )
 
 // Tie is an instance that a scheduler registered for a replica.
 type Tie struct {
 	*catalog.Instance
 	Scheduler Scheduler
-	// Replica is nil if the scheduler has none of that ID.
+	// Replica is nil if the scheduler has none of that ID, or if catalog sync has registered something else than a pod.
 	Replica *Replica
 	// Fault is empty if the instance agrees with the replica.
 	Fault Fault
@@ -43,6 +48,8 @@ type Tie struct {
 	// synced marks an instance of catalog sync. host is the Kubernetes node that it names, if it is certain to name one.
 	synced bool
 	host   string
+	// ignored marks an instance whose Service has opted out. connect-inject makes it critical, and then removes it.
+	ignored bool
 }
 
 // NewIndex takes the services of the sites that were read, sorted.
@@ -132,7 +139,7 @@ func (t *Tie) IsEnding() bool {
 		return false
 	}
 	isStopping := t.Replica != nil && t.Replica.Stopping
-	return isStopping || t.Fault != ""
+	return isStopping || t.ignored || t.Fault != ""
 }
 
 // IsStoppedOnPurpose reports whether an instance is ending, and nothing is wanted in its place.

@@ -38,7 +38,9 @@ func (x *Index) tiePods(services []catalog.ServiceKey) {
 	for _, key := range services {
 		for _, i := range x.snapshot.Services[key] {
 			name := podOf(i)
-			switch {
+			switch namespace := i.Meta[syncedNamespace]; {
+			case name == "" && namespace != "" && cluster.Sees(KindService, namespace):
+				x.Ties = append(x.Ties, &Tie{Instance: i, Scheduler: Kubernetes, synced: true})
 			case name == "":
 			case !cluster.SeesPod(name):
 				x.HiddenPods = append(x.HiddenPods, key.Name)
@@ -73,6 +75,8 @@ func tiePod(i *catalog.Instance, replica *Replica, cluster *Cluster, networks ne
 		return tie
 	}
 	pod := replica.Pod
+	service := cluster.Services[i.Meta["k8s-namespace"]+"/"+i.Meta["k8s-service-name"]]
+	tie.ignored = service != nil && service.Ignored
 	uid := i.Meta["pod-uid"]
 	hasPodAddress := !i.Translated
 	if tie.synced {
@@ -88,10 +92,18 @@ func tiePod(i *catalog.Instance, replica *Replica, cluster *Cluster, networks ne
 		tie.Fault = Ended
 	case hasPodAddress && !isAtPod && len(pod.Addresses) > 0:
 		tie.Fault = Moved
+	case !tie.synced && isHandedOutUnready(tie, service):
+		tie.Fault = Unready
 	}
 	isAtItsNode := tie.synced && slices.Contains(cluster.Nodes[pod.Node], i.Address)
 	tie.Ours = uid != "" || isAtPod || isAtItsNode
 	return tie
+}
+
+// isHandedOutUnready reports a passing instance of a pod that is not ready. Its Service is nil if that is not known.
+func isHandedOutUnready(tie *Tie, service *ClusterService) bool {
+	followsReadiness := service != nil && !service.PublishesUnready && len(tie.Checks) > 0
+	return followsReadiness && tie.Replica.IsLive() && !tie.Replica.Pod.Ready && tie.Health() == catalog.Passing
 }
 
 func (x *Index) claim(ties []*Tie) {
@@ -119,11 +131,11 @@ func (x *Index) claimSynced(cluster *Cluster) {
 	noneIsCertain := !slices.ContainsFunc(synced, isOurs)
 	isElsewhere := func(p *Tie) bool {
 		_, known := cluster.Nodes[p.host]
-		return !known
+		return p.host != "" && !known
 	}
 	// A synced service is named after its Service, by default with the namespace at the end.
 	isOfOwnService := func(p *Tie) bool {
-		namespace := p.Meta["external-k8s-ns"]
+		namespace := p.Meta[syncedNamespace]
 		return cluster.Services[namespace+"/"+strings.TrimSuffix(p.Service, "-"+namespace)] != nil
 	}
 	writerOf := func(p *Tie) writer {
@@ -134,6 +146,7 @@ func (x *Index) claimSynced(cluster *Cluster) {
 		isLikely := noneIsCertain && fitsCluster
 		if isLikely || slices.ContainsFunc(same, isOurs) {
 			x.claim(same)
+			x.syncs = append(x.syncs, tieServices(same, cluster))
 		}
 	}
 }

@@ -22,7 +22,7 @@ func (x *Index) ClusterSites() []*catalog.Site {
 	return sites
 }
 
-// UnregisteredPod is a pod that connect-inject should have registered.
+// UnregisteredPod is a service or a sidecar that connect-inject should have registered for a pod.
 type UnregisteredPod struct {
 	*Replica
 	Service string
@@ -30,40 +30,71 @@ type UnregisteredPod struct {
 	IsSelected bool
 }
 
-// RegisteredPods also holds a pod whose name is taken by the instance of an earlier one, as that is a zombie.
-func (x *Index) RegisteredPods() map[*Replica]bool {
-	registered := map[*Replica]bool{}
+// Registered gives the instances that connect-inject has registered under each pod's name.
+// They may be those of an earlier pod of that name, and are then zombies.
+func (x *Index) Registered() map[*Replica][]*catalog.Instance {
+	registered := map[*Replica][]*catalog.Instance{}
 	for _, tie := range x.Ties {
-		if tie.Scheduler == Kubernetes && tie.Ours && !tie.synced {
-			registered[tie.Replica] = true
+		if tie.Scheduler == Kubernetes && tie.Ours && !tie.synced && tie.Replica != nil {
+			registered[tie.Replica] = append(registered[tie.Replica], tie.Instance)
 		}
 	}
 	return registered
 }
 
-// UnregisteredPods lists, by name, the ready and injected pods that have no instance.
+// UnregisteredPods lists, by name, what the ready and injected pods lack.
 func (x *Index) UnregisteredPods() []UnregisteredPod {
 	if x.kubernetes == nil {
 		return nil
 	}
-	registered := x.RegisteredPods()
+	registered := x.Registered()
 	servicesIn := sync.OnceValue(x.Cluster().ServicesByNamespace)
 	var pods []UnregisteredPod
 	for _, replica := range x.kubernetes.Replicas {
-		pod := replica.Pod
-		if pod.Injection == nil || !pod.Ready || !replica.IsLive() || registered[replica] {
+		pod, has := replica.Pod, registered[replica]
+		if pod.Injection == nil || !pod.Ready || !replica.IsLive() {
 			continue
 		}
-		name, isSelected := pod.Injection.ServiceName(servicesIn()[pod.Namespace])
-		pods = append(pods, UnregisteredPod{replica, cmp.Or(name, applicationOf(pod)), isSelected})
+		for _, name := range x.sidecarsLacking(has) {
+			pods = append(pods, UnregisteredPod{replica, name, true})
+		}
+		if len(has) > 0 && len(pod.Injection.ConsulServices) <= 1 {
+			continue
+		}
+		selection := pod.Injection.Select(pod.Labels, servicesIn()[pod.Namespace])
+		if len(has)+len(selection.Names) == 0 && !selection.IsIgnored {
+			name := cmp.Or(cmp.Or(pod.Injection.ConsulServices...), pod.Injection.ClusterService, applicationOf(pod))
+			pods = append(pods, UnregisteredPod{replica, name, false})
+		}
+		for _, name := range selection.Names {
+			// A sidecar that has lost its service is an orphan, and is reported as that.
+			isOfIt := func(i *catalog.Instance) bool { return strings.TrimSuffix(i.Service, catalog.SidecarSuffix) == name }
+			if !slices.ContainsFunc(has, isOfIt) {
+				pods = append(pods, UnregisteredPod{replica, name, true})
+			}
+		}
 	}
-	slices.SortFunc(pods, func(a, b UnregisteredPod) int { return strings.Compare(a.ID, b.ID) })
+	slices.SortFunc(pods, func(a, b UnregisteredPod) int {
+		return cmp.Or(strings.Compare(a.ID, b.ID), strings.Compare(a.Service, b.Service))
+	})
 	return pods
+}
+
+// sidecarsLacking names those that some of a pod's instances should have beside them.
+func (x *Index) sidecarsLacking(instances []*catalog.Instance) (names []string) {
+	for _, i := range instances {
+		name := i.Service + catalog.SidecarSuffix
+		needsOne := i.Kind == "" && x.Of(i).Fault == ""
+		if needsOne && !slices.ContainsFunc(instances, func(other *catalog.Instance) bool { return other.Service == name }) {
+			names = append(names, name)
+		}
+	}
+	return names
 }
 
 // applicationOf names a pod's application by the usual labels, so that its replicas are one finding.
 func applicationOf(pod *Pod) string {
-	for _, label := range pod.Injection.Labels {
+	for _, label := range pod.Labels {
 		key, value, _ := strings.Cut(label, "=")
 		namesApplication := key == "app" || key == "app.kubernetes.io/name"
 		if namesApplication && value != "" {

@@ -38,7 +38,8 @@ spec:
               image: auditor
               command: [/auditor]
               # With --fail-on=never drift exits with 0. A broken audit still exits with 2.
-              args: [scan, --config=/etc/auditor/config/auditor.yaml, --watch=2m, --fail-on=never]
+              # A run that is started by hand and a scheduled one wait for each other.
+              args: [scan, --config=/etc/auditor/config/auditor.yaml, --watch=2m, --fail-on=never, --lock-timeout=7m]
               envFrom:
                 - configMapRef: {name: auditor-env}
               terminationMessagePolicy: FallbackToLogsOnError

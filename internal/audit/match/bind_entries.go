@@ -133,3 +133,14 @@ func (entryBinder) mayBeMisplaced(want *spec.Entry, namesake *catalog.Entry, own
 func CompareEntry(want *spec.Entry, have *catalog.Entry, site *catalog.Site) []catalog.FieldChange {
 	return configentry.Drift(want.Entry, want.Leeway, have, site.Enterprise)
 }
+
+// isForAbsentGateway reports the entry of a job's gateway that does not run here. The job may be retired, or not deployed yet.
+func (c *Catalog) isForAbsentGateway(want *spec.Entry) bool {
+	if want.Job == nil {
+		return false
+	}
+	isGateway := func(i *catalog.Instance) bool { return i.Kind == want.Kind && catalog.AllocationID(i.ID) != "" }
+	return !slices.ContainsFunc(c.Services, func(s *Service) bool {
+		return strings.EqualFold(s.Name, want.Name) && slices.ContainsFunc(s.Instances, isGateway)
+	})
+}

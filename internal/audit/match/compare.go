@@ -1,6 +1,7 @@
 package match
 
 import (
+	"maps"
 	"slices"
 	"strings"
 
@@ -58,6 +59,9 @@ func compareInstance(e *spec.Service, i *catalog.Instance) []Difference {
 	if e.Port != nil && *e.Port != i.Port && !i.Translated {
 		field("port", catalog.Number(*e.Port), catalog.Number(i.Port))
 	}
+	if !hasPorts(e.Ports, i.Ports) {
+		field(catalog.FieldPorts, catalog.List(catalog.PortNames(e.Ports)), catalog.List(catalog.PortNames(i.Ports)))
+	}
 	if e.Address != nil && !e.Address.Match(i.Address) && !i.Translated {
 		field("address", catalog.Text(e.Address.String()), catalog.Text(i.Address))
 	}
@@ -65,10 +69,10 @@ func compareInstance(e *spec.Service, i *catalog.Instance) []Difference {
 		field("kind", catalog.Text(*e.Kind), catalog.Text(i.Kind))
 	}
 	if e.Weights != nil && e.Weights.Passing != i.Weights.Passing {
-		field("weights.passing", catalog.Number(e.Weights.Passing), catalog.Number(i.Weights.Passing))
+		field("weights.passing", catalog.Number(int(e.Weights.Passing)), catalog.Number(int(i.Weights.Passing)))
 	}
 	if e.Weights != nil && e.Weights.Warning != i.Weights.Warning {
-		field("weights.warning", catalog.Number(e.Weights.Warning), catalog.Number(i.Weights.Warning))
+		field("weights.warning", catalog.Number(int(e.Weights.Warning)), catalog.Number(int(i.Weights.Warning)))
 	}
 	if e.TagOverride != nil && *e.TagOverride != i.TagOverride {
 		field("enable_tag_override", catalog.Bool(*e.TagOverride), catalog.Bool(i.TagOverride))
@@ -81,6 +85,13 @@ func compareInstance(e *spec.Service, i *catalog.Instance) []Difference {
 		differences = append(differences, checksDifference(e.Checks, i.Checks))
 	}
 	return differences
+}
+
+func hasPorts(want, have map[string]int) bool {
+	if len(want) == 0 {
+		return want == nil || len(have) <= 1
+	}
+	return maps.Equal(want, have)
 }
 
 func listDifference(kind DifferenceKind, field string, want *spec.Tags, have []string) Difference {

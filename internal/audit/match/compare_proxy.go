@@ -2,7 +2,9 @@ package match
 
 import (
 	"cmp"
+	"iter"
 	"slices"
+	"strconv"
 	"strings"
 
 	"consul-auditor/internal/catalog"
@@ -34,7 +36,64 @@ func compareProxy(want *spec.Proxy, i *catalog.Instance) []Difference {
 	if upstreams, live := upstreamPatterns(want, i.Scope), i.UpstreamNames(); Mismatches(upstreams, live) > 0 {
 		differences = append(differences, listDifference(FieldDiffers, catalog.FieldUpstreams, upstreams, live))
 	}
+	return append(differences, compareSettings(want, have, i.Port)...)
+}
+
+// compareSettings leaves alone what the spec omits and config entries may supply. Only those can tell whether that is drift.
+func compareSettings(want *spec.Proxy, have *catalog.Proxy, ownPort int) (differences []Difference) {
+	bindPort := want.BindPort
+	if bindPort == nil && want.BindsOwnPort {
+		bindPort = &ownPort
+	}
+	if bindPort != nil && *bindPort != have.BindPort {
+		differences = append(differences, differenceIn(FieldDiffers, catalog.FieldBindPort, catalog.Number(*bindPort), catalog.Number(have.BindPort)))
+	}
+	if want.Exposed != nil && len(want.Exposed.Items) > 0 && Mismatches(want.Exposed, have.Exposed) > 0 {
+		differences = append(differences, listDifference(FieldDiffers, catalog.FieldExposed, want.Exposed, have.Exposed))
+	}
+	for declared, u := range PairUpstreams(want, have) {
+		differ := func(setting string, expected catalog.Value) {
+			differences = append(differences, differenceIn(FieldDiffers, catalog.UpstreamField(u.Name, setting), expected, catalog.Lookup(u.Settings, setting)))
+		}
+		for setting, pattern := range declared.Settings.Values {
+			if !pattern.Match(u.Settings[setting]) {
+				differ(setting, catalog.Text(pattern.String()))
+			}
+		}
+		for setting := range u.Settings {
+			if declared.Settings.RulesOut(setting) && !catalog.MayBeFilledIn(setting) {
+				differ(setting, catalog.Value{})
+			}
+		}
+	}
 	return differences
+}
+
+// PairUpstreams yields each upstream of a proxy that only one of those expected can stand for.
+func PairUpstreams(want *spec.Proxy, have *catalog.Proxy) iter.Seq2[*spec.Upstream, *catalog.Upstream] {
+	return func(yield func(*spec.Upstream, *catalog.Upstream) bool) {
+		for at := range have.Upstreams {
+			u := &have.Upstreams[at]
+			if declared := onlyOneFor(u, want.Upstreams); declared != nil && !yield(declared, u) {
+				return
+			}
+		}
+	}
+}
+
+func onlyOneFor(u *catalog.Upstream, wanted []spec.Upstream) (only *spec.Upstream) {
+	port := strconv.Itoa(u.LocalPort)
+	for at := range wanted {
+		w := &wanted[at]
+		if !w.Name.Match(u.Name) || !w.LocalPort.Match(port) || !w.Datacenter.Match(u.Datacenter) || !w.Peer.Match(u.Peer) {
+			continue
+		}
+		if only != nil {
+			return nil
+		}
+		only = w
+	}
+	return only
 }
 
 // upstreamPatterns writes the expected upstreams as catalog.Instance.UpstreamNames does.

@@ -49,7 +49,7 @@ func ListServices(snapshot *catalog.Snapshot) *Catalog {
 // Bind ties each expectation to what it names. It compares only the services that differ from those of earlier, which may be nil.
 func (c *Catalog) Bind(specs *spec.Set, earlier *Catalog) {
 	c.bindServices(specs.Services, earlier)
-	c.bindEntries(specs.Entries)
+	c.bindEntries(slices.DeleteFunc(slices.Clone(specs.Entries), c.isForAbsentGateway))
 	c.bindNodes(specs.Nodes)
 }
 

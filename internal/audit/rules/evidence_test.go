@@ -113,6 +113,7 @@ func openings() map[string][]opening {
 			}
 		})},
 		"mass-removal":        {playing(func(c *simCluster) { c.put(simFleet(10, 4, "i")...); c.remove(simFleet(10, 4, "i")[:30]...) })},
+		"reregistration-loop": {holding(withVirtualAddress(task(1)))},
 		"silent-rewrites":     {playing(func(c *simCluster) { sampleAgent(c, 2*time.Minute, 30*s, 4, func(int) {}) })},
 		"node-failed":         {playing(func(c *simCluster) { c.agent("a1", catalog.Critical); c.put(web) })},
 		"unexpanded-variable": {holding(simInstance("a1", "web", "web", "${x}"))},

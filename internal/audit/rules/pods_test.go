@@ -136,7 +136,9 @@ func TestUnregisteredPodsAreJudgedOnlyWhereTheClusterRegisters(t *testing.T) {
 		report := in.Advance()
 		count := 0
 		for _, f := range ofRule(report, "missing-service") {
-			count += f.Count
+			if f.Service == "web" {
+				count += f.Count
+			}
 		}
 		if count != c.count || report.Complete != c.complete {
 			t.Errorf("%s: %d pods are missing, and complete is %t", name, count, report.Complete)

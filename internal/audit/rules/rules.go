@@ -34,6 +34,7 @@ var All = []*audit.Rule{
 	churn.InstanceChurn,
 	churn.CheckFlapping,
 	churn.MassRemoval,
+	churn.ReregistrationLoop,
 	churn.SilentRewrites,
 	health.NodeFailed,
 	health.UnhealthyService,

@@ -10,7 +10,7 @@ import (
 // BuildIf gives the build of the agent in use, such as "1.14.11:abc", if that passes a test, and otherwise "".
 // An agent that will not say who it is may be any client, and so passes if one does.
 func BuildIf(ctx context.Context, c *transport.Client, test func(build string) bool) string {
-	members, _ := readMembers(ctx, c, "agent/members") // The member list has a rule of its own, which reports a failure.
+	members, _ := readMembers(ctx, c, allMembers) // The member list has a rule of its own, which reports a failure.
 	passing := slices.DeleteFunc(members, func(m member) bool { return !m.Alive || !test(m.build) })
 	if len(passing) == 0 {
 		return ""

@@ -20,6 +20,9 @@ const (
 	memberLeaving = 2
 )
 
+// allMembers asks for every network segment. Community Edition, which has none, takes it too.
+const allMembers = "agent/members?segment=_all"
+
 // MemberReader reads the LAN member list of the agent in use. It is used by one goroutine at a time.
 type MemberReader struct {
 	client *transport.Client
@@ -36,7 +39,7 @@ type member struct {
 
 // Read gives the same list as last time if nothing in it has changed.
 func (r *MemberReader) Read(ctx context.Context) (*catalog.Members, error) {
-	all, err := readMembers(ctx, r.client, "agent/members")
+	all, err := readMembers(ctx, r.client, allMembers)
 	if err != nil {
 		return nil, err
 	}

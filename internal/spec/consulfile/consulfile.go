@@ -45,7 +45,7 @@ func Read(f *spec.File) (*spec.Set, error) {
 	switch {
 	case filekind.NamedAsTemplate(f), err != nil && filekind.FailsAsTemplate(f),
 		err == nil && slices.ContainsFunc(slices.Concat(parts.services, parts.entries, parts.payloads), filekind.Unrendered):
-		return nil, f.Uncompared("a template of a Consul file", filekind.RenderIt)
+		return readTemplate(f)
 	case err != nil:
 		return nil, document.Fault(f, err)
 	case len(parts.payloads) > 0:
@@ -54,6 +54,10 @@ func Read(f *spec.File) (*spec.Set, error) {
 		return nil, f.Uncompared("a request to an agent's service API", `write it as a definition, under "service"`)
 	}
 
+	return readParts(f, doc, parts)
+}
+
+func readParts(f *spec.File, doc *tree.Node, parts parts) (*spec.Set, error) {
 	r := reader{document.NewBuilder(f, spec.ConsulFile)}
 	r.block(doc.Get("service"))
 	for _, def := range parts.services {
@@ -81,12 +85,12 @@ func mayBeOurs(text []byte) bool {
 
 // opening and jsonOpening find how one of Consul's files declares itself: in HCL, at the left margin.
 var opening = sync.OnceValue(func() *regexp.Regexp {
-	return regexp.MustCompile(`(?im)^"?(?:services?"?\s*(?:=\s*)?[{\[]|kind"?\s*=\s*"(?:` + strings.Join(configentry.KindNames(), "|") + `)")`)
+	return regexp.MustCompile(`(?im)^"?(?:(?:services?|config_entries)"?\s*(?:=\s*)?[{\[]|kind"?\s*=\s*"(?:` + strings.Join(configentry.KindNames(), "|") + `)")`)
 })
 
 var jsonOpening = sync.OnceValue(func() *regexp.Regexp {
 	return regexp.MustCompile(`(?i)["']services?["']\s*:[\s\[]*\{\s*["']?(?:name|id|service)\b` +
-		`|["']kind["']\s*:\s*["'](?:` + strings.Join(configentry.KindNames(), "|") + `)["']`)
+		`|["']config_entries["']\s*:|["']kind["']\s*:\s*["'](?:` + strings.Join(configentry.KindNames(), "|") + `)["']`)
 })
 
 // parse reports whether the file is one of Consul's, even if it is broken.

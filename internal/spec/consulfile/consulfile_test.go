@@ -108,7 +108,7 @@ func TestWhatAFileIs(t *testing.T) {
 		{Path: "server.hcl", Text: `config_entries { bootstrap = [{ kind = "proxy-defaults" }] }`, Want: "0 services, 0 nodes, 1 entries"},
 
 		{Path: "server.json", Text: `{"server": true, "bootstrap_expect": 3}`, Want: "skipped: a Consul agent configuration"},
-		{Path: "web.hcl.tftpl", Text: `service { name = "web", tags = ["${tag}"] }`, Want: template},
+		{Path: "web.hcl.tftpl", Text: `service { name = "web", port = "${port}" }`, Want: template},
 		{Path: "variable.hcl", Text: `service { name = "${name}" }`, Want: template},
 		{Path: "bare.hcl", Text: "service {\n name = \"web\"\n port = ${port}\n}", Want: template},
 		{Path: "jinja.json", Text: `{"service": {"name": "web", "port": {{ port }}}}`, Want: template},

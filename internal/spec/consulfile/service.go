@@ -107,9 +107,7 @@ func (r reader) definition(def, config *tree.Node) *spec.Service {
 		s.Lines[nodeNameLine] = node.Line
 	}
 	s.Hosts = hostsOf(s.Source.File, literal(config.Get("node_name")))
-	if def.Get("ports") != nil {
-		s.Port = nil
-	}
+	r.AddPorts(s, def.Get("ports"))
 	s.Checks = r.checks(def, s)
 	if *s.Kind == catalog.KindSidecar {
 		r.AddProxy(s, def.Get("proxy"))

@@ -190,7 +190,7 @@ func (b *Builder) weights(t *tree.Node) *catalog.Weights {
 			return nil
 		}
 	}
-	return &catalog.Weights{Passing: b.Number(t.Get("passing"), 1), Warning: b.Number(t.Get("warning"), 1)}
+	return new(catalog.NewWeights(b.Number(t.Get("passing"), 1), b.Number(t.Get("warning"), 1)))
 }
 
 // AddNode expects a node, from an object with its address, datacenter and partition.

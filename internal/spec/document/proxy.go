@@ -3,6 +3,7 @@ package document
 import (
 	"strconv"
 
+	"consul-auditor/internal/catalog"
 	"consul-auditor/internal/configentry"
 	"consul-auditor/internal/spec"
 	"consul-auditor/internal/tree"
@@ -69,6 +70,35 @@ func (b *Builder) AddProxy(s *spec.Service, proxy *tree.Node) {
 			Peer:       text(upstream, "destination_peer"),
 			Namespace:  text(upstream, "destination_namespace"),
 			Partition:  text(upstream, "destination_partition"),
+			Settings:   upstreamSettings(upstream),
 		})
+	}
+}
+
+func upstreamSettings(upstream *tree.Node) spec.Meta {
+	settings := spec.Meta{Values: map[string]spec.Pattern{}, Closed: true}
+	for name, value := range configentry.UpstreamSettings(upstream) {
+		settings.Values[name] = spec.Literal(value)
+	}
+	return settings
+}
+
+// AddPorts gives a service its named ports, of which the default one stands for its port.
+func (b *Builder) AddPorts(s *spec.Service, ports *tree.Node) {
+	if ports == nil {
+		// A proxy may be given the ports of its service.
+		if *s.Kind == "" {
+			s.Ports = map[string]int{}
+		}
+		return
+	}
+	s.Port, s.Ports = nil, map[string]int{}
+	s.Lines[catalog.FieldPorts] = ports.Line
+	for _, port := range Blocks(ports) {
+		number := b.Number(port.Get("port"), 0)
+		s.Ports[b.Text(port.Get("name"))] = number
+		if port.Get("default").True() {
+			s.Port, s.Lines["port"] = &number, port.Line
+		}
 	}
 }

@@ -28,13 +28,11 @@ func (b *Builder) AddRegistration(def, service *tree.Node) {
 	s.Scope.Partition = cmp.Or(s.Scope.Partition, node.Scope.Partition)
 	// A weight that is left out is 0, and Consul replaces weights that pass nothing.
 	weights := service.Get("weights")
-	s.Weights = &catalog.Weights{Passing: b.Number(weights.Get("passing"), 0), Warning: b.Number(weights.Get("warning"), 0)}
+	s.Weights = new(catalog.NewWeights(b.Number(weights.Get("passing"), 0), b.Number(weights.Get("warning"), 0)))
 	if s.Weights.Passing < 1 {
 		s.Weights = &catalog.Weights{Passing: 1, Warning: 1}
 	}
-	if service.Get("ports") != nil {
-		s.Port = nil
-	}
+	b.AddPorts(s, service.Get("ports"))
 	if *s.Kind == catalog.KindSidecar {
 		b.AddProxy(s, service.Get("proxy"))
 		// No agent stands between, to fill the mode in.

@@ -22,6 +22,11 @@ var (
 	variable = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`\$\{\s*[A-Za-z_]|%\{~?\s*(?:if|for)\s`) })
 )
 
+// substitution is a name that sed, Autoconf or the like replaces, as in @HOST@ or __PORT__. It means that only in a file named as a template.
+var substitution = sync.OnceValue(func() *regexp.Regexp {
+	return regexp.MustCompile(`@[A-Z][A-Z0-9_]*@|__[A-Z][A-Z0-9_]*?__|%%[A-Z][A-Z0-9_]*%%`)
+})
+
 func hasPlaceholders(text []byte) bool { return action().Match(text) || variable().Match(text) }
 
 // quoted finds strings and comments, in which template syntax cannot be why a file does not parse.
@@ -46,7 +51,13 @@ func unquoted(f *spec.File) []byte {
 
 // NamedAsTemplate reports whether the file has a template's extension, and something to fill in.
 func NamedAsTemplate(f *spec.File) bool {
-	return Of(f.Path) == Template && hasPlaceholders(f.Text)
+	hasMarks := Of(f.Path) == Template && hasPlaceholders(f.Text)
+	return hasMarks || HasSubstitutions(f)
+}
+
+// HasSubstitutions reports whether the file has a template's extension, and a name such as @HOST@ to replace.
+func HasSubstitutions(f *spec.File) bool {
+	return Of(f.Path) == Template && substitution().Match(f.Text)
 }
 
 // identifying are the fields in which ${NAME} cannot be meant literally.

@@ -1,6 +1,7 @@
 package jobspec
 
 import (
+	"consul-auditor/internal/spec"
 	"maps"
 	"slices"
 	"strconv"
@@ -117,7 +118,7 @@ func (b block) number(name string) *int {
 	n, err := strconv.Atoi(text)
 	if err != nil {
 		// "${count}" is for a tool that fills it in before Nomad sees it.
-		if n = unknownNumber; !hasHole(text) && !hasPlaceholder(text) {
+		if n = unknownNumber; !spec.HasHole(text) && !hasPlaceholder(text) {
 			b.fail(expression(b.body, name).Range(), name+" must be a whole number")
 		}
 	}

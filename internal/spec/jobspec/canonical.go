@@ -33,6 +33,9 @@ type Registration struct {
 	// Optional is true where it is unknown whether, or how often, the service is registered in this Consul.
 	Optional bool
 	place
+	gateway rawGateway
+	// entryName is the service's name as Nomad's servers know it.
+	entryName string
 }
 
 // IsLasting reports whether the service is registered for as long as its allocation runs.
@@ -113,25 +116,25 @@ func (e *environment) register(raw *rawService) Registration {
 		owner = e.task.Name
 		consul = rawConsul{cmp.Or(own.Namespace, consul.Namespace), cmp.Or(own.Partition, consul.Partition), cmp.Or(own.Cluster, consul.Cluster)}
 	}
-	id := catalog.NomadTaskPrefix + strings.Join([]string{cmp.Or(e.placement.ID, hole("alloc")), owner, name, label}, "-")
+	id := catalog.NomadTaskPrefix + strings.Join([]string{cmp.Or(e.placement.ID, spec.Hole("alloc")), owner, name, label}, "-")
 	e.left -= allowance(len(id))
 	s := &spec.Service{
 		Scope: catalog.Scope{Namespace: known(cmp.Or(consul.Namespace, e.job.ConsulNamespace)), Partition: known(consul.Partition)},
-		Name:  toPattern(name), ID: new(toPattern(id)), Group: toPattern(e.group.Name).String(),
+		Name:  spec.WithHoles(name), ID: new(spec.WithHoles(id)), Group: spec.WithHoles(e.group.Name).String(),
 		Tags: e.tags(raw.Tags), Meta: toMeta(raw.Meta, e.expand),
 	}
 	s.Address, s.Port = asEndpoint(e.endpoint(label, raw.AddressMode, e.expand(raw.Address)))
-	if !hasHole(raw.Kind) {
+	if !spec.HasHole(raw.Kind) {
 		s.Kind = new(raw.Kind)
 	}
 	if !raw.Connect.nativeUnknown {
 		s.Native = new(raw.Connect.Native)
 	}
 	if raw.Weights.Passing != unknownNumber && raw.Weights.Warning != unknownNumber {
-		s.Weights = new(catalog.Weights(raw.Weights))
+		s.Weights = new(catalog.NewWeights(raw.Weights.Passing, raw.Weights.Warning))
 	}
 	for _, check := range raw.Checks {
-		s.Checks = append(s.Checks, spec.Check{Name: new(toPattern(e.expand(cmp.Or(check.Name, `service: "`+raw.Name+`" check`))))})
+		s.Checks = append(s.Checks, spec.Check{Name: new(spec.WithHoles(e.expand(cmp.Or(check.Name, `service: "`+raw.Name+`" check`))))})
 	}
 	if len(raw.CanaryTags) > 0 || len(raw.CanaryMeta) > 0 {
 		s.Canary = &spec.Canary{Tags: s.Tags, Meta: s.Meta}
@@ -147,8 +150,11 @@ func (e *environment) register(raw *rawService) Registration {
 		setTags(s, nil)
 	}
 	otherCluster := func(name string) bool { return name != "" && name != "default" }
-	optional := raw.maybe || hasHole(raw.Provider) || otherCluster(raw.Cluster) || otherCluster(consul.Cluster)
-	return Registration{Service: s, RawGroup: e.group.RawGroup, RawTask: e.task, Optional: optional, place: raw.place}
+	optional := raw.maybe || spec.HasHole(raw.Provider) || otherCluster(raw.Cluster) || otherCluster(consul.Cluster)
+	return Registration{
+		Service: s, RawGroup: e.group.RawGroup, RawTask: e.task, Optional: optional, place: raw.place,
+		gateway: raw.Connect.Gateway, entryName: raw.Name,
+	}
 }
 
 // deriveSidecar does what a Consul agent does with the sidecar that Nomad attaches to a service.
@@ -176,8 +182,15 @@ func (e *environment) deriveSidecar(raw *rawService, parent Registration) Regist
 			s.Canary.Meta = s.Meta
 		}
 	}
-	s.Address, s.Port = asEndpoint(e.endpoint(e.expand(cmp.Or(sidecar.Port, "connect-proxy-"+raw.Name)), "host", ""))
-	s.Proxy = e.proxy(sidecar.Proxy, parent.Service)
+	ownLabel := "connect-proxy-" + raw.Name
+	label := cmp.Or(sidecar.Port, ownLabel)
+	s.Address, s.Port = asEndpoint(e.endpoint(e.expand(label), "host", ""))
+	s.Proxy = e.proxy(raw, parent.Service)
+	e.bindPort(s.Proxy, e.expand(label), label == ownLabel)
+	s.Checks = []spec.Check{{Name: new(spec.Concat(spec.Literal("Connect Sidecar Aliasing "), *parent.ID))}}
+	if !sidecar.DisableDefaultTCPCheck {
+		s.Checks = append(s.Checks, spec.Check{Name: new(spec.Literal("Connect Sidecar Listening"))})
+	}
 	return Registration{Service: s, RawGroup: e.group.RawGroup, RawTask: e.task, Optional: parent.Optional || sidecar.maybe, place: sidecar.place}
 }
 
@@ -191,7 +204,7 @@ func asEndpoint(address string, port *int) (*spec.Pattern, *int) {
 	if address == "" {
 		return nil, port
 	}
-	return new(toPattern(address)), port
+	return new(spec.WithHoles(address)), port
 }
 
 func (e *environment) tags(raw []string) *spec.Tags {
@@ -200,7 +213,7 @@ func (e *environment) tags(raw []string) *spec.Tags {
 		if tag == anyItems {
 			tags.Open = true
 		} else {
-			tags.Items = append(tags.Items, toPattern(e.expand(tag)))
+			tags.Items = append(tags.Items, spec.WithHoles(e.expand(tag)))
 		}
 	}
 	return tags
@@ -210,10 +223,10 @@ func toMeta(raw map[string]string, expand func(string) string) spec.Meta {
 	meta := spec.Meta{Closed: true, Values: make(map[string]spec.Pattern, len(raw))}
 	for key, value := range raw {
 		switch key = expand(key); {
-		case hasHole(key):
+		case spec.HasHole(key):
 			meta.Closed = false
 		case key != "external-source": // Nomad overwrites it.
-			meta.Values[key] = toPattern(expand(value))
+			meta.Values[key] = spec.WithHoles(expand(value))
 		}
 	}
 	return meta

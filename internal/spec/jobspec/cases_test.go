@@ -1,6 +1,7 @@
 package jobspec
 
 import (
+	"fmt"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -11,19 +12,16 @@ import (
 	"consul-auditor/internal/spec"
 	"consul-auditor/internal/testkit/catalogtest"
 	"consul-auditor/internal/testkit/spectest"
+	"consul-auditor/internal/testkit/testenv"
 )
 
-// The catalogs in testdata were recorded from Nomad 1.11.3 and Consul 1.14.11. That of 09-connect was worked out
-// from Nomad's source and replayed on Consul.
+// The catalogs in testdata were recorded from Nomad 1.11.3 and Consul 1.14.11.
 
 func recorded(t *testing.T, folder, name string) *catalog.Snapshot {
 	t.Helper()
 	checks := ""
 	if folder == "01-names" {
 		checks = filepath.Join("testdata", folder, "checks.json")
-	}
-	if folder == "09-connect" {
-		name = "catalog.replayed.json"
 	}
 	return catalogtest.Load(t, filepath.Join("testdata", folder, name), checks)
 }
@@ -57,6 +55,9 @@ func TestEveryFormOfEveryJobMatchesItsCatalog(t *testing.T) {
 				}
 				spectest.WantVerdicts(t, spectest.Verdicts(set, recorded(t, folder, settled), finding.Info))
 				spectest.WantVerdicts(t, spectest.Verdicts(set, recorded(t, folder, "catalog.2-canary.json"), finding.Warning))
+			case "09-connect":
+				// Sidecars are held against real Nomad in cmd/auditor. Here, every form must say the same of them.
+				testenv.Same(t, sidecarsOf(set), sidecarsOf(recordedJob(t, folder, "job.inspect.json")))
 			case "13-namespace":
 				spectest.WantVerdicts(t, spectest.Verdicts(set, recorded(t, folder, "catalog.json"), finding.Info), "namespace-drift nsjob namespace")
 			default:
@@ -97,10 +98,6 @@ func TestAlteredCatalogsShowTheirDrift(t *testing.T) {
 		{"06-provider-count0", "mixed-life", nil, "missing-service mixed-life job"},
 		{"08-periodic", "report-run", setTag(2, "parent=other"), "tag-drift report-run tags"},
 		{"08-periodic", "report-run", nil, ""},
-		{"09-connect", "mesh-empty-sidecar-proxy", func(i *instance) { i.Tags = nil }, "tag-drift mesh-empty-sidecar-proxy tags"},
-		{"09-connect", "mesh-nil-sidecar-proxy", nil, "missing-service mesh-nil-sidecar-proxy"},
-		{"09-connect", "mesh-own", func(i *instance) { i.Weights.Passing = 1 }, "field-drift mesh-own weights.passing"},
-		{"09-connect", "mesh-own-sidecar-proxy", func(i *instance) { i.Proxy.Upstreams = nil }, "field-drift mesh-own-sidecar-proxy upstreams"},
 		{"12-json", "jsonjob-g", setTag(0, "x"), "tag-drift jsonjob-g tags"},
 	} {
 		t.Run(c.folder+" "+c.want, func(t *testing.T) {
@@ -138,4 +135,13 @@ func TestAJobOfWhichNothingRunsIsOneFinding(t *testing.T) {
 			t.Errorf("named %t: findings %q, of which serious %q", named, all, serious)
 		}
 	}
+}
+
+func sidecarsOf(set *spec.Set) (lines []string) {
+	for _, s := range set.Services {
+		if s.Proxy != nil {
+			lines = append(lines, fmt.Sprint(s.Name, spectest.ShowTags(s.Tags), s.Meta, s.Proxy.Upstreams, s.Proxy.BindsOwnPort, len(s.Checks)))
+		}
+	}
+	return lines
 }

@@ -1,6 +1,8 @@
 package jobspec
 
 import (
+	"consul-auditor/internal/spec"
+
 	"github.com/hashicorp/hcl/v2/hclsyntax"
 	"github.com/zclconf/go-cty/cty"
 )
@@ -9,7 +11,7 @@ func (e *evaluator) object(x *hclsyntax.ObjectConsExpr, s *scope) cty.Value {
 	fields := make(map[string]cty.Value, len(x.Items))
 	for _, item := range x.Items {
 		key := e.asText(e.value(item.KeyExpr, s), item.KeyExpr)
-		if hasHole(key) {
+		if spec.HasHole(key) {
 			return cty.DynamicVal
 		}
 		fields[key] = e.value(item.ValueExpr, s)
@@ -49,7 +51,7 @@ func (e *evaluator) loop(x *hclsyntax.ForExpr, outer *scope) cty.Value {
 		}
 		name := e.asText(e.value(x.KeyExpr, s), x.KeyExpr)
 		switch {
-		case hasHole(name):
+		case spec.HasHole(name):
 			return cty.DynamicVal
 		case len(groups[name]) > 0 && !x.Group:
 			return e.fail(x.KeyExpr.Range(), "two items have the same key")

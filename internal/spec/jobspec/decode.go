@@ -32,7 +32,7 @@ func (b block) later(name string) map[string]string {
 	b.ifNeeded = append(b.ifNeeded, func() {
 		for key, value := range b.mapping(name, nil) {
 			if into[key] = value; templateIn(value) != "" {
-				into[key] = hole(key)
+				into[key] = spec.Hole(key)
 			}
 		}
 	})
@@ -99,7 +99,7 @@ func (b block) job() *RawJob {
 	}
 	// Only a tool that renders the file can fill a ${...} in these.
 	static := func(name string) string {
-		return new(allowance(maxText)).interpolate(b.text(name), func(name string) (string, bool) { return hole(name), true })
+		return new(allowance(maxText)).interpolate(b.text(name), func(name string) (string, bool) { return spec.Hole(name), true })
 	}
 	job.ID, job.Name = cmp.Or(static("id"), b.label), cmp.Or(static("name"), b.label)
 	job.Type, job.Update = static("type"), b.update()
@@ -126,13 +126,13 @@ func (b block) update() *rawUpdate {
 func (b block) consul() rawConsul {
 	consul, _ := b.child("consul")
 	if b.unsure(consul) {
-		return rawConsul{Namespace: hole("namespace")}
+		return rawConsul{Namespace: spec.Hole("namespace")}
 	}
 	static := func(name string) string {
 		if text := consul.text(name); !hasPlaceholder(text) {
 			return text
 		}
-		return hole(name)
+		return spec.Hole(name)
 	}
 	return rawConsul{Namespace: static("namespace"), Partition: static("partition"), Cluster: static("cluster")}
 }
@@ -182,7 +182,7 @@ func (b block) task() RawTask {
 	_ = b.catch(func() {
 		config, isBlock := b.child("config")
 		if task.Driver = b.text("driver"); !isBlock && task.Driver == "docker" {
-			task.Driver = hole("driver")
+			task.Driver = spec.Hole("driver")
 		}
 		task.Config = rawDriverConfig{loose(config.text("network_mode")), loose(config.text("advertise_ipv6_address"))}
 		resources, _ := b.child("resources")
@@ -227,9 +227,12 @@ func (b block) service() rawService {
 	} else if ok {
 		s.Weights, at.lines["weights"] = rawWeights{valueOr(weights.number("passing"), 0), valueOr(weights.number("warning"), 0)}, weights.line
 	}
+	mayExposeMore := false
 	for _, check := range b.children("check") {
 		if !b.unsure(check) {
-			s.Checks = append(s.Checks, rawCheck{Name: check.text("name")})
+			s.Checks = append(s.Checks, rawCheck{Name: check.text("name"), exposedPath: check.exposedPath()})
+		} else {
+			mayExposeMore = true
 		}
 	}
 	connect, _ := b.child("connect")
@@ -237,43 +240,14 @@ func (b block) service() rawService {
 	s.Connect = rawConnect{Native: native, nativeUnknown: !nativeIsKnown || b.unsure(connect)}
 	if sidecar, ok := connect.child("sidecar_service"); ok {
 		s.Connect.SidecarService = sidecar.sidecar()
+		expose := &s.Connect.SidecarService.Proxy.Expose
+		expose.maybeMore = expose.maybeMore || mayExposeMore
 	}
 	if gateway, ok := connect.child("gateway"); b.unsure(gateway) {
-		s.Kind, s.PortLabel = hole("kind"), cmp.Or(s.PortLabel, hole("port"))
+		s.Kind, s.PortLabel = spec.Hole("kind"), cmp.Or(s.PortLabel, spec.Hole("port"))
 	} else if ok {
-		g := &s.Connect.Gateway
-		g.Ingress, g.Terminating, g.Mesh = gateway.present("ingress"), gateway.present("terminating"), gateway.present("mesh")
+		s.Connect.Gateway = gateway.gateway()
+		at.lines["gateway"] = gateway.line
 	}
 	return s
-}
-
-func (b block) sidecar() *rawSidecar {
-	at := b.place("tags", "port")
-	sidecar := &rawSidecar{Port: b.text("port"), Tags: b.texts("tags"), Meta: b.mapping("meta", at.lines), maybe: b.maybe(), place: at}
-	proxy, hasProxy := b.child("proxy")
-	if hasProxy {
-		at.lines["proxy"] = proxy.line
-	}
-	if !b.unsure(proxy) {
-		sidecar.Proxy.LocalServiceAddress = proxy.text("local_service_address")
-		sidecar.Proxy.LocalServicePort = valueOr(proxy.number("local_service_port"), 0)
-	} else {
-		sidecar.Proxy.LocalServicePort = unknownNumber
-	}
-	if transparent, ok := proxy.child("transparent_proxy"); ok && !b.unsure(transparent) {
-		sidecar.Proxy.TransparentProxy = &struct{}{}
-	}
-	for _, upstream := range proxy.children("upstreams") {
-		sidecar.Proxy.Upstreams = append(sidecar.Proxy.Upstreams, rawUpstream{
-			DestinationName:      upstream.text("destination_name"),
-			DestinationType:      upstream.text("destination_type"),
-			Datacenter:           upstream.text("datacenter"),
-			DestinationPeer:      upstream.text("destination_peer"),
-			DestinationNamespace: upstream.text("destination_namespace"),
-			DestinationPartition: upstream.text("destination_partition"),
-			LocalBindPort:        valueOr(upstream.number("local_bind_port"), 0),
-			maybe:                b.unsure(upstream),
-		})
-	}
-	return sidecar
 }

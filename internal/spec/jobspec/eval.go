@@ -194,7 +194,7 @@ func isExact(v cty.Value) bool {
 		return false
 	case v.IsNull():
 	case v.Type() == cty.String:
-		return !hasHole(v.AsString()) && !hugeNumber().MatchString(v.AsString())
+		return !spec.HasHole(v.AsString()) && !hugeNumber().MatchString(v.AsString())
 	case v.CanIterateElements():
 		return !v.ForEachElement(func(_, item cty.Value) bool { return !isExact(item) })
 	}
@@ -220,7 +220,7 @@ func (e *evaluator) asText(v cty.Value, source hclsyntax.Expression) string {
 		text = e.fail(source.Range(), "this must be text")
 	}
 	if !text.IsKnown() {
-		return hole(describe(source))
+		return spec.Hole(describe(source))
 	}
 	return text.AsString()
 }

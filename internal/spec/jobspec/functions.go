@@ -22,6 +22,7 @@ import (
 	"github.com/zclconf/go-cty/cty/function/stdlib"
 
 	"consul-auditor/internal/finding"
+	"consul-auditor/internal/spec"
 )
 
 // functions holds those of Nomad's functions that are pure. Any other gives an unknown value.
@@ -50,7 +51,7 @@ var functions = sync.OnceValue(func() *hcl.EvalContext {
 		"base64decode": textFunction(func(s string) string {
 			decoded, err := base64.StdEncoding.DecodeString(s)
 			if err != nil {
-				return hole("base64decode()")
+				return spec.Hole("base64decode()")
 			}
 			return string(decoded)
 		}),
@@ -132,7 +133,7 @@ func (e *evaluator) call(x *hclsyntax.FunctionCallExpr, s *scope) cty.Value {
 				return cty.DynamicVal
 			}
 			if x.Name == "format" && !arg.IsKnown() {
-				arg = cty.StringVal(hole(describe(x.Args[min(i, len(x.Args)-1)])))
+				arg = cty.StringVal(spec.Hole(describe(x.Args[min(i, len(x.Args)-1)])))
 			}
 		}
 		call.Args = append(call.Args, literal(arg, at))

@@ -140,16 +140,16 @@ func upgradeToken(token token1.Token) string {
 	case token1.STRING:
 		var err error
 		if text, err = strconv1.Unquote(text); err != nil {
-			return hole("text")
+			return spec.Hole("text")
 		}
 	case token1.HEREDOC, token1.FLOAT:
-		return hole("text")
+		return spec.Hole("text")
 	default:
 	}
 	// A file that needs this parser may still be meant as HCL2, where this is an expression or an escape.
 	holdsACall := strings.Contains(text, "${") && strings.Contains(text, "(") && complexPlaceholder().MatchString(text)
 	if strings.Contains(text, "$${") || holdsACall {
-		return hole("text")
+		return spec.Hole("text")
 	}
 	return text
 }

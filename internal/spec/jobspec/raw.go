@@ -1,9 +1,13 @@
 package jobspec
 
-import "math"
+import (
+	"consul-auditor/internal/configentry"
+	"consul-auditor/internal/tree"
+	"math"
+)
 
 // The raw types hold what a job says, in the shape of Nomad's JSON and before any default or interpolation.
-// What a job file leaves open is written into them as holes (see text.go) and unknownNumber.
+// What a job file leaves open is written into them as holes (see spec.Hole) and unknownNumber.
 
 const unknownNumber = math.MinInt
 
@@ -109,12 +113,16 @@ type place struct {
 
 type rawWeights struct{ Passing, Warning int }
 
-type rawCheck struct{ Name string }
+type rawCheck struct {
+	Name string
+	// exposedPath is set in a job file where the check's path is, or may be, exposed. Nomad's servers add it to the proxy.
+	exposedPath string
+}
 
 type rawConnect struct {
 	Native         bool
 	SidecarService *rawSidecar
-	Gateway        struct{ Ingress, Terminating, Mesh *struct{} }
+	Gateway        rawGateway
 
 	nativeUnknown bool
 }
@@ -125,6 +133,8 @@ type rawSidecar struct {
 	Meta  map[string]string
 	Proxy rawProxy
 
+	DisableDefaultTCPCheck bool
+
 	maybe bool
 	place
 }
@@ -134,12 +144,40 @@ type rawProxy struct {
 	LocalServicePort    int
 	TransparentProxy    *struct{}
 	Upstreams           []rawUpstream
+	Expose              rawExpose
+}
+
+type rawExpose struct {
+	Paths []rawExposedPath
+	// Path is what older releases of Nomad call the list.
+	Path []rawExposedPath
+
+	maybeMore bool
+}
+
+type rawExposedPath struct {
+	Path, Protocol, ListenerPort string
+	LocalPathPort                int
+}
+
+// rawConfig is an opaque config, as configentry.OpaqueConfig gives it.
+type rawConfig map[string]string
+
+func (c *rawConfig) UnmarshalJSON(data []byte) error {
+	doc, err := tree.ParseJSON(data)
+	if err == nil {
+		*c = configentry.OpaqueConfig(doc)
+	}
+	return err
 }
 
 type rawUpstream struct {
 	DestinationName, DestinationType, Datacenter                string
 	DestinationPeer, DestinationNamespace, DestinationPartition string
 	LocalBindPort                                               int
+	LocalBindAddress, LocalBindSocketPath, LocalBindSocketMode  string
+	MeshGateway                                                 struct{ Mode string }
+	Config                                                      rawConfig
 
 	maybe bool
 }

@@ -3,6 +3,7 @@ package jobspec
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 
 	"consul-auditor/internal/finding"
@@ -14,7 +15,7 @@ import (
 
 // Read is the spec.Reader for job files: HCL2, HCL1 and Nomad's JSON.
 func Read(file *spec.File) (*spec.Set, error) {
-	var read func(*spec.File, *spec.Set) ([]*RawJob, error)
+	var read jobReader
 	switch {
 	case looksLikeJSONJob(file.Text):
 		read = readJSON
@@ -25,16 +26,41 @@ func Read(file *spec.File) (*spec.Set, error) {
 	default:
 		return nil, spec.ErrOtherKind
 	}
-	if engine := templateByName(file); engine != "" {
-		return nil, skipTemplate(file, engine)
+	engine := templateByName(file)
+	if engine == "" {
+		set, err := readJobs(file, read, forReaders)
+		if _, isTemplate := errors.AsType[*spec.Uncompared](err); !isTemplate {
+			return set, err
+		}
+		return readTemplate(file, read, err)
 	}
+	return readTemplate(file, read, skipTemplate(file, engine))
+}
+
+type jobReader func(*spec.File, *spec.Set) ([]*RawJob, error)
+
+// readTemplate compares what a template makes known, if all its holes lie inside strings. Otherwise it gives the refusal.
+func readTemplate(file *spec.File, read jobReader, refusal error) (*spec.Set, error) {
+	holed := filekind.WithHoles(file)
+	if holed == nil {
+		return nil, refusal
+	}
+	set, err := readJobs(holed, read, func(string) bool { return false })
+	if err != nil {
+		return nil, refusal
+	}
+	return set, nil
+}
+
+// readJobs takes a test for the tags and meta in which a template's marks are meant as they stand.
+func readJobs(file *spec.File, read jobReader, isLiteral func(text string) bool) (*spec.Set, error) {
 	set := &spec.Set{}
 	jobs, err := read(file, set)
 	if err != nil {
 		return nil, err
 	}
 	for _, job := range jobs {
-		if engine := templateByValues(job); engine != "" {
+		if engine := templateByValues(job, isLiteral); engine != "" {
 			return nil, skipTemplate(file, engine)
 		}
 		if err := expectJob(file, job, set); err != nil {
@@ -78,7 +104,7 @@ func markSecretFields(set *spec.Set) {
 // expectJob adds what any allocation of the job registers.
 func expectJob(file *spec.File, raw *RawJob, set *spec.Set) error {
 	job := &spec.Job{
-		Namespace: cmp.Or(known(raw.Namespace), "default"), Name: toPattern(raw.ID).String(), Source: file.At(raw.line),
+		Namespace: cmp.Or(known(raw.Namespace), "default"), Name: spec.WithHoles(raw.ID).String(), Source: file.At(raw.line),
 		Found: !file.Named, Transient: IsBatch(raw.Type) || raw.launchesChildren(), MayRollOut: true,
 	}
 	for _, name := range raw.Datacenters {
@@ -104,7 +130,7 @@ func expectJob(file *spec.File, raw *RawJob, set *spec.Set) error {
 			if !s.Name.Known() {
 				s.Count.Min = min(s.Count.Min, 1)
 			}
-			if r.Optional || !s.Name.Known() || hasHole(raw.ID) {
+			if r.Optional || !s.Name.Known() || spec.HasHole(raw.ID) {
 				s.Count.Max = spec.Unbounded
 			}
 			// Group and port labels are too alike from job to job to say whose an instance is.
@@ -115,6 +141,7 @@ func expectJob(file *spec.File, raw *RawJob, set *spec.Set) error {
 				})
 			}
 			set.Services = append(set.Services, s)
+			r.AddEntryTo(set)
 		}
 		if scope.left < 0 {
 			return file.Errorf(raw.line, "the job's services come to more than %d MiB of text", maxText>>20)
@@ -140,7 +167,7 @@ func allocationCount(job *RawJob, group *RawGroup) spec.Range {
 		least, most = valueOr(scaling.Min, least), valueOr(scaling.Max, unknownNumber)
 	}
 	switch canaries := canaryCount(job, group); {
-	case IsBatch(job.Type), job.launchesChildren(), job.Stop, hasHole(job.Type):
+	case IsBatch(job.Type), job.launchesChildren(), job.Stop, spec.HasHole(job.Type):
 		return spec.Range{Max: spec.Unbounded}
 	case job.Type == "system", job.Multiregion != nil:
 		least, most = min(least, 1), spec.Unbounded

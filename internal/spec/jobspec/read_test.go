@@ -7,7 +7,10 @@ import (
 	"strings"
 	"testing"
 
+	"consul-auditor/internal/catalog"
+	"consul-auditor/internal/finding"
 	"consul-auditor/internal/spec"
+	"consul-auditor/internal/testkit/catalogtest"
 	"consul-auditor/internal/testkit/spectest"
 )
 
@@ -40,14 +43,17 @@ func TestKindsOfFile(t *testing.T) {
 		{other, "empty.nomad", ""},
 
 		{skipped, "levant.nomad", inGroup("", "count = [[ .count ]]")},
-		{skipped, "levant.nomad", inGroup("", `service { name = "[[ .name ]]" }`)},
-		{skipped, "levant.nomad", inService("", `tags = ["v=[[ consulKey "v" ]]"]`)},
+		{isJob, "levant.nomad", inGroup("", `service { name = "[[ .name ]]" }`)},
+		{isJob, "levant.nomad", inService("", `tags = ["v=[[ consulKey "v" ]]"]`)},
 		{skipped, "pack.nomad.tpl", "job [[ template \"job_name\" . ]] {\n}"},
 		{skipped, "pack.hcl", "[[- define \"x\" -]]\n" + job},
-		{skipped, "web.nomad.j2", inGroup("", `task "t" { driver = "{{ driver }}" }`)},
+		{isJob, "web.nomad.j2", inGroup("", `task "t" { driver = "{{ driver }}" }`)},
 		{skipped, "jinja.hcl", inGroup("", "{% if a %}\ncount = 1\n{% endif %}")},
-		{skipped, "jinja.hcl", inService("", `tags = ["{{ env }}"]`)},
-		{skipped, "web.tftpl", inGroup("", `service { name = "web-${env}" }`)},
+		{skipped, "jinja.hcl", inService("", `tags = ["{% if a %}b{% endif %}"]`)},
+		{skipped, "jinja.hcl", inService("", `tags = ["{{ tags | join('", "') }}"]`)},
+		{skipped, "web.nomad.j2", inGroup("", "# {% if a %}\nservice {}\n# {% endif %}")},
+		{skipped, "web.nomad.tpl", inGroup("", "count = __COUNT__\nservice {}")},
+		{isJob, "web.tftpl", inGroup("", `service { name = "web-${env}" }`)},
 		{skipped, "terraform.hcl", `job "${name}" {` + "\n}"},
 		{skipped, "terraform.hcl", inGroup("", "count = ${count}")},
 		{skipped, "terraform.hcl", inGroup("", "%{ for s in services }\nservice {}\n%{ endfor }")},
@@ -200,6 +206,20 @@ func TestLines(t *testing.T) {
 	} {
 		if s := mustRead(t, jobFile(text)).Services[0]; s.Source.Line != 4 || s.Job.Source.Line != 1 || !maps.Equal(s.Lines, want) {
 			t.Errorf("job at %d, service at %d, fields at %v:\n%s", s.Job.Source.Line, s.Source.Line, s.Lines, text)
+		}
+	}
+}
+
+func TestWhatATemplateMakesKnownIsCompared(t *testing.T) {
+	marks := map[string]string{
+		"a.nomad": "{{ domain }}", "b.nomad": "[[ .domain ]]", "c.nomad": "${domain}", "d.nomad.j2": `{{ hosts["web"] | default("a") }}`,
+		"e.nomad.tpl": "@DOMAIN@", "f.nomad.erb": "<%= domain %>", "g.nomad.tpl": `[[ var "domain" . ]]`,
+	}
+	for path, mark := range marks {
+		set := mustRead(t, &spec.File{Path: path, Named: true, Text: []byte(inService("", "tags = [\"host="+mark+".com\", \"v1\"]"))})
+		for tags, want := range map[string][]string{"host=a.com v1": nil, "host=a.org v1": {"tag-drift s tags"}, "host=a.com v2": {"tag-drift s tags"}} {
+			snapshot := catalogtest.New(&catalog.Instance{Service: "s", ID: catalog.NomadTaskPrefix + catalogtest.AllocationID(1) + "-group-g-s-", Tags: strings.Fields(tags)})
+			spectest.WantVerdicts(t, spectest.Verdicts(set, snapshot, finding.Info), want...)
 		}
 	}
 }

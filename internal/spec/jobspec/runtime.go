@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"consul-auditor/internal/ascii"
+	"consul-auditor/internal/spec"
 )
 
 // Placement is what is known of one allocation. A job file knows none of it.
@@ -61,7 +62,7 @@ func (e *environment) lookupBuiltIn(name string) (string, bool) {
 		// A back-reference in a Traefik or Fabio rule.
 		return "", false
 	}
-	return cmp.Or(e.builtIn(name), hole(name)), true
+	return cmp.Or(e.builtIn(name), spec.Hole(name)), true
 }
 
 func (e *environment) builtIn(name string) string {
@@ -70,7 +71,7 @@ func (e *environment) builtIn(name string) string {
 	case "NOMAD_JOB_NAME", "NOMAD_JOB_ID":
 		switch {
 		case job.launchesChildren():
-			return job.ID + "/" + hole("launch")
+			return job.ID + "/" + spec.Hole("launch")
 		case name == "NOMAD_JOB_ID":
 			return job.ID
 		}
@@ -136,7 +137,7 @@ type metaIndex struct {
 func indexMeta(meta map[string]string) metaIndex {
 	index := metaIndex{values: meta, keys: make(map[string]string, 2*len(meta))}
 	for key := range meta {
-		index.open = index.open || hasHole(key) || strings.Contains(key, "${")
+		index.open = index.open || spec.HasHole(key) || strings.Contains(key, "${")
 		name := strings.Map(func(r rune) rune {
 			if ascii.IsAlphanumeric(r) || r == '.' {
 				return r

@@ -24,7 +24,7 @@ var (
 	jobInHCLsJSON = lazyRegexp(`"job"\s*:[\s\[]*\{\s*"[^"]+"\s*:[\s\[]*\{[^\x00]*"group"\s*:[^\x00]*"task"\s*:`)
 
 	goTemplate      = lazyRegexp(`\[\[-?\s*(\.|\$\w|/\*|(if|else|end|range|with|define)\b|[a-z]\w*\s+["(.$])`)
-	jinjaTemplate   = lazyRegexp(`\{\{.*\}\}|\{%.*%\}|\{#.*#\}|<%.*%>`)
+	jinjaTemplate   = lazyRegexp(`\{\{.*\}\}|\{\{\s*\w+\s*\||\{%.*%\}|\{#.*#\}|<%.*%>`)
 	readersTemplate = lazyRegexp(`\{\{-?\s*(\w+\s+)*[.$]`)
 	// Nomad's own variables are upper-case or have a known prefix.
 	terraformTemplate = lazyRegexp(`(^|[^$])\$\{\s*[a-z_]\w*\s*\}|(^|[^%])%\{~?\s*(if|for)\b`)
@@ -34,6 +34,7 @@ const (
 	levant    = "Levant or nomad-pack"
 	jinja     = "Jinja or the like"
 	terraform = "Terraform's templatefile"
+	sed       = "sed or the like"
 )
 
 func looksLikeJSONJob(text []byte) bool {
@@ -90,6 +91,8 @@ func templateByName(file *spec.File) string {
 		return ""
 	case !goTemplate().Match(file.Text) && terraformTemplate().Match(file.Text):
 		return terraform
+	case templateIn(string(file.Text)) == "" && filekind.HasSubstitutions(file):
+		return sed
 	}
 	return templateIn(string(file.Text))
 }
@@ -120,8 +123,13 @@ func templateAt(text []byte, offset int) string {
 	return templateIn(line)
 }
 
+// forReaders reports text such as {{ .Name }}, which is meant for whoever reads the catalog.
+func forReaders(text string) bool {
+	return strings.Contains(text, "{{") && readersTemplate().MatchString(text)
+}
+
 // templateByValues finds the template that parses as a job because all its marks are inside strings.
-func templateByValues(job *RawJob) (engine string) {
+func templateByValues(job *RawJob, isLiteral func(text string) bool) (engine string) {
 	look := func(texts ...string) {
 		for _, text := range texts {
 			if engine == "" {
@@ -131,8 +139,7 @@ func templateByValues(job *RawJob) (engine string) {
 	}
 	lookAll := func(tags []string, meta map[string]string) {
 		for _, text := range slices.AppendSeq(slices.Clone(tags), maps.Values(meta)) {
-			// {{ .Name }} is meant for whoever reads the catalog, such as a proxy.
-			if !strings.Contains(text, "{{") || !readersTemplate().MatchString(text) {
+			if !isLiteral(text) {
 				look(text)
 			}
 		}
@@ -154,7 +161,8 @@ func templateByValues(job *RawJob) (engine string) {
 			if sidecar := s.Connect.SidecarService; sidecar != nil {
 				lookAll(sidecar.Tags, sidecar.Meta)
 				for _, upstream := range sidecar.Proxy.Upstreams {
-					look(upstream.DestinationName)
+					look(upstream.DestinationName, upstream.Datacenter, upstream.DestinationPeer, upstream.LocalBindAddress)
+					lookAll(nil, upstream.Config)
 				}
 			}
 		})

@@ -7,42 +7,15 @@ import (
 	"consul-auditor/internal/spec"
 )
 
-// A hole is an unknown stretch of raw text: a label between two private-use characters.
-// Being text, it passes through HCL's lists and templates and through Nomad's interpolation.
-const (
-	holeStart = "\U0010FF00"
-	holeEnd   = "\U0010FF01"
-	// anyItems, as an item of a list or a key of a map, stands for any number of further ones.
-	anyItems = holeStart + "..." + holeEnd
-)
-
-func hole(label string) string { return holeStart + label + holeEnd }
-
-func hasHole(s string) bool { return strings.Contains(s, holeStart) }
+// anyItems, as an item of a list or a key of a map, stands for any number of further ones.
+const anyItems = spec.HoleStart + "..." + spec.HoleEnd
 
 // known gives s, or "" if any of it is unknown.
 func known(s string) string {
-	if hasHole(s) {
+	if spec.HasHole(s) {
 		return ""
 	}
 	return s
-}
-
-func toPattern(s string) spec.Pattern {
-	if !hasHole(s) {
-		return spec.Literal(s)
-	}
-	var parts []spec.Pattern
-	for {
-		before, rest, found := strings.Cut(s, holeStart)
-		parts = append(parts, spec.Literal(before))
-		if !found {
-			return spec.Concat(parts...)
-		}
-		var label string
-		label, s, _ = strings.Cut(rest, holeEnd)
-		parts = append(parts, spec.Unknown(label))
-	}
 }
 
 func trimQuotes(s string) string { return strings.Trim(s, `"`) }

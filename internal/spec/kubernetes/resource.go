@@ -51,6 +51,8 @@ func (r reader) entry(resource *tree.Node, kind configentry.Kind) {
 		name, nameKey = r.Text(doc.Get("destination", "name")), "spec.destination.name"
 		ownNamespace = r.Text(doc.Get("destination", "namespace"))
 		doc.Remove("destination")
+	case configentry.RateLimit:
+		name = kind.FixedName
 	case "terminating-gateway":
 		// The deployment and the secrets that it mounts stay in Kubernetes.
 		name = cmp.Or(r.Text(doc.Get("deployment", "gatewayName")), name)

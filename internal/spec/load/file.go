@@ -131,6 +131,7 @@ func parse(f *spec.File) (*spec.Set, error) {
 			return nil, f.Errorf(line, "a merge conflict is not resolved")
 		}
 	}
+	set, err = noteForeign(f, set, err)
 	_, passedOver := errors.AsType[*spec.Skipped](err)
 	unknown := errors.Is(err, spec.ErrOtherKind)
 	switch {

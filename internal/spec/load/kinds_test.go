@@ -53,11 +53,24 @@ func TestNoSpecIsSkippedInSilence(t *testing.T) {
 	const unchecked, copied, other = "0 read, unchecked: ", "skipped, deliberate true", "skipped, deliberate false"
 	conflict := func(text string) string { return "<<<<<<< HEAD\n" + text + "=======\n" + text + ">>>>>>> topic\n" }
 	for _, c := range []struct{ name, text, want string }{
-		{"limit.hcl", "Kind = \"rate-limit\"\nName = \"global\"", unchecked + `a config entry of the kind "rate-limit"`},
+		{"limit.hcl", "Kind = \"rate-limit\"\nName = \"global\"", "1 read."},
 		{"later.json", `{"Kind": "grpc-firewall", "Name": "a"}`, unchecked + `a config entry of the kind "grpc-firewall"`},
-		{"limit.tfstate", state("consul_config_entry", `{"kind": "rate-limit", "name": "a"}`), unchecked + "a config entry of the kind"},
+		{"limit.tfstate", state("consul_config_entry", `{"kind": "grpc-firewall", "name": "a"}`), unchecked + "a config entry of the kind"},
 		{"v2.tfstate", state("consul_config_entry_v2_exported_services", `{}`), unchecked + "a resource of the type"},
-		{"limit.yaml", crdHead + "kind: RateLimit", unchecked + `a consul-k8s resource of the kind "RateLimit"`},
+		{"limit.yaml", crdHead + "kind: RateLimit", "1 read."},
+		{"later.yaml", crdHead + "kind: Firewall", unchecked + `a consul-k8s resource of the kind "Firewall"`},
+		{"port.json.tpl", `{"service": {"name": "books", "port": __PORT__}}`, unchecked + "a template"},
+		{"id.json.tpl", `{"service": {"name": "books", "id": "books-@HOST@"}}`, "1 read, unchecked: what is left to fill in"},
+		{"server.hcl.j2", "{% if server %}\nconfig_entries {\n bootstrap { kind = \"mesh\" }\n}\n{% endif %}", unchecked + "a template"},
+		{"server.json.j2", `{"datacenter": {{ dc }}, "config_entries": {"bootstrap": []}}`, unchecked + "a template"},
+		{"vars.yml", "ntp: on\nconsul_services:\n  - name: web", unchecked + "Ansible variables"},
+		{"task.yml", "- name: Register\n  community.general.consul:\n    service_name: web", unchecked + "an Ansible task"},
+		{"compose.yaml", "services:\n  web:\n    image: web\n    labels:\n      - SERVICE_80_NAME=web", unchecked + "Compose labels"},
+		{"app.yaml", "apiVersion: v1\nkind: Pod\nmetadata:\n  annotations:\n    consul.hashicorp.com/connect-inject: \"true\"", unchecked + "a workload"},
+		{"both.yaml", webDefaults + "---\napiVersion: v1\nkind: Pod\nmetadata: {annotations: {consul.hashicorp.com/connect-service: web}}", "1 read, unchecked: a workload"},
+		{"job.tf", `resource "nomad_job" "a" {}`, unchecked + "Terraform configuration"},
+		{"job.tfstate", state("nomad_job", fmt.Sprintf(`{"jobspec": %q}`, webJob)), "1 read."},
+		{"odd.tfstate", state("nomad_job", `{"jobspec": "job \"a\" {"}`), unchecked + "a nomad_job"},
 		{"sealed.tfstate", `{"serial": 1, "lineage": "a", "encrypted_data": "YQ=="}`, unchecked + "encrypted"},
 		{"plan.json", `{"format_version": "2.0", "terraform_version": "3.0.0"}`, unchecked + "Terraform's JSON in a format newer"},
 		{"tfplan", "PK\x03\x04" + strings.Repeat("\x00", 26) + "tfplan", unchecked + "a saved Terraform plan"},
@@ -111,7 +124,7 @@ func TestNoSpecIsSkippedInSilence(t *testing.T) {
 
 func TestWhatIsNotComparedIsOneLine(t *testing.T) {
 	files := map[string]string{
-		"a.tfstate": `{"lineage": "a", "encrypted_data": "YQ=="}`, "b.hcl": `Kind = "rate-limit"`,
+		"a.tfstate": `{"lineage": "a", "encrypted_data": "YQ=="}`, "b.hcl": `Kind = "service-firewall"`,
 		"main.tf": `resource "consul_node" "n" {}`, "main.tfstate": state("consul_node", `{"name": "n"}`),
 	}
 	for n := range 20 {
@@ -120,7 +133,7 @@ func TestWhatIsNotComparedIsOneLine(t *testing.T) {
 	set := inFolder(t, files)
 	testenv.Same(t, len(set.Unchecked), 1)
 	testenv.Contains(t, set.Unchecked[0].What, "22 spec files (a.tfstate, b.hcl, t00.hcl.tpl and 19 more)")
-	testenv.Contains(t, set.Unchecked[0].Why, "encrypted", "rate-limit", "a template")
+	testenv.Contains(t, set.Unchecked[0].Why, "encrypted", "service-firewall", "a template")
 }
 
 func TestASampleIsReadWhenNamed(t *testing.T) {

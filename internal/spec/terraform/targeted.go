@@ -2,7 +2,6 @@ package terraform
 
 import (
 	"regexp"
-	"strings"
 	"sync"
 
 	"consul-auditor/internal/tree"
@@ -27,7 +26,7 @@ func isTargeted(plan *tree.Node) bool {
 }
 
 func isUnplanned(resource *tree.Node, modulePrefix string, planned map[string]bool) bool {
-	return strings.HasPrefix(resource.Get("type").String(), "consul_") && resource.Get("mode").String() == "managed" &&
+	return isOfInterest(resource) && resource.Get("mode").String() == "managed" &&
 		!planned[modulePrefix+resource.Get("address").String()]
 }
 

@@ -21,12 +21,12 @@ const (
 	passInstead    = "pass the output of `terraform show -json` or `tofu show -json`, for the state or for a saved plan"
 )
 
-var resourceBlock = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`(?m)^\s*resource\s+"consul_\w+"\s+"`) })
+var resourceBlock = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`(?m)^\s*resource\s+"(?:consul_\w+|nomad_job)"\s+"`) })
 
 // comparedType finds a resource of a type that is compared, in HCL or JSON.
 var comparedType = sync.OnceValue(func() *regexp.Regexp {
 	return regexp.MustCompile(`(?m)(?:^\s*resource\s+|^\s*|[{,]\s*)` +
-		`"consul_(?:service|agent_service|catalog_entry|node|intention|config_entry\w*)"`)
+		`"(?:consul_(?:service|agent_service|catalog_entry|node|intention|config_entry\w*)|nomad_job)"`)
 })
 
 // Read is a spec.Reader.
@@ -67,15 +67,17 @@ func Read(f *spec.File) (*spec.Set, error) {
 			r.PassOver(doc, "what is left out of the plan", "it was made with -target or -exclude")
 		}
 	}
+	jobs := slices.DeleteFunc(slices.Clone(resources), func(res *resource) bool { return res.kind != nomadJob })
 	resources = r.ofOneProvider(doc, resources, f.Provider)
+	r.jobs(f, jobs)
 	// What was found of them earlier must then stay open, and not pass for retired.
-	if len(resources) == 0 && len(r.Uncompared) > 0 {
+	if len(resources)+len(r.Services) == 0 && len(r.Uncompared) > 0 {
 		r.Partial = []string{f.Path}
 	}
 	for _, res := range resources {
 		r.resource(res)
 	}
-	return r.Result("Terraform state or a plan without a Consul service, node, intention or config entry")
+	return r.Result("Terraform state or a plan without a Consul service, node, intention or config entry, or a Nomad job that registers one")
 }
 
 // whyUnreadable turns down state and plans that do not say what should exist.
@@ -113,7 +115,7 @@ func isNeeded(top string, item *tree.Node) bool {
 	if change := item.Get("change"); change != nil {
 		change.Remove("before", "before_sensitive")
 	}
-	return top != "planned_values" && top != "resource_drift" && strings.HasPrefix(item.Get("type").String(), "consul_")
+	return top != "planned_values" && top != "resource_drift" && isOfInterest(item)
 }
 
 // SavedPlan is the answer to the archive that terraform plan -out writes.
@@ -121,13 +123,21 @@ func SavedPlan(f *spec.File) error { return f.Uncompared("a saved Terraform plan
 
 // HasExpectations reports whether any state or plan gave the set something to compare.
 func HasExpectations(set *spec.Set) bool {
-	return slices.ContainsFunc(set.Services, func(s *spec.Service) bool { return s.Origin == spec.Terraform }) ||
+	return slices.ContainsFunc(set.Services, isFromTerraform) ||
 		slices.ContainsFunc(set.Nodes, func(n *spec.Node) bool { return n.Origin == spec.Terraform }) ||
 		slices.ContainsFunc(set.Entries, func(e *spec.Entry) bool { return e.Origin == spec.Terraform })
 }
 
+func isFromTerraform(s *spec.Service) bool {
+	if s.Job != nil {
+		return s.Job.InTerraform
+	}
+	return s.Origin == spec.Terraform
+}
+
 func declaresResources(text []byte) bool {
-	return bytes.Contains(text, []byte(`"consul_`)) && resourceBlock().Match(text)
+	mayDeclare := bytes.Contains(text, []byte(`"consul_`)) || bytes.Contains(text, []byte(nomadJob))
+	return mayDeclare && resourceBlock().Match(text)
 }
 
 func asConfiguration(f *spec.File) error {
@@ -153,9 +163,15 @@ func isShown(doc *tree.Node) bool {
 
 type reader struct{ *document.Builder }
 
-// isOurs reports whether a resource is a managed one of the Consul provider.
+// isOfInterest reports whether a resource is one of the Consul provider, or a Nomad job.
+func isOfInterest(resource *tree.Node) bool {
+	kind := resource.Get("type").String()
+	return strings.HasPrefix(kind, "consul_") || kind == nomadJob
+}
+
+// isOurs reports whether a resource is of interest, and managed.
 func (r reader) isOurs(resource *tree.Node) bool {
-	if !strings.HasPrefix(resource.Get("type").String(), "consul_") {
+	if !isOfInterest(resource) {
 		return false
 	}
 	mode := resource.Get("mode").String()

@@ -42,9 +42,11 @@ type partition struct {
 	entries   []*api.ServiceConfigEntry
 
 	// These are the indexes of the last write to each.
-	nodesIndex, checksIndex, entriesIndex uint64
-	nodeIndex, namespaceIndex             map[string]uint64
-	serviceIndex                          map[serviceKey]uint64
+	nodesIndex, entriesIndex uint64
+	// checksIndex is by namespace, and under "*" for all.
+	checksIndex               map[string]uint64
+	nodeIndex, namespaceIndex map[string]uint64
+	serviceIndex              map[serviceKey]uint64
 }
 
 type instanceKey struct{ namespace, node, id string }
@@ -79,7 +81,8 @@ func (e *Enterprise) write(partitionName, namespace string, change func(p *parti
 		p = &partition{
 			name: partitionName, namespaces: []string{defaultName},
 			nodes: map[string]*api.Node{}, agents: map[string]string{}, instances: map[instanceKey]registration{},
-			nodeIndex: map[string]uint64{}, namespaceIndex: map[string]uint64{}, serviceIndex: map[serviceKey]uint64{},
+			checksIndex: map[string]uint64{},
+			nodeIndex:   map[string]uint64{}, namespaceIndex: map[string]uint64{}, serviceIndex: map[serviceKey]uint64{},
 		}
 		e.partitions[partitionName] = p
 	}
@@ -94,7 +97,7 @@ func (e *Enterprise) write(partitionName, namespace string, change func(p *parti
 
 func (p *partition) touch(key instanceKey, service string, index uint64) {
 	p.nodesIndex = index
-	p.checksIndex = index
+	p.checksIndex[key.namespace], p.checksIndex["*"] = index, index
 	p.nodeIndex[key.node] = index
 	p.namespaceIndex[key.namespace] = index
 	p.serviceIndex[serviceKey{key.namespace, strings.ToLower(service)}] = index
@@ -128,11 +131,23 @@ func (e *Enterprise) Remove(node, id string) {
 	})
 }
 
+// SetHealth sets the status of an instance's check in the default partition, and writes nothing else.
+func (e *Enterprise) SetHealth(node, namespace, id, status string) {
+	e.write(defaultName, namespace, func(p *partition, index uint64) {
+		key := instanceKey{namespace: namespace, node: node, id: id}
+		r := p.instances[key]
+		r.status = status
+		p.instances[key] = r
+		p.checksIndex[namespace], p.checksIndex["*"] = index, index
+		p.serviceIndex[serviceKey{namespace, strings.ToLower(r.service.Service)}] = index
+	})
+}
+
 // SetAgent sets the status of the serfHealth check of a node in the default partition.
 func (e *Enterprise) SetAgent(node, status string) {
 	e.write(defaultName, defaultName, func(p *partition, index uint64) {
 		p.agents[node] = status
-		p.checksIndex = index
+		p.checksIndex[defaultName], p.checksIndex["*"] = index, index
 		for key, r := range p.instances {
 			if key.node == node {
 				p.serviceIndex[serviceKey{key.namespace, strings.ToLower(r.service.Service)}] = index

@@ -94,7 +94,7 @@ func (p *partition) answer(q question) (body []byte, index uint64, refusal api.S
 	case "catalog/node-services":
 		return reply(p.nodeServices(q), p.nodeIndex[q.name])
 	case "health/state", "health/node":
-		return reply(p.checks(q), p.checksIndex)
+		return reply(p.checks(q), max(p.checksIndex[q.namespace], 1))
 	case "catalog/service", "health/service":
 		return reply(p.serviceEntries(q), p.serviceIndex[serviceKey{q.namespace, strings.ToLower(q.name)}])
 	}

@@ -51,7 +51,7 @@ func (s *Server) AddPod(p *Pod) error {
 	manifest := p.fill(injectedPod)
 	// The injector keeps the pod as it came, in an annotation.
 	original := strconv.Quote(strings.Join(strings.Fields(manifest[:len(manifest)/2]), ""))
-	answer, err := s.send(http.MethodPost, "/api/v1/namespaces/"+p.Namespace+"/pods", strings.Replace(manifest, `"$ORIGINAL"`, original, 1))
+	answer, err := s.Send(http.MethodPost, "/api/v1/namespaces/"+p.Namespace+"/pods", strings.Replace(manifest, `"$ORIGINAL"`, original, 1))
 	if err != nil {
 		return err
 	}

@@ -13,7 +13,8 @@ import (
 // Plurals names each kind of consul-k8s resource that declares something, as its definition does.
 var Plurals = map[string]string{
 	"ControlPlaneRequestLimit": "controlplanerequestlimits", "ExportedServices": "exportedservices", "IngressGateway": "ingressgateways",
-	"JWTProvider": "jwtproviders", "Mesh": "meshes", "ProxyDefaults": "proxydefaults", "Registration": "registrations",
+	"JWTProvider": "jwtproviders", "Mesh": "meshes", "ProxyDefaults": "proxydefaults", "RateLimit": "ratelimits",
+	"Registration":  "registrations",
 	"SamenessGroup": "samenessgroups", "ServiceDefaults": "servicedefaults", "ServiceIntentions": "serviceintentions",
 	"ServiceResolver": "serviceresolvers", "ServiceRouter": "servicerouters", "ServiceSplitter": "servicesplitters",
 	"TerminatingGateway": "terminatinggateways",
@@ -45,7 +46,7 @@ func (s *Server) Define(t testing.TB, kinds ...string) {
 	}
 	for _, kind := range kinds {
 		testenv.Eventually(t, kind+" is served", func() bool {
-			served, _ := s.send(http.MethodGet, consulGroup, "")
+			served, _ := s.Send(http.MethodGet, consulGroup, "")
 			return strings.Contains(string(served), `"`+kind+`"`) && s.Do(http.MethodGet, consulGroup+"/"+Plurals[kind], "") == nil
 		})
 	}

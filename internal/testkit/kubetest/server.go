@@ -156,11 +156,12 @@ func (s *Server) Run(t testing.TB, args ...string) string {
 
 // Do sends a request as the administrator. A patch is a merge patch.
 func (s *Server) Do(method, path, body string) error {
-	_, err := s.send(method, path, body)
+	_, err := s.Send(method, path, body)
 	return err
 }
 
-func (s *Server) send(method, path, body string) ([]byte, error) {
+// Send is Do that also gives the answer.
+func (s *Server) Send(method, path, body string) ([]byte, error) {
 	request, err := http.NewRequest(method, s.URL()+path, strings.NewReader(body))
 	if err != nil {
 		return nil, err

@@ -24,13 +24,13 @@ func Cluster(pods ...Pod) *workload.View {
 	view := &workload.View{Scheduler: workload.Kubernetes, Specs: &spec.Set{}, Cluster: c, Replicas: map[string]*workload.Replica{}}
 	for _, p := range pods {
 		labels := []string{"app=" + p.App}
-		pod := &workload.Pod{Namespace: p.Namespace, Name: p.Name, UID: p.UID, Node: p.Node, Addresses: []string{p.Address}, Ready: true}
+		pod := &workload.Pod{Namespace: p.Namespace, Name: p.Name, UID: p.UID, Node: p.Node, Addresses: []string{p.Address}, Ready: true, Labels: labels}
 		if !p.Plain {
-			pod.Injection = &workload.Injection{Labels: labels}
+			pod.Injection = &workload.Injection{}
 		}
 		id := p.Namespace + "/" + p.Name
 		view.Replicas[id] = &workload.Replica{ID: id, Slot: id, Pod: pod}
-		c.Services[p.Namespace+"/"+p.App] = &workload.ClusterService{Namespace: p.Namespace, Name: p.App, Selector: labels}
+		c.Services[p.Namespace+"/"+p.App] = &workload.ClusterService{Namespace: p.Namespace, Name: p.App, Selector: labels, Type: "ClusterIP"}
 		c.Nodes[p.Node] = []string{p.NodeAddress}
 	}
 	return view

@@ -26,6 +26,7 @@ rules:
       - jwtproviders
       - meshes
       - proxydefaults
+      - ratelimits
       - registrations
       - samenessgroups
       - servicedefaults

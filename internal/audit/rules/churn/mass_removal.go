@@ -42,7 +42,7 @@ func findMassRemoval(in *audit.Input) audit.Result {
 		own := in.ForSite(lost[0].Scope)
 		if len(l.instances) >= own.Threshold && l.isMass(own.WindowStart()) {
 			f := l.finding()
-			if !slices.ContainsFunc(l.instances, func(t *history.Timeline) bool { return !in.JustLeftWithItsAgent(t.Last()) }) {
+			if !l.isMassWithoutRestarts(own) {
 				f.Wait = finding.Wait{For: audit.RedeployTime, Meanwhile: finding.Awaited}
 			}
 			result.Add(f)
@@ -93,6 +93,12 @@ func (l loss) isMass(windowStart time.Time) bool {
 		return overHalf && servicesGone
 	}
 	return overHalf || servicesGone
+}
+
+// isMassWithoutRestarts leaves out the instances that have just gone with their agent, which may be restarting.
+func (l loss) isMassWithoutRestarts(in *audit.Subject) bool {
+	lasting := slices.DeleteFunc(slices.Clone(l.instances), func(t *history.Timeline) bool { return in.JustLeftWithItsAgent(t.Last()) })
+	return len(lasting) >= in.Threshold && lossOf(in.Input, lasting).isMass(in.WindowStart())
 }
 
 func (l loss) finding() audit.Draft {

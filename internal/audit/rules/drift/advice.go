@@ -2,6 +2,7 @@ package drift
 
 import (
 	"fmt"
+	"strings"
 
 	"consul-auditor/internal/audit"
 	"consul-auditor/internal/catalog"
@@ -33,8 +34,6 @@ func writerOfOrigin(origin spec.Origin) catalog.Writer {
 // repairAdvice says how to make the writer register again.
 func repairAdvice(writer catalog.Writer) string {
 	switch writer {
-	case catalog.WriterNomad:
-		return "Run the job as it is written (nomad job run)" + orUpdate
 	case catalog.WriterTerraform:
 		return "Apply the Terraform configuration again" + orUpdate
 	case catalog.WriterK8sSync, catalog.WriterK8sInject, catalog.WriterK8s:
@@ -44,6 +43,28 @@ func repairAdvice(writer catalog.Writer) string {
 	default:
 		return "Correct whatever registers the service" + orUpdate
 	}
+}
+
+const replaceAllocations = "replace its allocations (nomad job restart -reschedule)"
+
+// nomadAdvice goes by whether Nomad's sync with its agent looks at the field.
+func nomadAdvice(drift *fieldDrift) string {
+	isOfSidecar := audit.IsSidecar(drift.instances[0])
+	isSynced := drift.Field == "tags" || strings.HasPrefix(drift.Field, catalog.FieldUpstreams)
+	if !isOfSidecar {
+		isSynced = drift.Field != catalog.FieldNative
+	}
+	switch {
+	case !isSynced && drift.fromWhatRuns:
+		return "Nomad never repairs this in a running allocation, and running the job again changes nothing. Instead, " + replaceAllocations + "."
+	case !isSynced:
+		return "Run the job if the file has changed (nomad job run). Nomad never repairs this in a running allocation, so then " +
+			replaceAllocations + orUpdate
+	case drift.fromWhatRuns:
+		return "Nomad repairs this at its next sync, within 30 seconds. If it stays, see in the Nomad client's log whether that " +
+			"can write to Consul, and look for another writer."
+	}
+	return "Run the job as it is written (nomad job run)" + orUpdate
 }
 
 // allowForRevert keeps a finding from advising a release that Nomad has just taken back.
@@ -72,6 +93,8 @@ func startAdvice(origin spec.Origin) string {
 		return "Apply the Terraform configuration again" + orRetire
 	case spec.Payload:
 		return registerAgain + orRetire
+	case spec.Kubernetes:
+		return rewriteAdvice(origin) + orRetire
 	case spec.ConsulFile:
 		return "Put the definition on its agents and run consul reload" + orRetire
 	default:
@@ -86,8 +109,10 @@ func rewriteAdvice(origin spec.Origin) string {
 		return "Apply the Terraform configuration again"
 	case spec.Payload:
 		return registerAgain
+	case spec.NomadFile, spec.NomadLive:
+		return "Nomad writes a gateway's entry only when its job is run, so run the job again (nomad job run)"
 	case spec.Kubernetes:
-		return "consul-k8s does not watch Consul. See why the resource is not synced (kubectl describe), or restart its controller"
+		return "consul-k8s does not watch Consul. If kubectl describe shows no failure of the resource, " + restartController
 	default:
 		return "Write the entry again (consul config write)"
 	}

@@ -26,6 +26,8 @@ func findEntryDrift(in *audit.Input) audit.Result {
 	type part struct {
 		entry  *catalog.Entry
 		source string
+		// What live Nomad wrote does not excuse a difference from a file.
+		isLive bool
 	}
 	type nearestSpec struct {
 		want    *spec.Entry
@@ -36,7 +38,7 @@ func findEntryDrift(in *audit.Input) audit.Result {
 	for _, b := range in.ExpectedEntries {
 		for _, entry := range b.Matches {
 			changes := match.CompareEntry(b.Want, entry, in.Snapshot.Coverage.Site(entry.Scope))
-			p := part{entry, b.Want.OnlySource}
+			p := part{entry, b.Want.OnlySource, b.Want.Origin.IsLive()}
 			best, seen := nearest[p]
 			if !seen {
 				parts = append(parts, p)

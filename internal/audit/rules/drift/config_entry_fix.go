@@ -19,6 +19,8 @@ func entryRepair(facts *audit.Facts, want *spec.Entry, scope catalog.Scope) (adv
 	switch {
 	case refusal != nil:
 		return fmt.Sprintf("Consul would refuse the entry because of %q: %s. Correct that first", refusal.Service.Name, refusal.Why), ""
+	case want.Origin == spec.Kubernetes:
+		return controllerAdvice(facts, want, scope), ""
 	case want.Origin != spec.ConsulFile:
 		return rewriteAdvice(want.Origin), ""
 	case harm != "":
@@ -27,6 +29,28 @@ func entryRepair(facts *audit.Facts, want *spec.Entry, scope catalog.Scope) (adv
 		fix = writeCommand(facts, want, scope)
 	}
 	return "Write the entry in " + want.Source.File + " with consul config write", fix
+}
+
+const restartController = "restart its controller, the connect injector"
+
+// controllerAdvice goes by why consul-k8s has not brought an entry into line with its resource.
+func controllerAdvice(facts *audit.Facts, want *spec.Entry, scope catalog.Scope) string {
+	have := facts.Snapshot.Entries[catalog.EntryKey{Scope: scope, Kind: want.Kind, Name: want.Name}]
+	var resource *spec.LiveResource
+	if cluster := facts.Workload.Cluster(); cluster != nil {
+		resource = cluster.Resources[want.Source.File]
+	}
+	switch {
+	case have != nil && configentry.ControllerDatacenter(have) == "":
+		return "consul-k8s does not overwrite an entry that lacks its meta. Delete the entry (consul config delete), and then " + restartController
+	case resource == nil:
+		return "Apply the manifest. If it is applied already, note that consul-k8s does not watch Consul, and " + restartController
+	case resource.Failure != "":
+		return "Correct what the reason of consul-k8s names; it then tries again by itself. Or take the resource back"
+	case resource.IsUnsynced():
+		return "See that the connect injector of consul-k8s runs, and look at its log"
+	}
+	return "The entry was changed in Consul, which consul-k8s does not watch. To have it written again, " + restartController
 }
 
 // isContested reports whether another spec or a controller wants the entry otherwise.

@@ -10,7 +10,7 @@ import (
 var ConfigEntryMissing = &audit.Rule{
 	ID: "config-entry-missing", Severity: finding.Error, Requires: "specs", Needs: allSpecs,
 	Summary: "An expected config entry is absent",
-	Explanation: `Fires when a Consul file, a Terraform resource or a consul-k8s resource declares a config entry and no datacenter that was scanned has it. Names are compared without regard to case, as in Consul.
+	Explanation: `Fires when a Consul file, a Terraform resource, a consul-k8s resource or the job of a running Nomad gateway declares a config entry and no datacenter that was scanned has it. Names are compared without regard to case, as in Consul.
 
 If that kind of entry could not be read, or ACLs may hide it, the audit is incomplete and the entry is not called missing. An entry that is in another namespace or partition is namespace-drift instead.`,
 	Check: findMissingEntries,

@@ -2,9 +2,7 @@
 package drift
 
 import (
-	"cmp"
 	"fmt"
-	"strings"
 
 	"consul-auditor/internal/audit"
 	"consul-auditor/internal/catalog"
@@ -15,11 +13,6 @@ import (
 
 // allSpecs is what every rule here needs: the files, live Nomad and live Kubernetes may declare the same thing.
 var allSpecs = []evidence.Kind{evidence.Specs, evidence.Nomad, evidence.Kubernetes}
-
-func sourceOf(e *spec.Service, field string) finding.Source {
-	parent, _, _ := strings.Cut(field, ".")
-	return finding.Source{File: e.Source.File, Line: cmp.Or(e.Lines[field], e.Lines[parent], e.Source.Line)}
-}
 
 func countValue(r spec.Range) catalog.Value {
 	switch r.Max {

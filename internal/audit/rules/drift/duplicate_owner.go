@@ -119,6 +119,9 @@ func entryOwners(in *audit.Input) []audit.Draft {
 				firstOwners[part{key, want.OnlySource}] = want
 				continue
 			}
+			if first.Job != nil && want.Job != nil && first.Job.Key() == want.Job.Key() {
+				continue // These are versions of one job.
+			}
 			leeway := configentry.Leeway{
 				Ignore: slices.Concat(first.Ignore, want.Ignore), IgnoreKeys: slices.Concat(first.IgnoreKeys, want.IgnoreKeys),
 				OnlySource: want.OnlySource,

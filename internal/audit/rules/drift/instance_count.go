@@ -138,7 +138,7 @@ func miscount(in *audit.Input, s *match.Service, instances []*catalog.Instance, 
 	}
 	f.Expected = countValue(want)
 	f.Actual = catalog.Number(len(instances))
-	f.Source = sourceOf(e, f.Field)
+	f.Source = e.SourceOf(f.Field)
 	f.Message = fmt.Sprintf("%s registered, expected %s", phrase.Count(len(instances), "instance"), f.Expected.Text)
 	if len(instances) > want.Max {
 		f.Surplus = len(instances) - want.Max

@@ -5,7 +5,6 @@ import (
 	"slices"
 
 	"consul-auditor/internal/audit"
-	"consul-auditor/internal/audit/match"
 	"consul-auditor/internal/catalog"
 	"consul-auditor/internal/evidence"
 	"consul-auditor/internal/finding"
@@ -52,11 +51,14 @@ func aboutPods(key catalog.ServiceKey, pods []workload.UnregisteredPod) audit.Dr
 	f := audit.Draft{Finding: finding.Finding{
 		Scope: key.Scope, Service: key.Name, Field: podsField, Count: len(pods), Writer: catalog.WriterK8sInject,
 		Message: fmt.Sprintf("the pod %q is ready and injected, and is not registered", pods[0].ID),
-		Advice:  "Look at the log of the connect injector of consul-k8s. It registers a Service's pods again when one of them changes.",
+		Advice:  audit.InjectorAdvice,
 	}}
 	if len(pods) > 1 {
 		f.Message = fmt.Sprintf("%s are ready and injected, and are not registered; one is %q",
 			phrase.Count(len(pods), "pod"), pods[0].ID)
+	}
+	if audit.WithoutSidecar(key.Name) != key.Name {
+		f.Message += "; the mesh reaches a pod only through its sidecar"
 	}
 	if !pods[0].IsSelected {
 		f.Advice = "See that a Kubernetes Service selects the pod: consul-k8s registers no other pods."
@@ -78,6 +80,10 @@ func (a *absences) judgeOpenPods(open *finding.Finding) {
 	if view == nil {
 		return
 	}
+	// Only what a ready pod lacks is reported, so one that is not ready shows nothing.
+	lacksIt := func(pod *workload.Replica) bool {
+		return !pod.Pod.Ready && !slices.ContainsFunc(registeredPods(a.Facts)[pod], func(i *catalog.Instance) bool { return i.Service == open.Service })
+	}
 	anyIsRegistered := false
 	for _, named := range open.Instances {
 		pod := view.Replicas[named.ID]
@@ -86,17 +92,16 @@ func (a *absences) judgeOpenPods(open *finding.Finding) {
 			a.NotChecked(open, "the Kubernetes role cannot list its pods")
 			return
 		case pod == nil:
-		case registeredPods(a.Facts)[pod]:
+		case len(registeredPods(a.Facts)[pod]) > 0 && !lacksIt(pod):
 			anyIsRegistered = true
 		case pod.IsLive():
 			a.NotChecked(open, "one of its pods is still not registered")
 			return
 		}
 	}
-	hasItsName := func(s *match.Service) bool { return s.Name == open.Service && open.Admits(s.Scope) }
-	if !anyIsRegistered && !slices.ContainsFunc(a.Services, hasItsName) {
+	if !anyIsRegistered && !a.isRegistered(open) {
 		a.Drop(open, "its pods are gone")
 	}
 }
 
-var registeredPods = audit.Shared(func(facts *audit.Facts) map[*workload.Replica]bool { return facts.Workload.RegisteredPods() })
+var registeredPods = audit.Shared(func(facts *audit.Facts) map[*workload.Replica][]*catalog.Instance { return facts.Workload.Registered() })

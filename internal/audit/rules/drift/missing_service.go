@@ -27,7 +27,7 @@ When a watch sees instances go with their agent, they get 30 seconds to come bac
 
 With --nomad or --kubernetes, it also fires when the scheduler wants a service and nothing of it runs, and gives the scheduler's reason. A new allocation or pod gets two minutes to register, and one that is restarted or replaced 45 seconds. The scheduler overrules the files: what it says was stopped, scaled to zero or not deployed yet is info.
 
-With --nomad, an instance of a group with a shutdown_delay must stay absent for longer than the delay. With --kubernetes, it also fires for a pod that is ready and injected, and has had no instance for 40 seconds. A scan waits for both.`,
+With --nomad, an instance of a group with a shutdown_delay must stay absent for longer than the delay. With --kubernetes, it also fires for a ready pod that has lacked one of its services or sidecars for 40 seconds, and for a Service that catalog sync has left out for as long. A scan waits for all three.`,
 	Check: findMissingServices, Recheck: recheckAnywhere, Outage: true, Explains: mesh.ExplainsReferences,
 }
 
@@ -100,6 +100,7 @@ func findMissingServices(in *audit.Input) audit.Result {
 		}
 	}
 	a.addUnregisteredPods(absentNames, unseen)
+	a.addUnsyncedServices()
 	a.Result.Unchecked = append(a.Result.Unchecked, unseen.Failures(in.Facts, "expected service")...)
 	a.keepSchedulersLastWord()
 	a.judgeOpen()
@@ -208,6 +209,8 @@ func (a *absences) judgeOpen() {
 		switch {
 		case open.Field == podsField:
 			a.judgeOpenPods(open)
+		case open.Field == syncField:
+			a.judgeOpenSync(open)
 		case slices.ContainsFunc(named, absentFromItsSpec):
 			a.NotChecked(open, "its spec still has something that is not registered")
 		case slices.ContainsFunc(named, func(b *match.ServiceBinding) bool { return len(b.Slots) > 0 && !b.WrongNamespace }):

@@ -64,7 +64,7 @@ func compareScopes(f *audit.Draft, want catalog.Scope) {
 func misplacedService(in *audit.Input, want *spec.Service, instances []*catalog.Instance) audit.Draft {
 	f := in.About(instances...)
 	compareScopes(&f, want.Scope)
-	f.Source = sourceOf(want, f.Field)
+	f.Source = want.SourceOf(f.Field)
 	f.Message = fmt.Sprintf("expected in %s %q and found in %q", f.Field, f.Expected.Text, f.Actual.Text)
 	f.Advice = fmt.Sprintf("Register it in the right %s (a token without one writes to its own), or update the spec.", f.Field)
 	if !in.Snapshot.Coverage.Site(f.Scope).Enterprise {

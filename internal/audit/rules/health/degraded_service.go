@@ -153,7 +153,7 @@ func (c capacity) halfFinding(in *audit.Input, wanted, before int) audit.Draft {
 	absent := wanted - c.served - len(c.failing)
 	f.Failing = absent <= 0
 	for _, i := range c.failing {
-		f.MustLast(symptomOf(in, i), finding.LeftPending)
+		f.MustLast(allowForBlip(in, i, symptomOf(in, i)), finding.LeftPending)
 	}
 	for n := range absent {
 		f.MustLast(finding.Symptom{What: "absent " + strconv.Itoa(n), MustLast: audit.StartUpInAll}, finding.LeftPending)

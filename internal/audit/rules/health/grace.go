@@ -39,6 +39,15 @@ func symptomOf(in *audit.Input, i *catalog.Instance) finding.Symptom {
 	return symptom
 }
 
+// allowForBlip gives a moment to a check that was just seen to fail. An agent that was killed restores its checks as critical.
+func allowForBlip(in *audit.Input, i *catalog.Instance, symptom finding.Symptom) finding.Symptom {
+	health := in.History().Health[history.InstanceKey(i)]
+	if symptom.MustLast == 0 && health != nil && history.SeenLive(health.Last()) {
+		symptom.MustLast, symptom.Began = checkReset, health.Last().Time
+	}
+	return symptom
+}
+
 // startOf is when a new instance was first seen critical or, if that is earlier, when its scheduler last started it.
 func startOf(in *audit.Input, i *catalog.Instance, tie *workload.Tie) time.Time {
 	seen := in.Past.Critical[i.Key()].Since

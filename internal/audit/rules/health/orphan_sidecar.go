@@ -11,6 +11,7 @@ import (
 	"consul-auditor/internal/finding"
 	"consul-auditor/internal/group"
 	"consul-auditor/internal/phrase"
+	"consul-auditor/internal/workload"
 )
 
 // OrphanSidecar is the rule orphan-sidecar.
@@ -47,8 +48,10 @@ func findOrphanSidecars(in *audit.Input) audit.Result {
 			f.AlsoAbout(audit.DestinationKey(i))
 		}
 		f.Message = fmt.Sprintf("the instance of %q is gone from behind %s", same[0].Proxy.DestinationService, phrase.Count(len(same), "sidecar"))
-		switch {
-		case slices.ContainsFunc(same, func(i *catalog.Instance) bool { return serviceStillRuns(in, i) }):
+		switch stillRuns := slices.ContainsFunc(same, func(i *catalog.Instance) bool { return serviceStillRuns(in, i) }); {
+		case stillRuns && f.Writer == catalog.WriterK8sInject:
+			f.Advice = "The service still runs there. " + audit.InjectorAdvice
+		case stillRuns:
 			f.Advice = "The service still runs there. Register its instance again, or correct the sidecar's destination_service_id."
 		case mesh.HarmOfRemoval(in.Facts, same) != "":
 			f.Advice = "Consul still hands the sidecar out. If the service runs behind it, register that again. If not, deregister the sidecar."
@@ -64,7 +67,7 @@ func findOrphanSidecars(in *audit.Input) audit.Result {
 // serviceStillRuns reports a sidecar beside an instance of its service under another ID, or in a pod or allocation that has not ended.
 func serviceStillRuns(in *audit.Input, sidecar *catalog.Instance) bool {
 	if tie := in.Workload.Of(sidecar); tie != nil && tie.Replica != nil {
-		return tie.Fault == ""
+		return tie.Fault == "" || tie.Fault == workload.Unready
 	}
 	return len(catalog.OnNode(in.Snapshot.Services[audit.DestinationKey(sidecar)], sidecar.Node)) > 0
 }

@@ -30,7 +30,7 @@ var wordings = map[workload.Scheduler]wording{
 	},
 	workload.Kubernetes: {
 		replica: zombiePod,
-		advice: "Look at the log of consul-k8s, which should have removed it, and restart its controller. " +
+		advice: "See that the connect injector of consul-k8s runs, and look at its log. Restart it if it has missed the change. " +
 			"If that does not clear it, remove it through /v1/catalog/deregister.",
 		whyForeign: "they may be another Kubernetes cluster's",
 	},
@@ -74,7 +74,8 @@ func reportOutlived(in *audit.Input, result *audit.Result) map[*catalog.Instance
 // isNewerThanItsScheduler reports an instance that was seen to arrive after the scheduler, which does not know it, was read.
 func isNewerThanItsScheduler(in *audit.Input, tie *workload.Tie) bool {
 	t := in.History().ByKey[history.InstanceKey(tie.Instance)]
-	if tie.Fault != workload.Gone || t == nil {
+	isUnknown := tie.Fault == workload.Gone || tie.Fault == workload.Unlisted
+	if !isUnknown || t == nil {
 		return false
 	}
 	readAt := in.Evidence.Of(evidence.OfScheduler(tie.Scheduler)).ReadAt
@@ -119,8 +120,36 @@ func outlivedFinding(in *audit.Input, ties []*workload.Tie) audit.Draft {
 	if len(ties) > 1 {
 		f.Message = fmt.Sprintf("%s have outlived their %ss; %q %s", phrase.Count(len(ties), "instance"), words.replica, name, first.Fault)
 	}
+	if first.Scheduler == workload.Kubernetes {
+		rewordForKubernetes(&f, ties)
+	}
 	if slices.ContainsFunc(instances, in.InService) {
 		f.Message += "; Consul still sends traffic there"
 	}
 	return f
+}
+
+// rewordForKubernetes is for the faults that a restart of the connect injector does not mend, or that are no leftover.
+func rewordForKubernetes(f *audit.Draft, ties []*workload.Tie) {
+	all := func(fault workload.Fault) bool {
+		return !slices.ContainsFunc(ties, func(tie *workload.Tie) bool { return tie.Fault != fault })
+	}
+	first := ties[0]
+	if f.Writer == catalog.WriterK8sSync {
+		f.Advice = "See that the catalog sync of consul-k8s runs, and look at its log. It removes what is left over within a minute."
+	}
+	switch {
+	case first.Fault == workload.Unlisted:
+		f.Message = fmt.Sprintf("catalog sync registered it for a Service in the namespace %q that is gone, or is not synced any more",
+			first.Meta["external-k8s-ns"])
+	case all(workload.Unready):
+		f.Message = fmt.Sprintf("the pod %q is not ready, and passes in Consul", first.Pod())
+		f.Advice = "See that consul-k8s runs, and look at its log: it should have marked the instance critical."
+		if len(ties) > 1 {
+			f.Message = fmt.Sprintf("%d pods are not ready, and pass in Consul; one is %q", len(ties), first.Pod())
+		}
+	case all(workload.Ended) && first.Health() == catalog.Critical:
+		f.Advice = "consul-k8s keeps a finished pod registered for as long as the pod exists. Delete the pod, or set ttlSecondsAfterFinished on its Job."
+		f.Fix = ""
+	}
 }

@@ -43,7 +43,9 @@ func findVanishedServices(in *audit.Input) audit.Result {
 			continue
 		}
 		f := audit.AboutTimelines([]*history.Timeline{last})
-		if removal := last.Last(); removal.Mechanism == catalog.Reaped {
+		// A sidecar matters only where something dials its service.
+		isSidecar := audit.WithoutSidecar(key.Name) != key.Name
+		if removal := last.Last(); removal.Mechanism == catalog.Reaped && !isSidecar {
 			f.Cause = reaping
 		} else if history.SeenLive(removal) {
 			f.MustLast(finding.Symptom{Instance: f.Instances[0], MustLast: audit.RedeployTime, Began: removal.Time}, finding.LeftPending)
@@ -93,7 +95,7 @@ func vanished(in *audit.Input, f audit.Draft) audit.Draft {
 		f.Advice = "If that is meant, nothing needs doing."
 	}
 	if f.Cause == reaping {
-		f.Message = "its last instance was reaped after its check had been critical, as " + reaping + " does"
+		f.Message = "its last instance was removed while its check was critical, and so probably reaped by " + reaping
 		f.Advice = "Repair the service and register it again: a reaped service does not come back when it recovers."
 	}
 	dialled := mesh.AccountFor(in.Facts, &f, f.Service)

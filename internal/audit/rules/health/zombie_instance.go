@@ -11,6 +11,7 @@ import (
 	"consul-auditor/internal/evidence"
 	"consul-auditor/internal/finding"
 	"consul-auditor/internal/phrase"
+	"consul-auditor/internal/workload"
 )
 
 // ZombieInstance is the rule zombie-instance.
@@ -20,7 +21,7 @@ var ZombieInstance = &audit.Rule{
 	Summary: "An instance is still registered although what it stood for has ended",
 	Explanation: `With --nomad, it fires when an instance's allocation is complete, failed or lost, or when Nomad no longer knows it and the token can list every allocation. An allocation that Nomad does not know may be another Nomad cluster's, so it is judged only on the Consul nodes of this cluster's clients, and on nodes without a live agent.
 
-With --kubernetes, it fires when the pod behind an instance from connect-inject or catalog sync is gone, has ended, was replaced by another of its name, or has another address. One instance must stay so for 40 seconds, and a scan waits for that. Catalog sync gets 15 seconds more for each 1,000 instances that it writes. A terminating pod is no finding, and an instance that may be another cluster's is listed as not checked.
+With --kubernetes, it fires when the pod behind an instance of consul-k8s is gone, has ended, was replaced by another of its name, has another address, or is not ready and passes in Consul. It also fires when the Service behind an instance of catalog sync is gone. One instance must stay so for 40 seconds, and a scan waits for that. Catalog sync gets 15 seconds more for each 1,000 instances that it writes. A terminating pod is no finding, and an instance that may be another cluster's is listed as not checked.
 
 With history, it fires when an instance has been seen critical for the whole window while another instance of its service passes. It stays silent about maintenance, and about a service that is down altogether. It also stays silent where nodes register one port under two names, such as pg-master and pg-replica, and each passes the check of its own role. Waive it for any other standby whose check fails by design.
 
@@ -92,5 +93,10 @@ func seenAlive(in *audit.Input, f *finding.Finding, i *catalog.Instance) bool {
 		return in.Snapshot.Health(i) != catalog.Critical || isStandby(in, i)
 	}
 	tie := in.Workload.Of(i)
-	return tie != nil && tie.Replica != nil && tie.Fault == ""
+	if tie == nil || tie.Fault != "" {
+		return false
+	}
+	// Catalog sync also registers addresses that are no pod's.
+	needsNoReplica := tie.Scheduler == workload.Kubernetes && tie.Ours
+	return tie.Replica != nil || needsNoReplica
 }

@@ -56,7 +56,7 @@ func sameUpstreams(a, b *catalog.Instance) bool {
 	if a.Proxy == nil || b.Proxy == nil {
 		return a.Proxy == b.Proxy
 	}
-	return a.Proxy.DestinationService == b.Proxy.DestinationService && slices.Equal(a.Proxy.Upstreams, b.Proxy.Upstreams)
+	return a.Proxy.DestinationService == b.Proxy.DestinationService && slices.EqualFunc(a.Proxy.Upstreams, b.Proxy.Upstreams, catalog.Upstream.SameRoute)
 }
 
 func (t *traffic) callOf(proxies []*catalog.Instance, u catalog.Upstream) call {

@@ -23,7 +23,7 @@ var DanglingReference = &audit.Rule{
 
 An entry that a spec declares, and that is not applied yet, is also judged as if it were. The finding then points at its file, and also says if Consul would refuse the entry for its subsets or protocols.
 
-It is info for an entry that nothing dials, for the source of an intention, and for HTTP that is sent to a service with no declared protocol. It stays silent about virtual services, a failover that works or is idle, splits of weight 0, prepared queries, and the first 30 seconds after a removal that was watched. A peer, or a datacenter or namespace that was not read, is listed as not checked. A service that is missing or has vanished stays one finding, which names what still points at it.
+It is info for an entry that nothing dials, for the source of an intention, and for HTTP that is sent to a service with no declared protocol. It stays silent about virtual services, a failover that works or is idle, splits of weight 0, prepared queries, and the first 30 seconds after a removal that was watched. A peer, a sameness group, a Lambda, and a datacenter or namespace that was not read, are listed as not checked. A service that is missing or has vanished stays one finding, which names what still points at it.
 
 Correct the name, or register what it stands for.`,
 	Check: findDanglingReferences, Recheck: recheckChain, Source: audit.RefersToIt,
@@ -126,7 +126,8 @@ func describeCoverage(live *traffic, unjudged map[catalog.ServiceKey]bool, resul
 	}
 	if len(names) > 0 {
 		result.Note("the references to "+phrase.CountAndName(names, "service"),
-			"they depend on a peer, on something that was not read, on a sensitive name, or on a filter that cannot be judged")
+			"they depend on a peer, a sameness group, a Lambda, a newer kind of service, something that was not read, "+
+				"a sensitive name, or a filter that cannot be judged")
 	}
 }
 

@@ -1,20 +1,25 @@
 package mesh
 
 import (
+	"cmp"
 	"slices"
 
 	"consul-auditor/internal/audit"
 	"consul-auditor/internal/catalog"
 	"consul-auditor/internal/configentry"
 	"consul-auditor/internal/evidence"
+	"consul-auditor/internal/finding"
 	"consul-auditor/internal/history"
+	"consul-auditor/internal/spec"
 	"consul-auditor/internal/workload"
 )
 
 // judgeControllerEntry reports an undeclared entry of consul-k8s, if its resource would have to be in the live cluster and is not.
 func judgeControllerEntry(in *audit.Input, entry *catalog.Entry, result *audit.Result) {
 	resourceKind := configentry.KindNamed(entry.Kind).Resource
-	if resourceKind == "" || namedByResources(in.Facts)[catalog.EntryKey{Kind: entry.Kind, Name: entry.Name}] || isNew(in, entry) {
+	resource := namedByResources(in.Facts)[catalog.EntryKey{Kind: entry.Kind, Name: entry.Name}]
+	isKept := resource != nil && !resource.CannotBeDeleted()
+	if resourceKind == "" || isKept || isNew(in, entry) {
 		return
 	}
 	// Consul copies an entry to every datacenter, and only the controller of this one may remove it.
@@ -22,6 +27,15 @@ func judgeControllerEntry(in *audit.Input, entry *catalog.Entry, result *audit.R
 		return
 	}
 	f := unexpectedEntry(in, entry)
+	f.RestsOn(evidence.Kubernetes)
+	atLeastAWarning := cmp.Or(in.For(f.Finding).Severity, max(f.Severity, finding.Warning))
+	if resource != nil {
+		f.Severity = atLeastAWarning
+		f.Message = "its " + resourceKind + " resource is being deleted, and Consul refuses to delete the entry (" + resource.Failure + ")"
+		f.Advice = "Change or delete the entries that Consul's reason names. consul-k8s then tries again by itself."
+		result.Add(f)
+		return
+	}
 	site := in.Snapshot.Coverage.Site(entry.Scope)
 	why := ""
 	if _, isLimited := in.Workload.Cluster().Limited[resourceKind]; isLimited {
@@ -37,16 +51,19 @@ func judgeControllerEntry(in *audit.Input, entry *catalog.Entry, result *audit.R
 	f.Message += "; consul-k8s wrote it, and its " + resourceKind + " resource is gone"
 	f.Advice = "Apply the resource again, or delete the entry with consul config delete. " +
 		"An entry is left behind when its resource's finalizer is removed by hand."
-	f.RestsOn(evidence.Kubernetes)
+	if slices.ContainsFunc(configentry.ReadRouting(entry).Decisions, func(d configentry.Decision) bool { return d != configentry.Deny }) {
+		f.Severity = atLeastAWarning
+		f.Message += "; it still allows traffic"
+	}
 	result.Add(f)
 }
 
 // namedByResources holds the entries, in no scope, of all live resources: those too that the controller is still deleting.
-var namedByResources = audit.Shared(func(facts *audit.Facts) map[catalog.EntryKey]bool {
-	named := map[catalog.EntryKey]bool{}
+var namedByResources = audit.Shared(func(facts *audit.Facts) map[catalog.EntryKey]*spec.LiveResource {
+	named := map[catalog.EntryKey]*spec.LiveResource{}
 	for _, resource := range facts.Workload.Cluster().Resources {
 		for _, want := range resource.Declares.Entries {
-			named[catalog.EntryKey{Kind: want.Kind, Name: want.Name}] = true
+			named[catalog.EntryKey{Kind: want.Kind, Name: want.Name}] = resource
 		}
 	}
 	return named

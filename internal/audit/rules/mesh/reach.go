@@ -65,12 +65,23 @@ func (t *traffic) reachTarget(end configentry.End) outcome {
 	o, known := t.reached[end.Target]
 	if !known {
 		o = t.lookUp(end)
-		if o.flaw != none && !t.mesh.Sees(end.Scope, configentry.TerminatingGateway) {
+		if o.flaw != none && t.mayBeServedOtherwise(end.ServiceKey) {
 			o.flaw = unknown
 		}
 		t.reached[end.Target] = o
 	}
 	return o
+}
+
+// knownKinds are those of instances of which it is known how they take traffic.
+var knownKinds = []string{"", catalog.KindSidecar, "mesh-gateway", configentry.IngressGateway, configentry.TerminatingGateway, configentry.APIGateway}
+
+// mayBeServedOtherwise reports a service whose traffic may arrive by a way that is not followed.
+func (t *traffic) mayBeServedOtherwise(key catalog.ServiceKey) bool {
+	defaults := t.mesh.Entry(configentry.ServiceDefaults, key)
+	isLambda := defaults != nil && defaults.Lambda
+	isOfNewKind := slices.ContainsFunc(registryOf(t.Facts).services[key], func(i *catalog.Instance) bool { return !slices.Contains(knownKinds, i.Kind) })
+	return isLambda || isOfNewKind || t.mesh.MayFailOver(key.Scope) || !t.mesh.Sees(key.Scope, configentry.TerminatingGateway)
 }
 
 // lookUp answers as /v1/health/connect does, but wants a service behind a terminating gateway to be registered too.

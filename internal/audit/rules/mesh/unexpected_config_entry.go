@@ -21,7 +21,7 @@ var UnexpectedConfigEntry = &audit.Rule{
 	Summary: "No spec declares a config entry",
 	Explanation: `Fires for each config entry that no spec declares, and shows what the entry holds. It is a warning where a spec file or the config sets exhaustive. Once any spec declares intentions, it is an error for an intention that allows traffic from * or to *. Where specs declare single sources of some intentions, it fires for each of the other sources.
 
-With --kubernetes, it fires for an entry that consul-k8s wrote and whose resource is gone from the cluster. Otherwise it stays silent about the entries of consul-k8s, and about that of a gateway which Nomad runs. It never fires without specs, or while a spec could not be read. Entries that the token may not read are listed as not checked.
+With --kubernetes, it fires for an entry that consul-k8s wrote and whose resource is gone from the cluster. That is a warning for intentions that allow traffic, and where Consul refuses the deletion of a resource. Otherwise it stays silent about the entries of consul-k8s, and about that of a gateway which Nomad runs. It never fires without specs, or while a spec could not be read. Entries that the token may not read are listed as not checked.
 
 Adopt the entries with auditor init --config-entries FOLDER, or delete them.`,
 	Check: findUnexpectedEntries,

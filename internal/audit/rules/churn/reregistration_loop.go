@@ -1,0 +1,75 @@
+package churn
+
+import (
+	"cmp"
+	"consul-auditor/internal/audit"
+	"consul-auditor/internal/evidence"
+	"consul-auditor/internal/finding"
+	"consul-auditor/internal/phrase"
+	"fmt"
+	"slices"
+)
+
+// ReregistrationLoop is the rule reregistration-loop.
+var ReregistrationLoop = &audit.Rule{
+	ID: "reregistration-loop", Severity: finding.Info,
+	Summary: "Nomad registers a service again at each sync, as Consul holds it in another form",
+	Explanation: `Every 30 seconds a Nomad client compares what it would register with what its agent holds, and registers the service again if the two differ. Consul fills in some fields, so that they never agree. No index moves, but each time the agent rewrites its state, restarts the service's checks and reconfigures its proxy.
+
+The rule makes Nomad's comparison, from one scan. The usual causes are an upstream with no destination_type, and a protocol or a mesh gateway mode that a config entry supplies and the job leaves out. There is one finding for each service and field. It names the edit that stops the loop, or says that none does.
+
+Upstreams are compared only with --nomad or the job files. The finding is a warning once silent-rewrites has seen the loop in the metrics of one of its agents, and it then stands for that finding too.`,
+	Needs: []evidence.Kind{evidence.Specs, evidence.Nomad}, Check: findReregistrationLoops,
+	Explains:    audit.Effects{Rules: []*audit.Rule{SilentRewrites}},
+	ValueLabels: [2]string{"Nomad sends", "Consul holds"},
+}
+
+func findReregistrationLoops(in *audit.Input) audit.Result {
+	var result audit.Result
+	predicted := predictLoops(in.Facts)
+	for _, loop := range predicted.loops {
+		result.Add(aboutLoop(in, loop))
+	}
+	for _, open := range in.Open {
+		if slices.Contains(predicted.unjudged, open.ServiceKey()) {
+			result.NotChecked(open, "no job says what Nomad sends for one of its sidecars")
+		}
+	}
+	var names []string
+	for _, key := range predicted.unjudged {
+		names = append(names, key.Name)
+	}
+	if len(names) > 0 {
+		result.Note("whether Nomad keeps registering "+phrase.CountAndName(names, "service"), "that takes --nomad or their job files")
+	}
+	return result
+}
+
+func aboutLoop(in *audit.Input, loop *predictedLoop) audit.Draft {
+	f := in.About(loop.instances...)
+	f.Field = loop.field
+	f.Actual = loop.holds
+	f.Source = loop.source
+	f.Cause = loop.why
+	f.Message = fmt.Sprintf("Nomad registers %s again %s, because %s", phrase.Count(f.Count, "instance"), loop.period, loop.why)
+	f.Advice = loop.advice
+	if loop.sidecar.Name != "" {
+		f.AlsoAbout(loop.sidecar)
+	}
+	earlier := in.Earlier(f.Finding)
+	// A later scan may have no metrics. The loop is the same.
+	isConfirmed := earlier != nil && earlier.Severity > finding.Info && in.For(f.Finding).Severity == 0
+	for _, i := range loop.instances {
+		if seen := measureAgents(in.Facts)[i.NodeKey()]; seen != nil && seen.confirms {
+			isConfirmed = true
+			if seen.isAllPredicted {
+				f.AccountsFor = append(f.AccountsFor, audit.Target{Node: i.NodeKey()})
+			}
+		}
+	}
+	if isConfirmed {
+		f.Message += "; an agent's metrics confirm it"
+		f.Severity = cmp.Or(in.For(f.Finding).Severity, finding.Warning)
+	}
+	return f
+}
