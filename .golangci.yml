@@ -50,6 +50,7 @@ linters:
             - consul-auditor/internal/configentry
             - consul-auditor/internal/phrase
             - consul-auditor/internal/readonly
+            - consul-auditor/internal/scan/agents
             - consul-auditor/internal/scan/transport
             - consul-auditor/internal/textfile
             - consul-auditor/internal/tree

@@ -96,6 +96,7 @@ state:
   disabled: false
   retention: 30d
   max_size_mb: 512
+  lock_timeout: 0s # how long a scan waits for another run of the same audit
 
 # Slack is on with a webhook, or with a bot token and a channel.
 slack:

@@ -43,7 +43,7 @@ var measureAgents = audit.Shared(func(facts *audit.Facts) map[catalog.NodeKey]*m
 			continue
 		}
 		m := measure(intervals, changesOn(in, agent.Node))
-		if predicted := len(predictLoops(facts).onNode[agent.Node]); predicted > 0 && len(m.surplus) >= own.Threshold {
+		if predicted := predictLoops(facts).countOn(agent.Node); predicted > 0 && len(m.surplus) >= own.Threshold {
 			count, span := totalOf(m.surplus)
 			// Nomad also syncs whenever one of its tasks starts or stops.
 			mostPredicted := 2 * predicted * int(span/nomadSyncPeriod+1)

@@ -29,20 +29,26 @@ func causesIn(facts *audit.Facts, want *spec.Service, sidecar *catalog.Instance)
 		}
 	}
 	if len(untyped) > 0 {
-		causes = append(causes, omission(want, "destination_type", catalog.UpstreamService, untyped, "Consul"))
+		causes = append(causes, defaulted(want, "destination_type", catalog.UpstreamService, untyped))
 	}
 	if len(unpartitioned) > 0 {
-		causes = append(causes, omission(want, "destination_partition", sidecar.Partition, unpartitioned, "Consul"))
+		causes = append(causes, defaulted(want, "destination_partition", sidecar.Partition, unpartitioned))
 	}
 	// Nomad does not compare exposed paths.
 	supplied := slices.DeleteFunc(mesh.UndeclaredIn(facts, want, sidecar), func(u mesh.Undeclared) bool { return u.Upstream == nil || u.IsDrift() })
 	for _, same := range group.InOrder(supplied, func(u mesh.Undeclared) string { return u.Setting }) {
-		causes = append(causes, suppliedSetting(want, same))
+		causes = append(causes, loopCause{fieldOf(same[0].Setting), func() loopWords { return suppliedSetting(want, same) }})
 	}
 	return causes
 }
 
-func suppliedSetting(want *spec.Service, same []mesh.Undeclared) loopCause {
+func fieldOf(setting string) string { return catalog.FieldUpstreams + "." + setting }
+
+func defaulted(want *spec.Service, setting, value string, upstreams []*catalog.Upstream) loopCause {
+	return loopCause{fieldOf(setting), func() loopWords { return omission(want, setting, value, upstreams, "Consul") }}
+}
+
+func suppliedSetting(want *spec.Service, same []mesh.Undeclared) loopWords {
 	first := same[0]
 	var upstreams []*catalog.Upstream
 	value := first.Upstream.Settings[first.Setting]
@@ -65,7 +71,7 @@ func suppliedSetting(want *spec.Service, same []mesh.Undeclared) loopCause {
 var usualValues = []string{"service", "default", "none", "local", "remote", "tcp", "http", "http2", "grpc"}
 
 // omission words the cause and the edit. The value is empty if it differs between the upstreams.
-func omission(want *spec.Service, setting, value string, upstreams []*catalog.Upstream, filledInBy string) loopCause {
+func omission(want *spec.Service, setting, value string, upstreams []*catalog.Upstream, filledInBy string) loopWords {
 	names := make([]string, len(upstreams))
 	for at, u := range upstreams {
 		names[at] = u.Name
@@ -74,8 +80,8 @@ func omission(want *spec.Service, setting, value string, upstreams []*catalog.Up
 	if len(names) > 1 {
 		which = "the upstreams " + phrase.Names(names)
 	}
-	cause := loopCause{
-		field: catalog.FieldUpstreams + "." + setting, period: everySync, holds: catalog.Text(value),
+	cause := loopWords{
+		period: everySync, holds: catalog.Text(value),
 		source: want.SourceOf(catalog.UpstreamField(names[0], setting)),
 		why:    "the job leaves " + setting + " out of " + which + ", and " + filledInBy + " fills it in",
 	}

@@ -21,9 +21,19 @@ const (
 
 // loopCause is one way in which a registration never stays as Nomad sent it.
 type loopCause struct {
-	field, period, why, advice string
-	holds                      catalog.Value
-	source                     finding.Source
+	field string
+	// describe is called once for each finding, and not for each instance.
+	describe func() loopWords
+}
+
+type loopWords struct {
+	period, why, advice string
+	holds               catalog.Value
+	source              finding.Source
+}
+
+func fixedCause(field string, words loopWords) loopCause {
+	return loopCause{field, func() loopWords { return words }}
 }
 
 // predictedLoop is a cause, with the instances of one service that it has Nomad register again.
@@ -40,15 +50,29 @@ type loopID struct {
 
 type prediction struct {
 	loops []*predictedLoop
-	// onNode holds the instances of all loops.
-	onNode map[catalog.NodeKey]map[*catalog.Instance]bool
 	// unjudged lists the services with a sidecar that has upstreams, and for which no job was read.
 	unjudged []catalog.ServiceKey
 	byID     map[loopID]*predictedLoop
+	last     judgedSidecar
+}
+
+// judgedSidecar spares the sidecars of one job, which mostly share their upstreams, from being judged one by one.
+type judgedSidecar struct {
+	slot    *match.Slot
+	sidecar *catalog.Instance
+	causes  []loopCause
+}
+
+func (j judgedSidecar) isAlike(slot *match.Slot, sidecar *catalog.Instance) bool {
+	if j.slot != slot {
+		return false
+	}
+	a, b := j.sidecar.Proxy.Upstreams, sidecar.Proxy.Upstreams
+	return len(a) > 0 && len(a) == len(b) && &a[0] == &b[0]
 }
 
 var predictLoops = audit.Shared(func(facts *audit.Facts) *prediction {
-	p := &prediction{byID: map[loopID]*predictedLoop{}, onNode: map[catalog.NodeKey]map[*catalog.Instance]bool{}}
+	p := &prediction{byID: map[loopID]*predictedLoop{}}
 	for _, s := range facts.Services {
 		var jobs map[*catalog.Instance]*match.Slot
 		for _, i := range s.Instances {
@@ -68,11 +92,11 @@ var predictLoops = audit.Shared(func(facts *audit.Facts) *prediction {
 	return p
 })
 
-var virtualAddress = loopCause{
-	field: "tagged_addresses", period: afterAntiEntropy, holds: catalog.List([]string{"consul-virtual"}),
+var virtualAddress = fixedCause("tagged_addresses", loopWords{
+	period: afterAntiEntropy, holds: catalog.List([]string{"consul-virtual"}),
 	why:    "Consul adds a virtual IP to its tagged addresses",
-	advice: "No edit of the job is known to stop it. It happens to every service with connect.native and to every terminating gateway. Waive it.",
-}
+	advice: "No edit of the job is known to stop it. It happens to every service with connect.native and to a terminating gateway. Waive it.",
+})
 
 // jobSlots gives each instance's slot among the expectations of live Nomad, or else among those of the job files.
 func jobSlots(s *match.Service) map[*catalog.Instance]*match.Slot {
@@ -92,8 +116,11 @@ func jobSlots(s *match.Service) map[*catalog.Instance]*match.Slot {
 func (p *prediction) addSidecar(facts *audit.Facts, s *match.Service, sidecar *catalog.Instance, slot *match.Slot) {
 	var causes []loopCause
 	switch key := audit.DestinationKey(sidecar); {
+	case slot != nil && p.last.isAlike(slot, sidecar):
+		causes = p.last.causes
 	case slot != nil:
-		causes = commonCauses(facts, slot.Alternatives, sidecar)
+		causes = slices.Clip(commonCauses(facts, slot.Alternatives, sidecar))
+		p.last = judgedSidecar{slot, sidecar, causes}
 	case len(sidecar.Proxy.Upstreams) > 0 && !slices.Contains(p.unjudged[max(len(p.unjudged)-1, 0):], key):
 		p.unjudged = append(p.unjudged, key)
 	}
@@ -120,17 +147,26 @@ func (p *prediction) add(cause loopCause, i *catalog.Instance, sidecar catalog.S
 		p.loops = append(p.loops, loop)
 	}
 	loop.instances = append(loop.instances, i)
-	if p.onNode[i.NodeKey()] == nil {
-		p.onNode[i.NodeKey()] = map[*catalog.Instance]bool{}
-	}
-	p.onNode[i.NodeKey()][i] = true
 }
 
-var addedUpstreams = loopCause{
-	field: catalog.FieldUpstreams, period: everySync, why: "Consul adds upstreams from config entries to its transparent proxy",
+// countOn counts the instances on a node that are in any loop.
+func (p *prediction) countOn(node catalog.NodeKey) int {
+	looping := map[*catalog.Instance]bool{}
+	for _, loop := range p.loops {
+		for _, i := range loop.instances {
+			if i.NodeKey() == node {
+				looping[i] = true
+			}
+		}
+	}
+	return len(looping)
+}
+
+var addedUpstreams = fixedCause(catalog.FieldUpstreams, loopWords{
+	period: everySync, why: "Consul adds upstreams from config entries to its transparent proxy",
 	advice: "No edit of the job stops it. Consul adds them for a mesh gateway mode in proxy-defaults or in the service's " +
 		"service-defaults, and for UpstreamConfig there. Take those out if you can do without them, or waive it.",
-}
+})
 
 // commonCauses gives those that hold whichever of some versions of a job the sidecar runs.
 func commonCauses(facts *audit.Facts, versions []*spec.Service, sidecar *catalog.Instance) []loopCause {

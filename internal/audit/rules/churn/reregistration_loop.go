@@ -48,11 +48,12 @@ func findReregistrationLoops(in *audit.Input) audit.Result {
 func aboutLoop(in *audit.Input, loop *predictedLoop) audit.Draft {
 	f := in.About(loop.instances...)
 	f.Field = loop.field
-	f.Actual = loop.holds
-	f.Source = loop.source
-	f.Cause = loop.why
-	f.Message = fmt.Sprintf("Nomad registers %s again %s, because %s", phrase.Count(f.Count, "instance"), loop.period, loop.why)
-	f.Advice = loop.advice
+	words := loop.describe()
+	f.Actual = words.holds
+	f.Source = words.source
+	f.Cause = words.why
+	f.Message = fmt.Sprintf("Nomad registers %s again %s, because %s", phrase.Count(f.Count, "instance"), words.period, words.why)
+	f.Advice = words.advice
 	if loop.sidecar.Name != "" {
 		f.AlsoAbout(loop.sidecar)
 	}

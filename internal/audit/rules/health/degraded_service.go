@@ -172,14 +172,14 @@ func (c capacity) halfFinding(in *audit.Input, wanted, before int) audit.Draft {
 	if why := c.intent.Unplaced(); why != "" {
 		f.Message += "; they cannot be placed: " + why
 	}
-	if mayBeStandbys := c.served == 1 && before <= 1 && absent <= 0 && !c.hasFailedNode(in); mayBeStandbys {
+	if mayBeStandbys := c.served == 1 && before <= 1 && absent <= 0 && !c.hasFailedNode(); mayBeStandbys {
 		f.Severity = finding.Info
 		f.Message += "; the others were never seen to pass, and may be standbys"
 	}
 	return f
 }
 
-func (c capacity) hasFailedNode(in *audit.Input) bool {
+func (c capacity) hasFailedNode() bool {
 	return slices.ContainsFunc(c.failing, func(i *catalog.Instance) bool { return i.Health() != catalog.Critical })
 }
 
