@@ -45,16 +45,20 @@ func (e estate) overrides() []string {
 	return []string{"--http-addr=" + e.consul.Addr, "--watch=1s", "--slack-hold=1s"}
 }
 
-// withFlags adds flags to a shipped command, in place of its own --watch.
+// withFlags adds flags to a shipped command, in place of its own --watch and --listen.
 func withFlags(argv, flags []string) []string {
-	if len(flags) == 0 {
-		return argv
-	}
 	argv = slices.Clone(argv)
-	if at := slices.Index(argv, "--watch"); at >= 0 {
-		argv = slices.Delete(argv, at, at+2)
+	for _, name := range []string{"--watch", "--listen"} {
+		setsIt := func(arg string) bool { return arg == name || strings.HasPrefix(arg, name+"=") }
+		if !slices.ContainsFunc(flags, setsIt) {
+			continue
+		}
+		if at := slices.Index(argv, name); at >= 0 {
+			argv = slices.Delete(argv, at, at+2)
+		}
+		argv = slices.DeleteFunc(argv, setsIt)
 	}
-	return append(slices.DeleteFunc(argv, func(arg string) bool { return strings.HasPrefix(arg, "--watch=") }), flags...)
+	return append(argv, flags...)
 }
 
 // wantAlerts checks that Slack has heard one message for each rule, and no more.

@@ -16,8 +16,9 @@ type livePods struct{ enginetest.Scheduler }
 
 func (l *livePods) run(pods ...kubetest.Pod) { l.Answer(kubetest.Cluster(pods...)) }
 
-func injected(pod kubetest.Pod) catalog.Instance {
-	return kubetest.Instance(pod.Injected("passing")[0])
+func injected(pod kubetest.Pod) []catalog.Instance {
+	both := pod.Injected("passing")
+	return []catalog.Instance{kubetest.Instance(both[0]), kubetest.Instance(both[1])}
 }
 
 func withPods(a *enginetest.Audit, pods ...kubetest.Pod) *livePods {
@@ -25,7 +26,7 @@ func withPods(a *enginetest.Audit, pods ...kubetest.Pod) *livePods {
 	live.run(pods...)
 	a.Kubernetes = &live.Scheduler
 	for _, pod := range pods {
-		a.Cluster.Put(injected(pod))
+		a.Cluster.Put(injected(pod)...)
 	}
 	return live
 }
@@ -43,7 +44,7 @@ func TestAZombieIsFoundWithinAWatchAndOutlastsAnOutage(t *testing.T) {
 		testenv.Same(t, time.Since(began), 45*time.Second)
 
 		live.Fail()
-		a.Cluster.Remove(injected(onSpotNode))
+		a.Cluster.Remove(injected(onSpotNode)...)
 		a.Cluster.Put(catalog.Instance{Service: "db", Tags: []string{"${zone}"}})
 		report := a.Scan(0)
 		testenv.Same(t, report.Complete, false)
@@ -70,8 +71,8 @@ func TestPodsThatReplaceEachOtherAreNoFinding(t *testing.T) {
 		for n := 1; n < 15; n++ {
 			live.run(kubetest.Web(0), kubetest.Web(n+1))
 			wantQuiet(37)
-			a.Cluster.Remove(injected(kubetest.Web(n)))
-			a.Cluster.Put(injected(kubetest.Web(n + 1)))
+			a.Cluster.Remove(injected(kubetest.Web(n))...)
+			a.Cluster.Put(injected(kubetest.Web(n + 1))...)
 			wantQuiet(1)
 		}
 	})

@@ -353,7 +353,7 @@ func TestAServiceThatFailsAsItIsRetiredLeavesNoError(t *testing.T) {
 		e.Cluster.SetHealth(on("n1", "cart", "cart"), catalog.Critical)
 		e.After(8 * second)
 		e.Cluster.Remove(on("n1", "cart", "cart"))
-		lists(t, e.After(minute).Report, "service-vanished cart")
+		testenv.Same(t, enginetest.Brief(e.After(minute).Report.Findings), []string{"service-vanished cart"})
 		e.teamsHearNothing(t)
 	})
 }

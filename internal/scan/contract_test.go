@@ -183,6 +183,7 @@ func TestContractSnapshot(t *testing.T) {
 		})
 		equal(t, "proxy", snapshot.Services[service("web-sidecar-proxy")][0].Proxy, &catalog.Proxy{
 			DestinationService: "web", DestinationID: "web-1", Upstreams: []catalog.Upstream{{Name: "db", LocalPort: 5432}}, NomadJob: "shop", NomadNamespace: "prod",
+			CentralUpstreams: upstreams - 1,
 		})
 	})
 }
