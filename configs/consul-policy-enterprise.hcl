@@ -20,6 +20,9 @@ partition_prefix "" {
   # inline-certificate entry. Without it, specs for those kinds cannot be checked.
   mesh = "read"
 
+  # The state of cluster peerings. Without it, peerings and the upstreams to peers are listed as not checked.
+  peering = "read"
+
   # Optional: an agent's metrics and name, for the rules silent-rewrites and agent-out-of-sync.
   # agent_prefix "" {
   #   policy = "read"

@@ -1,6 +1,7 @@
 package deploy_test
 
 import (
+	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -23,7 +24,7 @@ func TestActionlintPassesTheWorkflow(t *testing.T) {
 type runner struct {
 	*testing.T
 	repository string
-	// release holds the assets that the stand-in for gh downloads.
+	// release holds the files that the stand-in for gh downloads.
 	release string
 }
 
@@ -49,7 +50,11 @@ func (r runner) job() (failed, summary, temp string) {
 	check(r.T, yaml.Unmarshal([]byte(read(r.T, workflowFile)), &workflow))
 	temp = r.TempDir()
 	file := func(name string) string { return filepath.Join(temp, name) }
-	const gh = `test "$1 $2 $3 $4" = "release download consul-snapshot --dir" && cp -R "$RELEASE" "$5"`
+	const gh = `case "$1 $2 $3" in
+"release download consul-auditor") mkdir "$7" && cp "$RELEASE/$5" "$7" ;;
+"api repos/team/specs/contents/snapshot.json.gz?ref=consul-snapshot --header") gzip < "$RELEASE/snapshot.json" ;;
+*) exit 1 ;;
+esac`
 	write(r.T, file("bin/gh"), "#!/bin/sh\n"+gh, 0o755)
 	write(r.T, file("path"), file("bin")+"\n", 0o644)
 	write(r.T, file("env"), "", 0o644)
@@ -59,7 +64,7 @@ func (r runner) job() (failed, summary, temp string) {
 		cmd.Dir = r.repository
 		cmd.Env = append(strings.Fields(read(r.T, file("env"))),
 			"PATH="+strings.ReplaceAll(read(r.T, file("path")), "\n", ":")+os.Getenv("PATH"), "RELEASE="+r.release, "RUNNER_TEMP="+temp,
-			"GITHUB_PATH="+file("path"), "GITHUB_ENV="+file("env"), "GITHUB_STEP_SUMMARY="+file("summary"))
+			"GITHUB_REPOSITORY=team/specs", "GITHUB_PATH="+file("path"), "GITHUB_ENV="+file("env"), "GITHUB_STEP_SUMMARY="+file("summary"))
 		for name, value := range workflow.Jobs["audit"].Env {
 			cmd.Env = append(cmd.Env, name+"="+value)
 		}
@@ -94,15 +99,16 @@ func TestWorkflowTellsWhatAPullRequestWouldChange(t *testing.T) {
 	failed, summary, temp := r.job()
 	testenv.Same(t, failed, "")
 	changes, drifted, _ := strings.Cut(summary, "Already in the baseline")
-	wantText(t, changes, "tag-drift on `shop`")
+	wantText(t, changes, "0 to add, 1 to alter, 0 to remove; it would break nothing", "specs/shop.yaml:2")
+	testenv.Same(t, strings.Contains(changes, "WARNING"), false)
 	wantText(t, drifted, "field-drift on web")
 	testenv.Same(t, strings.Contains(changes, "field-drift"), false)
 	wantText(t, read(t, filepath.Join(temp, "report.sarif")), `"uri": "specs/shop.yaml"`, `"startLine": 2`)
 
 	r.commit("specs/shop.hcl", "Kind = \"service-resolver\"\nName = \"shop\"\nRedirect { Service = \"wep\" }\n")
 	failed, summary, _ = r.job()
-	wantText(t, failed, "Fail on a new fault")
-	wantText(t, summary, "dangling-reference on `wep`", "once the specs are applied")
+	wantText(t, failed, "would break")
+	wantText(t, summary, "dangling-reference on `wep`", "once the specs are applied", "specs/shop.hcl:3")
 
 	r.commit("services.yaml", "services: [{name: web, prot: 8080}]\n")
 	failed, summary, _ = r.job()
@@ -113,4 +119,14 @@ func TestWorkflowTellsWhatAPullRequestWouldChange(t *testing.T) {
 	r.commit("services.yaml", "services: [{name: web, port: 80}]\n")
 	failed, _, _ = r.job()
 	testenv.Same(t, failed, "")
+
+	const job = "job \"blog\" {\n group \"g\" {\n service {\n name = \"blog\"\n port = 80\n tags = [%q]\n }\n }\n}\n"
+	r.commit("specs/blog.nomad", fmt.Sprintf(job, "v1"))
+	failed, summary, _ = r.job()
+	testenv.Same(t, failed, "")
+	wantText(t, summary, "1 to add")
+	r.commit("specs/blog.nomad", fmt.Sprintf(job, "${NOMAD_METAA_env}"))
+	failed, summary, _ = r.job()
+	wantText(t, failed, "would break")
+	wantText(t, summary, "unexpanded-variable", "specs/blog.nomad:6")
 }

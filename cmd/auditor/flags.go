@@ -89,6 +89,7 @@ func auditFlags(f *pflag.FlagSet, s *settings) {
 	nameFlag(f, s)
 	f.BoolVar(&s.Nomad, "nomad", s.Nomad, "also take expectations from the live Nomad at NOMAD_ADDR")
 	f.BoolVar(&s.Kubernetes.Live, "kubernetes", s.Kubernetes.Live, "also read the live cluster of KUBECONFIG, or of the pod")
+	f.StringArrayVar(&s.Traefik.URLs, "traefik", s.Traefik.URLs, "`URL` of a Traefik's API, to hold its routers against the tags; repeatable")
 	f.BoolVar(&s.State.Disabled, "no-state", s.State.Disabled, "read and keep no history")
 	f.StringArrayVar(&s.Outputs, "output", s.Outputs, "also write a report to this .html, .json, .md, .sarif or .txt `file`; repeatable")
 	f.Var((*duration)(&s.Slack.Hold), "slack-hold", "how long a finding must last before Slack or Alertmanager hears of it")
@@ -212,7 +213,8 @@ func (s *settings) finish() error {
 		return errors.New("--log-level must be debug, info, warn or error")
 	}
 	if fault := s.Check(); fault != nil {
-		name := strings.TrimSuffix(strings.TrimPrefix(strings.TrimPrefix(fault.Key, "serve."), "consul."), "s")
+		name := strings.NewReplacer("serve.", "", "consul.", "", ".urls", "").Replace(fault.Key)
+		name = strings.TrimSuffix(name, "s")
 		return fmt.Errorf("--%s: %w", strings.ReplaceAll(name, "_", "-"), fault.Err)
 	}
 	return nil

@@ -29,7 +29,7 @@ func (source *scanSource) engine(cmd *cobra.Command, s *settings, o setup.Option
 		return o.Engine()
 	}
 	// A config file that is shared with live runs may have these, so only the flags are refused.
-	for _, flag := range []string{"watch", "nomad", "kubernetes", "state"} {
+	for _, flag := range []string{"watch", "nomad", "kubernetes", "traefik", "state"} {
 		if cmd.Flags().Changed(flag) {
 			return nil, fmt.Errorf("--from audits a snapshot against spec files alone, so it does not go with --%s", flag)
 		}
@@ -58,6 +58,9 @@ func (source *scanSource) describe(s *settings, r *finding.Result) {
 	}
 	if s.Kubernetes.Live {
 		skip("the live Kubernetes cluster", onlyFiles)
+	}
+	if c.Links == nil {
+		skip("peerings, prepared queries and the default intention", "the snapshot does not hold them")
 	}
 	if !c.Recorded {
 		return

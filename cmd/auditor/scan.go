@@ -8,6 +8,7 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"consul-auditor/internal/audit/rules"
 	"consul-auditor/internal/baseline"
 	"consul-auditor/internal/engine"
 	"consul-auditor/internal/finding"
@@ -57,6 +58,7 @@ with AUDITOR_SLACK_CHANNEL, and Alertmanager when AUDITOR_ALERTMANAGER_URLS is.`
 				return err
 			}
 		}
+		s.Audit.BeforeMerge = earlier != nil
 		options := s.options()
 		audit, err := source.engine(cmd, s, options)
 		if err != nil {
@@ -68,6 +70,10 @@ with AUDITOR_SLACK_CHANNEL, and Alertmanager when AUDITOR_ALERTMANAGER_URLS is.`
 			source.describe(s, r)
 			if earlier != nil {
 				earlier.Mark(r, len(only) == 0)
+			}
+			// Both reports are of one snapshot, so the specs alone make the difference.
+			if earlier != nil && source.snapshot != nil {
+				baseline.MarkPlan(r, rules.All)
 			}
 			if !s.Quiet || audit.HasNews(r, s.NewsFrom()) {
 				err = report.Write(cmd.OutOrStdout(), s.format(), r, s.reportOptions())

@@ -55,6 +55,8 @@ type ruledDraft struct {
 func (a *Auditor) Run(set *evidence.Set, open, pending map[string]*finding.Finding, masker *secret.Masker, now time.Time) *Outcome {
 	r := &run{Facts: newFacts(set, a.earlier, now), rules: a.Rules, byID: map[string]*ruledDraft{}}
 	r.Exhaustive = a.Settings.Exhaustive
+	r.BeforeMerge = a.Settings.BeforeMerge
+	r.OwnerKeys = a.Settings.OwnerKeys
 	r.Masker = masker
 	r.open = open
 	a.earlier = r.Catalog
@@ -153,6 +155,9 @@ func (r *run) check(rule *Rule) (skipped string) {
 	}
 	for at := range result.Findings {
 		r.addDraft(in, &result.Findings[at])
+	}
+	if rule.Foresees {
+		r.foresee(in)
 	}
 	for _, open := range in.Open {
 		if r.byID[open.ID] == nil {

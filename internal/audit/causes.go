@@ -67,12 +67,18 @@ func (r *run) causesOf(d *ruledDraft, byRule map[*Rule]accounts) []string {
 		whole.Rule = d.Rule
 		causes = append(causes, whole.Identify())
 	}
-	if len(byRule) == 0 || d.Kind != "" {
+	if len(byRule) == 0 || d.Planned {
 		return causes
 	}
 	for _, rule := range r.rules {
 		accounted := byRule[rule]
 		if accounted == nil {
+			continue
+		}
+		if d.Kind != "" {
+			if slices.Contains(rule.Explains.Rules, d.rule) {
+				causes = append(causes, accounted[EntryTarget(d.Scope, d.Kind+"/"+d.Service)])
+			}
 			continue
 		}
 		if rule.Explains.Failures && d.Failing {

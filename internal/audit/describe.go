@@ -134,6 +134,7 @@ func (r *run) describeCatalog() {
 func (r *run) describeSpecs() {
 	r.describeFailure("the spec files", r.Evidence.Of(evidence.Specs).Err)
 	r.describeFailure("live Nomad", r.Evidence.Of(evidence.Nomad).Err)
+	r.describeFailure("Traefik", r.Evidence.Of(evidence.Traefik).Err)
 	for _, err := range r.Specs.Errors {
 		r.addUnchecked(failure("spec "+finding.Source{File: err.File, Line: err.Line}.String(), err.Message))
 	}

@@ -47,6 +47,20 @@ func Lack(service catalog.ServiceKey) Target {
 	return Target{Node: service.Node(""), Service: service.Name}
 }
 
+// EntryTarget is the target for a site's config entry, which is named as KIND/NAME.
+func EntryTarget(site catalog.Scope, label string) Target {
+	return Target{Node: site.Node(""), ID: label}
+}
+
+// CutsOff notes a service that loses traffic, so that its team hears of the finding.
+func (d *Draft) CutsOff(service catalog.ServiceKey) {
+	affected := finding.Affected{Scope: service.Scope, Service: service.Name, CutOff: true}
+	isSubject := service == d.ServiceKey() && d.Kind == ""
+	if !isSubject && !slices.Contains(d.Affected, affected) {
+		d.Affected = append(d.Affected, affected)
+	}
+}
+
 // Absence is a number of instances that a service lacks.
 type Absence struct {
 	// Service may have empty parts in its scope, as a spec's has.

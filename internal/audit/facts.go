@@ -26,16 +26,19 @@ type Facts struct {
 	Workload *workload.Index
 	// Evidence holds every source, for a rule that reads one of its own.
 	Evidence *evidence.Set
-	// Exhaustive is the config's setting.
-	Exhaustive bool
+	// These are as in Settings.
+	Exhaustive, BeforeMerge bool
+	OwnerKeys               []string
 	// Masker is for a rule that must leave out what cannot be masked afterwards.
 	Masker *secret.Masker
 
 	// Catalog ties the specs to the catalog.
 	*match.Catalog
 
-	open   map[string]*finding.Finding
-	inputs map[string]*Input
+	// present is set in the facts of a plan.
+	present *Facts
+	open    map[string]*finding.Finding
+	inputs  map[string]*Input
 	// shared holds the values of Shared functions.
 	shared map[*int]any
 }
@@ -94,7 +97,7 @@ func (facts *Facts) InputOf(ruleID string) *Input { return facts.inputs[ruleID] 
 var indexHistory = Shared(func(facts *Facts) *history.Index { return history.NewIndex(facts.Past, facts.Snapshot) })
 
 // History indexes the recent changes.
-func (facts *Facts) History() *history.Index { return indexHistory(facts) }
+func (facts *Facts) History() *history.Index { return indexHistory(facts.Present()) }
 
 // Observed lists the intervals in which the site of a scope was observed.
 func (facts *Facts) Observed(scope catalog.Scope) history.Intervals {

@@ -78,6 +78,7 @@ func (in *Input) ForTimeline(t *history.Timeline) *Subject {
 // Earlier gives the rule's open finding with the same subject and field, or nil.
 func (in *Input) Earlier(f finding.Finding) *finding.Finding {
 	f.Rule = in.rule.ID
+	f.Planned = in.IsPlan()
 	return in.open[f.Identify()]
 }
 

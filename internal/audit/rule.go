@@ -32,6 +32,10 @@ type Rule struct {
 	// CheckService judges one service. It may use only the service and the writers of its instances,
 	// since its answer is kept until the service or its specs change.
 	CheckService func(*Facts, *match.Service) []Draft
+	// Foresees is true if the rule also judges the catalog as it would be once the specs are applied.
+	Foresees bool
+	// InPlan says what a finding means for the change to the specs that brings it up. By default that alters its subject.
+	InPlan finding.PlanAction
 	// Recheck says what to read again before a finding opens or resolves. By default that is RecheckSubject.
 	Recheck func(*finding.Finding) catalog.Recheck
 

@@ -14,6 +14,10 @@ type Settings struct {
 	Overrides []Override
 	// Exhaustive is as in a spec file.
 	Exhaustive bool
+	// BeforeMerge is true where the specs are a proposal: a job that does not run is then new, and not retired.
+	BeforeMerge bool
+	// OwnerKeys name a service's team in its meta or tags.
+	OwnerKeys []string
 }
 
 // RuleSettings tune one rule. Zero values leave the rule's defaults.

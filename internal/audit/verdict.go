@@ -29,7 +29,11 @@ func (r *run) verdictOn(f *finding.Finding, in *Input, result *Result) finding.V
 		return notChecked(why)
 	}
 	read := []string{evidence.Catalog.Name()}
-	for _, kind := range in.rule.Needs {
+	needs := in.rule.Needs
+	if f.Planned && !slices.Contains(needs, evidence.Kind(evidence.Specs)) {
+		needs = append(slices.Clip(needs), evidence.Specs)
+	}
+	for _, kind := range needs {
 		reading := r.Evidence.Of(kind)
 		if why := reading.WhyUnchecked(f); why != "" {
 			return notChecked(why)
@@ -81,7 +85,7 @@ func (r *run) whyNotAsked(f *finding.Finding, rule *Rule) string {
 
 // wasDeclared reports whether the finding is a difference from a spec that asked for its subject.
 func wasDeclared(f *finding.Finding, rule *Rule) bool {
-	return f.Source.File != "" && rule.Source != RefersToIt
+	return f.Source.File != "" && rule.Source != RefersToIt && !f.Planned
 }
 
 func (r *run) leftTheScope(scope catalog.Scope) bool {

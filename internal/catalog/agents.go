@@ -15,6 +15,8 @@ type Member struct {
 	Name, ID string
 	// Alive is false once it has left or failed.
 	Alive bool
+	// Outsider marks a live server that is not among the leader's Raft peers.
+	Outsider bool
 }
 
 // AgentState is what an agent itself holds, which it is meant to keep the catalog in line with.

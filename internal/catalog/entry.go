@@ -25,5 +25,8 @@ type Entry struct {
 	// Body is the normalised entry as JSON, without its key and indexes.
 	Body   json.RawMessage
 	Writer Writer
+	// Rejections are the conditions in its status by which Consul says that it does not serve an API gateway or a route.
+	// The state file does not keep them.
+	Rejections []string
 	Indexes
 }

@@ -25,6 +25,8 @@ type Check struct {
 	Status   Health
 	// Defined is true if the catalog holds what to run for the check, which an agent's own checks leave out.
 	Defined bool
+	// OfAgent is true if it has the type of a check that an agent runs, such as http or ttl.
+	OfAgent bool
 	// NeverPassed is true if it is critical, as a check starts out, and has not been written since it was registered.
 	NeverPassed bool
 	// Reason is Consul's own for a check that is not passing, in a few fixed words, or "".

@@ -9,6 +9,7 @@ import (
 
 	"consul-auditor/internal/audit"
 	"consul-auditor/internal/audit/rules"
+	"consul-auditor/internal/credential"
 	"consul-auditor/internal/finding"
 	"consul-auditor/internal/report"
 	"consul-auditor/internal/yamlfile"
@@ -47,6 +48,11 @@ func (c *Config) Check() *Fault {
 	for _, key := range c.Secrets.Keys {
 		if _, err := path.Match(key, ""); err != nil || key == "" {
 			return &Fault{"secrets.keys", fmt.Errorf("%q is not a key, or a key with *", key)}
+		}
+	}
+	for _, address := range c.Traefik.URLs {
+		if _, err := credential.ParseURL("Traefik", address); err != nil {
+			return &Fault{"traefik.urls", err}
 		}
 	}
 	if c.Serve.PublicURL != "" && !isWebAddress(c.Serve.PublicURL) {

@@ -31,6 +31,7 @@ type Config struct {
 	FlagVars   map[string]string `yaml:"-"`
 	Nomad      bool              `yaml:"nomad"`
 	Kubernetes Kubernetes        `yaml:"kubernetes"`
+	Traefik    Traefik           `yaml:"traefik"`
 
 	// Audit holds the keys exhaustive and rules, and Waived the key waivers.
 	Audit  audit.Settings   `yaml:"-"`
@@ -78,6 +79,26 @@ type Kubernetes struct {
 	Live                      bool `yaml:"live"`
 	spec.KubernetesNamespaces `yaml:",inline"`
 }
+
+// Traefik says whose routers the tags are held against.
+type Traefik struct {
+	// URLs name the API of every Traefik that routes by the catalog.
+	URLs []string `yaml:"urls"`
+	// Datacenter is the one whose catalog they read. By default it is that of the agent in use.
+	Datacenter string `yaml:"datacenter"`
+	Access     `yaml:",inline"`
+}
+
+// Access names the credentials and the CA for a server.
+type Access struct {
+	// TokenFile holds a bearer token. Username and PasswordFile are for basic authentication.
+	TokenFile    string `yaml:"token_file"`
+	Username     string `yaml:"username"`
+	PasswordFile string `yaml:"password_file"`
+	CAFile       string `yaml:"ca_file"`
+}
+
+func (a *Access) paths() []*string { return []*string{&a.TokenFile, &a.PasswordFile, &a.CAFile} }
 
 // SpecPath is a file, a folder or "-", with its own settings. A plain string gives only the path.
 type SpecPath struct {

@@ -8,6 +8,7 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"consul-auditor/internal/catalog"
+	"consul-auditor/internal/credential"
 	"consul-auditor/internal/finding"
 	"consul-auditor/internal/notify/alertmanager"
 	"consul-auditor/internal/yamlfile"
@@ -70,12 +71,8 @@ type Route struct {
 // Alertmanager says which Prometheus Alertmanagers hear of findings.
 type Alertmanager struct {
 	// URLs name every member of a cluster. AUDITOR_ALERTMANAGER_URLS replaces them.
-	URLs []string `yaml:"urls"`
-	// TokenFile holds a bearer token. Username and PasswordFile are for basic authentication.
-	TokenFile    string `yaml:"token_file"`
-	Username     string `yaml:"username"`
-	PasswordFile string `yaml:"password_file"`
-	CAFile       string `yaml:"ca_file"`
+	URLs   []string `yaml:"urls"`
+	Access `yaml:",inline"`
 	// Lifetime is how long an alert fires after the auditor last sent it. It must be longer than the time between two scans.
 	Lifetime    time.Duration    `yaml:"lifetime"`
 	MinSeverity finding.Severity `yaml:"min_severity"`
@@ -106,7 +103,7 @@ func (c *Config) checkTeams(at func(keys ...string) *yaml.Node, item func(key st
 		}
 	}
 	for _, address := range c.Alertmanager.URLs {
-		if _, err := alertmanager.ParseURL(address); err != nil {
+		if _, err := credential.ParseURL(alertmanager.Program, address); err != nil {
 			return yamlfile.Errorf(at("alertmanager", "urls"), "%v", err)
 		}
 	}
@@ -128,9 +125,9 @@ func (o Owner) check(at *yaml.Node) (fault *yamlfile.Error) {
 	return cmp.Or(fault, o.checkAt(at))
 }
 
-// teamPaths gives the settings of routes and Alertmanager that name files.
+// teamPaths gives the settings of routes, Alertmanager and Traefik that name files.
 func (c *Config) teamPaths() []*string {
-	paths := []*string{&c.Alertmanager.TokenFile, &c.Alertmanager.PasswordFile, &c.Alertmanager.CAFile}
+	paths := append(c.Alertmanager.paths(), c.Traefik.paths()...)
 	for at := range c.Routes {
 		paths = append(paths, &c.Routes[at].WebhookURLFile)
 	}

@@ -45,7 +45,9 @@ func New(doc *tree.Node) (*catalog.Entry, error) {
 			e.Create, _ = strconv.ParseUint(field.Text, 10, 64)
 		case "modifyindex":
 			e.Modify, _ = strconv.ParseUint(field.Text, 10, 64)
-		case "hash", "status":
+		case "status":
+			e.Rejections = rejectionsIn(field)
+		case "hash":
 		default:
 			body.Items = append(body.Items, field)
 		}

@@ -89,3 +89,10 @@ func (m *Mesh) Decide(source Target, destination catalog.ServiceKey) (Decision, 
 func (m *Mesh) SourceOf(entry *Routing, from Reference) Target {
 	return m.Locate(Target{ServiceKey: entry.Service()}, from)
 }
+
+// HasGroupSource reports intentions that name a sameness group, whose members are not known.
+func (m *Mesh) HasGroupSource(destination catalog.ServiceKey) bool {
+	return slices.ContainsFunc(m.IntentionsFor(destination), func(entry *Routing) bool {
+		return slices.ContainsFunc(entry.References, func(from Reference) bool { return IsGroup(from.Peer) })
+	})
+}

@@ -35,7 +35,8 @@ type Mesh struct {
 func NewMesh(snapshot *catalog.Snapshot) *Mesh {
 	m := &Mesh{coverage: snapshot.Coverage, live: map[catalog.EntryKey]*Routing{}, failsOver: map[catalog.Scope]bool{}}
 	for key, entry := range snapshot.Entries {
-		bearsOnTraffic := KindNamed(key.Kind).Routes || key.Kind == Intentions || key.Kind == SamenessGroup || slices.Contains(ChainKinds, key.Kind)
+		bearsOnTraffic := KindNamed(key.Kind).Routes || slices.Contains(ChainKinds, key.Kind) ||
+			slices.Contains([]string{Intentions, SamenessGroup, ExportedServices}, key.Kind)
 		if bearsOnTraffic && m.coverage.Read(key.Scope) {
 			m.live[key] = ReadRouting(entry)
 			m.failsOver[key.Site()] = m.failsOver[key.Site()] || m.live[key].DefaultForFailover
@@ -101,6 +102,8 @@ func (m *Mesh) SeesDefaults(scope catalog.Scope) bool {
 type Target struct {
 	catalog.ServiceKey
 	Subset, Peer string
+	// IsQuery is true if the name is that of a prepared query.
+	IsQuery bool
 }
 
 // Locate gives the target that a reference means, where it stands in for another.

@@ -30,11 +30,14 @@ func (m *Mesh) Check(entry *Routing) (refusal *Refusal, sure bool) {
 	}
 	sure = true
 	for _, to := range entry.References {
-		if to.Service == Wildcard {
+		service := m.Locate(own, to).ServiceKey
+		// Consul lets a service change its protocol behind a TCP listener that is there already, unless it is routed or split.
+		isPassedThrough := to.Protocol == TCP && m.changed[entry.EntryKey] == nil && m.Entry(Router, service) == nil && m.Entry(Splitter, service) == nil
+		if to.Service == Wildcard || isPassedThrough {
 			continue
 		}
 		fits := func(protocol string) bool { return protocol == to.Protocol }
-		refusal, known := m.checkProtocol(entry, m.Locate(own, to).ServiceKey, fits, "that of the gateway's listener is "+to.Protocol)
+		refusal, known := m.checkProtocol(entry, service, fits, "that of the gateway's listener is "+to.Protocol)
 		if refusal != nil {
 			return refusal, true
 		}

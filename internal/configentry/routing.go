@@ -22,10 +22,16 @@ const (
 	TerminatingGateway = "terminating-gateway"
 	APIGateway         = "api-gateway"
 	SamenessGroup      = "sameness-group"
+	ExportedServices   = "exported-services"
 )
 
 // Wildcard stands for every service, namespace or subset.
 const Wildcard = "*"
+
+const groupPrefix = SamenessGroup + "/"
+
+// IsGroup reports whether the Peer of a reference or a target is a sameness group.
+func IsGroup(peer string) bool { return strings.HasPrefix(peer, groupPrefix) }
 
 // Reference is a place in an entry that names a service. An empty part is that of what leads there.
 type Reference struct {
@@ -34,7 +40,7 @@ type Reference struct {
 	// Service is in lower case, as Consul ignores its case.
 	Service, Subset string
 	catalog.Scope
-	// Peer names a peer or a sameness group.
+	// Peer names a peer or, after groupPrefix, a sameness group.
 	Peer string
 	// Idle marks one that takes no traffic: a split of weight 0, or a route after one that matches everything.
 	Idle bool
@@ -52,6 +58,8 @@ type Routing struct {
 	// Gateways are those that a route belongs to.
 	Gateways []Reference
 
+	// Consumers are the peers to which services are exported.
+	Consumers []string
 	// Filters holds each subset's filter, and Failover its failover targets.
 	Filters       map[string]string
 	Failover      map[string][]Reference
@@ -94,6 +102,8 @@ func ReadRouting(e *catalog.Entry) *Routing {
 		r.NeedsHTTP = slices.ContainsFunc(sources, func(source *tree.Node) bool { return source.Get("Permissions") != nil })
 	case SamenessGroup:
 		r.DefaultForFailover = body.Get("DefaultForFailover").True()
+	case ExportedServices:
+		r.readExports(body)
 	default:
 		r.readGateway(body)
 	}
@@ -103,10 +113,14 @@ func ReadRouting(e *catalog.Entry) *Routing {
 // reference reads the name under either key: routes and splits say Service, and the others Name.
 func reference(field string, to *tree.Node) Reference {
 	text := func(key string) string { return to.Get(key).String() }
+	peer := text("Peer")
+	if group := text("SamenessGroup"); group != "" {
+		peer = groupPrefix + group
+	}
 	return Reference{
 		Field: field, Service: strings.ToLower(cmp.Or(text("Service"), text("Name"))), Subset: text("ServiceSubset"),
 		Scope: catalog.Scope{Datacenter: strings.ToLower(text("Datacenter")), Partition: text("Partition"), Namespace: text("Namespace")},
-		Peer:  cmp.Or(text("Peer"), text("SamenessGroup")), Protocol: text("Protocol"), Idle: text("Weight") == "0",
+		Peer:  peer, Protocol: text("Protocol"), Idle: text("Weight") == "0",
 	}
 }
 
@@ -169,6 +183,19 @@ func (r *Routing) readDefaults(body *tree.Node) {
 		body.Get("Meta", "serverless.consul.hashicorp.com/v1alpha1/lambda/enabled").True()
 	r.Upstreams = append(references("UpstreamConfig.Overrides", body.Get("UpstreamConfig", "Overrides").Children()),
 		Reference{Service: Wildcard, Protocol: body.Get("UpstreamConfig", "Defaults", "Protocol").String()})
+}
+
+func (r *Routing) readExports(body *tree.Node) {
+	services := body.Get("Services").Children()
+	r.References = references("Services", services)
+	for _, service := range services {
+		for _, consumer := range service.Get("Consumers").Children() {
+			// Consul 1.13 calls it PeerName.
+			if peer := cmp.Or(consumer.Get("Peer"), consumer.Get("PeerName")).String(); peer != "" && !slices.Contains(r.Consumers, peer) {
+				r.Consumers = append(r.Consumers, peer)
+			}
+		}
+	}
 }
 
 func (r *Routing) readGateway(body *tree.Node) {

@@ -51,13 +51,14 @@ func OpaqueConfig(config *tree.Node) map[string]string {
 
 // central is what an entry of defaults has an agent copy into the proxies that it registers.
 type central struct {
-	gatewayMode, exposedPaths bool
+	gatewayMode  string
+	exposedPaths bool
 	// upstreamKeys holds the folded keys of UpstreamConfig, by the name of the upstream, or under Wildcard.
 	upstreamKeys map[string][]string
 }
 
 func readCentral(body *tree.Node) central {
-	c := central{gatewayMode: body.Get("MeshGateway", "Mode") != nil, exposedPaths: body.Get("Expose", "Paths") != nil}
+	c := central{gatewayMode: body.Get("MeshGateway", "Mode").String(), exposedPaths: body.Get("Expose", "Paths") != nil}
 	config := body.Get("UpstreamConfig")
 	if config == nil {
 		return c
@@ -79,16 +80,29 @@ func (m *Mesh) SuppliesSetting(service, upstream catalog.ServiceKey, setting str
 		key = "meshgateway"
 	}
 	own, global := m.Entry(ServiceDefaults, service), m.Entry(ProxyDefaults, service)
-	if own != nil && slices.Contains(slices.Concat(own.upstreamKeys[upstream.Name], own.upstreamKeys[Wildcard]), key) {
+	if own != nil && own.configuresUpstream(upstream.Name, key) {
 		return own
 	}
 	switch key {
 	case "meshgateway":
-		return firstThat(func(r *Routing) bool { return r.gatewayMode }, own, global)
+		return firstThat(func(r *Routing) bool { return r.gatewayMode != "" }, own, global)
 	case "protocol":
 		return firstThat(func(r *Routing) bool { return r.Protocol != "" }, m.Entry(ServiceDefaults, upstream), global)
 	}
 	return nil
+}
+
+// GatewayMode gives the mesh gateway mode that defaults set for a service's upstream. It is empty if UpstreamConfig has a say.
+func (m *Mesh) GatewayMode(service, upstream catalog.ServiceKey) string {
+	supplier := m.SuppliesSetting(service, upstream, catalog.SettingGatewayMode)
+	if supplier == nil || supplier.configuresUpstream(upstream.Name, "meshgateway") {
+		return ""
+	}
+	return supplier.gatewayMode
+}
+
+func (c central) configuresUpstream(name, key string) bool {
+	return slices.Contains(c.upstreamKeys[name], key) || slices.Contains(c.upstreamKeys[Wildcard], key)
 }
 
 // SuppliesExposedPaths gives the entry from which an agent fills in the paths of a service's proxy that has none, or nil.

@@ -40,12 +40,19 @@ func (e *Engine) read(ctx context.Context, reloadSpecs bool) {
 	if e.specs != nil {
 		work.Go(func() { e.specs.refresh(ctx, patience) })
 	}
-	for _, f := range e.observations() {
-		work.Go(func() { f.refresh(ctx, hungAfter) })
+	observe := func(afterCatalog bool) {
+		observations := e.observations()
+		for _, source := range e.config.Sources {
+			if f := observations[source.kind]; f != nil && source.followsCatalog == afterCatalog {
+				work.Go(func() { f.refresh(ctx, hungAfter) })
+			}
+		}
 	}
+	observe(false)
 	work.Go(func() { _ = e.Open(ctx) }) // Each step reports a failure.
 	e.readBegan = e.clock.now()
 	_ = e.config.Catalog.Refresh(ctx) // The coverage says what failed.
+	observe(true)
 	work.Wait()
 	e.recallSensitiveFields(ctx)
 	clear(e.rechecked)

@@ -52,6 +52,9 @@ func (e *Engine) Scan(ctx context.Context, scan Scan) (*finding.Result, error) {
 	e.read(ctx, true)
 	if errors.Is(e.storage.openErr, store.ErrRunning) {
 		scan.Progress("")
+		if scan.LockTimeout > 0 {
+			return nil, fmt.Errorf("after a wait of %s: %w", scan.LockTimeout, e.storage.openErr)
+		}
 		return nil, e.storage.openErr
 	}
 	var deliveries sync.WaitGroup

@@ -14,6 +14,8 @@ type Source struct {
 	kind evidence.Kind
 	// isScheduler marks a source that holds expectations. Any other is read only if a rule needs it.
 	isScheduler bool
+	// followsCatalog marks a source whose questions come from the catalog, and that is therefore read after it.
+	followsCatalog bool
 	// follow runs for as long as the catalog is followed. It may be nil.
 	follow func(context.Context)
 	open   func(*Engine) feed
@@ -33,6 +35,12 @@ type feed interface {
 // Polled is a source that is read once in each period. A read that gives the same pointer is no news.
 func Polled[T any](source *evidence.Source[*T], period time.Duration, read func(context.Context) (*T, error)) Source {
 	return Source{kind: source, open: func(e *Engine) feed { return newPoller(e, source, read, period) }}
+}
+
+// AfterCatalog makes the source wait for each full read of the catalog.
+func (s Source) AfterCatalog() Source {
+	s.followsCatalog = true
+	return s
 }
 
 // Scheduler is Polled for live Nomad or Kubernetes. The function follow may be nil.

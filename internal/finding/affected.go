@@ -14,6 +14,8 @@ type Affected struct {
 	Owner   string `json:"owner,omitempty"`
 	// Down is true if Consul hands out no working instance of it.
 	Down bool `json:"down"`
+	// CutOff is true if traffic to or from it is lost, although its instances work.
+	CutOff bool `json:"cut_off,omitempty"`
 }
 
 // Concerns reports whether picks selects the finding, as any of its owners or affected services sees it.

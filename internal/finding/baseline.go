@@ -16,9 +16,22 @@ const (
 // Excuses reports whether the earlier report keeps the finding from failing a run.
 func (c Comparison) Excuses() bool { return c == InBaseline || c == ChangedSinceBaseline }
 
+// PlanAction is what a change to the specs would do to a finding's subject.
+type PlanAction string
+
+// The actions.
+const (
+	PlanAdd    PlanAction = "add"
+	PlanAlter  PlanAction = "alter"
+	PlanRemove PlanAction = "remove"
+	PlanBreak  PlanAction = "break"
+)
+
 // BaselineSummary is what a report says of an earlier one.
 type BaselineSummary struct {
 	Absent []Absent `json:"absent"`
+	// IsPlan is true if both reports are of one snapshot, so that the specs alone make the difference.
+	IsPlan bool `json:"is_plan,omitempty"`
 }
 
 // Absent names a finding that only the earlier report has. It is not known to be fixed.

@@ -105,6 +105,10 @@ type Finding struct {
 	Advice       string    `json:"advice"`
 	// Fix is one line for a POSIX shell that repairs the finding, where that is certain. It must be shown whole or not at all.
 	Fix string `json:"fix,omitempty"`
+	// Planned marks a fault that is not there yet, and that applying the specs would bring about.
+	Planned bool `json:"planned,omitempty"`
+	// Plan says what the finding means for a change to the specs, where a snapshot is audited against a baseline.
+	Plan PlanAction `json:"plan,omitempty"`
 	// Baseline says how it compares with an earlier report.
 	Baseline Comparison `json:"baseline,omitempty"`
 	// WaivedFor is the reason of the waiver that covers the finding. If that is a silence, it has an ID and an end.
@@ -220,6 +224,10 @@ func (s Source) String() string {
 // Identify derives the finding's ID from what it is about, never from values, instances or times.
 func (f *Finding) Identify() string {
 	parts := []string{f.Rule, f.Datacenter, f.Partition, f.Namespace, f.Kind, f.Service, f.Node, f.Field}
+	if f.Planned {
+		// The real fault is then news of its own.
+		parts = append(parts, "planned")
+	}
 	sum := sha256.Sum256([]byte(strings.Join(parts, "\x00")))
 	return hex.EncodeToString(sum[:6])
 }

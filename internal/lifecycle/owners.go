@@ -31,7 +31,9 @@ func (s *step) addOwnerOf(affected *finding.Affected, f *finding.Finding) {
 	affected.Owner, _ = s.OwnersOf(service)
 	service.Down = affected.Down
 	isKnown := affected.Owner == "" || affected.Owner == f.Owner || slices.Contains(f.AlsoFor, affected.Owner)
-	if affected.Down && !isKnown && !s.outages.any(service, isOpen) {
+	isUntoldOutage := affected.Down && !s.outages.any(service, isOpen)
+	mustHear := isUntoldOutage || affected.CutOff
+	if mustHear && !isKnown {
 		f.AlsoFor = append(f.AlsoFor, affected.Owner)
 	}
 }

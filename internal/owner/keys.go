@@ -17,8 +17,8 @@ const maxName = 128
 type naming struct{ name, field, text string }
 
 // namingIn tries each key in the meta, and then in the tags.
-func (d *Directory) namingIn(meta map[string]string, tags []string) naming {
-	for _, key := range d.settings.Keys {
+func namingIn(keys []string, meta map[string]string, tags []string) naming {
+	for _, key := range keys {
 		if name := strings.TrimSpace(meta[key]); name != "" {
 			return naming{name, "meta." + key, meta[key]}
 		}
@@ -31,6 +31,11 @@ func (d *Directory) namingIn(meta map[string]string, tags []string) naming {
 	return naming{}
 }
 
+// NamedIn gives the team that an instance names under one of the keys, or "".
+func NamedIn(keys []string, i *catalog.Instance) string {
+	return namingIn(keys, i.Meta, i.Tags).name
+}
+
 // isUsable is false for a credential, which must not reach a report or an alert as a name.
 func (n naming) isUsable(service string, masker *secret.Masker) bool {
 	return n.name != "" && len(n.name) <= maxName && masker.Field(service, n.field, n.text) == n.text
@@ -40,7 +45,7 @@ func (n naming) isUsable(service string, masker *secret.Masker) bool {
 func (d *Directory) namedByMost(instances []*catalog.Instance, masker *secret.Masker) string {
 	namings := map[naming]int{}
 	for _, i := range instances {
-		if n := d.namingIn(i.Meta, i.Tags); n.name != "" {
+		if n := namingIn(d.settings.Keys, i.Meta, i.Tags); n.name != "" {
 			namings[n]++
 		}
 	}
@@ -72,7 +77,7 @@ func (d *Directory) learnSpecs(e Evidence) {
 	for _, set := range e.Specs {
 		for _, service := range set.Services {
 			key := catalog.ServiceKey{Scope: service.Scope, Name: service.Name.String()}
-			n := d.namingIn(d.knownMeta(service.Meta), knownTags(service.Tags))
+			n := namingIn(d.settings.Keys, d.knownMeta(service.Meta), knownTags(service.Tags))
 			if d.declared.get(key).Owner == "" && n.isUsable(key.Name, e.Masker) {
 				d.declared.put(key, Record{Owner: n.name})
 			}

@@ -41,11 +41,20 @@ func writeMarkdown(w io.Writer, r *finding.Result, o Options) error {
 	m.list("Notices", r.Notices)
 
 	others, known := splitKnown(r.Findings)
-	if r.Baseline != nil {
+	if isPlan(r) {
+		var parts []planPart
+		others, parts = splitPlan(others)
+		for _, part := range parts {
+			m.list(part.title, m.planLines(part))
+		}
+		if len(others) > 0 {
+			m.paragraph("## What it would break")
+		}
+	} else if r.Baseline != nil {
 		m.paragraph("## New or changed since the baseline: " + phrase.Count(len(others), "finding"))
 	}
 	listed, info := splitInfo(others)
-	if o.Verbose {
+	if o.Verbose || isPlan(r) {
 		listed, info = others, nil
 	}
 	room := markdownFindingBytes

@@ -126,8 +126,12 @@ func writeSARIF(w io.Writer, r *finding.Result, o Options) error {
 	n := namerOf(r)
 	for at := range listed {
 		f := &listed[at]
+		level := sarifLevels[f.Severity]
+		if isMeant := f.Plan != "" && f.Plan != finding.PlanBreak; isMeant {
+			level = sarifLevels[finding.Info]
+		}
 		run.Results[at] = sarifResult{
-			RuleID: f.Rule, Level: sarifLevels[f.Severity], Message: n.sarifFinding(f),
+			RuleID: f.Rule, Level: level, Message: n.sarifFinding(f),
 			Locations: []sarifLocation{sarifLocationOf(f, folder)},
 			// GitHub tells alerts apart by this alone, and several findings can be on one line.
 			Fingerprints: map[string]string{"primaryLocationLineHash": f.ID + ":1"}, Baseline: sarifStates[f.Baseline],

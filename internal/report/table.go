@@ -56,6 +56,10 @@ func writeTable(w io.Writer, r *finding.Result, o Options) error {
 	t.add(prose(faint, extent(r.Summary)))
 
 	others, known := splitKnown(r.Findings)
+	var parts []planPart
+	if isPlan(r) {
+		others, parts = splitPlan(others)
+	}
 	listed, info := splitInfo(others)
 	if o.Verbose {
 		listed, info, known = slices.Concat(r.Findings, r.Waived), nil, nil
@@ -75,6 +79,9 @@ func writeTable(w io.Writer, r *finding.Result, o Options) error {
 	}
 	if len(info) > 0 {
 		t.aside(note, "Info", digest(info)+". --verbose shows more.")
+	}
+	for _, part := range parts {
+		t.list(strong, part.title, t.planLines(part), 20)
 	}
 	if len(known) > 0 {
 		t.aside(strong, knownTitle, digest(known)+". --verbose shows more.")

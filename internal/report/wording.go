@@ -45,6 +45,9 @@ func verdict(complete bool, errors, warnings, infos int) (string, style) {
 }
 
 func verdictOf(r *finding.Result) (string, style) {
+	if isPlan(r) {
+		return planVerdict(r)
+	}
 	return verdict(r.Complete, r.Count(finding.Error), r.Count(finding.Warning), r.Count(finding.Info))
 }
 

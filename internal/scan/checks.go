@@ -58,6 +58,10 @@ func (c *decoder) check(d *jx.Decoder) (node string, check ownedCheck, err error
 			check.service, err = c.text(d)
 		case "Namespace":
 			check.namespace, err = c.namespace(d)
+		case "Type":
+			var kind []byte
+			kind, err = d.StrBytes()
+			check.OfAgent = isRunByAgent(kind)
 		case "Definition":
 			check.Defined, err = hasTarget(d)
 		case "CreateIndex":
@@ -71,6 +75,15 @@ func (c *decoder) check(d *jx.Decoder) (node string, check ownedCheck, err error
 	})
 	check.NeverPassed = check.Status == catalog.Critical && check.Create == modify && modify != 0
 	return node, check, err
+}
+
+// isRunByAgent tells Consul's own types of check from those that writers such as consul-k8s make up.
+func isRunByAgent(kind []byte) bool {
+	switch string(kind) {
+	case "http", "tcp", "udp", "grpc", "h2ping", "ttl", "script", "docker", "alias", "os_service":
+		return true
+	}
+	return false
 }
 
 // hasTarget reads a check's definition, and reports whether it names something to probe.

@@ -132,3 +132,26 @@ func maskProxy(p catalog.Proxy, field fieldMasker) *catalog.Proxy {
 	}
 	return &p
 }
+
+// Links leaves out, in a copy, each answer about a name that is masked in the catalog.
+func (m *Masker) Links(raw *catalog.Links, masked *catalog.Snapshot) *catalog.Links {
+	hidesUpstreams := false
+	for _, instances := range masked.Services {
+		hidesUpstreams = hidesUpstreams || slices.ContainsFunc(instances, func(i *catalog.Instance) bool {
+			return slices.ContainsFunc(i.UpstreamNames(), HoldsMask)
+		})
+	}
+	links := &catalog.Links{Sites: slices.Clone(raw.Sites)}
+	for _, a := range raw.Answers {
+		names := a.Name + " " + a.Peer + " " + a.Datacenter
+		if !hidesUpstreams && m.Text(names) == names {
+			links.Answers = append(links.Answers, a)
+		}
+	}
+	for at := range links.Sites {
+		site := &links.Sites[at]
+		site.PeeringsUnread = m.Text(site.PeeringsUnread)
+		site.BehindUnread = m.Text(site.BehindUnread)
+	}
+	return links
+}

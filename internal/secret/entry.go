@@ -17,6 +17,7 @@ func (m *Masker) Entry(e *catalog.Entry) *catalog.Entry {
 	body, _ := tree.ParseJSON(e.Body)
 	m.maskTree(e.Name, "", body, false)
 	masked.Body = body.JSON()
+	masked.Rejections = m.Texts(e.Rejections)
 	return &masked
 }
 

@@ -58,7 +58,7 @@ func (m *Masker) Finding(f finding.Finding) finding.Finding {
 		f.Advice = strings.ReplaceAll(f.Advice, i.ID, id)
 	}
 	path := f.Field
-	if strings.HasPrefix(path, "traefik.") { // It names a router, and the values are that router's tags.
+	if strings.HasPrefix(path, "traefik.") { // A stored finding names a router so, and the values are that router's tags.
 		path = "tags"
 	}
 	f.Expected = m.valueOf(f.Kind, cmp.Or(f.Service, f.Node), path, f.Expected)

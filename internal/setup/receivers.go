@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"consul-auditor/internal/config"
+	"consul-auditor/internal/credential"
 	"consul-auditor/internal/finding"
 	"consul-auditor/internal/notify"
 	"consul-auditor/internal/notify/alertmanager"
@@ -87,7 +88,7 @@ func (o Options) alertmanagerURLs() []string {
 func (o Options) alertmanagers() ([]notify.Integration, error) {
 	a := o.Config.Alertmanager
 	c := alertmanager.Config{
-		URLs: o.alertmanagerURLs(), Username: a.Username, Lifetime: a.Lifetime, MinSeverity: a.MinSeverity,
+		URLs: o.alertmanagerURLs(), Lifetime: a.Lifetime, MinSeverity: a.MinSeverity,
 		Audit: o.Config.Name, PublicURL: o.Config.Serve.PublicURL, DryRun: o.DryRun,
 	}
 	if len(c.URLs) == 0 {
@@ -98,20 +99,28 @@ func (o Options) alertmanagers() ([]notify.Integration, error) {
 	if a.Heartbeat {
 		c.Heartbeat = a.HeartbeatLifetime
 	}
-	c.Reread = func() (token, password string) {
-		return o.reread("AUDITOR_ALERTMANAGER_TOKEN", a.TokenFile), o.reread("AUDITOR_ALERTMANAGER_PASSWORD", a.PasswordFile)
-	}
-	var tokenErr, passwordErr, caErr error
-	c.Token, tokenErr = config.Secret("AUDITOR_ALERTMANAGER_TOKEN", a.TokenFile)
-	c.Password, passwordErr = config.Secret("AUDITOR_ALERTMANAGER_PASSWORD", a.PasswordFile)
-	if a.CAFile != "" {
-		c.CA, caErr = textfile.ReadFile(a.CAFile)
-	}
-	if err := errors.Join(tokenErr, passwordErr, caErr); err != nil {
+	var err error
+	if c.Access, err = o.access(alertmanager.Program, a.Access); err != nil {
 		return nil, err
 	}
-	o.secrets().AddOwn(c.Token, c.Password)
 	return alertmanager.Integrations(c)
+}
+
+// access reads a program's credentials from their files, or from variables such as AUDITOR_TRAEFIK_TOKEN.
+func (o Options) access(program string, files config.Access) (credential.Access, error) {
+	prefix := "AUDITOR_" + strings.ToUpper(program)
+	a := credential.Access{Username: files.Username}
+	a.Reread = func() (token, password string) {
+		return o.reread(prefix+"_TOKEN", files.TokenFile), o.reread(prefix+"_PASSWORD", files.PasswordFile)
+	}
+	var tokenErr, passwordErr, caErr error
+	a.Token, tokenErr = config.Secret(prefix+"_TOKEN", files.TokenFile)
+	a.Password, passwordErr = config.Secret(prefix+"_PASSWORD", files.PasswordFile)
+	if files.CAFile != "" {
+		a.CA, caErr = textfile.ReadFile(files.CAFile)
+	}
+	o.secrets().AddOwn(a.Token, a.Password)
+	return a, errors.Join(tokenErr, passwordErr, caErr)
 }
 
 func (o Options) owners() owner.Settings {

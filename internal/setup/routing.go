@@ -5,6 +5,7 @@ import (
 	"os"
 	"strings"
 
+	"consul-auditor/internal/credential"
 	"consul-auditor/internal/finding"
 	"consul-auditor/internal/inventory"
 	"consul-auditor/internal/notify/alertmanager"
@@ -39,7 +40,7 @@ func (o Options) Routing() ([]inventory.Route, error) {
 	}
 	mirrored := inventory.Route{Findings: "all findings and alerts", MinSeverity: o.Config.Alertmanager.MinSeverity}
 	for _, address := range o.alertmanagerURLs() {
-		parsed, err := alertmanager.ParseURL(address)
+		parsed, err := credential.ParseURL(alertmanager.Program, address)
 		if err != nil {
 			return nil, err
 		}

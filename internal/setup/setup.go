@@ -9,6 +9,7 @@ import (
 	"log/slog"
 	"slices"
 
+	"consul-auditor/internal/audit"
 	"consul-auditor/internal/audit/rules"
 	"consul-auditor/internal/catalog"
 	"consul-auditor/internal/config"
@@ -101,13 +102,19 @@ func (o Options) Engine() (*engine.Engine, error) {
 func (o Options) EngineSettings() (engine.Settings, error) {
 	notifications, err := o.Notifications()
 	settings := engine.Settings{
-		Audit: o.Config.Audit, Waivers: o.Config.Waived, Owners: o.owners(), Notify: notifications,
+		Audit: o.auditSettings(), Waivers: o.Config.Waived, Owners: o.owners(), Notify: notifications,
 		Hold: o.Config.Slack.Hold, RecheckFrom: min(o.Config.NewsFrom(), notifications.LeastSeverity()),
 	}
 	if len(o.Config.Specs) > 0 {
 		settings.SpecFiles = o.SpecFiles()
 	}
 	return settings, err
+}
+
+func (o Options) auditSettings() audit.Settings {
+	settings := o.Config.Audit
+	settings.OwnerKeys = o.Config.OwnerKeys
+	return settings
 }
 
 // WriteOutputs writes the report to each file that the settings name.

@@ -10,6 +10,7 @@ import (
 	"consul-auditor/internal/audit/rules"
 	"consul-auditor/internal/catalog"
 	"consul-auditor/internal/engine"
+	"consul-auditor/internal/evidence"
 	"consul-auditor/internal/finding"
 	"consul-auditor/internal/secret"
 	"consul-auditor/internal/snapshot"
@@ -44,14 +45,20 @@ func (o Options) LiveCatalog(ctx context.Context, masker *secret.Masker) (*snaps
 	if err != nil {
 		return nil, err
 	}
-	raw, err := client.Snapshot(ctx, o.Scope())
-	if err != nil {
+	view := client.NewView(o.Scope())
+	if err := view.Refresh(ctx); err != nil {
 		return nil, err
 	}
+	raw := view.Snapshot()
 	live := snapshot.Live(raw, masker)
 	if !raw.Coverage.ReadAny() {
 		return nil, fmt.Errorf("nothing could be read of the catalog. %s", live.Doubts[0])
 	}
+	links, err := view.NewLinkReader().Read(ctx)
+	if err != nil {
+		return nil, err
+	}
+	live.Links = masker.Links(links, live.Snapshot)
 	return live, nil
 }
 
@@ -99,12 +106,17 @@ func (o Options) SnapshotEngine(path string, c *snapshot.Catalog) (*engine.Engin
 		return nil, fmt.Errorf("snapshot %s holds only the service %s, and an audit needs the whole catalog", path, c.Service)
 	}
 	// A second read would find the same.
-	settings := engine.Settings{Audit: o.Config.Audit, Waivers: o.Config.Waived, Owners: o.owners(), RecheckFrom: finding.Error + 1}
+	settings := engine.Settings{Audit: o.auditSettings(), Waivers: o.Config.Waived, Owners: o.owners(), RecheckFrom: finding.Error + 1}
+	settings.Audit.BeforeMerge = true
 	if len(o.Config.Specs) > 0 {
 		settings.SpecFiles = snapshotSpecs{o.SpecFiles(), c}
 	}
+	var sources []engine.Source
+	if c.Links != nil {
+		sources = append(sources, engine.Polled(evidence.Links, linkPeriod, func(context.Context) (*catalog.Links, error) { return c.Links, nil }))
+	}
 	return engine.New(engine.Config{
-		Settings: settings, Rules: rules.All, Address: "snapshot " + path,
+		Settings: settings, Rules: rules.All, Sources: sources, Address: "snapshot " + path,
 		Catalog: savedCatalog{c.Snapshot}, Secrets: o.Secrets, Log: o.Log,
 	}), nil
 }

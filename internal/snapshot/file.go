@@ -32,6 +32,7 @@ type File struct {
 	Nodes            []fileNode     `json:"nodes"`
 	Instances        []fileInstance `json:"instances"`
 	ConfigEntries    []fileEntry    `json:"config_entries"`
+	Links            *catalog.Links `json:"links,omitempty"`
 }
 
 // visibilities names each catalog.Visibility.
@@ -104,6 +105,7 @@ type fileCheck struct {
 	Name        string         `json:"name"`
 	Status      catalog.Health `json:"status"`
 	Defined     bool           `json:"defined,omitempty"`
+	OfAgent     bool           `json:"of_agent,omitempty"`
 	NeverPassed bool           `json:"never_passed,omitempty"`
 	Reason      string         `json:"reason,omitempty"`
 	Output      string         `json:"-"`
@@ -144,6 +146,7 @@ type fileEntry struct {
 	WrittenName string          `json:"written_name,omitempty"`
 	Writer      catalog.Writer  `json:"writer,omitempty"`
 	Body        json.RawMessage `json:"body"`
+	Rejections  []string        `json:"rejections,omitempty"`
 	fileIndexes
 }
 
@@ -160,7 +163,7 @@ func (c *Catalog) File() *File {
 	f := &File{
 		Schema: Schema, Time: cmp.Or(c.ReadAt, c.Time), Complete: len(c.Doubts) == 0, Uncertain: c.Doubts, Pending: c.Pending,
 		Service: c.Service, Recorded: c.Recorded, Detailed: c.Detailed, MaskKey: c.MaskKey, OtherDatacenters: c.Coverage.Unasked,
-		Instances: convert(c.Instances(), c.fileInstance),
+		Instances: convert(c.Instances(), c.fileInstance), Links: c.Links,
 	}
 	for _, s := range c.Coverage.Sites {
 		f.Sites = append(f.Sites, fileSite{
@@ -178,7 +181,7 @@ func (c *Catalog) File() *File {
 	}
 	for _, key := range slices.SortedFunc(maps.Keys(c.Entries), catalog.EntryKey.Compare) {
 		e := c.Entries[key]
-		entry := fileEntry{e.Scope, e.Kind, e.Name, e.WrittenName, e.Writer, e.Body, c.fileIndexes(e.Indexes)}
+		entry := fileEntry{e.Scope, e.Kind, e.Name, e.WrittenName, e.Writer, e.Body, e.Rejections, c.fileIndexes(e.Indexes)}
 		f.ConfigEntries = append(f.ConfigEntries, entry)
 	}
 	return f

@@ -101,7 +101,7 @@ func located(text []byte, err error) error {
 func (f *File) catalog() (*Catalog, error) {
 	c := &Catalog{
 		Snapshot: catalog.NewSnapshot(f.Time.UTC()), Service: f.Service, Recorded: f.Recorded, Detailed: f.Detailed, MaskKey: f.MaskKey,
-		Doubts: f.Uncertain, Pending: f.Pending,
+		Doubts: f.Uncertain, Pending: f.Pending, Links: f.Links,
 	}
 	c.Coverage.Unasked = f.OtherDatacenters
 	err := cmp.Or(
@@ -218,7 +218,8 @@ func (c *Catalog) addEntry(e *fileEntry) error {
 	key := catalog.EntryKey{Scope: e.Scope, Kind: e.Kind, Name: e.Name}
 	err = c.vet(e.Scope, c.Entries[key] != nil, catalog.Passing, e.Namespace, e.Kind, e.Name)
 	c.Entries[key] = &catalog.Entry{
-		EntryKey: key, WrittenName: e.WrittenName, Body: body.JSON(), Writer: e.Writer, Indexes: catalog.Indexes(e.fileIndexes),
+		EntryKey: key, WrittenName: e.WrittenName, Body: body.JSON(), Writer: e.Writer, Rejections: e.Rejections,
+		Indexes: catalog.Indexes(e.fileIndexes),
 	}
 	return err
 }

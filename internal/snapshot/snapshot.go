@@ -30,6 +30,8 @@ type Catalog struct {
 	Doubts  []Doubt
 	// Pending are changes that a later read found, and that may have happened already.
 	Pending []catalog.Change
+	// Links is nil unless they were read with the catalog.
+	Links *catalog.Links
 }
 
 // Doubt is a reason why the catalog may have been otherwise, in a stretch of time of which either end may be open.
@@ -110,6 +112,7 @@ func (c *Catalog) KeepService(name string) {
 		return
 	}
 	c.Service = name
+	c.Links = nil
 	maps.DeleteFunc(c.Services, func(key catalog.ServiceKey, _ []*catalog.Instance) bool { return !strings.EqualFold(key.Name, name) })
 	maps.DeleteFunc(c.Entries, func(key catalog.EntryKey, _ *catalog.Entry) bool { return !strings.EqualFold(key.Name, name) })
 	used := map[catalog.NodeKey]bool{}

@@ -12,6 +12,7 @@ import (
 	"consul-auditor/internal/catalog"
 	"consul-auditor/internal/configentry"
 	"consul-auditor/internal/finding"
+	"consul-auditor/internal/tree"
 )
 
 // Origin is the kind of spec. Each origin is held against the catalog by itself, so a service may be
@@ -76,6 +77,8 @@ type Service struct {
 	// Healthy is the fewest instances that Consul must be willing to hand out.
 	Healthy *Healthy
 
+	// Unset names the variables in its tags and meta that Nomad does not set, and so registers as they are written.
+	Unset []string
 	// Parent is set on a derived sidecar, which is not reported missing or short along with its service.
 	Parent *Pattern
 	// Job is set for what a scheduler runs. The services of one job share one value.
@@ -205,6 +208,13 @@ type Entry struct {
 	Writable bool
 	// Job is set for the entry that Nomad writes for one of its gateways. It is expected only while that is registered.
 	Job *Job
+	// Document is the entry as it is written, where its lines are those of the file.
+	Document *tree.Node
+}
+
+// SourceOf points at a path in the entry, or else at the nearest block around it that is written.
+func (e *Entry) SourceOf(path string) finding.Source {
+	return finding.Source{File: e.Source.File, Line: max(configentry.LineOf(e.Document, path), e.Source.Line)}
 }
 
 // Healthy is a number of instances or, if IsShare is set, a percentage of those that are wanted.

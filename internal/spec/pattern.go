@@ -77,6 +77,21 @@ func (p Pattern) Pieces() []string { return p.pieces }
 
 func (p Pattern) String() string { return p.text }
 
+// Fill gives the text with each unknown stretch replaced by what its label stands for.
+func (p Pattern) Fill(value func(label string) string) string {
+	if p.Known() {
+		return p.text
+	}
+	var filled strings.Builder
+	rest := p.text
+	for _, piece := range p.pieces[:len(p.pieces)-1] {
+		var label string
+		label, rest, _ = strings.Cut(strings.TrimPrefix(rest, piece+"${"), "}")
+		filled.WriteString(piece + value(label))
+	}
+	return filled.String() + p.pieces[len(p.pieces)-1]
+}
+
 // Match reports whether s fits the pattern.
 func (p Pattern) Match(s string) bool {
 	if p.Known() {

@@ -18,7 +18,7 @@ var (
 	ErrDamaged = errors.New("it is damaged, or is no state file, and was left untouched: move it away to start a new history")
 	ErrForeign = errors.New("it is another program's database, and was left untouched")
 	ErrNewer   = errors.New("it is from a newer auditor, and was left untouched: upgrade, or choose another file")
-	ErrRunning = errors.New("another run of this audit is using it: give this one its own --name, or use --no-state")
+	ErrRunning = errors.New("another run of this audit is using it: wait for it with --lock-timeout, or give another audit its own --name")
 	ErrFull    = errors.New("the disk is full or failing, so nothing was recorded")
 )
 

@@ -15,6 +15,8 @@ type Slot struct {
 	Count        spec.Range
 	Instances    []*catalog.Instance
 	Drifted      []Comparison
+	// ByAlternative shares the instances out, if there are several alternatives.
+	ByAlternative map[*spec.Service][]*catalog.Instance
 	// Selects is true if the service has an instance that the slot could take.
 	Selects bool
 	// Undecided is true if it took an instance without knowing which of its alternatives is meant for it.

@@ -53,6 +53,7 @@ func newFiller(slots []*Slot) *filler {
 		}
 		if len(s.Alternatives) > 1 {
 			f.choices[s] = newChoice(s.Alternatives)
+			s.ByAlternative = map[*spec.Service][]*catalog.Instance{}
 		}
 	}
 	f.index = indexExpectations(expectations)
@@ -200,6 +201,9 @@ func compare(e *spec.Service, i *catalog.Instance) Comparison {
 func (f fit) take() {
 	f.slot.Instances = append(f.slot.Instances, f.Instance)
 	f.slot.Undecided = f.slot.Undecided || f.undecided
+	if shares := f.slot.ByAlternative; shares != nil {
+		shares[f.Expectation] = append(shares[f.Expectation], f.Instance)
+	}
 	if len(f.Differences) > 0 {
 		f.slot.Drifted = append(f.slot.Drifted, f.Comparison)
 	}

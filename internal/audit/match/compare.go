@@ -191,3 +191,6 @@ func checksDifference(want []spec.Check, have []catalog.Check) Difference {
 	}
 	return differenceIn(CheckAbsent, "checks", catalog.List(expected), catalog.List(actual))
 }
+
+// Fits reports whether an instance is all that an expectation asks for.
+func Fits(e *spec.Service, i *catalog.Instance) bool { return len(compareInstance(e, i)) == 0 }

@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"consul-auditor/internal/catalog"
-	"consul-auditor/internal/finding"
 	"consul-auditor/internal/spec"
 	"consul-auditor/internal/testkit/audittest"
 	"consul-auditor/internal/workload"
@@ -193,34 +192,26 @@ func TestDoomedRegistrationAndItsTwins(t *testing.T) {
 func TestRoutingConflictAndItsTwins(t *testing.T) {
 	const router = "traefik.http.routers.shop"
 	routed := func(service, id string, tags ...string) catalog.Instance {
-		return simInstance("n1", service, id, append([]string{"traefik.enable=true"}, tags...)...)
+		i := routedAt(service, 80, append([]string{"traefik.enable=true"}, tags...)...)
+		i.ID, i.Node = id, "n-"+id
+		return i
 	}
-	web, fabio := routed("web", "web", router+".rule=Host(`a`)"), simInstance("n1", "web", "web", "urlprefix-/")
+	web, fabio := routed("web", "web", router+".rule=Host(`a`)"), routedAt("web", 80, "urlprefix-/")
 	overMesh, newer := routed("web", "web", "traefik.consulcatalog.connect=true"), routed("web", "web-2", router+".rule=Host(`b`)")
 	rival := routed("api", "api", router+".rule=Host(`b`)")
 	runSimCases(t, false, []simCase{
 		{"Traefik tags inherited", "routing-conflict web-sidecar-proxy tags", simHolding(web, simSidecar(web))},
 		{"Fabio tags inherited", "routing-conflict web-sidecar-proxy tags", simHolding(fabio, simSidecar(fabio))},
 		{"Traefik speaks the mesh", "", simHolding(overMesh, simSidecar(overMesh))},
-		{"the sidecar has its own tags", "", simHolding(web, simSidecar(simInstance("n1", "web", "web", "traefik.enable=false")))},
-		{"only the sidecar is routed", "", simHolding(simInstance("n1", "web", "web"), simSidecar(web))},
-		{"two definitions", "routing-conflict api " + router, simHolding(web, rival)},
-		{"one definition in two orders", "", simHolding(routed("web", "w", router+".rule=x", router+".entryPoints=a"), routed("api", "a", router+".entrypoints=a", router+".rule=x"))},
+		{"the sidecar has its own tags", "", simHolding(web, simSidecar(simInstance("n-web", "web", "web", "traefik.enable=false")))},
+		{"only the sidecar is routed", "", simHolding(simInstance("n-web", "web", "web"), simSidecar(web))},
+		{"two definitions", "rejected-route api tags", simHolding(web, rival)},
+		{"one definition in two orders", "", simHolding(routed("web", "w", router+".rule=x", router+".entryPoints=a"), routed("web", "a", router+".entrypoints=a", router+".rule=x"))},
 		{"another protocol", "", simHolding(web, routed("api", "api", "traefik.tcp.routers.shop.rule=x"))},
 		{"the rival is critical", "unhealthy-service api", simHolding(web, simCritical(rival))},
 		{"the rival is disabled", "", simHolding(web, simInstance("n1", "api", "api", "traefik.enable=false", router+".rule=x"))},
-		{"a watched deploy", "", func(c *simCluster) { c.put(web); c.watch(); c.put(newer) }},
+		{"a canary changes the rule", "rejected-route web tags", func(c *simCluster) { c.put(web); c.watch(); c.put(newer) }},
 	})
-
-	c := newSimCluster()
-	c.put(web, newer)
-	for _, want := range []finding.Severity{finding.Info, finding.Info, finding.Warning} {
-		c.scan()
-		if f := audittest.WantVerdict(t, c.remember(), "routing-conflict web "+router); f.Severity != want {
-			t.Errorf("two definitions in one service at %v: %v, want %v", c.Now, f.Severity, want)
-		}
-		c.wait(20 * time.Minute)
-	}
 }
 
 func TestRoleCountAndItsTwins(t *testing.T) {

@@ -18,6 +18,7 @@ import (
 	"consul-auditor/internal/testkit/catalogtest"
 	"consul-auditor/internal/testkit/kubetest"
 	"consul-auditor/internal/testkit/testenv"
+	"consul-auditor/internal/traefik"
 	"consul-auditor/internal/workload"
 )
 
@@ -48,6 +49,7 @@ func declaringEntry(declared string, live ...string) opening {
 func openings() map[string][]opening {
 	const s = time.Second
 	web := simInstance("a1", "web", "web", "b", "a")
+	routed := simInstance("a1", "web", "web", "traefik.http.routers.a.rule=x")
 	task := func(n int) catalog.Instance { return simNomadTask("a1", "web", n) }
 	inNamespace := func(name string) workload.Replica {
 		return workload.Replica{Job: &spec.Job{Namespace: name, Name: "web"}}
@@ -92,6 +94,18 @@ func openings() map[string][]opening {
 		}},
 		"dangling-reference": {
 			holding(web, simDialler(web, "db")),
+			playing(func(c *simCluster) {
+				c.put(dialling(catalog.Upstream{Name: "db", Peer: "west"})...)
+				c.Links = peeredWith(catalog.PeeringActive)
+			}),
+			playing(func(c *simCluster) {
+				c.put(dialling(catalog.Upstream{Name: "db", Type: catalog.UpstreamQuery})...)
+				c.Links = answering(catalog.MeshLookup{Kind: catalog.LookupQuery, Scope: catalogtest.Scope, Name: "db"}, catalog.NotFound)
+			}),
+			playing(func(c *simCluster) {
+				c.put(dialling(catalog.Upstream{Name: "db", Datacenter: "dc9"})...)
+				c.Links = answering(catalog.MeshLookup{Kind: catalog.LookupDatacenter, Scope: catalog.Scope{Datacenter: "dc9"}}, catalog.NotFound)
+			}),
 			func(t *testing.T, c *simCluster) {
 				catalogtest.PutEntry(t, c.Snapshot, catalogtest.Allowing("db", "web"))
 			},
@@ -134,8 +148,29 @@ func openings() map[string][]opening {
 		"case-collision":      {holding(web, simInstance("n2", "Web", "Web"))},
 		"shared-nomad-agent":  {holding(simNomadClient("a1", 1), simNomadClient("a1", 2))},
 		"doomed-registration": {holding(simMeta(web, "external-source", "terraform"))},
-		"routing-conflict": {holding(
-			simInstance("a1", "web", "web", "traefik.http.routers.a.rule=x"), simInstance("a1", "api", "api", "traefik.http.routers.a.rule=y"))},
+		"routing-conflict":    {holding(routed, simSidecar(routed))},
+		"rejected-route": {
+			holding(routed, simInstance("a1", "api", "api", "traefik.http.routers.a.rule=y")),
+			playing(func(c *simCluster) {
+				c.put(simAt(routed, "10.0.0.1", 80))
+				c.Traefik = serving("a", traefik.ServedRouter{Rule: "x", Disabled: true, Errors: []string{"bad rule"}})
+			}),
+		},
+		"denied-upstream": {
+			playing(func(c *simCluster) {
+				c.put(slices.Concat(inMesh("web", "db"), inMesh("db"))...)
+				c.Links = linksOf(catalog.SiteLinks{DefaultIntention: "deny"})
+			}),
+			func(t *testing.T, c *simCluster) {
+				c.put(slices.Concat(inMesh("web", "db"), inMesh("db"))...)
+				catalogtest.PutEntry(t, c.Snapshot, denying("web", "db"))
+			},
+		},
+		"peering-broken": {playing(func(c *simCluster) { c.Links = peeredWith(catalog.PeeringTerminated) })},
+		"replication-stalled": {playing(func(c *simCluster) {
+			c.Links = linksOf(catalog.SiteLinks{Primary: "dc0", Behind: []string{"service-defaults/web"}})
+		})},
+		"ghost-node": {holding(withAgentCheck(simInstance("left", "db", "db")))},
 		"role-count": {
 			declaring("{name: web, roles: {primary: 1}}", web),
 			holding(simInstance("a1", "vault", "vault:a:8200", "active"), simInstance("n2", "vault", "vault:b:8200", "active")),
@@ -222,6 +257,15 @@ func narrowings(c *simCluster) map[string]func(*simCluster) *evidence.Set {
 		"another agent is asked": func(c *simCluster) *evidence.Set {
 			c.AgentStates = catalog.AgentStates{{Node: catalogtest.Scope.Node("a2")}}
 			return c.Evidence()
+		},
+		"Consul refuses the links": func(c *simCluster) *evidence.Set {
+			c.Links = linksOf(catalog.SiteLinks{PeeringsUnread: "refused", BehindUnread: "refused"})
+			return c.Evidence()
+		},
+		"Traefik is away": func(c *simCluster) *evidence.Set {
+			set := c.Evidence()
+			evidence.Traefik.Put(set, nil, c.Now, errors.New("refused"))
+			return set
 		},
 		"no sample of outputs": func(c *simCluster) *evidence.Set {
 			c.NoisyChecks = nil

@@ -97,7 +97,7 @@ func TestPendingEntriesAreJudgedAsApplied(t *testing.T) {
 			live:  []string{catalogtest.AllHTTP, catalogtest.EntryDoc("service-resolver", "api", `"Subsets": {"v1": {}}`), catalogtest.RouteTo("api", `"ServiceSubset": "v1"`)},
 			want:  "warning api subset.v1", words: "no proxy matches",
 		},
-		"not dialled": {specs: []string{catalogtest.RouteTo("billing", `"Service": "gone"`), catalogtest.AllHTTP}, want: "info gone"},
+		"not dialled": {specs: []string{catalogtest.RouteTo("billing", `"Service": "gone"`), catalogtest.AllHTTP}, want: "info gone", words: "no service"},
 		"over TCP":    {specs: []string{catalogtest.RouteTo("api", `"Service": "billing"`)}, want: "warning api chain", words: "cannot be routed"},
 		"an undefined subset": {
 			specs: []string{catalogtest.RouteTo("api", `"ServiceSubset": "v3"`)},
@@ -109,6 +109,11 @@ func TestPendingEntriesAreJudgedAsApplied(t *testing.T) {
 			live:  []string{catalogtest.AllHTTP, catalogtest.RouteTo("api", `"Service": "billing"`)},
 			want:  "warning billing chain", words: "its protocol is grpc",
 		},
+		"a protocol behind a TCP listener": {
+			specs: []string{catalogtest.EntryDoc("service-defaults", "billing", `"Protocol": "http"`)},
+			live:  []string{catalogtest.EntryDoc("ingress-gateway", "edge", `"Listeners": [{"Port": 80, "Services": [{"Name": "billing"}]}]`)},
+			want:  "info edge",
+		},
 		"a circle": {
 			specs: []string{catalogtest.EntryDoc("service-resolver", "api", `"Redirect": {"Service": "billing"}`)},
 			live:  []string{catalogtest.EntryDoc("service-resolver", "billing", `"Redirect": {"Service": "api"}`)},
@@ -118,7 +123,7 @@ func TestPendingEntriesAreJudgedAsApplied(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			result := audittest.Run(audittest.Input{Specs: audittest.EntrySpecs(t, c.specs...), Snapshot: catalogtest.MeshOf(t, running, c.live...)})
 			testenv.Same(t, strings.Join(audittest.FindingsOf(result, "dangling-reference"), "; "), c.want)
-			if c.want != "" {
+			if c.words != "" {
 				f := audittest.FindingOf(t, result, "dangling-reference")
 				testenv.Contains(t, f.Message, c.words)
 				testenv.Same(t, f.Source.String(), "entries.hcl:1")

@@ -10,6 +10,7 @@ import (
 	"consul-auditor/internal/audit/rules/hygiene"
 	"consul-auditor/internal/audit/rules/membership"
 	"consul-auditor/internal/audit/rules/mesh"
+	"consul-auditor/internal/audit/rules/routing"
 )
 
 // All lists the rules, in the order in which they run and in which the manual gives them.
@@ -27,8 +28,11 @@ var All = []*audit.Rule{
 	drift.NodeDrift,
 	drift.ConfigEntryMissing,
 	drift.ConfigEntryDrift,
+	drift.ReplicationStalled,
 	mesh.UnexpectedConfigEntry,
 	mesh.DanglingReference,
+	mesh.DeniedUpstream,
+	mesh.PeeringBroken,
 	churn.Flapping,
 	churn.RewriteChurn,
 	churn.InstanceChurn,
@@ -45,6 +49,7 @@ var All = []*audit.Rule{
 	health.CheckTakeover,
 	membership.NodeIdentity,
 	membership.AgentOutOfSync,
+	membership.GhostNode,
 	hygiene.UnexpandedVariable,
 	hygiene.MixedNamespaces,
 	health.OrphanSidecar,
@@ -54,7 +59,8 @@ var All = []*audit.Rule{
 	hygiene.CaseCollision,
 	churn.SharedNomadAgent,
 	churn.DoomedRegistration,
-	hygiene.RoutingConflict,
+	routing.Conflict,
+	routing.RejectedRoute,
 	health.RoleCount,
 	access.ViewIncomplete,
 }

@@ -5,18 +5,13 @@ import (
 	"bytes"
 	"cmp"
 	"context"
-	"crypto/tls"
-	"crypto/x509"
-	"encoding/base64"
 	"encoding/json"
-	"errors"
 	"io"
 	"net/http"
-	"net/url"
 	"slices"
-	"strings"
 	"time"
 
+	"consul-auditor/internal/credential"
 	"consul-auditor/internal/finding"
 	"consul-auditor/internal/notify"
 	"consul-auditor/internal/notify/post"
@@ -26,12 +21,7 @@ import (
 type Config struct {
 	// URLs are those of each member of a cluster: members share silences, but no alerts.
 	URLs []string
-	// Token is a bearer token. Username and Password are for basic authentication.
-	Token, Username, Password string
-	// Reread gives the token and the password as their files have them now. It may be nil.
-	Reread func() (token, password string)
-	// CA holds the PEM certificates to trust in the place of the system's, or is empty.
-	CA []byte
+	credential.Access
 	// Lifetime is how long an alert fires after it was last sent.
 	Lifetime    time.Duration
 	MinSeverity finding.Severity
@@ -45,17 +35,8 @@ type Config struct {
 	DryRun io.Writer
 }
 
-// ParseURL checks the address of an Alertmanager. Its error does not quote it.
-func ParseURL(raw string) (*url.URL, error) {
-	parsed, err := url.Parse(strings.TrimRight(strings.TrimSpace(raw), "/"))
-	switch {
-	case err != nil, parsed.Host == "", parsed.Scheme != "http" && parsed.Scheme != "https", strings.ContainsAny(raw, "?#"):
-		return nil, errors.New("an Alertmanager URL must be like http://alertmanager:9093")
-	case parsed.User != nil:
-		return nil, errors.New("an Alertmanager URL must hold no credentials: use alertmanager.username and password_file")
-	}
-	return parsed, nil
-}
+// Program names it in errors.
+const Program = "Alertmanager"
 
 // Integrations checks the settings, and gives a receiver for each URL. It sends nothing.
 func Integrations(c Config) ([]notify.Integration, error) {
@@ -68,12 +49,9 @@ func Integrations(c Config) ([]notify.Integration, error) {
 	}
 	var integrations []notify.Integration
 	for _, raw := range c.URLs {
-		base, err := ParseURL(raw)
+		base, err := c.URL(Program, raw)
 		if err != nil {
 			return nil, err
-		}
-		if shared.authorization() != "" && !post.IsPrivate(base) {
-			return nil, errors.New("with credentials, an Alertmanager URL must be https, or http on loopback")
 		}
 		r := shared
 		r.url = base.JoinPath("api/v2/alerts").String()
@@ -99,37 +77,13 @@ type receiver struct {
 // newReceiver gives one that lacks its URL.
 func newReceiver(c Config) (r receiver, err error) {
 	r.Config = c
-	switch {
-	case c.Token != "" && c.Username != "":
-		return r, errors.New("give Alertmanager either a token or a username")
-	case (c.Username == "") != (c.Password == ""):
-		return r, errors.New("an Alertmanager username needs a password, and a password a username")
-	}
-	transport := http.DefaultTransport.(*http.Transport).Clone()
-	if len(c.CA) > 0 {
-		transport.TLSClientConfig = &tls.Config{RootCAs: x509.NewCertPool()}
-		if !transport.TLSClientConfig.RootCAs.AppendCertsFromPEM(c.CA) {
-			return r, errors.New("alertmanager.ca_file holds no PEM certificate")
-		}
+	transport, err := c.Transport(Program)
+	if err != nil {
+		return r, err
 	}
 	r.client = post.NewClient(post.Transport{Base: transport})
 	r.PublicURL, err = notify.LinkBase(c.PublicURL)
 	return r, err
-}
-
-// authorization keeps to the first credentials while their file is being replaced.
-func (r *receiver) authorization() string {
-	var token, password string
-	if r.Reread != nil {
-		token, password = r.Reread()
-	}
-	switch {
-	case r.Token != "":
-		return "Bearer " + cmp.Or(token, r.Token)
-	case r.Username != "":
-		return "Basic " + base64.StdEncoding.EncodeToString([]byte(r.Username+":"+cmp.Or(password, r.Password)))
-	}
-	return ""
 }
 
 // Notify may be called again after a failure. Alertmanager takes an alert any number of times.
@@ -166,7 +120,7 @@ func (r *receiver) send(ctx context.Context, alerts []alert) error {
 		return err
 	}
 	request.Header.Set("Content-Type", "application/json")
-	if authorization := r.authorization(); authorization != "" {
+	if authorization := r.Authorization(); authorization != "" {
 		request.Header.Set("Authorization", authorization)
 	}
 	response, err := r.client.Do(request)

@@ -14,13 +14,14 @@ import (
 	"testing"
 	"time"
 
+	"consul-auditor/internal/credential"
 	"consul-auditor/internal/finding"
 	"consul-auditor/internal/notify"
 	"consul-auditor/internal/testkit/alertmanagertest"
 	"consul-auditor/internal/testkit/testenv"
 )
 
-const credential = "s3cr3t-of-the-test"
+const secretText = "s3cr3t-of-the-test"
 
 func receiverOf(t *testing.T, c Config, address string) *receiver {
 	t.Helper()
@@ -77,7 +78,7 @@ func TestCredentialsGoOverTLSAndIntoNoError(t *testing.T) {
 	proxy := httptest.NewTLSServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		user, password, _ := r.BasicAuth()
 		switch header := r.Header.Get("Authorization"); {
-		case header == "Bearer "+credential, user == "auditor" && password == credential:
+		case header == "Bearer "+secretText, user == "auditor" && password == secretText:
 			http.StripPrefix("/prefix", httputil.NewSingleHostReverseProxy(target)).ServeHTTP(w, r)
 		case header == "":
 			_, _ = io.WriteString(w, "<html>Sign in</html>")
@@ -91,9 +92,9 @@ func TestCredentialsGoOverTLSAndIntoNoError(t *testing.T) {
 		config Config
 		want   string
 	}{
-		{Config{Token: credential}, "<nil>"},
-		{Config{Username: "auditor", Password: credential}, "<nil>"},
-		{Config{Token: credential + "-old"}, "HTTP 401"},
+		{Config{Access: credential.Access{Token: secretText}}, "<nil>"},
+		{Config{Access: credential.Access{Username: "auditor", Password: secretText}}, "<nil>"},
+		{Config{Access: credential.Access{Token: secretText + "-old"}}, "HTTP 401"},
 		{Config{}, "HTTP 200 with a web page, such as one for signing in"},
 	} {
 		c.config.CA = ca
@@ -111,17 +112,17 @@ func TestSettings(t *testing.T) {
 	}{
 		"http://a.example:9093":                    {Config{}, "<nil>"},
 		"a.example:9093":                           {Config{}, "must be like"},
-		"https://a.example?token=" + credential:    {Config{}, "must be like"},
-		"https://me:" + credential + "@a.example":  {Config{}, "no credentials"},
-		"http://b.example":                         {Config{Token: credential}, "must be https"},
-		"https://both.example":                     {Config{Token: credential, Username: "me"}, "either"},
-		"https://no-user.example":                  {Config{Password: credential}, "needs a password"},
-		"https://key-for-a-certificate.example:90": {Config{CA: []byte(credential)}, "no PEM certificate"},
+		"https://a.example?token=" + secretText:    {Config{}, "must be like"},
+		"https://me:" + secretText + "@a.example":  {Config{}, "no credentials"},
+		"http://b.example":                         {Config{Access: credential.Access{Token: secretText}}, "must be https"},
+		"https://both.example":                     {Config{Access: credential.Access{Token: secretText, Username: "me"}}, "either"},
+		"https://no-user.example":                  {Config{Access: credential.Access{Password: secretText}}, "needs a password"},
+		"https://key-for-a-certificate.example:90": {Config{Access: credential.Access{CA: []byte(secretText)}}, "no PEM certificate"},
 	} {
 		c.config.URLs = []string{address}
 		_, err := Integrations(c.config)
 		testenv.Contains(t, fmt.Sprint(err), c.want)
-		testenv.Same(t, strings.Contains(fmt.Sprint(err), credential), false)
+		testenv.Same(t, strings.Contains(fmt.Sprint(err), secretText), false)
 	}
 }
 

@@ -11,7 +11,6 @@ import (
 	"io"
 	"net"
 	"net/http"
-	"net/netip"
 	"net/url"
 	"strconv"
 	"strings"
@@ -133,14 +132,4 @@ func mayPass(err error) bool {
 	}
 	failure, ok := errors.AsType[net.Error](err)
 	return ok && !failure.Timeout()
-}
-
-// IsPrivate reports whether a credential that is sent to the URL stays out of sight: it is https, or http on loopback.
-func IsPrivate(u *url.URL) bool {
-	address, _ := netip.ParseAddr(u.Hostname())
-	loopback := address.IsLoopback() || u.Hostname() == "localhost"
-	if u.Scheme == "http" {
-		return loopback
-	}
-	return u.Scheme == "https"
 }

@@ -14,6 +14,7 @@ import (
 
 	"github.com/slack-go/slack"
 
+	"consul-auditor/internal/credential"
 	"consul-auditor/internal/finding"
 	"consul-auditor/internal/notify"
 	"consul-auditor/internal/notify/post"
@@ -196,7 +197,7 @@ func endpoint(what, raw string) (*url.URL, error) {
 	if err != nil || parsed.Host == "" {
 		return nil, fmt.Errorf("the Slack %s is not a URL", what)
 	}
-	if !post.IsPrivate(parsed) {
+	if !credential.IsPrivate(parsed) {
 		return nil, fmt.Errorf("the Slack %s must be https, or http on loopback", what)
 	}
 	return parsed, nil

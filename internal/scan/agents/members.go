@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"net"
 	"reflect"
 	"slices"
 	"strings"
@@ -35,6 +36,9 @@ func NewMemberReader(c *transport.Client) *MemberReader { return &MemberReader{c
 type member struct {
 	catalog.Member
 	datacenter, partition, build string
+	// host and raftPort are where a server takes part in Raft.
+	host, raftPort string
+	isServer       bool
 }
 
 // Read gives the same list as last time if nothing in it has changed.
@@ -46,6 +50,7 @@ func (r *MemberReader) Read(ctx context.Context) (*catalog.Members, error) {
 	if len(all) == 0 {
 		return nil, errors.New("ACLs hide every member")
 	}
+	r.markOutsiders(ctx, all)
 	// The list of another partition than the default also holds the servers, which name none.
 	partition := slices.MaxFunc(all, func(a, b member) int { return strings.Compare(a.partition, b.partition) }).partition
 	members := &catalog.Members{Site: catalog.Scope{Datacenter: all[0].datacenter, Partition: cmp.Or(partition, catalog.Default)}}
@@ -59,6 +64,33 @@ func (r *MemberReader) Read(ctx context.Context) (*catalog.Members, error) {
 		r.last = members
 	}
 	return r.last, nil
+}
+
+// markOutsiders marks nobody if the peers cannot be read.
+func (r *MemberReader) markOutsiders(ctx context.Context, all []member) {
+	var servers []*member
+	for at := range all {
+		if all[at].isServer && all[at].Alive {
+			servers = append(servers, &all[at])
+		}
+	}
+	if len(servers) < 2 {
+		return
+	}
+	var peers []string
+	err := r.client.AskAgent(ctx, "status/peers", func(d *jx.Decoder) error {
+		return transport.DecodeArray(d, func(d *jx.Decoder) error {
+			peer, err := d.Str()
+			peers = append(peers, peer)
+			return err
+		})
+	})
+	if err != nil || len(peers) == 0 {
+		return
+	}
+	for _, server := range servers {
+		server.Outsider = !slices.Contains(peers, net.JoinHostPort(server.host, server.raftPort))
+	}
 }
 
 func readMembers(ctx context.Context, c *transport.Client, path string) (all []member, err error) {
@@ -77,6 +109,8 @@ func decodeMember(d *jx.Decoder) (m member, err error) {
 		switch string(key) {
 		case "Name":
 			m.Name, err = d.Str()
+		case "Addr":
+			m.host, err = d.Str()
 		case "Status":
 			var status int
 			status, err = d.Int()
@@ -99,6 +133,12 @@ func (m *member) decodeTag(d *jx.Decoder, key []byte) (err error) {
 		m.datacenter, err = d.Str()
 	case "build":
 		m.build, err = d.Str()
+	case "port":
+		m.raftPort, err = d.Str()
+	case "role":
+		var role string
+		role, err = d.Str()
+		m.isServer = role == "consul"
 	case "ap":
 		m.partition, err = d.Str()
 	default:

@@ -19,6 +19,9 @@ func (b *Builder) AddEntry(doc *tree.Node) *spec.Entry {
 		entry = &catalog.Entry{}
 	}
 	e := &spec.Entry{Origin: b.origin, Source: b.file.At(doc.Line), Entry: entry}
+	if b.origin == spec.ConsulFile || b.origin == spec.Kubernetes {
+		e.Document = doc
+	}
 	b.Entries = append(b.Entries, e)
 	return e
 }

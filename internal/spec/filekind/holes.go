@@ -21,6 +21,8 @@ var (
 	controlInComment = sync.OnceValue(func() *regexp.Regexp {
 		return regexp.MustCompile(`(?m)^\s*(?:#|//).*(?:\{%|<%[^=]|%\{|(?:\{\{|\[\[)-?\s*(?:if|range|with)\b)`)
 	})
+	// splice is Terraform's way to write several items inside one pair of quotes.
+	splice        = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`\$\{\s*join\(\s*"[^"\\]*\\"`) })
 	shellVariable = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`\$\{[A-Za-z_][^{}\n]*\}`) })
 	labelPart     = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`[A-Za-z_][\w.]*`) })
 )
@@ -28,7 +30,7 @@ var (
 // WithHoles gives a template with a spec.Hole for each mark that stands for one value, or nil if that will not do.
 // A hole is valid only inside a string, so the result parses only if all of them lie there. Its lines are those of the template.
 func WithHoles(f *spec.File) *spec.File {
-	if controlInComment().Match(f.Text) {
+	if controlInComment().Match(f.Text) || SplicesAList(f) {
 		return nil
 	}
 	holed := *f
@@ -43,6 +45,9 @@ func WithHoles(f *spec.File) *spec.File {
 	}
 	return &holed
 }
+
+// SplicesAList reports a mark inside a string that ends the string, and starts another.
+func SplicesAList(f *spec.File) bool { return splice().Match(f.Text) }
 
 // WithVariablesAsHoles is WithHoles for a format to which ${NAME} does not belong.
 func WithVariablesAsHoles(f *spec.File) *spec.File {

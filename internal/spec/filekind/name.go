@@ -36,7 +36,7 @@ var extensions = map[Kind][]string{
 	HCL:       {"hcl"},
 	Job:       {"nomad"},
 	Terraform: {"tf", "tofu"},
-	Template:  {"tpl", "tmpl", "tftpl", "gotmpl", "ctmpl", "template", "j2", "jinja", "jinja2", "erb", "epp"},
+	Template:  {"tpl", "tmpl", "tftpl", "gotmpl", "ctmpl", "template", "j2", "jinja", "jinja2", "erb", "epp", "in"},
 	Other: {
 		"md", "mdx", "markdown", "rst", "adoc", "html", "css", "log", "jsonl", "ndjson", "diff", "patch",
 		"sh", "bash", "ps1", "py", "go", "js", "ts", "rb", "java", "nix",

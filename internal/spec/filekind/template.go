@@ -17,14 +17,14 @@ const RenderIt = "render it and pass the result"
 
 var (
 	// action is the opening of a Go, Jinja or ERB template action.
-	action = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`\{\{-?\s*[A-Za-z_.$(]|\{%-?\s|<%[=-]?\s`) })
+	action = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`\{\{-?\s*[A-Za-z_.$(]|\{[%#]-?\s|<%[=#-]?\s`) })
 	// variable is that of Terraform's templatefile or of envsubst, which Consul itself takes literally.
 	variable = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`\$\{\s*[A-Za-z_]|%\{~?\s*(?:if|for)\s`) })
 )
 
-// substitution is a name that sed, Autoconf or the like replaces, as in @HOST@ or __PORT__. It means that only in a file named as a template.
+// substitution is a name that sed, Autoconf or envsubst replaces, as in @HOST@, __PORT__ or $PORT. It means that only in a file named as a template.
 var substitution = sync.OnceValue(func() *regexp.Regexp {
-	return regexp.MustCompile(`@[A-Z][A-Z0-9_]*@|__[A-Z][A-Z0-9_]*?__|%%[A-Z][A-Z0-9_]*%%`)
+	return regexp.MustCompile(`@[A-Z][A-Z0-9_]*@|__[A-Z][A-Z0-9_]*?__|%%[A-Z][A-Z0-9_]*%%|\$[A-Z][A-Z0-9_]+`)
 })
 
 func hasPlaceholders(text []byte) bool { return action().Match(text) || variable().Match(text) }

@@ -149,6 +149,9 @@ func (e *environment) register(raw *rawService) Registration {
 		s.TagOverride = nil
 		setTags(s, nil)
 	}
+	if e.placement.ID == "" {
+		s.Unset = e.unsetIn(s)
+	}
 	otherCluster := func(name string) bool { return name != "" && name != "default" }
 	optional := raw.maybe || spec.HasHole(raw.Provider) || otherCluster(raw.Cluster) || otherCluster(consul.Cluster)
 	return Registration{

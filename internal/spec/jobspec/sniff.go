@@ -91,6 +91,8 @@ func templateByName(file *spec.File) string {
 		return ""
 	case !goTemplate().Match(file.Text) && terraformTemplate().Match(file.Text):
 		return terraform
+	case filekind.SplicesAList(file):
+		return terraform
 	case templateIn(string(file.Text)) == "" && filekind.HasSubstitutions(file):
 		return sed
 	}

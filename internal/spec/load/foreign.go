@@ -34,7 +34,7 @@ var foreignDeclarations = sync.OnceValue(func() []foreignDeclaration {
 // declaredOtherwise names what in a file declares services in a way that no reader compares, or gives nil.
 func declaredOtherwise(f *spec.File) *spec.Uncompared {
 	// Ansible's group_vars often have no extension.
-	if !filekind.Is(f.Path, filekind.YAML, filekind.Template, filekind.Unknown) {
+	if !filekind.Is(f.Path, filekind.YAML, filekind.JSON, filekind.Template, filekind.Unknown) {
 		return nil
 	}
 	for _, d := range foreignDeclarations() {

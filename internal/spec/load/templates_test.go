@@ -13,12 +13,43 @@ import (
 
 func TestWhatADefinitionsTemplateMakesKnownIsCompared(t *testing.T) {
 	const definition = `{"service": {"name": "books", "id": "books-MARK", "port": 80, "tags": ["on=MARK", "v1"], "check": {"ttl": "MARK"}}}`
-	for name, mark := range map[string]string{"a.json.tpl": "@HOST@", "b.json.j2": `{{ facts["host"] }}`, "c.json": "${HOST}", "d.json.erb": "<%= host %>"} {
+	for name, mark := range map[string]string{
+		"a.json.tpl": "@HOST@", "b.json.j2": `{{ facts["host"] }}`, "c.json": "${HOST}", "d.json.erb": "<%= host %>",
+		"e.json.in": "@HOST@", "f.json.template": "$HOST", "g.json.in": "__HOST__", "h.json.template": "%%HOST%%",
+	} {
 		set := inFolder(t, map[string]string{name: strings.ReplaceAll(definition, "MARK", mark)})
 		live := &catalog.Instance{Service: "books", ID: "books-a", Port: 80, Tags: []string{"on=a", "v1"}, Checks: []catalog.Check{{ID: "service:books-a"}}}
 		spectest.Expect(t, set, catalogtest.New(live))
 		live.Tags, live.Port = []string{"on=a", "v2"}, 81
 		spectest.Expect(t, set, catalogtest.New(live), "tag-drift books tags", "field-drift books port")
+	}
+}
+
+func TestWhatCannotBeComparedIsListedAndNeverDrift(t *testing.T) {
+	const tags = `["${join("\",\"", tags)}"]`
+	const workload = `{"apiVersion": "apps/v1", "kind": "Deployment", "spec": {"template": {"metadata":
+		{"annotations": {"consul.hashicorp.com/connect-inject": "true"}}}}}`
+	for name, text := range map[string]string{
+		"a.json.tftpl":    `{"service": {"name": "books", "tags": ` + tags + `}}`,
+		"b.hcl.tftpl":     "service {\n name = \"books\"\n tags = " + tags + "\n}",
+		"c.nomad.tftpl":   "job \"books\" {\n group \"g\" {\n service {\n name = \"books\"\n tags = " + tags + "\n}\n}\n}",
+		"d.json.j2":       "{# one for each host #}\n" + `{"service": {"name": "books", "tags": ["{{ host }}"]}}`,
+		"deployment.json": workload,
+	} {
+		set := inFolder(t, map[string]string{name: text})
+		if len(set.Services)+len(set.Errors) > 0 || len(set.Uncompared) != 1 {
+			t.Errorf("%s: %s", name, verdict(set))
+		}
+	}
+}
+
+func TestAJobsPlaceholdersAreNoDrift(t *testing.T) {
+	live := &catalog.Instance{Service: "web", ID: catalog.NomadTaskPrefix + catalogtest.AllocationID(1) + "-group-g-web-", Tags: []string{"v=2"}}
+	for name, mark := range map[string]string{"a.nomad.in": "@VERSION@", "b.nomad.template": "$VERSION"} {
+		job := "job \"web\" {\n group \"g\" {\n service {\n name = \"web\"\n tags = [\"v=" + mark + "\"]\n}\n}\n}"
+		set := inFolder(t, map[string]string{name: job})
+		testenv.Same(t, len(set.Services), 1)
+		spectest.Expect(t, set, catalogtest.New(live))
 	}
 }
 

@@ -16,6 +16,7 @@ import (
 	"consul-auditor/internal/secret"
 	"consul-auditor/internal/spec"
 	"consul-auditor/internal/testkit/catalogtest"
+	"consul-auditor/internal/traefik"
 	"consul-auditor/internal/workload"
 )
 
@@ -31,6 +32,8 @@ type Input struct {
 	Members     *catalog.Members
 	AgentStates catalog.AgentStates
 	NoisyChecks []catalog.NoisyCheck
+	Links       *catalog.Links
+	Traefik     *traefik.Served
 
 	State    lifecycle.State
 	Settings audit.Settings
@@ -52,6 +55,12 @@ func (in *Input) Evidence() *evidence.Set {
 	}
 	if in.AgentStates != nil {
 		evidence.AgentStates.Put(set, &in.AgentStates, in.Now, nil)
+	}
+	if in.Links != nil {
+		evidence.Links.Put(set, in.Links, in.Now, nil)
+	}
+	if in.Traefik != nil {
+		evidence.Traefik.Put(set, in.Traefik, in.Now, nil)
 	}
 	if in.Specs != nil {
 		evidence.Specs.Put(set, in.Specs, in.Now, nil)

@@ -40,6 +40,10 @@ type Options struct {
 	Refused bool
 	// ACL turns ACLs on, with a default policy of deny.
 	ACL bool
+	// Replicates makes a secondary datacenter with ACLs copy the primary's tokens and config entries.
+	Replicates bool
+	// Peering opens the gRPC port by which other clusters peer with this one.
+	Peering bool
 	// Old runs OldBinary, which must be on PATH.
 	Old bool
 	// HCL is further configuration.
@@ -124,7 +128,7 @@ type agentConfig struct {
 func loopback(port int) string { return "127.0.0.1:" + strconv.Itoa(port) }
 
 func (a *Agent) configure() error {
-	ports, err := FreePorts(4)
+	ports, err := FreePorts(5)
 	if err != nil {
 		return err
 	}
@@ -146,6 +150,9 @@ func (a *Agent) configure() error {
 	if !Old() && !a.options.Old {
 		c.Ports["grpc_tls"], rootKey = -1, "initial_management"
 	}
+	if o.Peering {
+		c.Ports["grpc_tls"] = ports[4]
+	}
 	if !o.Client {
 		c.BootstrapExpect = max(o.Servers, 1)
 	}
@@ -158,7 +165,13 @@ func (a *Agent) configure() error {
 	extra, token := o.HCL, ""
 	if o.ACL {
 		token = RootToken
-		extra += fmt.Sprintf("\nprimary_datacenter = \"dc1\"\nacl { enabled = true, default_policy = \"deny\", tokens { %s = %q, agent = %[2]q } }", rootKey, token)
+		tokens := fmt.Sprintf("%s = %q, agent = %[2]q", rootKey, token)
+		if o.Replicates {
+			tokens += fmt.Sprintf(", replication = %q", token)
+		}
+		extra += fmt.Sprintf(`
+primary_datacenter = "dc1"
+acl { enabled = true, default_policy = "deny", enable_token_replication = %t, tokens { %s } }`, o.Replicates, tokens)
 	}
 	client := &http.Client{Transport: &http.Transport{MaxIdleConnsPerHost: 32, MaxConnsPerHost: 32}}
 	if Old() || a.options.Old {
@@ -229,6 +242,9 @@ func (a *Agent) poll(try func() error) error {
 		backoff.WithBackOff(backoff.NewConstantBackOff(50*time.Millisecond)), backoff.WithMaxElapsedTime(readyTimeout))
 	return err
 }
+
+// Gossip is the address by which another agent joins this one.
+func (a *Agent) Gossip() string { return loopback(a.serfLAN) }
 
 // PID is the agent's process ID.
 func (a *Agent) PID() int { return a.process.Process.Pid }

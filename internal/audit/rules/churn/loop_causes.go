@@ -10,6 +10,7 @@ import (
 	"consul-auditor/internal/spec"
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 )
 
@@ -86,10 +87,14 @@ func omission(want *spec.Service, setting, value string, upstreams []*catalog.Up
 		why:    "the job leaves " + setting + " out of " + which + ", and " + filledInBy + " fills it in",
 	}
 	isBlock := strings.HasPrefix(value, "{")
+	_, err := strconv.Atoi(value)
+	isDuration := err == nil && strings.HasSuffix(setting, "_ms")
 	switch block, key, isInBlock := strings.Cut(setting, "."); {
 	case isBlock:
 		cause.advice = "Repeating it in the job does not stop this, as Consul holds it in another form. Move it from " + filledInBy +
 			" into the config block of " + which + ", and run the job."
+	case isDuration && isInBlock:
+		cause.advice = fmt.Sprintf("Add %s { %s = %s } to %s, and run the job.", block, key, value, which)
 	case !slices.Contains(usualValues, value):
 		cause.advice = "Set " + setting + " in " + which + " to the value that Consul holds, and run the job."
 	case isInBlock:

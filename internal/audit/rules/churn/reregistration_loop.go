@@ -19,7 +19,7 @@ var ReregistrationLoop = &audit.Rule{
 The rule makes Nomad's comparison, from one scan. The usual causes are an upstream with no destination_type, and a protocol or a mesh gateway mode that a config entry supplies and the job leaves out. There is one finding for each service and field. It names the edit that stops the loop, or says that none does.
 
 Upstreams are compared only with --nomad or the job files. The finding is a warning once silent-rewrites has seen the loop in the metrics of one of its agents, and it then stands for that finding too.`,
-	Needs: []evidence.Kind{evidence.Specs, evidence.Nomad}, Check: findReregistrationLoops,
+	Needs: []evidence.Kind{evidence.Specs, evidence.Nomad}, Check: findReregistrationLoops, Foresees: true,
 	Explains:    audit.Effects{Rules: []*audit.Rule{SilentRewrites}},
 	ValueLabels: [2]string{"Nomad sends", "Consul holds"},
 }
@@ -61,6 +61,9 @@ func aboutLoop(in *audit.Input, loop *predictedLoop) audit.Draft {
 	// A later scan may have no metrics. The loop is the same.
 	isConfirmed := earlier != nil && earlier.Severity > finding.Info && in.For(f.Finding).Severity == 0
 	for _, i := range loop.instances {
+		if in.IsPlan() {
+			break
+		}
 		if seen := measureAgents(in.Facts)[i.NodeKey()]; seen != nil && seen.confirms {
 			isConfirmed = true
 			if seen.isAllPredicted {

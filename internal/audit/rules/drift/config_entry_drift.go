@@ -60,6 +60,7 @@ func findEntryDrift(in *audit.Input) audit.Result {
 		for _, change := range m.changes {
 			f := aboutEntry(m.want, entry.Scope, entry.Writer)
 			f.Field = change.Field
+			f.Source = m.want.SourceOf(change.Field)
 			f.Expected = change.Before
 			f.Actual = change.After
 			f.Message = describeEntryChange(change)

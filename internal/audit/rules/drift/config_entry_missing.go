@@ -13,7 +13,7 @@ var ConfigEntryMissing = &audit.Rule{
 	Explanation: `Fires when a Consul file, a Terraform resource, a consul-k8s resource or the job of a running Nomad gateway declares a config entry and no datacenter that was scanned has it. Names are compared without regard to case, as in Consul.
 
 If that kind of entry could not be read, or ACLs may hide it, the audit is incomplete and the entry is not called missing. An entry that is in another namespace or partition is namespace-drift instead.`,
-	Check: findMissingEntries,
+	Check: findMissingEntries, InPlan: finding.PlanAdd,
 }
 
 func findMissingEntries(in *audit.Input) audit.Result {

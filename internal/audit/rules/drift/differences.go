@@ -39,6 +39,8 @@ func reportDifferences(in *audit.Input, kind match.DifferenceKind, describe func
 			f.Message = fmt.Sprintf("%s on %d of %s", describe(&drift.Difference), f.Count, phrase.Count(len(s.Instances), "instance"))
 			f.Advice = repairAdvice(f.Writer)
 			switch {
+			case f.Writer == catalog.WriterNomad && in.Workload.IntentFor(drift.expectation).IsRollingOut():
+				f.Advice = "Nomad is still deploying the job. See whether its canaries wait to be promoted (nomad job status)."
 			case f.Writer == catalog.WriterNomad:
 				f.Advice = nomadAdvice(drift)
 			case drift.expectation.Origin == spec.Kubernetes:

@@ -2,6 +2,7 @@ package drift
 
 import (
 	"cmp"
+	"fmt"
 	"slices"
 	"strings"
 
@@ -19,14 +20,56 @@ var DuplicateOwner = &audit.Rule{
 	Summary: "Two specs declare one config entry or instance differently",
 	Explanation: `Whichever writer ran last wins, so the catalog goes back and forth between the two. Declarations that agree are no finding. A config entry is one entry in all federated datacenters. An instance counts as one where both specs give its node and ID.
 
+It also fires for a job file that would register a service name which another job or writer has, unless both name the same team. The two would get each other's traffic.
+
 Agent definitions with one ID, or files of one Nomad job, may be meant for different hosts or environments. They are no finding. Where they differ and nothing says which is for a node, they are listed as not checked.`,
-	Check: findDuplicateOwners,
+	Check: findDuplicateOwners, Foresees: true, InPlan: finding.PlanBreak,
 }
 
 func findDuplicateOwners(in *audit.Input) audit.Result {
+	if in.IsPlan() {
+		return audit.Result{Findings: takenNames(in)}
+	}
 	result := audit.Result{Findings: append(instanceOwners(in), entryOwners(in)...), Unchecked: slices.Clip(unseenEntries(in.Facts))}
 	noteCompetingFiles(in, &result)
 	return result
+}
+
+// takenNames finds the jobs that would join a service of somebody else's.
+func takenNames(in *audit.Input) []audit.Draft {
+	var found []audit.Draft
+	for _, r := range in.Plan().Registrations() {
+		if !r.IsNew || r.Want.Job == nil || r.Kind != "" {
+			continue
+		}
+		team := in.TeamOf(r.Instance)
+		isRival := func(i *catalog.Instance) bool {
+			isTeamMate := team != "" && in.TeamOf(i) == team
+			return !isTeamMate && !isOfJob(in, i, r.Want.Job)
+		}
+		instances := in.Snapshot.Services[r.ServiceKey()]
+		at := slices.IndexFunc(instances, isRival)
+		if at < 0 {
+			continue
+		}
+		f := in.About(r.Instance, instances[at])
+		f.Field = "name"
+		f.Source = r.Want.SourceOf("name")
+		f.Message = fmt.Sprintf("job %q takes a service name that is in use, and the two get each other's traffic", r.Want.Job.Name)
+		f.Advice = "Give the service a name of its own. If they are meant to share it, name the same team in the meta of both."
+		found = append(found, f)
+	}
+	return found
+}
+
+// isOfJob reports an instance that another group of the job registers. A namesake with the same ID is another job's.
+func isOfJob(in *audit.Input, i *catalog.Instance, job *spec.Job) bool {
+	if want := in.Plan().SpecOf(i); want != nil {
+		return want.Job == job
+	}
+	return slices.ContainsFunc(in.Service(i.ServiceKey()).Expected, func(e *spec.Service) bool {
+		return e.Job == job && e.ID.Match(i.ID) && match.Fits(e, i)
+	})
 }
 
 func nameOwners(f *audit.Draft, first, second finding.Source) {

@@ -28,7 +28,7 @@ When a watch sees instances go with their agent, they get 30 seconds to come bac
 With --nomad or --kubernetes, it also fires when the scheduler wants a service and nothing of it runs, and gives the scheduler's reason. A new allocation or pod gets two minutes to register, and one that is restarted or replaced 45 seconds. The scheduler overrules the files: what it says was stopped, scaled to zero or not deployed yet is info.
 
 With --nomad, an instance of a group with a shutdown_delay must stay absent for longer than the delay. With --kubernetes, it also fires for a ready pod that has lacked one of its services or sidecars for 40 seconds, and for a Service that catalog sync has left out for as long. A scan waits for all three.`,
-	Check: findMissingServices, Recheck: recheckAnywhere, Outage: true, Explains: mesh.ExplainsReferences,
+	Check: findMissingServices, Recheck: recheckAnywhere, InPlan: finding.PlanAdd, Outage: true, Explains: mesh.ExplainsReferences,
 }
 
 // jobField is that of the one finding on a job of which nothing runs. Its expected value lists the job's services.
@@ -163,7 +163,9 @@ func (a *absences) addToJob(f audit.Draft, job *spec.Job) {
 	f.Message = fmt.Sprintf("nothing that job %q declares is registered", job.Name)
 	if job.Found && !a.Past.Jobs[job.Key()] && !a.Exhaustive && f.Cause == "" {
 		f.Severity = finding.Info
-		f.Message += "; it was never seen running, so it may be retired"
+		if a.MayBeRetired(job) {
+			f.Message += "; it was never seen running, so it may be retired"
+		}
 	}
 	a.Add(f)
 }

@@ -16,7 +16,7 @@ var UnexpectedService = &audit.Rule{
 	Explanation: `Fires for each service that no spec names. It is a warning where a spec file or the config sets exhaustive.
 
 It never fires for Consul's and Nomad's own services, for what --nomad or --kubernetes answers for, without specs, or while a spec could not be read.`,
-	Check: findUnexpectedServices,
+	Check: findUnexpectedServices, InPlan: finding.PlanRemove,
 }
 
 func findUnexpectedServices(in *audit.Input) audit.Result {

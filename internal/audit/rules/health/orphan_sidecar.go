@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"consul-auditor/internal/audit"
 	"consul-auditor/internal/audit/rules/mesh"
@@ -17,10 +18,12 @@ import (
 // OrphanSidecar is the rule orphan-sidecar.
 var OrphanSidecar = &audit.Rule{
 	ID: "orphan-sidecar", Severity: finding.Warning,
-	Summary: "A sidecar proxy's destination instance is gone",
+	Summary: "A sidecar proxy's destination instance is gone, or is critical while the proxy is handed out",
 	Explanation: `The mesh sends a service's traffic to its proxies. A proxy that outlives its instance goes on being offered, and fails what it gets.
 
 The rule fires when a proxy names a destination ID that is not on its node. It stays silent about gateways, about a proxy that names no ID, and where ACLs may hide the destination.
+
+It also fires when the instance has been critical for 15 seconds and its proxy is still in service. A sidecar with checks of its own gets no alias check, and so does not follow its service. Add one with alias_service.
 
 If the service still runs, register it again under that ID. Otherwise deregister the proxy, and make whatever removes the service remove its sidecar too.`,
 	Check: findOrphanSidecars,
@@ -28,17 +31,26 @@ If the service still runs, register it again under that ID. Otherwise deregister
 
 func findOrphanSidecars(in *audit.Input) audit.Result {
 	var result audit.Result
-	var orphans []*catalog.Instance
+	var orphans, unaliased []*catalog.Instance
 	for _, s := range in.Services {
 		for _, i := range s.Instances {
-			switch {
-			case !audit.IsSidecar(i) || i.Proxy.DestinationID == "" || in.DestinationOf(i) != nil:
+			if !audit.IsSidecar(i) || i.Proxy.DestinationID == "" {
+				continue
+			}
+			switch destination := in.DestinationOf(i); {
+			case destination != nil:
+				if destination.Health() == catalog.Critical && in.InService(i) {
+					unaliased = append(unaliased, i)
+				}
 			case in.Snapshot.Coverage.SeesService(audit.DestinationKey(i)):
 				orphans = append(orphans, i)
 			default:
 				result.NotChecked(in.Earlier(in.About(i).Finding), "its destination may be out of sight")
 			}
 		}
+	}
+	for _, same := range group.InOrder(unaliased, (*catalog.Instance).ServiceKey) {
+		result.Add(aboutUnaliased(in, same))
 	}
 	for _, same := range group.InOrder(withoutNamesakes(in, orphans), (*catalog.Instance).ServiceKey) {
 		f := in.About(same...)
@@ -62,6 +74,22 @@ func findOrphanSidecars(in *audit.Input) audit.Result {
 		result.Add(f)
 	}
 	return result
+}
+
+// aliasTime is far longer than an alias check takes to follow.
+const aliasTime = 15 * time.Second
+
+func aboutUnaliased(in *audit.Input, sidecars []*catalog.Instance) audit.Draft {
+	f := in.About(sidecars...)
+	f.Field = "checks"
+	f.AlsoAbout(audit.DestinationKey(sidecars[0]))
+	f.Message = fmt.Sprintf("the mesh still sends traffic to %s whose instance of %q is critical",
+		phrase.Count(len(sidecars), "sidecar"), sidecars[0].Proxy.DestinationService)
+	f.Advice = "Give the sidecar a check with alias_service. Consul adds one only to a sidecar that has no checks of its own."
+	for _, i := range sidecars {
+		f.MustLast(finding.Symptom{Instance: finding.Instance{Node: i.Node, ID: i.ID}, MustLast: aliasTime}, finding.Awaited)
+	}
+	return f
 }
 
 // serviceStillRuns reports a sidecar beside an instance of its service under another ID, or in a pod or allocation that has not ended.

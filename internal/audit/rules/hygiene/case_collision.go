@@ -20,7 +20,7 @@ var CaseCollision = &audit.Rule{
 The rule stays silent about capitals as such, and about names in different namespaces, partitions or datacenters.
 
 Pick one spelling and register everything under it.`,
-	Check: findCaseCollisions, SidecarFollows: true,
+	Check: findCaseCollisions, SidecarFollows: true, Foresees: true,
 }
 
 func findCaseCollisions(in *audit.Input) audit.Result {

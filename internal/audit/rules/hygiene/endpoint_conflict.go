@@ -20,9 +20,9 @@ import (
 var EndpointConflict = &audit.Rule{
 	ID: "endpoint-conflict", Severity: finding.Warning,
 	Summary: "Unrelated instances claim one address and port",
-	Explanation: `Only one program can listen there, so one of the services sends its traffic to the other. The usual cause is a registration left behind after its address or port was handed out again. Its check may even pass. It also fires when one service has several IDs in service on one node, address and port, with the same tags but for versions: that instance then gets several shares of the traffic.
+	Explanation: `Only one program can listen there, so one of the services sends its traffic to the other. The usual cause is a registration left behind after its address or port was handed out again. Its check may even pass. It also fires when one service has several IDs in service on one node, address and port, with the same tags but for versions: that instance then gets several shares of the traffic. So does one whose ID, address and port are registered with two agents.
 
-The rule stays silent about aliases, which are the names of one Kubernetes pod, or those that one writer or one Nomad allocation gave on one node. It stays silent about one service that shares an address between nodes, port 0, loopback, a host given by DNS name, failed nodes, and a service that is reached through its sidecar. The default bridge networks of Docker and Nomad count as separate on each node.
+The rule stays silent about aliases, which are the names of one Kubernetes pod, or those that one writer or one Nomad allocation gave on one node. It stays silent about one service that shares a virtual address between nodes, port 0, loopback, a host given by DNS name, failed nodes, and a service that is reached through its sidecar. The default bridge networks of Docker and Nomad count as separate on each node.
 
 Deregister the instance that is out of date. Waive the rule for services that share a load balancer's address on purpose.`,
 	Check: findEndpointConflicts,
@@ -104,7 +104,7 @@ func findEndpointConflicts(in *audit.Input) audit.Result {
 	}
 	var result audit.Result
 	var conflicts [][]*catalog.Instance
-	var duplicates []*catalog.Instance
+	var duplicates, doubles []*catalog.Instance
 	for _, rivals := range group.InOrder(endpointRivals(in), keyOf) {
 		if len(rivals) < 2 {
 			continue
@@ -116,6 +116,7 @@ func findEndpointConflicts(in *audit.Input) audit.Result {
 			conflicts = append(conflicts, rivals)
 		} else {
 			duplicates = append(duplicates, oldIDs(in, rivals)...)
+			doubles = append(doubles, onTwoAgents(in, rivals)...)
 		}
 	}
 	for _, same := range group.InOrder(duplicates, (*catalog.Instance).ServiceKey) {
@@ -124,6 +125,14 @@ func findEndpointConflicts(in *audit.Input) audit.Result {
 		f.Actual = catalog.Text(keyOf(same[0]).String())
 		f.Message = fmt.Sprintf("%d IDs of the service share a node, address and port with another, and so are not separate instances", len(same))
 		f.Advice = "Deregister the old IDs, and make whatever registers the service keep one ID, or remove the last one as it starts."
+		result.Add(f)
+	}
+	for _, same := range group.InOrder(doubles, (*catalog.Instance).ServiceKey) {
+		f := in.About(same...)
+		f.Field = "node"
+		f.Actual = catalog.Text(keyOf(same[0]).String())
+		f.Message = "one instance is registered with several agents under the same ID, and so gets several shares of the traffic"
+		f.Advice = "Deregister it from the agents of the other hosts. Register with the local agent, and not through a load balancer."
 		result.Add(f)
 	}
 	firstService := func(rivals []*catalog.Instance) catalog.ServiceKey { return rivals[0].ServiceKey() }
@@ -167,6 +176,24 @@ func oldIDs(in *audit.Input, instances []*catalog.Instance) []*catalog.Instance 
 		}
 	}
 	return old
+}
+
+// onTwoAgents picks, from the instances on one endpoint, those that are one registration with several agents.
+// Hosts that share a virtual address each register it under the service's own name, and none has it as its node's.
+func onTwoAgents(in *audit.Input, instances []*catalog.Instance) (doubles []*catalog.Instance) {
+	instances = slices.DeleteFunc(slices.Clone(instances), func(i *catalog.Instance) bool {
+		return !in.InService(i) || !in.Snapshot.Nodes[i.NodeKey()].HasAgent()
+	})
+	isAtHome := func(i *catalog.Instance) bool {
+		return i.Address == "" || i.Address == in.Snapshot.Nodes[i.NodeKey()].Address
+	}
+	for _, same := range group.InOrder(instances, func(i *catalog.Instance) [2]string { return [2]string{i.Service, i.ID} }) {
+		mayBeVirtual := same[0].ID == same[0].Service && !slices.ContainsFunc(same, isAtHome)
+		if len(same) > 1 && !mayBeVirtual {
+			doubles = append(doubles, same...)
+		}
+	}
+	return doubles
 }
 
 // workloadOf names the allocation or the pod behind an instance, or is "".

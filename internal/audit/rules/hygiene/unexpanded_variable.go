@@ -24,7 +24,7 @@ var UnexpandedVariable = &audit.Rule{
 The rule stays silent about ${1} and the like, and about ${name} where one of the instance's tags defines a capture group of that name: Traefik's replacements use both.
 
 Check the variable's spelling and that it exists where it is used. Nomad resolves ${JOB}, ${TASKGROUP} and ${TASK} only in a service's name, and a task's env only in that task's own services.`,
-	CheckService: findUnexpandedVariables, SidecarFollows: true,
+	CheckService: findUnexpandedVariables, SidecarFollows: true, Foresees: true,
 }
 
 var variableReference = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`\$\{\s*([A-Za-z_][\w.-]*)[^{}]*\}`) })

@@ -2,11 +2,14 @@ package hygiene
 
 import (
 	"fmt"
+	"net"
 	"net/netip"
+	"slices"
 	"strings"
 
 	"consul-auditor/internal/ascii"
 	"consul-auditor/internal/audit"
+	"consul-auditor/internal/audit/match"
 	"consul-auditor/internal/catalog"
 	"consul-auditor/internal/finding"
 	"consul-auditor/internal/phrase"
@@ -17,6 +20,8 @@ var UnreachableAddress = &audit.Rule{
 	ID: "unreachable-address", Severity: finding.Info,
 	Summary: "An instance offers an address that other hosts cannot reach, or a name that DNS cannot answer",
 	Explanation: `Fires when an instance's address is loopback, or on the default bridge network of Docker or Nomad, and its node's own address is neither. Its checks pass, since they run on that host. It also fires when a service's name is longer than a DNS label, or holds anything but letters, digits, dashes and underscores.
+
+It fires too for an address that is a URL or holds a port, which DNS turns into a broken CNAME, and for instances with different host names as their own addresses, of which DNS gives only one.
 
 It stays silent about a service that is reached through its sidecar, about the name of a batch job, and about a cluster that runs on loopback altogether.
 
@@ -34,6 +39,9 @@ func findUnreachable(in *audit.Input) audit.Result {
 			if isHostLocal(i.Address) && hasReachableNode(in, i) {
 				local = append(local, i)
 			}
+		}
+		if !hasSidecar(in, s.ServiceKey) {
+			result.Add(addressesForDNS(in, s)...)
 		}
 		// A name with a variable in it has a finding of its own.
 		badName := !isDNSLabel(s.Name) && !strings.Contains(s.Name, "${") && s.Instances[0].Kind == "" &&
@@ -59,6 +67,46 @@ func findUnreachable(in *audit.Input) audit.Result {
 		}
 	}
 	return result
+}
+
+// addressesForDNS finds what does not fit in an answer. One holds many addresses, but a single CNAME.
+func addressesForDNS(in *audit.Input, s *match.Service) []audit.Draft {
+	var named, malformed []*catalog.Instance
+	for _, i := range s.Instances {
+		switch {
+		case isIPv4Like(i.Address), i.Kind != "", strings.Contains(i.Address, "${"):
+		case !strings.ContainsAny(i.Address, ":/"):
+			named = append(named, i)
+		case net.ParseIP(strings.Trim(i.Address, "[]")) == nil:
+			malformed = append(malformed, i)
+		}
+	}
+	if len(malformed) > 0 {
+		f := in.About(malformed...)
+		f.Field = "address"
+		f.Actual = catalog.Text(malformed[0].Address)
+		f.Message = fmt.Sprintf("the address of %s is no host name, so DNS answers with a broken CNAME", phrase.Count(len(malformed), "instance"))
+		f.Advice = "Register the host name alone, and the port in its own field."
+		return []audit.Draft{f}
+	}
+	if !slices.ContainsFunc(named, func(i *catalog.Instance) bool { return !strings.EqualFold(i.Address, named[0].Address) }) {
+		return nil
+	}
+	f := in.About(named...)
+	f.Field = "address"
+	f.Message = fmt.Sprintf("%d instances have host names as addresses, and each A query of Consul's DNS gives only one of them", len(named))
+	f.Advice = "Register IP addresses, or have clients use SRV records or the HTTP API."
+	return []audit.Draft{f}
+}
+
+// isIPv4Like is true of an empty address too. It spares nearly all addresses the parsing.
+func isIPv4Like(address string) bool {
+	for at := range len(address) {
+		if address[at] != '.' && !ascii.IsDigit(address[at]) {
+			return false
+		}
+	}
+	return true
 }
 
 func hasSidecar(in *audit.Input, key catalog.ServiceKey) bool {

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"consul-auditor/internal/audit"
 	"consul-auditor/internal/audit/rules/churn"
@@ -21,7 +22,7 @@ import (
 var NodeIdentity = &audit.Rule{
 	ID: nodeIdentityID, Severity: finding.Error,
 	Summary: "The member list and the catalog disagree on who a node is",
-	Explanation: `It fires in three cases. A live member has another node ID than the catalog has for its name: a host was rebuilt, Consul refuses its registrations, and the old services stay. Two live members share an ID: the leader renames one catalog node back and forth. A member that has left or failed differs from a live one only in case: the leader takes them for one node, and removes it every minute.
+	Explanation: `It fires in four cases. A live member has another node ID than the catalog has for its name: a host was rebuilt, Consul refuses its registrations, and the old services stay. Two live members share an ID: the leader renames one catalog node back and forth. A member that has left or failed differs from a live one only in case: the leader takes them for one node, and removes it every minute. A live server has been no Raft peer of the leader for 30 seconds: two clusters of one name have been joined.
 
 It reads the member list of the agent in use, so other datacenters are listed as unchecked. The flapping, the missing services and the agent that is out of sync are folded into this finding.
 
@@ -57,6 +58,7 @@ func findWrongIdentities(in *audit.Input) audit.Result {
 	result.Add(sharedIDs(members.Site, live)...)
 	result.Add(departedNamesakes(in, members)...)
 	result.Add(replacedHosts(in, members.Site, live)...)
+	result.Add(joinedClusters(members.Site, live)...)
 	for _, open := range in.Open {
 		isNamed := func(m catalog.Member) bool { return strings.EqualFold(m.Name, open.Node) }
 		if !slices.ContainsFunc(members.List, isNamed) && !in.Snapshot.Coverage.SeesAll(open.Scope) {
@@ -96,6 +98,30 @@ func sharedIDs(site catalog.Scope, live []catalog.Member) []audit.Draft {
 		drafts = append(drafts, f)
 	}
 	return drafts
+}
+
+// raftJoinTime is how long the leader may take to add a new server to its peers.
+const raftJoinTime = 30 * time.Second
+
+func joinedClusters(site catalog.Scope, live []catalog.Member) []audit.Draft {
+	// Which side is the outsider depends on the server that answers, so the site is the subject.
+	f := audit.Draft{Finding: finding.Finding{Scope: site, Writer: catalog.WriterAgent, Field: "servers"}}
+	var names []string
+	for _, m := range live {
+		if m.Outsider {
+			names = append(names, m.Name)
+		}
+	}
+	if len(names) == 0 {
+		return nil
+	}
+	f.Count = len(names)
+	f.RestsOn(evidence.Members)
+	f.Wait = finding.Wait{For: raftJoinTime, Meanwhile: finding.Awaited}
+	f.Message = fmt.Sprintf("gossip has %s that the leader's Raft has not, so two clusters may share the datacenter's name and its agents",
+		phrase.CountAndName(names, "live server"))
+	f.Advice = "Find the agent whose retry_join names both clusters and correct it. Give each cluster a gossip key of its own, and restart the agents."
+	return []audit.Draft{f}
 }
 
 func departedNamesakes(in *audit.Input, members *catalog.Members) []audit.Draft {

@@ -3,7 +3,6 @@ package mesh
 import (
 	"cmp"
 	"slices"
-	"strings"
 
 	"consul-auditor/internal/audit"
 	"consul-auditor/internal/catalog"
@@ -25,9 +24,32 @@ type call struct {
 	to   configentry.Target
 	// protocol is set where the caller does not take the destination's.
 	protocol string
+	// gatewayMode is that of the upstream, or "".
+	gatewayMode string
 }
 
-// upstreamCallers gathers the proxies by what they dial. Prepared queries are not followed.
+// sources lists, each once, the services and gateways that the traffic comes from.
+func (c *caller) sources() (services []catalog.ServiceKey) {
+	if c.entry != nil && c.entry.Kind == configentry.IngressGateway {
+		return []catalog.ServiceKey{c.entry.Service()}
+	}
+	if c.entry != nil {
+		for _, gateway := range c.entry.Gateways {
+			scope := c.entry.Scope
+			scope.Namespace = cmp.Or(gateway.Namespace, scope.Namespace)
+			services = append(services, catalog.ServiceKey{Scope: scope, Name: gateway.Service})
+		}
+	}
+	// The proxies of one service stand together.
+	for _, proxy := range c.proxies {
+		if key := audit.DestinationKey(proxy); len(services) == 0 || services[len(services)-1] != key {
+			services = append(services, key)
+		}
+	}
+	return services
+}
+
+// upstreamCallers gathers the proxies by what they dial.
 func (t *traffic) upstreamCallers() []*caller {
 	var callers []*caller
 	byCall := map[call]*caller{}
@@ -37,7 +59,7 @@ func (t *traffic) upstreamCallers() []*caller {
 				continue
 			}
 			for _, u := range run[0].Proxy.Upstreams {
-				if u.Type != "" || u.Name == configentry.Wildcard {
+				if u.Name == configentry.Wildcard {
 					continue
 				}
 				c := t.callOf(run, u)
@@ -61,13 +83,11 @@ func sameUpstreams(a, b *catalog.Instance) bool {
 
 func (t *traffic) callOf(proxies []*catalog.Instance, u catalog.Upstream) call {
 	own := audit.DestinationKey(proxies[0])
-	to := t.mesh.Locate(configentry.Target{ServiceKey: own}, configentry.Reference{
-		Service: strings.ToLower(u.Name), Peer: u.Peer,
-		Scope: catalog.Scope{Datacenter: strings.ToLower(u.Datacenter), Partition: u.Partition, Namespace: u.Namespace},
-	})
+	to := t.mesh.TargetOf(own, u)
 	c := call{from: own.Scope, to: to, protocol: t.mesh.UpstreamProtocol(own, to.Name)}
+	c.gatewayMode = cmp.Or(u.Settings[catalog.SettingGatewayMode], t.mesh.GatewayMode(folded(own), to.ServiceKey))
 	if u.Protocol != "" {
-		live := liveMesh(t.Facts)
+		live := t.Present().Mesh()
 		declared, _ := live.DeclaredProtocol(inDatacenter(to.ServiceKey, own.Datacenter))
 		inherited := cmp.Or(live.UpstreamProtocol(own, to.Name), declared)
 		if slices.ContainsFunc(proxies, func(i *catalog.Instance) bool { return t.setsProtocol(i, u.Protocol, inherited) }) {

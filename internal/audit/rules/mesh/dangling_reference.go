@@ -2,7 +2,6 @@ package mesh
 
 import (
 	"cmp"
-	"maps"
 	"slices"
 	"strings"
 
@@ -17,68 +16,63 @@ import (
 
 // DanglingReference is the rule dangling-reference.
 var DanglingReference = &audit.Rule{
-	ID: "dangling-reference", Severity: finding.Warning, Needs: []evidence.Kind{evidence.Specs, evidence.Kubernetes},
+	ID: "dangling-reference", Severity: finding.Warning, Needs: []evidence.Kind{evidence.Specs, evidence.Kubernetes, evidence.Links},
 	Summary: "An upstream, a route or a gateway entry leads nowhere",
 	Explanation: `Each upstream and each gateway's service is followed through routers, splitters and resolvers, as in Consul's discovery chain. The rule fires where that ends in a service that is not registered or has no sidecar, in a subset that matches no proxy, or in a terminating gateway that is not registered. It also fires where one side of an upstream is set to HTTP and the other to TCP, or one to http and the other to grpc. The finding is about the place where the traffic ends. It names what sends traffic there, and suggests the nearest name.
 
-An entry that a spec declares, and that is not applied yet, is also judged as if it were. The finding then points at its file, and also says if Consul would refuse the entry for its subsets or protocols.
+Consul itself is asked about what lies beyond the catalog. The rule fires for a datacenter with no path to it, a peer that does not exist or offers nothing of the service, a prepared query that does not exist or finds nothing, and a mesh gateway that the mode needs and that is not in service. The exporting side hears of an exported name that is not registered, and of a consumer that is no peer.
 
-It is info for an entry that nothing dials, for the source of an intention, and for HTTP that is sent to a service with no declared protocol. It stays silent about virtual services, a failover that works or is idle, splits of weight 0, prepared queries, and the first 30 seconds after a removal that was watched. A peer, a sameness group, a Lambda, and a datacenter or namespace that was not read, are listed as not checked. A service that is missing or has vanished stays one finding, which names what still points at it.
+What the specs declare, and is not applied yet, is also judged as if it were. The finding then points at its line, and also says if Consul would refuse the entry for its subsets or protocols.
+
+It is info for an entry that nothing dials, for the source of an intention, and for HTTP that is sent to a service with no declared protocol. It stays silent about virtual services, a failover that works or is idle, splits of weight 0, and the first 30 seconds after a removal that was watched. A sameness group, a Lambda, and a datacenter or namespace that was not read, are listed as not checked. A service that is missing or has vanished stays one finding, which names what still points at it.
 
 Correct the name, or register what it stands for.`,
-	Check: findDanglingReferences, Recheck: recheckChain, Source: audit.RefersToIt,
+	Check: findDanglingReferences, Recheck: recheckChain, Source: audit.RefersToIt, Foresees: true,
 }
 
 func findDanglingReferences(in *audit.Input) audit.Result {
 	var result audit.Result
-	live := liveTraffic(in.Facts)
-	w := wording{plan: planOf(in.Facts), traffic: live}
-	drafts := map[place]audit.Draft{}
-	for _, f := range live.faults {
-		drafts[f.place()] = w.draft(in, f)
-	}
-	unjudged := maps.Clone(live.unjudged)
-	if len(w.pending) > 0 {
-		w = wording{plan: w.plan, traffic: plannedTraffic(in.Facts), planned: true}
-		maps.Copy(unjudged, w.unjudged)
-		for _, f := range w.faults {
-			addPlanned(in, f, w.draft(in, f), drafts, &result)
+	t := liveTraffic(in.Facts)
+	w := wording{traffic: t}
+	for _, f := range slices.SortedFunc(slices.Values(t.faults), func(a, b *fault) int { return a.place().compare(b.place()) }) {
+		// What a spec declares and does not run is left to missing-service.
+		if in.IsPlan() && declaredNames(in.Facts)[f.lacks()] {
+			continue
 		}
-	}
-	for _, at := range slices.SortedFunc(maps.Keys(drafts), place.compare) {
-		if in.Earlier(drafts[at].Finding) != nil || !isRedeploying(in.Facts, at.service) {
-			result.Add(drafts[at])
+		if d := w.draft(in, f); in.Earlier(d.Finding) != nil || !isRedeploying(in.Facts, f.subject) {
+			result.Add(d)
 		}
 	}
 	for _, open := range in.Open {
-		_, isAbsent := drafts[place{service: open.ServiceKey()}]
-		if isAbsent || unjudged[open.ServiceKey()] || !seesCallers(live.mesh, open) {
+		isAbsent := t.byPlace[place{service: open.ServiceKey()}] != nil && !open.Planned
+		if isAbsent || t.isUnjudged(open) || !seesCallers(t.mesh, open) {
 			result.NotChecked(open, "its traffic cannot be followed to its end")
 		}
 	}
-	describeCoverage(live, unjudged, &result)
+	describeCoverage(t, &result)
 	return result
+}
+
+func (t *traffic) isUnjudged(open *finding.Finding) bool {
+	if datacenter, isOnOne := strings.CutPrefix(open.Field, "datacenter."); isOnOne {
+		lookup := catalog.MeshLookup{Kind: catalog.LookupDatacenter, Scope: catalog.Scope{Datacenter: datacenter}}
+		return t.unjudged[inDatacenter(open.ServiceKey(), datacenter)] && lookupResults(t.Facts)[lookup] == ""
+	}
+	if peer, isOnOne := strings.CutPrefix(open.Field, "peer."); isOnOne {
+		isBroken := len(t.stranded[peeringKey{open.Site(), peer}]) > 0
+		return isBroken || t.unjudged[open.ServiceKey()] || !linksOf(t.Facts).Of(open.Scope).KnowsPeerings()
+	}
+	return t.unjudged[open.ServiceKey()]
 }
 
 func (p place) compare(other place) int {
 	return cmp.Or(p.service.Compare(other.service), strings.Compare(p.field, other.field))
 }
 
-// addPlanned takes in a fault that the pending entries would bring about, or make worse.
-func addPlanned(in *audit.Input, f *fault, planned audit.Draft, drafts map[place]audit.Draft, result *audit.Result) {
-	now, isLive := drafts[f.place()]
-	switch {
-	case !isLive && declaredNames(in.Facts)[f.lacks()]:
-		result.Drop(in.Earlier(planned.Finding), "a spec declares what it leads to")
-	case !isLive, planned.Severity > now.Severity, planned.Severity == now.Severity && planned.Count > now.Count:
-		drafts[f.place()] = planned
-	}
-}
-
 // lacks names the service whose registration would mend a fault, if there is one.
 func (f *fault) lacks() string {
 	switch f.flaw {
-	case noService, noGateway:
+	case noService, noGateway, idleExport:
 		return f.subject.Name
 	case noProxy:
 		return f.subject.Name + catalog.SidecarSuffix
@@ -116,17 +110,17 @@ func seesCallers(mesh *configentry.Mesh, open *finding.Finding) bool {
 	return !slices.ContainsFunc(evidence.ServicesOf(open), func(key catalog.ServiceKey) bool { return !mesh.Sees(key.Scope, kinds...) })
 }
 
-func describeCoverage(live *traffic, unjudged map[catalog.ServiceKey]bool, result *audit.Result) {
+func describeCoverage(live *traffic, result *audit.Result) {
 	if len(live.reached) > 0 {
 		result.Checked = []string{"the mesh's routes"}
 	}
 	var names []string
-	for key := range unjudged {
+	for key := range live.unjudged {
 		names = append(names, key.Name)
 	}
 	if len(names) > 0 {
 		result.Note("the references to "+phrase.CountAndName(names, "service"),
-			"they depend on a peer, a sameness group, a Lambda, a newer kind of service, something that was not read, "+
+			"they depend on a peer or query that was not asked about, a sameness group, a Lambda, a newer kind of service, something that was not read, "+
 				"a sensitive name, or a filter that cannot be judged")
 	}
 }

@@ -35,6 +35,14 @@ func (o outcome) place() place {
 		return place{o.subject, "protocol"}
 	case refused:
 		return place{o.subject, "chain"}
+	case noQuery, emptyQuery:
+		return place{o.subject, "query"}
+	case noPeer, notImported, unknownConsumer:
+		return place{o.subject, "peer." + o.peer}
+	case noDatacenter:
+		return place{o.subject, "datacenter." + o.detail}
+	case idleExport:
+		return place{o.subject, "export"}
 	default:
 		return place{service: o.subject}
 	}
@@ -65,7 +73,18 @@ func senders(arrivals []arrival) []string {
 	return slices.Sorted(maps.Keys(names))
 }
 
-func (f *fault) losesTraffic() bool { return f.inUse && f.flaw != protocolUndeclared }
+// losesTraffic takes an export for one that is dialled: only the peer knows.
+func (f *fault) losesTraffic() bool {
+	if f.flaw == idleExport || f.flaw == unknownConsumer {
+		return true
+	}
+	return f.inUse && f.flaw != protocolUndeclared
+}
+
+// restsOnLinks reports a fault that only Consul's answer beside the catalog shows.
+func (f *fault) restsOnLinks() bool {
+	return !f.flaw.isLocal() && f.flaw != noMeshGateway && f.flaw != idleExport
+}
 
 // entriesBehind lists the entries that have a part in a fault, those nearest to it last.
 func (t *traffic) entriesBehind(f *fault) []*configentry.Routing {

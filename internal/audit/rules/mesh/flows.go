@@ -26,7 +26,7 @@ func (t *traffic) flowsTo(service catalog.ServiceKey, protocol string) (flows []
 func (t *traffic) flowsAt(end configentry.End) (flows []flow) {
 	for _, target := range append([]configentry.End{end}, end.Failover...) {
 		reached := t.reachTarget(target)
-		if isOutOfSight := len(reached.proxies) == 0 && reached.flaw <= unknown; isOutOfSight {
+		if isOutOfSight := len(reached.proxies) == 0 && !reached.flaw.isLocal(); isOutOfSight {
 			return []flow{{to: target.Target}}
 		}
 		for _, proxy := range reached.proxies {

@@ -32,11 +32,11 @@ func CheckWrite(facts *audit.Facts, want *spec.Entry, scope catalog.Scope) (refu
 	// Consul copies an entry to every datacenter.
 	scope.Datacenter = ""
 	coverage := facts.Snapshot.Coverage
-	places := placesFor(want, coverage.SitesFor(scope))
+	places := audit.PlacesFor(want, coverage.SitesFor(scope))
 	if len(places) == 0 || want.HidesRouting() {
 		return nil, "where the entry sends traffic is not known"
 	}
-	refusal, sure := liveMesh(facts).CheckWrite(placed(want, places[0]))
+	refusal, sure := facts.Mesh().CheckWrite(audit.Placed(want, places[0]))
 	switch {
 	case !sure:
 		return refusal, "not all config entries could be read"
@@ -44,7 +44,7 @@ func CheckWrite(facts *audit.Facts, want *spec.Entry, scope catalog.Scope) (refu
 		return refusal, "the write also reaches " + coverage.Unasked[0] + ", which was not read"
 	}
 	for _, place := range places {
-		if harm := newWrite(facts, placed(want, place)).harm(); harm != "" {
+		if harm := newWrite(facts, audit.Placed(want, place)).harm(); harm != "" {
 			return refusal, harm
 		}
 	}
@@ -64,7 +64,7 @@ func newWrite(facts *audit.Facts, entry *catalog.Entry) write {
 	if old == nil {
 		old = &catalog.Entry{EntryKey: entry.EntryKey, Body: []byte("{}")}
 	}
-	live := liveMesh(facts)
+	live := facts.Mesh()
 	return write{facts, live, live.With(entry), configentry.ReadRouting(old), configentry.ReadRouting(entry)}
 }
 
@@ -111,7 +111,7 @@ func (w write) isFollowed(change catalog.FieldChange) bool {
 		var at int
 		_, _ = fmt.Sscanf(change.Field, "Routes[%d]", &at)
 		return isAdded && within("Routes") && at >= len(w.old.References)
-	case configentry.IngressGateway, configentry.TerminatingGateway, "exported-services":
+	case configentry.IngressGateway, configentry.TerminatingGateway, configentry.ExportedServices:
 		isWholeItem := strings.HasSuffix(change.Field, "]") || slices.Contains([]string{"Listeners", "Services"}, change.Field)
 		return isAdded && isWholeItem && within("Listeners", "Services")
 	}

@@ -25,7 +25,21 @@ const (
 	// protocolUndeclared is where HTTP is sent to a service that declares no protocol.
 	protocolUndeclared
 	refused
+	noDatacenter
+	noMeshGateway
+	noQuery
+	emptyQuery
+	noPeer
+	notImported
+	// brokenPeering is left to its own rule.
+	brokenPeering
+	// idleExport is a service that is exported and not registered, and unknownConsumer a peer that is exported to and does not exist.
+	idleExport
+	unknownConsumer
 )
+
+// isLocal reports a flaw that the catalog itself shows. What lies abroad may come back at any moment.
+func (f flaw) isLocal() bool { return f > unknown && f <= refused }
 
 // outcome is what the traffic finds at the end of a chain.
 type outcome struct {
@@ -33,6 +47,8 @@ type outcome struct {
 	subject catalog.ServiceKey
 	// detail is the subset, the kind of gateway, or the words for a clash or a refusal.
 	detail string
+	// peer is set where the traffic is for one.
+	peer string
 	// proxies take the traffic.
 	proxies []*catalog.Instance
 }
@@ -56,7 +72,10 @@ func (t *traffic) reach(end configentry.End) outcome {
 }
 
 func (t *traffic) reachTarget(end configentry.End) outcome {
+	_, isAbroad := t.mesh.LookupFor(end.Target)
 	switch {
+	case isAbroad && !end.Unread:
+		return t.reachAbroad(end.Target)
 	case end.Peer != "" || end.Unread:
 		return outcome{flaw: unknown, subject: end.ServiceKey}
 	case end.External:
@@ -161,7 +180,7 @@ func (t *traffic) compareProtocols(sent string, at outcome) outcome {
 		return outcome{}
 	}
 	declared, known := t.mesh.DeclaredProtocol(at.subject)
-	inherited, _ := liveMesh(t.Facts).DeclaredProtocol(at.subject)
+	inherited, _ := t.Present().Mesh().DeclaredProtocol(at.subject)
 	var worst outcome
 	for _, i := range at.proxies {
 		spoken := declared

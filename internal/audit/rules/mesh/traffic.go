@@ -24,13 +24,22 @@ type traffic struct {
 	dialled map[catalog.ServiceKey]bool
 
 	// linked holds the terminating gateways of each service.
-	linked      map[catalog.ServiceKey][]catalog.ServiceKey
+	linked map[catalog.ServiceKey][]catalog.ServiceKey
+	// delivered holds the traffic in use that arrives, and stranded that for each peering which is broken.
+	delivered   []arrival
+	stranded    map[peeringKey][]arrival
 	reached     map[configentry.Target]outcome
 	filters     filters
 	secretNames map[*configentry.Routing]bool
 }
 
-var liveTraffic = audit.Shared(func(facts *audit.Facts) *traffic { return follow(facts, liveMesh(facts), filters{}) })
+var liveTraffic = audit.Shared(func(facts *audit.Facts) *traffic {
+	t := follow(facts, facts.Mesh(), filters{})
+	if facts.IsPlan() {
+		t.noteRefusals()
+	}
+	return t
+})
 
 // follow sends traffic down every upstream and every entry of a mesh.
 func follow(facts *audit.Facts, mesh *configentry.Mesh, known filters) *traffic {
@@ -39,6 +48,7 @@ func follow(facts *audit.Facts, mesh *configentry.Mesh, known filters) *traffic 
 		byPlace: map[place]*fault{}, unjudged: map[catalog.ServiceKey]bool{}, arrivals: map[string][]arrival{},
 		dialled: map[catalog.ServiceKey]bool{}, linked: map[catalog.ServiceKey][]catalog.ServiceKey{},
 		reached: map[configentry.Target]outcome{}, secretNames: map[*configentry.Routing]bool{},
+		stranded: map[peeringKey][]arrival{},
 	}
 	entries := mesh.Entries()
 	for _, entry := range entries {
@@ -69,6 +79,8 @@ func (t *traffic) followEntries(entries []*configentry.Routing) {
 			t.followChain(t.callerFor(entry, configentry.Reference{}, inUse))
 		case entry.Kind == configentry.Intentions:
 			t.findServices(entry)
+		case entry.Kind == configentry.ExportedServices:
+			t.followExports(entry)
 		case !entry.StartsChain() && configentry.KindNamed(entry.Kind).Routes:
 			t.followGateway(entry)
 		}
@@ -112,6 +124,10 @@ func (t *traffic) findServices(entry *configentry.Routing) {
 }
 
 func (t *traffic) followChain(c *caller) {
+	if c.to.IsQuery {
+		t.note(arrival{c, configentry.End{Target: c.to}}, t.reachAbroad(c.to))
+		return
+	}
 	chain := t.mesh.Follow(c.from.Datacenter, c.to, c.protocol)
 	if c.inUse {
 		t.dialled[inDatacenter(c.to.ServiceKey, c.from.Datacenter)] = true
@@ -132,6 +148,7 @@ func (t *traffic) followChain(c *caller) {
 		if !c.inUse {
 			continue
 		}
+		t.noteCrossing(a, o)
 		if chain.Refusal == nil {
 			t.note(a, t.compareProtocols(cmp.Or(c.protocol, chain.Protocol), o))
 		}
@@ -168,11 +185,15 @@ func (t *traffic) noteArrival(a arrival, at catalog.ServiceKey) {
 }
 
 func (t *traffic) note(a arrival, o outcome) {
-	if o.flaw == none {
+	if o.flaw == none || o.flaw == brokenPeering {
 		return
 	}
 	if sender, isSecret := t.secretSender(a); isSecret {
 		o = outcome{flaw: unknown, subject: sender}
+	}
+	if o.flaw == noDatacenter {
+		// No finding can be about a datacenter that is not read.
+		o.subject.Scope = a.from
 	}
 	if o.flaw == unknown {
 		t.unjudged[o.subject] = true
@@ -193,7 +214,7 @@ func (t *traffic) note(a arrival, o outcome) {
 
 // noteRefusals finds what Consul would refuse of this mesh, and has not taken already.
 func (t *traffic) noteRefusals() {
-	live := liveMesh(t.Facts)
+	live := t.Present().Mesh()
 	for _, entry := range t.mesh.Entries() {
 		refusal, _ := t.mesh.Check(entry)
 		if refusal == nil {

@@ -49,7 +49,7 @@ func UndeclaredIn(facts *audit.Facts, want *spec.Service, sidecar *catalog.Insta
 	for declared, u := range match.PairUpstreams(want.Proxy, sidecar.Proxy) {
 		for setting := range u.Settings {
 			if catalog.MayBeFilledIn(setting) && declared.Settings.RulesOut(setting) {
-				all = append(all, undeclaredSetting(liveMesh(facts), folded(own), u, setting))
+				all = append(all, undeclaredSetting(facts.Mesh(), folded(own), u, setting))
 			}
 		}
 	}
@@ -57,7 +57,7 @@ func UndeclaredIn(facts *audit.Facts, want *spec.Service, sidecar *catalog.Insta
 	paths := want.Proxy.Exposed
 	declaresNoPath := paths != nil && !paths.Open && len(paths.Items) == 0
 	if declaresNoPath && len(sidecar.Proxy.Exposed) > 0 {
-		mesh := liveMesh(facts)
+		mesh := facts.Mesh()
 		all = append(all, Undeclared{From: mesh.SuppliesExposedPaths(folded(own)), MayBeSupplied: !mesh.SeesDefaults(own.Scope)})
 	}
 	return all

@@ -24,7 +24,7 @@ var UnexpectedConfigEntry = &audit.Rule{
 With --kubernetes, it fires for an entry that consul-k8s wrote and whose resource is gone from the cluster. That is a warning for intentions that allow traffic, and where Consul refuses the deletion of a resource. Otherwise it stays silent about the entries of consul-k8s, and about that of a gateway which Nomad runs. It never fires without specs, or while a spec could not be read. Entries that the token may not read are listed as not checked.
 
 Adopt the entries with auditor init --config-entries FOLDER, or delete them.`,
-	Check: findUnexpectedEntries,
+	Check: findUnexpectedEntries, InPlan: finding.PlanRemove,
 }
 
 func findUnexpectedEntries(in *audit.Input) audit.Result {

@@ -8,6 +8,7 @@ import (
 	"consul-auditor/internal/audit"
 	"consul-auditor/internal/catalog"
 	"consul-auditor/internal/configentry"
+	"consul-auditor/internal/evidence"
 	"consul-auditor/internal/finding"
 	"consul-auditor/internal/phrase"
 )
@@ -17,10 +18,7 @@ const maxSuggestions = 200
 
 // wording turns faults into findings.
 type wording struct {
-	*plan
 	*traffic
-	// planned is true if the traffic is that after the pending entries are applied.
-	planned     bool
 	suggestions int
 }
 
@@ -31,7 +29,13 @@ func (w *wording) draft(in *audit.Input, f *fault) audit.Draft {
 	})
 	d := audit.Draft{Finding: finding.Finding{Scope: f.subject.Scope, Service: f.subject.Name, Field: f.place().field}}
 	w.addCallers(&d, arrivals)
-	d.Source = w.sourceOf(w.entriesBehind(f))
+	pointAtSpec(in.Facts, &d, w.entriesBehind(f), arrivals)
+	if f.restsOnLinks() {
+		d.RestsOn(evidence.Links)
+	}
+	if f.flaw == unknownConsumer {
+		d.Kind = configentry.ExportedServices
+	}
 	d.Severity = finding.Info
 	if f.losesTraffic() {
 		d.Severity = cmp.Or(in.For(d.Finding).Severity, finding.Warning)
@@ -40,15 +44,16 @@ func (w *wording) draft(in *audit.Input, f *fault) audit.Draft {
 		d.Absent = audit.Absence{Service: f.subject, Count: 1}
 	}
 	d.Message, d.Advice = describe(f)
-	if w.planned {
-		d.Message = "once the specs are applied, " + d.Message
-	}
 	if f.inUse && f.flaw != refused {
 		d.Message += "; traffic is sent to it by " + phrase.Names(senders(arrivals))
 	} else {
 		d.Message += "; it is named by " + phrase.Names(senders(arrivals))
 	}
 	d.Message += w.suggest(f)
+	// A mesh gateway, a query or a peer's service has no team here that would hear for the callers.
+	if f.losesTraffic() && !f.flaw.isLocal() {
+		cutOffSources(&d, arrivals)
+	}
 	return d
 }
 
@@ -82,6 +87,37 @@ func (w *wording) addCallers(d *audit.Draft, arrivals []arrival) {
 	d.Count = len(namers) + len(proxies)
 }
 
+// pointAtSpec gives a finding the line that leads to it. What is still to be applied comes first, and of entries the last.
+func pointAtSpec(facts *audit.Facts, d *audit.Draft, entries []*configentry.Routing, arrivals []arrival) {
+	plan := facts.Plan()
+	for _, entry := range slices.Backward(entries) {
+		source, isPending := plan.EntrySource(entry.EntryKey)
+		if isPending && facts.IsPlan() {
+			d.Source, d.Planned = source, true
+			return
+		}
+		d.Source = cmp.Or(d.Source, source)
+	}
+	for _, a := range arrivals {
+		for _, proxy := range a.proxies {
+			if want := plan.SpecOf(proxy); want != nil {
+				d.Source = want.SourceOf(catalog.FieldUpstreams + "." + a.to.Name)
+				d.Instances = []finding.Instance{{Node: proxy.Node, ID: proxy.ID}}
+				d.AlsoAbout(proxy.ServiceKey())
+				return
+			}
+		}
+	}
+}
+
+func cutOffSources(d *audit.Draft, arrivals []arrival) {
+	for _, a := range arrivals {
+		for _, source := range a.sources() {
+			d.CutsOff(source)
+		}
+	}
+}
+
 func restOn(d *audit.Draft, service catalog.ServiceKey) {
 	if len(d.Services) < finding.MaxInstances && service.Name != configentry.Wildcard && service.Namespace != configentry.Wildcard {
 		d.AlsoAbout(service)
@@ -102,6 +138,24 @@ func describe(f *fault) (message, advice string) {
 			"Correct the subset's filter, or send its traffic elsewhere. A filter sees the sidecar's tags and meta, not the service's."
 	case refused:
 		return "Consul would refuse the config entries, as " + f.detail, "Correct the entries before they are applied."
+	case noDatacenter:
+		return fmt.Sprintf("Consul has no path to the datacenter %q", f.detail), "Correct the datacenter's name, or bring its servers back."
+	case noMeshGateway:
+		return fmt.Sprintf("no mesh gateway is in service in %s, and the mesh gateway mode needs one", f.detail),
+			"Start a mesh gateway there, or set the mode to none."
+	case noQuery:
+		return "no prepared query has this name", "Create the query, or correct the upstream's name."
+	case emptyQuery:
+		return "the prepared query finds no healthy instance in the mesh", "See that the query's service runs and has a sidecar."
+	case noPeer:
+		return fmt.Sprintf("no peering is named %q", f.peer), "Correct the peer's name, or establish the peering."
+	case notImported:
+		return fmt.Sprintf("nothing of it is imported from %q: %s", f.peer, f.detail),
+			"Look at the peer's exported-services entry, and see that the service has a sidecar and the peer a mesh gateway."
+	case idleExport:
+		return "it is exported, and no service of this name is registered", "Correct the name in exported-services, or register the service."
+	case unknownConsumer:
+		return fmt.Sprintf("services are exported to %q, and no peering has that name", f.peer), "Correct the peer's name, or establish the peering."
 	default:
 		return f.detail, "Set the protocol once, in the service's service-defaults, and take it out of the proxies' and upstreams' config."
 	}
@@ -112,8 +166,14 @@ func (w *wording) suggest(f *fault) string {
 	switch {
 	case w.suggestions > maxSuggestions:
 		return ""
-	case f.flaw == noService || f.flaw == noGateway:
+	case f.flaw == noService, f.flaw == noGateway, f.flaw == idleExport:
 		return registryOf(w.Facts).suggest(f.detail, f.subject)
+	case f.flaw == noPeer, f.flaw == unknownConsumer:
+		var names []string
+		for _, peering := range linksOf(w.Facts).Of(f.subject.Scope).Peerings {
+			names = append(names, peering.Name)
+		}
+		return configentry.Suggest("peer", f.peer, names)
 	case f.flaw == emptySubset:
 		return w.suggestSubset(f.subject, f.detail)
 	}

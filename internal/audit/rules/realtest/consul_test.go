@@ -23,6 +23,7 @@ import (
 	"consul-auditor/internal/testkit/catalogtest"
 	"consul-auditor/internal/testkit/consultest"
 	"consul-auditor/internal/testkit/nomadtest"
+	"consul-auditor/internal/testkit/testenv"
 	"consul-auditor/internal/wait"
 )
 
@@ -34,6 +35,9 @@ type liveAuditor struct {
 	// stateFile is what scans share, and ahead how far the auditor's clock is from the real one.
 	stateFile string
 	ahead     time.Duration
+	// datacenters are those to audit, and further are sources beside Consul's.
+	datacenters []string
+	further     []engine.Source
 	// latest is the last report of a watch.
 	latest atomic.Pointer[finding.Result]
 }
@@ -64,10 +68,10 @@ func (l *liveAuditor) must(err error) {
 func (l *liveAuditor) forget() { l.stateFile = filepath.Join(l.t.TempDir(), "state.db") }
 
 func (l *liveAuditor) newEngine(otherAgents ...string) *engine.Engine {
-	view := l.client.NewView(scan.Scope{})
+	view := l.client.NewView(scan.Scope{Datacenters: l.datacenters})
 	return engine.New(engine.Config{
 		Rules: rules.All, Settings: engine.Settings{RecheckFrom: finding.Warning},
-		Catalog: view, Sources: setup.ConsulSources(l.client, view, otherAgents),
+		Catalog: view, Sources: append(setup.ConsulSources(l.client, view, otherAgents), l.further...),
 		OpenStore: func(ctx context.Context) (*store.Store, error) {
 			return store.Open(ctx, l.stateFile, store.Options{AuditKeys: []string{"test"}})
 		},
@@ -83,6 +87,31 @@ func (l *liveAuditor) scan() *finding.Result {
 	result, err := e.Scan(l.t.Context(), engine.Scan{Publish: func(*finding.Result) error { return nil }})
 	l.must(err)
 	return result
+}
+
+// lasting gives what a first scan would find if all stayed as it is for as long as any rule waits.
+func (l *liveAuditor) lasting() *finding.Result {
+	l.forget()
+	e := l.newEngine()
+	defer e.Close()
+	e.Read(l.t.Context())
+	e.Step(l.t.Context())
+	l.ahead += 40 * time.Second
+	e.Read(l.t.Context())
+	return e.Step(l.t.Context()).Report
+}
+
+// comesTo waits for Consul to settle, until a lasting audit gives the verdict.
+func (l *liveAuditor) comesTo(want string) finding.Finding {
+	l.t.Helper()
+	var result *finding.Result
+	testenv.Succeeds(l.t, func() error {
+		if result = l.lasting(); audittest.VerdictOf(result) != want {
+			return fmt.Errorf("want %q, got %q; unchecked: %v", want, audittest.VerdictOf(result), result.Unchecked)
+		}
+		return nil
+	})
+	return audittest.WantVerdict(l.t, result, want)
 }
 
 func (l *liveAuditor) snapshot() *catalog.Snapshot {
@@ -197,9 +226,8 @@ func TestRealCatalogFaultsAndTheirTwins(t *testing.T) {
 		{onNodes{"n1": {liveService("Redis", "a")}}, onNodes{"n2": {liveService("redis", "b")}}, "case-collision redis name"},
 		{onNodes{"n1": {at(liveService("nomad-client", "_nomad-client-a"), "10.0.0.1")}, "n2": {at(liveService("nomad-client", "_nomad-client-b"), "10.0.0.2")}},
 			onNodes{"n1": {at(liveService("nomad-client", "_nomad-client-c"), "10.0.0.3")}}, "shared-nomad-agent node n1 (two Nomad clients on one Consul agent)"},
-		{onNodes{"n1": {liveService("web", "web", "urlprefix-/"), sidecar("web", "mesh")}}, onNodes{"n1": {sidecar("web", "urlprefix-/")}}, "routing-conflict web-sidecar-proxy tags"},
-		{onNodes{"n1": {liveService("web", "a", "traefik.http.routers.a.rule=x"), liveService("api", "b", "traefik.http.routers.b.rule=y")}},
-			onNodes{"n1": {liveService("api", "b", "traefik.http.routers.a.rule=y")}}, "routing-conflict api traefik.http.routers.a"},
+		{onNodes{"n1": {at(liveService("web", "web", "traefik.enable=true"), "10.0.0.1"), sidecar("web", "mesh")}},
+			onNodes{"n1": {sidecar("web", "traefik.enable=true")}}, "routing-conflict web-sidecar-proxy tags"},
 		{onNodes{"n1": {liveService("pg", "pg/a", "master", "primary")}, "n2": {liveService("pg", "pg/b", "replica")}},
 			onNodes{"n2": {liveService("pg", "pg/b", "primary")}}, "role-count pg roles.primary"},
 		{onNodes{"n1": {with(liveService("db", "a"), "external-source", "terraform")}},

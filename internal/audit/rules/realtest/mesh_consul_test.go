@@ -119,10 +119,6 @@ func danglingForms() map[string]danglingForm {
 	const nearest = `the nearest name is "billing"`
 	return map[string]danglingForm{
 		"an upstream": {entries("biling"), entries("BILLING"), "warning biling", nearest},
-		"no prepared query": {
-			entries("biling"), meshCase{dials: "biling", upstream: api.Upstream{DestinationType: "prepared_query"}},
-			"warning biling", nearest,
-		},
 		"a route": {
 			entries("shop", catalogtest.AllHTTP, catalogtest.RouteTo("shop", `"Service": "biling"`)),
 			entries("shop", catalogtest.AllHTTP, catalogtest.RouteTo("shop", `"Service": "billing"`)),

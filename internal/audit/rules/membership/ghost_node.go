@@ -1,0 +1,84 @@
+package membership
+
+import (
+	"cmp"
+	"consul-auditor/internal/audit"
+	"consul-auditor/internal/catalog"
+	"consul-auditor/internal/evidence"
+	"consul-auditor/internal/finding"
+	"consul-auditor/internal/phrase"
+	"fmt"
+	"slices"
+	"time"
+)
+
+// GhostNode is the rule ghost-node.
+var GhostNode = &audit.Rule{
+	ID: "ghost-node", Severity: finding.Warning,
+	Summary: "A node has checks that only an agent runs, and no agent",
+	Explanation: `An agent has left, and something has written its registration again through the catalog API, as a restore or a sync script does. Its http, tcp or ttl checks then keep their status for ever, and Consul hands out instances that nobody watches.
+
+The rule fires for a node with such a check, no serfHealth check and no live member of its name. Where the member list was not read, that must last 15 seconds. A check with a definition is left to unmonitored-check.
+
+Start the agent again, or deregister the node, and stop what writes it.`,
+	Check: findGhostNodes,
+}
+
+// joinTime is how long the leader may take to give a new agent's node its serfHealth check.
+const joinTime = 15 * time.Second
+
+func findGhostNodes(in *audit.Input) audit.Result {
+	var result audit.Result
+	agentless := map[catalog.NodeKey]bool{}
+	for key, node := range in.Snapshot.Nodes {
+		if !node.HasAgent() && in.Snapshot.Coverage.Read(key.Scope()) {
+			agentless[key] = true
+		}
+	}
+	members := cmp.Or(evidence.Members.In(in.Evidence).Value, &catalog.Members{})
+	for _, m := range members.List {
+		if m.Alive {
+			delete(agentless, members.Site.Node(m.Name))
+		}
+	}
+	needsAgent := func(c catalog.Check) bool { return c.OfAgent && !c.Defined }
+	haunted := map[catalog.NodeKey][]*catalog.Instance{}
+	for key := range agentless {
+		if slices.ContainsFunc(in.Snapshot.Nodes[key].Checks, needsAgent) {
+			haunted[key] = nil
+		}
+	}
+	for _, s := range in.Services {
+		for _, i := range s.Instances {
+			if len(agentless) > 0 && slices.ContainsFunc(i.Checks, needsAgent) && agentless[i.NodeKey()] {
+				haunted[i.NodeKey()] = append(haunted[i.NodeKey()], i)
+			}
+		}
+	}
+	for key, instances := range haunted {
+		result.Add(aboutGhost(in, key, instances, members.Site == key.Scope()))
+	}
+	return result
+}
+
+func aboutGhost(in *audit.Input, node catalog.NodeKey, instances []*catalog.Instance, isMemberListRead bool) audit.Draft {
+	d := audit.Draft{Finding: finding.Finding{Count: 1}}
+	d.Message = "nothing runs its checks, so their status never changes: no agent stands behind the node"
+	if len(instances) > 0 {
+		d = in.About(instances...)
+		d.Message = fmt.Sprintf("nothing runs the checks of %s, so their status never changes: no agent stands behind the node",
+			phrase.Names(audit.ServiceNames(instances)))
+	}
+	d.MoveToNode(node)
+	d.Writer = catalog.WriterCatalogAPI
+	d.Advice = "Start its agent again, or deregister the node and stop what writes it through the catalog API."
+	for _, i := range instances {
+		if in.InService(i) {
+			d.CutsOff(i.ServiceKey())
+		}
+	}
+	if !isMemberListRead {
+		d.Wait = finding.Wait{For: joinTime, Meanwhile: finding.Awaited}
+	}
+	return d
+}

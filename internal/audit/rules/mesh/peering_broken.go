@@ -1,0 +1,73 @@
+package mesh
+
+import (
+	"cmp"
+	"consul-auditor/internal/audit"
+	"consul-auditor/internal/catalog"
+	"consul-auditor/internal/evidence"
+	"consul-auditor/internal/finding"
+	"consul-auditor/internal/phrase"
+	"fmt"
+	"time"
+)
+
+// PeeringBroken is the rule peering-broken.
+var PeeringBroken = &audit.Rule{
+	ID: "peering-broken", Severity: finding.Warning, Needs: []evidence.Kind{evidence.Links},
+	Requires: "peering:read",
+	Summary:  "A cluster peering is failing, or the peer has ended it",
+	Explanation: `A dead peer's services stay in the catalog as they last were, and go on passing. The rule goes by the state that Consul gives the peering. It is an error while a live upstream depends on the peer, and the teams of those services then hear of it.
+
+A failing peering gets 20 seconds to reconnect, and a scan waits for that. One that was never established is left to dangling-reference.
+
+Bring the peer's servers back, and see that its gRPC port can be reached. A peering that was deleted there must be established again, or deleted here too.`,
+	Check: findBrokenPeerings, Recheck: recheckChain,
+}
+
+// reconnectTime outlasts an election on either side.
+const reconnectTime = 20 * time.Second
+
+func findBrokenPeerings(in *audit.Input) audit.Result {
+	var result audit.Result
+	links := linksOf(in.Facts)
+	for _, site := range in.Snapshot.Coverage.Sites {
+		own := links.Of(site.Scope())
+		if own == nil {
+			continue
+		}
+		if !own.KnowsPeerings() {
+			result.Note("the peerings of "+site.Label()+", and the upstreams to peers", own.PeeringsUnread)
+		}
+		for _, peering := range own.Peerings {
+			result.Checked = []string{"peerings"}
+			if peering.IsBroken() {
+				result.Add(aboutPeering(in, site.Scope(), peering))
+			}
+		}
+	}
+	for _, open := range in.Open {
+		if !links.Of(open.Scope).KnowsPeerings() {
+			result.NotChecked(open, "the peerings were not read")
+		}
+	}
+	return result
+}
+
+func aboutPeering(in *audit.Input, site catalog.Scope, peering catalog.Peering) audit.Draft {
+	d := audit.Draft{Finding: finding.Finding{Scope: site, Field: "peer." + peering.Name, Count: 1, Writer: catalog.WriterUnknown}}
+	d.RestsOn(evidence.Links)
+	d.Message = fmt.Sprintf("the peer %q has ended the peering", peering.Name)
+	d.Advice = "Establish the peering again with a new token, or delete it here too."
+	if peering.State == catalog.PeeringFailing {
+		d.Message = fmt.Sprintf("the peering with %q is failing, so what was imported from it is out of date", peering.Name)
+		d.Advice = "Bring the peer's servers back, and see that their gRPC port can be reached."
+		d.Wait = finding.Wait{For: reconnectTime, Meanwhile: finding.Awaited}
+	}
+	stranded := liveTraffic(in.Facts).stranded[peeringKey{site, peering.Name}]
+	if len(stranded) > 0 {
+		d.Severity = cmp.Or(in.For(d.Finding).Severity, finding.Error)
+		d.Message += "; traffic is sent to it by " + phrase.Names(senders(stranded))
+		cutOffSources(&d, stranded)
+	}
+	return d
+}

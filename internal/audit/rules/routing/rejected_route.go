@@ -1,0 +1,113 @@
+package routing
+
+import (
+	"consul-auditor/internal/audit"
+	"consul-auditor/internal/catalog"
+	"consul-auditor/internal/evidence"
+	"consul-auditor/internal/finding"
+	"consul-auditor/internal/group"
+	"consul-auditor/internal/phrase"
+	"slices"
+	"strings"
+	"time"
+)
+
+// RejectedRoute is the rule rejected-route.
+var RejectedRoute = &audit.Rule{
+	ID: "rejected-route", Severity: finding.Error, Needs: []evidence.Kind{evidence.Traefik},
+	Summary: "Traefik, Fabio or an API gateway does not serve a route that the catalog asks for",
+	Explanation: `Every check passes, and users get 404 or 502. There is one finding for each service, during a deploy too. Where two services define one router, both teams hear of it.
+
+With --traefik, the routers that the tags of the instances in service ask for are held against those that Traefik serves, and the finding quotes Traefik's own error. A router that is absent for no known reason gets 35 seconds to appear, and a scan waits for that.
+
+Without it, the rule reports only what is certain: two definitions of one router, a routed instance with no port, and a key that is a near miss of a real one. For Fabio it reports an instance with no check or no port, a prefix with no slash, and a tag with a double quote. For an API gateway and its routes it quotes the status that Consul gives them.
+
+Correct the tags or the entry. A canary that changes a router needs canary_tags with a router of its own.`,
+	Check: findRejectedRoutes, Outage: true, Foresees: true, Source: audit.RefersToIt,
+}
+
+// rejection is one route that is not served.
+type rejection struct {
+	// route tells it from others.
+	route string
+	// instances ask for it. They may be of several services.
+	instances   []*catalog.Instance
+	why, advice string
+	tags        []string
+	// mustLast is how long it may be a matter of timing.
+	mustLast    time.Duration
+	fromTraefik bool
+}
+
+func findRejectedRoutes(in *audit.Input) audit.Result {
+	var result audit.Result
+	rejections := slices.Concat(traefikRejections(in, &result), fabioRejections(in.Facts))
+	if in.IsPlan() {
+		// Traefik may be serving what the tags alone would not tell.
+		known := map[string]int{}
+		for _, r := range certainRejections(in.Present()) {
+			known[r.route] = len(audit.ServiceNames(r.instances))
+		}
+		rejections = slices.DeleteFunc(rejections, func(r rejection) bool { return len(audit.ServiceNames(r.instances)) <= known[r.route] })
+	}
+	for _, same := range group.InOrder(rejections, func(r rejection) catalog.ServiceKey { return r.instances[0].ServiceKey() }) {
+		result.Add(aboutRejections(in, same))
+	}
+	result.Add(gatewayRejections(in)...)
+	for _, open := range in.Open {
+		// A load balancer drops the routes of a service that is down, so nothing shows whether they are right.
+		s := in.Service(open.ServiceKey())
+		if open.Kind == "" && !open.Planned && s != nil && !in.IsServed(s) {
+			result.NotChecked(open, "no instance of it is in service")
+		}
+	}
+	return result
+}
+
+// maxReasons are given in one message.
+const maxReasons = 3
+
+func aboutRejections(in *audit.Input, rejections []rejection) audit.Draft {
+	var instances []*catalog.Instance
+	var reasons, tags []string
+	named := map[*catalog.Instance]bool{}
+	for _, r := range rejections {
+		for _, i := range r.instances {
+			if !named[i] {
+				instances = append(instances, i)
+			}
+			named[i] = true
+		}
+		// A reason quotes tags, which may be sensitive in any of the services.
+		why := r.why
+		for _, service := range audit.ServiceNames(r.instances) {
+			why = in.Masker.Field(service, "tags", why)
+		}
+		reasons = append(reasons, why)
+		tags = append(tags, r.tags...)
+	}
+	d := in.About(instances...)
+	d.Field = "tags"
+	d.Count = len(rejections)
+	d.Actual = catalog.List(slices.Compact(tags))
+	reasons = slices.Compact(reasons)
+	d.Message = strings.Join(reasons[:min(len(reasons), maxReasons)], "; ")
+	if len(reasons) > maxReasons {
+		d.Message += "; and " + phrase.Count(len(reasons)-maxReasons, "more route")
+	}
+	d.Advice = rejections[0].advice
+	for _, i := range instances {
+		d.AlsoAbout(i.ServiceKey())
+		d.CutsOff(i.ServiceKey())
+		if want := in.Plan().SpecOf(i); want != nil {
+			d.Instances = []finding.Instance{{Node: i.Node, ID: i.ID}}
+		}
+	}
+	for _, r := range rejections {
+		d.MustLast(finding.Symptom{What: r.route, MustLast: r.mustLast}, finding.Awaited)
+		if r.fromTraefik {
+			d.RestsOn(evidence.Traefik)
+		}
+	}
+	return d
+}

@@ -1,0 +1,65 @@
+package jobspec
+
+import (
+	"consul-auditor/internal/spec"
+	"maps"
+	"slices"
+	"strings"
+)
+
+// nomadVariables are those that a client sets, and nomadFamilies start the names that it makes up from ports and upstreams.
+var (
+	nomadVariables = []string{
+		"NOMAD_TASK_DIR", "NOMAD_SECRETS_DIR", "NOMAD_MEMORY_LIMIT", "NOMAD_MEMORY_MAX_LIMIT", "NOMAD_CPU_LIMIT", "NOMAD_CPU_CORES",
+		"NOMAD_SHORT_ALLOC_ID", "NOMAD_TASK_NAME", "NOMAD_GROUP_NAME", "NOMAD_JOB_ID", "NOMAD_JOB_NAME", "NOMAD_JOB_PARENT_ID",
+		"NOMAD_DC", "NOMAD_PARENT_CGROUP", "NOMAD_NAMESPACE", "NOMAD_REGION", "NOMAD_UNIX_ADDR", "NOMAD_TOKEN", "NOMAD_ADDR",
+	}
+	nomadFamilies = []string{
+		"NOMAD_ALLOC_", "NOMAD_ADDR_", "NOMAD_HOST_", "NOMAD_IP", "NOMAD_PORT_", "NOMAD_UPSTREAM_", "NOMAD_ENVOY_", "NOMAD_TOKEN_",
+	}
+)
+
+// isUnset reports a variable that Nomad certainly does not set. Names outside its own may come from the node or a driver.
+func (e *environment) isUnset(name string) bool {
+	mayBeTheTasks := e.task != nil && e.task.mayDeclareEnv(name)
+	if !strings.HasPrefix(name, "NOMAD_") || e.templated || mayBeTheTasks {
+		return false
+	}
+	key, isMeta := strings.CutPrefix(name, "NOMAD_META_")
+	if !isMeta {
+		isOfFamily := slices.ContainsFunc(nomadFamilies, func(start string) bool { return strings.HasPrefix(name, start) })
+		return !isOfFamily && !slices.Contains(nomadVariables, name)
+	}
+	mayHoldIt := func(level metaIndex) bool {
+		_, holdsIt := level.keys[key]
+		return holdsIt || level.open
+	}
+	return e.job.ParameterizedJob == nil && !slices.ContainsFunc([]metaIndex{e.taskMeta, e.group.meta, e.meta}, mayHoldIt)
+}
+
+func (t *RawTask) mayDeclareEnv(name string) bool {
+	for key := range t.Env {
+		if key == name || spec.HasHole(key) {
+			return true
+		}
+	}
+	return false
+}
+
+// unsetIn names the variables in a service's tags and meta that stay as they are written.
+func (e *environment) unsetIn(s *spec.Service) (names []string) {
+	patterns := slices.Collect(maps.Values(s.Meta.Values))
+	if s.Tags != nil {
+		patterns = append(patterns, s.Tags.Items...)
+	}
+	for _, pattern := range patterns {
+		pattern.Fill(func(label string) string {
+			if e.isUnset(label) {
+				names = append(names, label)
+			}
+			return ""
+		})
+	}
+	slices.Sort(names)
+	return names
+}
