@@ -122,6 +122,15 @@ routes:
   - {kind: service-intentions, rule: config-entry-drift, field: "Sources*", channel: "#network"}
   - {node: "db-*", channel: "#storage"}
 
+# Every Traefik that routes by the catalog. Its routers are held against the tags.
+traefik:
+  urls: []             # of its API; or --traefik
+  datacenter: ""       # whose catalog it reads; default: that of the agent in use
+  token_file: ""       # a bearer token, or:
+  username: ""
+  password_file: ""
+  ca_file: ""
+
 # Alertmanager hears of every finding, whatever the routes say.
 alertmanager:
   urls: []             # every member of a cluster; or AUDITOR_ALERTMANAGER_URLS

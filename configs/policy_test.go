@@ -31,7 +31,7 @@ func TestCommunityPolicyIsEnoughAndNoMore(t *testing.T) {
 	if consultest.Old() {
 		t.Skip("this Consul has no mesh rule")
 	}
-	consul := consultest.Start(t, consultest.Options{ACL: true})
+	consul := consultest.Start(t, consultest.Options{ACL: true, Peering: true})
 	web := &api.AgentService{ID: "web-1", Service: "web", Port: 80}
 	check := consultest.Check("external", web, api.HealthPassing)
 	consul.Register(t, "external", web, check)
@@ -43,6 +43,10 @@ func TestCommunityPolicyIsEnoughAndNoMore(t *testing.T) {
 		}
 		args = append(args, "--spec="+saved(t, entry))
 	}
+	testenv.Succeeds(t, func() error {
+		_, _, err := consul.API.Peerings().GenerateToken(t.Context(), api.PeeringGenerateTokenRequest{PeerName: "other"}, nil)
+		return err
+	})
 	type outcome struct {
 		Complete bool
 		Findings []struct{ Severity string }
@@ -66,6 +70,9 @@ func TestCommunityPolicyIsEnoughAndNoMore(t *testing.T) {
 	withAgent := regexp.MustCompile(`(?m)^# (agent_prefix.*|  policy.*|})$`).ReplaceAllString(policy, "$1")
 	if o, output := scan("optional", withAgent, "--watch=1s"); !o.Complete || strings.Contains(output, "agent:read") {
 		t.Errorf("the optional rule should give the agent's metrics:\n%s", output)
+	}
+	if _, output := scan("peering", strings.Replace(policy, `peering = "read"`, "", 1)); !strings.Contains(output, "peering:read") {
+		t.Errorf("the policy does not need peering:\n%s", output)
 	}
 	for _, rule := range []string{"node_prefix", "service_prefix", "mesh"} {
 		without := regexp.MustCompile(`(?m)^`+rule+` (= .*|"" \{[^}]*\})`).ReplaceAllString(policy, "")

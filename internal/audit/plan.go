@@ -8,8 +8,10 @@ import (
 	"consul-auditor/internal/evidence"
 	"consul-auditor/internal/finding"
 	"consul-auditor/internal/spec"
+	"consul-auditor/internal/tree"
 	"maps"
 	"slices"
+	"strings"
 )
 
 // Plan is what applying the spec files would write to Consul.
@@ -17,6 +19,7 @@ type Plan struct {
 	// entrySources holds the spec of each declared config entry, and entries those that Consul lacks or has in another form.
 	entrySources map[catalog.EntryKey]finding.Source
 	entries      map[catalog.EntryKey]*catalog.Entry
+	entrySpecs   map[catalog.EntryKey]*spec.Entry
 	// written holds the instances that would be registered, with their specs.
 	written []Registration
 	byKey   map[catalog.InstanceKey]Registration
@@ -37,7 +40,8 @@ type Registration struct {
 var planOf = Shared(func(facts *Facts) *Plan {
 	p := &Plan{
 		entrySources: map[catalog.EntryKey]finding.Source{}, entries: map[catalog.EntryKey]*catalog.Entry{},
-		byKey: map[catalog.InstanceKey]Registration{}, replaced: map[*catalog.Instance]bool{}, reshaped: map[string]*spec.Service{},
+		entrySpecs: map[catalog.EntryKey]*spec.Entry{},
+		byKey:      map[catalog.InstanceKey]Registration{}, replaced: map[*catalog.Instance]bool{}, reshaped: map[string]*spec.Service{},
 	}
 	p.addEntries(facts)
 	p.addServices(facts)
@@ -64,6 +68,18 @@ func (p *Plan) EntrySource(key catalog.EntryKey) (source finding.Source, isPendi
 	return p.entrySources[key], p.entries[key] != nil
 }
 
+// LineNaming gives the line on which the spec of a pending entry names something, or 0.
+func (p *Plan) LineNaming(key catalog.EntryKey, name string) (line int) {
+	if want := p.entrySpecs[key]; want != nil && want.Document != nil && !strings.EqualFold(name, key.Name) {
+		want.Document.Walk(func(value *tree.Node) {
+			if line == 0 && strings.EqualFold(value.Text, name) {
+				line = value.Line
+			}
+		})
+	}
+	return line
+}
+
 // SpecOf gives the spec that would write an instance, or nil.
 func (p *Plan) SpecOf(i *catalog.Instance) *spec.Service {
 	if r := p.byKey[i.Key()]; r.Instance == i {
@@ -78,6 +94,7 @@ func (p *Plan) addEntries(facts *Facts) {
 		if _, taken := p.entrySources[entry.EntryKey]; !taken {
 			p.entrySources[entry.EntryKey] = source
 			p.entries[entry.EntryKey] = entry
+			p.entrySpecs[entry.EntryKey] = want
 		}
 	}
 	for _, b := range facts.ExpectedEntries {

@@ -87,3 +87,6 @@ func (n *Node) AgentFailed() bool {
 		return c.ID == AgentCheckID && c.Status == Critical
 	})
 }
+
+// IsExternal reports whether the node has the meta by which the External Service Monitor picks the nodes whose checks it runs.
+func (n *Node) IsExternal() bool { return n.Meta["external-node"] == "true" }

@@ -14,7 +14,7 @@ func TestFaultsInTheSettingsOfTeamsNameTheirLine(t *testing.T) {
 		"routes:\n  - {ownr: pay, channel: a}":                     `2: unknown key "ownr"; the nearest is "owner"`,
 		"owners:\n  - {owner: a, service: b}\n  - {service: b}":    "3: an item of owners needs an owner",
 		"owners:\n  - {owner: a}":                                  "2: an item of owners needs a service",
-		"alertmanager:\n  urls: ['https://me:secret@am.example']":  "2: an Alertmanager URL must hold no credentials",
+		"alertmanager:\n  urls: ['https://me:secret@am.example']":  "2: a URL of Alertmanager must hold no credentials",
 		"alertmanager:\n  urls: [http://am:9093]\n  lifetime: 30s": "3: alertmanager.lifetime must be at least 5 minutes",
 	} {
 		_, fault := parse("auditor.yaml", []byte(text))

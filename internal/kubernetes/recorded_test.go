@@ -3,7 +3,6 @@ package kubernetes_test
 import (
 	"bytes"
 	"consul-auditor/internal/finding"
-	"consul-auditor/internal/testkit/enginetest"
 	"consul-auditor/internal/testkit/kubetest"
 	"consul-auditor/internal/testkit/testenv"
 	"encoding/json"
@@ -59,7 +58,7 @@ func recording(t *testing.T, name string) (lines []recordedLine) {
 func (e *estate) catchUp(t *testing.T, later, service string) {
 	e.input.Watching = true
 	report := e.audit(t)
-	testenv.Same(t, enginetest.Brief(report.Findings), nil)
+	testenv.Same(t, len(report.Findings), len(deniedIngress))
 	testenv.Same(t, len(report.Pending), 1)
 	for _, l := range recording(t, later) {
 		if l.Registration != nil && l.Registration.Service.Service == service {
@@ -162,7 +161,12 @@ func TestWhatConsulK8sReallyWrote(t *testing.T) {
 			if name == "new-modern" {
 				e.catchUp(t, "new-job", "edge-shop")
 			}
-			found, want := e.warningsOnceLasted(t), map[string]string{}
+			for _, destination := range []string{"api", "billing", "db"} {
+				allowed, _, err := e.consul.API.Connect().IntentionCheck(&api.IntentionCheck{Source: "ingress-gateway", Destination: destination}, nil)
+				testenv.Must(t, err)
+				testenv.Same(t, allowed, false)
+			}
+			found, want := e.warningsOnceLasted(t), maps.Clone(deniedIngress)
 			for _, some := range faults {
 				maps.Copy(want, some)
 			}
@@ -171,7 +175,7 @@ func TestWhatConsulK8sReallyWrote(t *testing.T) {
 					t.Errorf("%s: %s", subject, found[subject])
 				}
 			}
-			testenv.Same(t, len(found), len(want))
+			testenv.Same(t, slices.Sorted(maps.Keys(found)), slices.Sorted(maps.Keys(want)))
 		})
 	}
 }
@@ -197,6 +201,12 @@ var (
 		"dangling-reference api chain":                                     "would refuse", "dangling-reference billing chain": "would refuse", "dangling-reference db chain": "would refuse",
 		"missing-service billing pods": injector, "missing-service multi-admin pods": injector, "missing-service mesh-gateway pods": injector,
 		"missing-service web-sidecar-proxy pods": injector, "orphan-sidecar api-sidecar-proxy": injector,
+	}
+	// The estate's own intentions let its ingress gateway reach web, and not what its other listener and web's router lead to.
+	deniedIngress = map[string]string{
+		"denied-upstream ingress-gateway upstreams.api":     "service-intentions/api denies",
+		"denied-upstream ingress-gateway upstreams.billing": "service-intentions/* denies",
+		"denied-upstream ingress-gateway upstreams.db":      "service-intentions/* denies",
 	}
 	finishedJob   = map[string]string{"zombie-instance report pod": "Delete the pod, or set ttlSecondsAfterFinished"}
 	registrations = map[string]string{

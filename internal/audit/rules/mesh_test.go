@@ -114,6 +114,11 @@ func TestPendingEntriesAreJudgedAsApplied(t *testing.T) {
 			live:  []string{catalogtest.EntryDoc("ingress-gateway", "edge", `"Listeners": [{"Port": 80, "Services": [{"Name": "billing"}]}]`)},
 			want:  "info edge",
 		},
+		"another protocol before a failover": {
+			specs: []string{catalogtest.EntryDoc("service-defaults", "api", `"Protocol": "tcp"`)},
+			live:  []string{catalogtest.AllHTTP, catalogtest.EntryDoc("service-resolver", "api", `"Failover": {"*": {"Service": "billing"}}`)},
+			want:  "warning billing chain", words: "would refuse",
+		},
 		"a circle": {
 			specs: []string{catalogtest.EntryDoc("service-resolver", "api", `"Redirect": {"Service": "billing"}`)},
 			live:  []string{catalogtest.EntryDoc("service-resolver", "billing", `"Redirect": {"Service": "api"}`)},

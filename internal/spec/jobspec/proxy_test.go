@@ -45,7 +45,7 @@ func TestWhereASidecarSendsTraffic(t *testing.T) {
 		{"= 1\n", "= 1\nlocal_bind_socket_path = \"/db\"\n", "s-sidecar-proxy upstreams.db.local_bind_socket_path"},
 		{"= 1\n", "= 1\nconfig {\na = var.unset\nb = [1]\nc {}\n}\n", ""},
 		{"connect {", "check {\ntype = \"http\"\npath = \"/up\"\nexpose = true\n}\nconnect {", "check-drift s checks, field-drift s-sidecar-proxy proxy.expose.paths"},
-		{"connect {", "connect {\nnative = true", "s connect.native"},
+		{"connect {", "connect {\nnative = true", "s connect.native, reregistration-loop s tagged_addresses"},
 	} {
 		snapshot := catalogtest.New(&catalog.Instance{Service: "s", ID: id, Port: 80}, &catalog.Instance{
 			Service: "s-sidecar-proxy", ID: id + catalog.SidecarSuffix, Kind: catalog.KindSidecar,

@@ -26,7 +26,7 @@ func TestRecorded(t *testing.T) {
 	catalogtest.PutEntry(t, snapshot, `{"Kind": "service-intentions", "Name": "cart", "Sources": [{"Name": "web", "Action": "allow"}, {"Name": "*", "Action": "allow"}]}`)
 	delete(snapshot.Entries, catalog.EntryKey{Scope: catalogtest.Scope, Kind: "service-resolver", Name: "cart"})
 	result := spectest.Expect(t, specs, snapshot, "config-entry-drift service-intentions/cart Sources[*].Action", "config-entry-missing service-resolver/cart")
-	if f := result.Findings[0]; f.Source.String() != "testdata/crds.yaml:10" || f.Writer != catalog.WriterK8s {
+	if f := result.Findings[0]; f.Source.String() != "testdata/crds.yaml:16" || f.Writer != catalog.WriterK8s {
 		t.Errorf("source %s, writer %s", f.Source, f.Writer)
 	}
 }

@@ -39,8 +39,12 @@ func Cluster(pods ...Pod) *workload.View {
 // Instance gives what the catalog holds after the registration of a service that is no proxy.
 func Instance(r *api.CatalogRegistration) catalog.Instance {
 	s := r.Service
-	return catalog.Instance{
-		Node: r.Node, ID: s.ID, Service: s.Service, Address: s.Address, Port: s.Port, Tags: s.Tags, Meta: s.Meta,
+	i := catalog.Instance{
+		Kind: string(s.Kind), Node: r.Node, ID: s.ID, Service: s.Service, Address: s.Address, Port: s.Port, Tags: s.Tags, Meta: s.Meta,
 		Checks: []catalog.Check{{ID: r.Check.CheckID, Name: r.Check.Name, Status: catalog.Health(r.Check.Status)}},
 	}
+	if s.Proxy != nil {
+		i.Proxy = &catalog.Proxy{DestinationService: s.Proxy.DestinationServiceName, DestinationID: s.Proxy.DestinationServiceID}
+	}
+	return i
 }

@@ -53,8 +53,9 @@ func LiveVerdicts(view *workload.View, snapshot *catalog.Snapshot, least finding
 func VerdictsIn(report *finding.Result, least finding.Severity) []string {
 	found := []string{}
 	for _, f := range report.Findings {
-		// The recordings hold unexpanded variables, failing checks and idle upstreams on purpose, and those rules need no spec.
-		if f.Severity >= least && !slices.Contains([]string{"unexpanded-variable", "unhealthy-service", "dangling-reference"}, f.Rule) {
+		// The recordings hold unexpanded variables, failing checks, idle upstreams and unchecked routes, and those rules need no spec.
+		isBesideThePoint := slices.Contains([]string{"unexpanded-variable", "unhealthy-service", "dangling-reference", "rejected-route"}, f.Rule)
+		if f.Severity >= least && !isBesideThePoint {
 			found = append(found, strings.TrimSpace(fmt.Sprint(f.Rule, " ", f.Service, " ", f.Field)))
 		}
 	}

@@ -83,7 +83,7 @@ func unmonitoredChecks(in *audit.Input, key catalog.NodeKey, checks []catalog.Ch
 	}
 	node := in.Snapshot.Nodes[key]
 	if node == nil || node.HasAgent() || !in.Snapshot.Coverage.SeesAll(key.Scope()) ||
-		monitoredDatacenters(in.Facts)[key.Datacenter] && node.Meta["external-node"] == "true" {
+		monitoredDatacenters(in.Facts)[key.Datacenter] && node.IsExternal() {
 		return nil
 	}
 	return names

@@ -18,20 +18,20 @@ var GhostNode = &audit.Rule{
 	Summary: "A node has checks that only an agent runs, and no agent",
 	Explanation: `An agent has left, and something has written its registration again through the catalog API, as a restore or a sync script does. Its http, tcp or ttl checks then keep their status for ever, and Consul hands out instances that nobody watches.
 
-The rule fires for a node with such a check, no serfHealth check and no live member of its name. Where the member list was not read, that must last 15 seconds. A check with a definition is left to unmonitored-check.
+The rule fires for a node with such a check, no serfHealth check and no live member of its name, once that has lasted 20 seconds. A scan waits for that. A check with a definition, and a node with the meta external-node=true, are left to unmonitored-check.
 
 Start the agent again, or deregister the node, and stop what writes it.`,
 	Check: findGhostNodes,
 }
 
-// joinTime is how long the leader may take to give a new agent's node its serfHealth check.
-const joinTime = 15 * time.Second
+// joinTime is how long an agent that joins may take to show in the member list, or by its serfHealth check.
+const joinTime = 20 * time.Second
 
 func findGhostNodes(in *audit.Input) audit.Result {
 	var result audit.Result
 	agentless := map[catalog.NodeKey]bool{}
 	for key, node := range in.Snapshot.Nodes {
-		if !node.HasAgent() && in.Snapshot.Coverage.Read(key.Scope()) {
+		if !node.HasAgent() && !node.IsExternal() && in.Snapshot.Coverage.Read(key.Scope()) {
 			agentless[key] = true
 		}
 	}
@@ -56,12 +56,12 @@ func findGhostNodes(in *audit.Input) audit.Result {
 		}
 	}
 	for key, instances := range haunted {
-		result.Add(aboutGhost(in, key, instances, members.Site == key.Scope()))
+		result.Add(aboutGhost(in, key, instances))
 	}
 	return result
 }
 
-func aboutGhost(in *audit.Input, node catalog.NodeKey, instances []*catalog.Instance, isMemberListRead bool) audit.Draft {
+func aboutGhost(in *audit.Input, node catalog.NodeKey, instances []*catalog.Instance) audit.Draft {
 	d := audit.Draft{Finding: finding.Finding{Count: 1}}
 	d.Message = "nothing runs its checks, so their status never changes: no agent stands behind the node"
 	if len(instances) > 0 {
@@ -77,8 +77,6 @@ func aboutGhost(in *audit.Input, node catalog.NodeKey, instances []*catalog.Inst
 			d.CutsOff(i.ServiceKey())
 		}
 	}
-	if !isMemberListRead {
-		d.Wait = finding.Wait{For: joinTime, Meanwhile: finding.Awaited}
-	}
+	d.Wait = finding.Wait{For: joinTime, Meanwhile: finding.Awaited}
 	return d
 }

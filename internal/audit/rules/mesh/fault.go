@@ -93,6 +93,10 @@ func (t *traffic) entriesBehind(f *fault) []*configentry.Routing {
 		entries = append(entries, t.mesh.Entry(configentry.ProxyDefaults, f.subject), t.mesh.Entry(configentry.ServiceDefaults, f.subject))
 	}
 	for _, a := range f.arrivals {
+		// Protocols may differ since that of the chain's start has changed.
+		if f.flaw == refused {
+			entries = append(entries, t.mesh.Entry(configentry.ServiceDefaults, a.to.ServiceKey))
+		}
 		entries = append(append(entries, a.entry), a.Via...)
 	}
 	if f.flaw == emptySubset {

@@ -94,6 +94,7 @@ func pointAtSpec(facts *audit.Facts, d *audit.Draft, entries []*configentry.Rout
 		source, isPending := plan.EntrySource(entry.EntryKey)
 		if isPending && facts.IsPlan() {
 			d.Source, d.Planned = source, true
+			d.Source.Line = cmp.Or(plan.LineNaming(entry.EntryKey, d.Service), source.Line)
 			return
 		}
 		d.Source = cmp.Or(d.Source, source)
