@@ -2,7 +2,6 @@ package finding
 
 import (
 	"maps"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -91,20 +90,20 @@ func GlobTest(glob string) func(string) bool {
 	return func(text string) bool { return fits(strings.ToLower(text)) }
 }
 
-// exactGlobTest compares the ends first. They rule out most texts, at a fraction of a regular expression's cost.
 func exactGlobTest(glob string) func(string) bool {
-	if !strings.Contains(glob, "*") {
+	pieces := strings.Split(glob, "*")
+	if len(pieces) == 1 {
 		return func(text string) bool { return text == glob }
 	}
-	valid := strings.ToValidUTF8(glob, "?")
-	start, _, _ := strings.Cut(valid, "*")
-	end := valid[strings.LastIndex(valid, "*")+1:]
-	pattern := regexp.MustCompile(`(?s)^` + strings.ReplaceAll(regexp.QuoteMeta(valid), `\*`, ".*") + `$`)
+	start, middle, end := pieces[0], pieces[1:len(pieces)-1], pieces[len(pieces)-1]
 	return func(text string) bool {
-		if text == glob {
-			return true
+		rest, fits := strings.CutPrefix(text, start)
+		for _, piece := range middle {
+			if fits {
+				_, rest, fits = strings.Cut(rest, piece)
+			}
 		}
-		return strings.HasPrefix(text, start) && strings.HasSuffix(text, end) && pattern.MatchString(text)
+		return fits && strings.HasSuffix(rest, end)
 	}
 }
 

@@ -3,6 +3,7 @@ package lifecycle
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -17,13 +18,14 @@ func (s *step) waive() {
 		f.SilenceID = ""
 		f.SilencedUntil = time.Time{}
 	}
+	open := finding.NewIndex(slices.Collect(maps.Values(s.Open)))
 	for _, waiver := range s.Waivers {
 		if !waiver.Until.IsZero() && !s.Now.Before(waiver.Until) {
 			lastDay := waiver.Until.Add(-time.Nanosecond)
 			s.noticeOf(waiver, "expired on "+lastDay.Format(time.DateOnly))
 			continue
 		}
-		used := s.applyWaiver(waiver)
+		used := s.applyWaiver(waiver, open.Picked(&waiver.Selector))
 		if !used && s.Report.Complete && !s.Outcome.IdleRules[waiver.Rule] {
 			s.noticeOf(waiver, "matches nothing")
 		}
@@ -35,13 +37,12 @@ func (s *step) waive() {
 	}
 }
 
-func (s *step) applyWaiver(waiver finding.Waiver) (used bool) {
-	matches := waiver.Matcher()
+func (s *step) applyWaiver(waiver finding.Waiver, picked []*finding.Finding) (used bool) {
 	// A silence for a datacenter or a team is not meant for the news that the auditor is blind there.
 	isBroadSilence := waiver.SilenceID != "" && waiver.ID == "" && waiver.Rule == ""
-	for id, f := range s.Open {
-		isSpared := isBroadSilence && s.found[id] != nil && s.found[id].NarrowView
-		if isSpared || !matches(f) {
+	for _, f := range picked {
+		isSpared := isBroadSilence && s.found[f.ID] != nil && s.found[f.ID].NarrowView
+		if isSpared {
 			continue
 		}
 		used = true

@@ -11,6 +11,6 @@
 //     for writes that were merged with the one that was found (sweep.go).
 //   - A visit is the look at one node or service that both of those make. It asks for the index first (visit.go).
 //
-// A service that keeps changing is hot, and gets a blocking query of its own (hot.go).
+// A service that keeps changing is hot, and gets a blocking query of its own (hot.go). One that is dear to read rests between reads (large.go).
 // What no blocking query reports cheaply, such as checks and config entries, is polled (poll.go).
 package scan

@@ -127,7 +127,7 @@ func (f *follower) followHot(ctx context.Context, key catalog.ServiceKey) {
 		}
 		var result outcome
 		if a.Index > known {
-			if result, err = f.reread(ctx, f.site, lookup{key: key, atLeast: a.Index}); err != nil {
+			if result, err = f.rereadInTurn(ctx, lookup{key: key, atLeast: a.Index}); err != nil {
 				return
 			}
 			f.noteChanges(result)

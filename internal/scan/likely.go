@@ -84,7 +84,8 @@ func (f *follower) visitRecent(ctx context.Context, from, to int) error {
 	keys = slices.DeleteFunc(keys, func(key catalog.ServiceKey) bool { return f.site.service(key).changeRate.at(time.Now()) < minHotRate })
 	f.mu.Unlock()
 	return each(ctx, f.site.readers(), keys, func(ctx context.Context, key catalog.ServiceKey) error {
-		_, err := f.visitService(ctx, key, visit{})
+		result, err := f.visitLikely(ctx, key, visit{})
+		f.cpu.sweeps.charge(result.cost) // The sweep rests for it.
 		return err
 	})
 }
@@ -108,7 +109,7 @@ func (f *follower) readHints(ctx context.Context) error {
 	for _, delisted := range []bool{false, true} {
 		part := slices.DeleteFunc(slices.Clone(hints), func(h hint) bool { return h.delisted != delisted })
 		err := each(ctx, f.site.readers(), part, func(ctx context.Context, h hint) error {
-			result, err := f.visitService(ctx, h.key, visit{direct: true})
+			result, err := f.visitLikely(ctx, h.key, visit{direct: true})
 			if err != nil {
 				return err
 			}

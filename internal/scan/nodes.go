@@ -143,28 +143,29 @@ func (v *View) applyNodeOf(z *site, node *catalog.Node, index uint64) bool {
 }
 
 // rereadNode brings the instances on one node up to date.
-func (v *View) rereadNode(ctx context.Context, z *site, name string, how visit) (outcome, error) {
+func (f *follower) rereadNode(ctx context.Context, name string, how visit) (outcome, error) {
+	z := f.site
 	read, err := z.readNode(ctx, z.newDecoder(), nodeQuery{name: name, mode: how.mode, prepaid: how.prepaid})
 	if err != nil {
 		return outcome{}, err
 	}
-	if read.Filtered && v.visibility(z) < catalog.Filtered {
+	if read.Filtered && f.visibility(z) < catalog.Filtered {
 		return outcome{}, errACLsChanged
 	}
 	result := outcome{cost: costOf(len(z.wildcardNamespaces()), read.Bytes), index: read.Index}
 	if !read.exists {
 		// The list says so first, as instances that go with their node are recorded as such.
-		if _, err := v.rereadNodes(ctx, z, z.request("catalog/nodes", "", how.mode)); err != nil {
+		if _, err := f.rereadNodes(ctx, z, z.request("catalog/nodes", "", how.mode)); err != nil {
 			return result, err
 		}
 	}
-	rewritten, lookups := v.compareNode(z, name, read)
+	rewritten, lookups := f.compareNode(z, name, read)
 	for _, i := range rewritten {
-		result.add(v.applyRewrite(z, i))
+		result.add(f.applyRewrite(z, i))
 	}
 	for _, l := range lookups {
 		l.mode = how.mode
-		found, err := v.reread(ctx, z, l)
+		found, err := f.rereadInTurn(ctx, l)
 		if err != nil && !transport.IsUnaddressable(err) {
 			return result, err
 		}

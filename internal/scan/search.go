@@ -56,14 +56,19 @@ func (s *search) found(changes []catalog.Change, within indexRange) (surprise bo
 			removals++
 		}
 		if c.Type != catalog.Deregistered {
-			s.known[c.Index] = true
-			delete(s.unfound, c.Index)
+			s.place(c.Index)
 		}
 	}
 	if removals > 0 {
 		s.foundRemovals(removals, within)
 	}
 	return len(changes) > 0 && len(s.unfound) == before && within.last <= s.latest
+}
+
+// place strikes off the write at an index.
+func (s *search) place(index uint64) {
+	s.known[index] = true
+	delete(s.unfound, index)
 }
 
 func (s *search) foundRemovals(count int, within indexRange) {

@@ -48,6 +48,8 @@ type serviceState struct {
 	// lostToRename is set when an instance has moved to another name. No index shows if an answer is from before that.
 	lostToRename bool
 	changeRate   changeRate
+	// large is nil unless the service has been dear to read.
+	large *largeState
 }
 
 type nodeState struct {

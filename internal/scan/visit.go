@@ -45,7 +45,7 @@ func (f *follower) visitService(ctx context.Context, key catalog.ServiceKey, how
 		}
 		l.prepaid = false
 	}
-	read, err := f.reread(ctx, z, l)
+	read, err := f.rereadInTurn(ctx, l)
 	result.add(read)
 	result.moved = read.index > known
 	f.noteChanges(read)
@@ -76,7 +76,7 @@ func (f *follower) visitNode(ctx context.Context, name string, how visit) (visit
 		}
 		how.prepaid = false
 	}
-	read, err := f.rereadNode(ctx, z, name, how)
+	read, err := f.rereadNode(ctx, name, how)
 	result.add(read)
 	result.moved = read.index > known
 	f.noteChanges(read)

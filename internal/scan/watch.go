@@ -33,7 +33,7 @@ const (
 type watcher struct {
 	*View
 	// Each kind of read has its own share, so that none can starve another.
-	cpu struct{ sweeps, lists, hot, failing, failingNodes, upkeep cpuShare }
+	cpu struct{ sweeps, lists, hot, large, failing, failingNodes, upkeep cpuShare }
 
 	listPolls, hotReads, nodeChecks *rate.Limiter
 	listQueries                     chan struct{}
@@ -55,6 +55,7 @@ func newWatcher(v *View) *watcher {
 	w.cpu.sweeps = newCPUShare(0.06, 4*time.Second)
 	w.cpu.lists = newCPUShare(0.03, 2*time.Second)
 	w.cpu.hot = newCPUShare(0.02, 2*time.Second)
+	w.cpu.large = newCPUShare(0.025, 500*time.Millisecond)
 	w.cpu.failing = newCPUShare(0.02, time.Second)
 	w.cpu.failingNodes = newCPUShare(0.03, time.Second)
 	w.cpu.upkeep = newCPUShare(0.01, time.Second)

@@ -8,7 +8,6 @@ import (
 	"io"
 	"os"
 	"slices"
-	"strconv"
 
 	jsonv2 "github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
@@ -48,46 +47,76 @@ func readFile(file *os.File) (*Catalog, error) {
 	if info.Size() > maxSize {
 		return nil, errTooLarge
 	}
-	text := bytes.NewBuffer(make([]byte, 0, info.Size()+bytes.MinRead))
-	if _, err := text.ReadFrom(io.LimitReader(textfile.Decode(file), maxSize+1)); err != nil {
-		return nil, err
-	}
-	if text.Len() > maxSize {
-		return nil, errTooLarge
-	}
-	return Parse(text.Bytes())
+	return Read(textfile.Decode(file))
 }
 
-// Parse reads the JSON of a File.
-func Parse(text []byte) (*Catalog, error) {
-	switch start := bytes.TrimSpace(text); {
-	case len(start) == 0:
-		return nil, errors.New("it is empty")
-	case start[0] != '{':
-		return nil, errForeign
+// Read reads the JSON of a File. It holds neither the text nor the file's form of the instances.
+func Read(text io.Reader) (*Catalog, error) {
+	counted := &countingReader{Reader: text}
+	decoder := jsontext.NewDecoder(counted)
+	if kind := decoder.PeekKind(); kind != '{' {
+		_, err := decoder.ReadToken()
+		if errors.Is(err, io.EOF) {
+			return nil, errors.New("it is empty")
+		}
+		return nil, cmp.Or(counted.err, errForeign)
 	}
 	var f File
-	err := jsonv2.Unmarshal(text, &f)
+	var list instanceList
+	err := jsonv2.UnmarshalDecode(decoder, &f, jsonv2.WithUnmarshalers(jsonv2.UnmarshalFromFunc(list.decode)))
+	if err == nil {
+		err = expectEnd(decoder)
+	}
 	switch {
 	case f.Schema > Schema:
 		return nil, fmt.Errorf("its schema is %d, and this version reads up to %d: upgrade the auditor", f.Schema, Schema)
 	case err != nil:
-		return nil, located(text, err)
-	case f.Schema < 1 || f.Instances == nil || f.Nodes == nil || f.ConfigEntries == nil || f.Sites == nil || f.Time.IsZero():
+		return nil, cmp.Or(counted.err, located(err, decoder, counted.lines))
+	case f.Schema < 1 || !list.isRead || f.Nodes == nil || f.ConfigEntries == nil || f.Sites == nil || f.Time.IsZero():
 		return nil, errForeign
 	case len(f.Sites) == 0:
 		return nil, errors.New("it holds no datacenter")
 	}
-	return f.catalog()
+	return f.catalog(&list)
 }
 
-// located names the line, and quotes no value.
-func located(text []byte, err error) error {
+// countingReader counts lines, and ends a text that is too large.
+type countingReader struct {
+	io.Reader
+	bytes, lines int
+	// err is why the text could not be read to its end.
+	err error
+}
+
+func (r *countingReader) Read(p []byte) (int, error) {
+	n, err := r.Reader.Read(p)
+	r.bytes += n
+	r.lines += bytes.Count(p[:n], []byte("\n"))
+	if r.bytes > maxSize {
+		err = errTooLarge
+	}
+	if !errors.Is(err, io.EOF) {
+		r.err = err
+	}
+	return n, err
+}
+
+func expectEnd(decoder *jsontext.Decoder) error {
+	if _, err := decoder.ReadToken(); errors.Is(err, io.EOF) {
+		return nil
+	}
+	return &jsontext.SyntacticError{ByteOffset: decoder.InputOffset(), Err: errors.New("something follows its end")}
+}
+
+// located names the line, and quotes no value. The decoder has been given so many lines, and holds some of them still.
+func located(err error, decoder *jsontext.Decoder, lines int) error {
 	at := func(offset int64, what string) error {
-		return fmt.Errorf("line %d: %s", 1+bytes.Count(text[:min(int(offset), len(text))], []byte("\n")), what)
+		unread := decoder.UnreadBuffer()
+		before := min(max(offset-decoder.InputOffset(), 0), int64(len(unread)))
+		return fmt.Errorf("line %d: %s", 1+lines-bytes.Count(unread[before:], []byte("\n")), what)
 	}
 	if errors.Is(err, io.ErrUnexpectedEOF) {
-		return at(int64(len(text)), "it is cut short")
+		return fmt.Errorf("line %d: it is cut short", 1+lines)
 	}
 	if syntax, ok := errors.AsType[*jsontext.SyntacticError](err); ok {
 		return at(syntax.ByteOffset, "it is damaged: "+syntax.Err.Error())
@@ -98,7 +127,7 @@ func located(text []byte, err error) error {
 	return err
 }
 
-func (f *File) catalog() (*Catalog, error) {
+func (f *File) catalog(instances *instanceList) (*Catalog, error) {
 	c := &Catalog{
 		Snapshot: catalog.NewSnapshot(f.Time.UTC()), Service: f.Service, Recorded: f.Recorded, Detailed: f.Detailed, MaskKey: f.MaskKey,
 		Doubts: f.Uncertain, Pending: f.Pending, Links: f.Links,
@@ -107,7 +136,7 @@ func (f *File) catalog() (*Catalog, error) {
 	err := cmp.Or(
 		addEach("sites", f.Sites, c.addSite),
 		addEach("nodes", f.Nodes, c.addNode),
-		c.addInstances(f.Instances),
+		c.addInstances(instances),
 		addEach("config_entries", f.ConfigEntries, c.addEntry),
 	)
 	if err != nil {
@@ -157,6 +186,10 @@ func (c *Catalog) checksOf(checks []fileCheck, health catalog.Health) []catalog.
 	if c.Recorded {
 		return checksFor(health)
 	}
+	return checksIn(checks)
+}
+
+func checksIn(checks []fileCheck) []catalog.Check {
 	return convert(checks, func(check fileCheck) catalog.Check { return catalog.Check(check) })
 }
 
@@ -171,43 +204,6 @@ func (c *Catalog) addNode(n *fileNode) error {
 	err := c.vet(node.Scope(), c.Nodes[node.NodeKey] != nil, n.Health, n.Node)
 	c.Nodes[node.NodeKey] = node
 	return err
-}
-
-func (c *Catalog) addInstances(items []fileInstance) error {
-	instances := make([]*catalog.Instance, 0, len(items))
-	seen := make(map[placedInstance]bool, len(items))
-	err := addEach("instances", items, func(f *fileInstance) error {
-		if _, err := strconv.Atoi(f.Port.Text); err != nil && f.Port.Kind != catalog.TextValue {
-			return errors.New("its port is neither a whole number nor a mask")
-		}
-		i := c.instanceOf(f)
-		key := placedInstance{i.Key(), i.Service}
-		err := c.vet(i.Scope, seen[key], f.Health, i.Namespace, i.Service, i.Node, i.ID)
-		seen[key] = true
-		instances = append(instances, i)
-		return err
-	})
-	c.Add(instances...)
-	return err
-}
-
-func (c *Catalog) instanceOf(f *fileInstance) *catalog.Instance {
-	i := &catalog.Instance{
-		Scope: f.Scope, Service: f.Service, Node: f.Node, ID: f.ID, Address: f.Address, Tags: f.Tags, Meta: f.Meta,
-		Kind: f.Kind, Weights: catalog.Weights(f.Weights), TagOverride: f.TagOverride, Translated: f.Translated,
-		Ports: f.Ports, VirtualAddress: f.VirtualAddress,
-		Native: f.Native, ProxyUnknown: f.ProxyUnknown, Checks: c.checksOf(f.Checks, f.Health), Indexes: catalog.Indexes(f.fileIndexes),
-	}
-	setPort(i, f.Port)
-	if p := f.Proxy; p != nil {
-		i.Proxy = &catalog.Proxy{
-			DestinationService: p.DestinationService, DestinationID: p.DestinationID, LocalAddress: p.LocalAddress, LocalPort: p.LocalPort,
-			Mode: p.Mode, Protocol: p.Protocol, NomadJob: p.NomadJob, NomadNamespace: p.NomadNamespace,
-			BindPort: p.BindPort, Exposed: p.Exposed, CentralUpstreams: p.CentralUpstreams,
-			Upstreams: convert(p.Upstreams, func(u fileUpstream) catalog.Upstream { return catalog.Upstream(u) }),
-		}
-	}
-	return i
 }
 
 func (c *Catalog) addEntry(e *fileEntry) error {

@@ -68,7 +68,7 @@ func TestASnapshotReadsBackAsItWas(t *testing.T) {
 		text := saved(t, c)
 		testenv.Same(t, bytes.Contains(text, []byte("hunter")) && !bytes.Contains(text, []byte(`hunter22":`)), false)
 		testenv.Same(t, bytes.ContainsAny(text, "\x1b\u202e"), false)
-		read, err := snapshot.Parse(text)
+		read, err := snapshot.Read(bytes.NewReader(text))
 		testenv.Must(t, err)
 		testenv.Same(t, read, c)
 	})
@@ -78,10 +78,10 @@ func TestADamagedSnapshotIsRefusedOrWhole(t *testing.T) {
 	testenv.Property(t, func(t *rapid.T) {
 		text := bytes.TrimSpace(saved(t, randomCatalog(t)))
 		at := rapid.IntRange(0, len(text)-1).Draw(t, "place")
-		_, err := snapshot.Parse(text[:at])
+		_, err := snapshot.Read(bytes.NewReader(text[:at]))
 		testenv.Same(t, err != nil, true)
 		text[at] = rapid.Byte().Draw(t, "byte")
-		if read, err := snapshot.Parse(text); err == nil {
+		if read, err := snapshot.Read(bytes.NewReader(text)); err == nil {
 			testenv.Same(t, snapshot.Diff(read, read).Groups, nil)
 			testenv.Must(t, report.WriteCatalog(&bytes.Buffer{}, report.Table, read, report.Options{}))
 		}

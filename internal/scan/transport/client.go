@@ -11,6 +11,7 @@ import (
 	"net/url"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/hashicorp/consul/api"
@@ -49,6 +50,8 @@ type Client struct {
 	Budget  *budget
 	// connections holds a value for each request in flight.
 	connections chan struct{}
+	// silentUntil, in Unix nanoseconds, is how long one of the servers behind the address is believed to give no answers.
+	silentUntil atomic.Int64
 	// otherAgent is true unless the catalog is read through this client. Its refusals then slow nobody else.
 	otherAgent bool
 	// Namespace and partition are the default scope, from CONSUL_NAMESPACE and CONSUL_PARTITION.

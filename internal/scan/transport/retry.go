@@ -58,7 +58,7 @@ func NewBackOff(first time.Duration) *backoff.ExponentialBackOff {
 
 // outlastLimit slows every reader down at a 429 or a 503, and keeps trying: a limit must not make a read incomplete.
 func (c *Client) outlastLimit(ctx context.Context, r Request, try func(context.Context) error) error {
-	err := c.send(ctx, r, try)
+	err := c.outlastSilence(ctx, r, try)
 	r.Prepaid = false
 	firstRefusal := time.Now()
 	for overloaded(err) && !c.otherAgent {
@@ -71,7 +71,7 @@ func (c *Client) outlastLimit(ctx context.Context, r Request, try func(context.C
 		if min(refusedFor, c.Budget.sinceAnswer()) > patience || refusedFor > maxRefusedTime {
 			return err
 		}
-		next := c.send(ctx, r, try)
+		next := c.outlastSilence(ctx, r, try)
 		if next != nil && ctx.Err() != nil {
 			return err // The refusal says more than the end of the wait.
 		}

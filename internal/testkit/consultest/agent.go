@@ -249,8 +249,8 @@ func (a *Agent) Gossip() string { return loopback(a.serfLAN) }
 // PID is the agent's process ID.
 func (a *Agent) PID() int { return a.process.Process.Pid }
 
-// stall stops the process in its tracks, as a long pause of its machine would.
-func (a *Agent) stall() (resume func(), err error) {
+// Stall stops the process in its tracks, as a long pause of its machine would.
+func (a *Agent) Stall() (resume func(), err error) {
 	process := a.process.Process
 	return func() { _ = process.Signal(syscall.SIGCONT) }, process.Signal(syscall.SIGSTOP)
 }

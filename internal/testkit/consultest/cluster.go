@@ -88,7 +88,7 @@ func (c *Cluster) Depose(t testing.TB) {
 	if old == other {
 		other = c.Servers[1]
 	}
-	resume, err := old.stall()
+	resume, err := old.Stall()
 	if err != nil {
 		t.Fatal(err)
 	}
