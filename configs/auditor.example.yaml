@@ -137,6 +137,7 @@ alertmanager:
 serve:
   listen: 127.0.0.1:8080   # beyond loopback it needs AUDITOR_HTTP_TOKEN, or:
   proxy_authenticates: false
+  allow_silences: false    # true lets readers silence findings; it needs the token or the proxy
   schedule: "*/15 * * * *" # full audits, in UTC unless it starts with CRON_TZ=ZONE
   public_url: ""           # where people reach the report; Slack messages link to it
   report_dir: ""           # past reports; default: beside the state file

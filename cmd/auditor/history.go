@@ -4,18 +4,18 @@ import (
 	"bufio"
 	"cmp"
 	"context"
-	"io"
+	"errors"
+	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
 
 	"consul-auditor/internal/catalog"
-	"consul-auditor/internal/finding"
-	"consul-auditor/internal/history"
 	"consul-auditor/internal/report"
-	"consul-auditor/internal/setup"
 	"consul-auditor/internal/store"
+	"consul-auditor/internal/timeline"
 	"consul-auditor/internal/timetext"
 )
 
@@ -29,123 +29,151 @@ func newHistory() *cobra.Command {
 			"A deploy is one line, unless --verbose is given.",
 		Example: `  auditor history web
   auditor history --node worker-3 --since 14:05 --until 14:30
+  auditor history --owner payments --since 2h
+  auditor history --finding 3f9a1c0b7d2e --format markdown
   auditor history --since 2027-01-01 --until 2027-01-02 --format json`,
 		Args: cobra.MaximumNArgs(1),
 	}
-	query := store.Query{Holds: true}
+	var r historyRequest
+	query := &r.query
 	cmd.Flags().Var((*moment)(&query.Since), "since", "start here: "+timeUsage)
-	cmd.Flags().Var((*moment)(&query.Until), "until", "end there")
+	cmd.Flags().Var((*endMoment)(&query.Until), "until", "end there")
 	cmd.Flags().StringArrayVar(&query.Nodes, "node", nil, "only what happened on the node of this `name`; repeatable")
 	cmd.Flags().IntVar(&query.Limit, "limit", 1000, "print the newest `number` of changes; 0 is all")
 	cmd.Flags().BoolVar(&query.NoHealth, "no-health", false, noHealthUsage)
-	load := withSettings(cmd, nameFlag, stateFlag, stateAddressFlag, formatFlag(textOrJSON))
+	cmd.Flags().StringVar(&r.owner, "owner", "", "only what belongs to the team of this `name`")
+	cmd.Flags().StringVar(&r.finding, "finding", "", "tell the story of the finding with this `ID`")
+	for _, other := range []string{"owner", "node", "since", "limit", "no-health"} {
+		cmd.MarkFlagsMutuallyExclusive("finding", other)
+	}
+	load := withSettings(cmd, nameFlag, stateFlag, stateAddressFlag, formatFlag(historyFormats))
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		s, err := loadText(cmd, load)
+		s, err := loadHistorySettings(cmd, load)
 		if err != nil {
 			return err
 		}
 		query.Service = firstArgument(args)
 		query.OwnFindings = s.Name != ""
-		entries, err := readHistory(cmd.Context(), s.options(), query, s.format() != report.JSON && !s.verbose)
+		query.Unfolded = s.format() == report.JSON || s.verbose
+		state, err := s.options().OpenHistory(cmd.Context(), query.Until)
 		if err != nil {
 			return err
 		}
-		changes, err := writeHistory(cmd.OutOrStdout(), s, entries)
-		switch {
-		case err != nil:
-		case len(entries) == 0:
-			cmd.PrintErrln("Nothing that matches is recorded.")
-		case changes > 0 && changes == query.Limit:
-			cmd.PrintErrf("These are the newest %d changes. Use --since, or --limit 0 for all.\n", changes)
+		defer state.Close()
+		if r.finding != "" {
+			return r.printStory(cmd, s, state)
 		}
-		return err
+		return r.printTimeline(cmd, s, state)
 	}
 	return cmd
 }
 
-// historyEntry is a change, a series of replacements, the opening or closing of a finding, or the start or end of a silence.
-type historyEntry struct {
-	time time.Time
-	history.Item
-	finding *finding.Finding
-	silence *finding.Silence
-	// told is set, with the finding, where a receiver was sent that.
-	told *finding.Told
+const historyFormats = "table, json or markdown"
+
+// loadHistorySettings takes Markdown only from the flag, since the config's format is that of reports.
+func loadHistorySettings(cmd *cobra.Command, load func() (*settings, error)) (*settings, error) {
+	s, err := load()
+	if err != nil || !cmd.Flags().Changed("format") {
+		return loadText(cmd, func() (*settings, error) { return s, err })
+	}
+	if !slices.Contains([]report.Format{report.Table, report.JSON, report.Markdown}, s.format()) {
+		return nil, errors.New("--format must be " + historyFormats)
+	}
+	return s, nil
 }
 
-// readHistory gives what is recorded, oldest first.
-func readHistory(ctx context.Context, o setup.Options, q store.Query, foldDeploys bool) ([]historyEntry, error) {
-	s, err := o.OpenHistory(ctx, q.Until)
+// historyRequest is what the flags of "history" say.
+type historyRequest struct {
+	query          store.Query
+	owner, finding string
+}
+
+func (r *historyRequest) printTimeline(cmd *cobra.Command, s *settings, state *store.Store) error {
+	lines, err := r.readTimeline(cmd.Context(), s, state)
 	if err != nil {
-		return nil, err
+		return err
 	}
-	defer s.Close()
+	if err := printLines(cmd, s, lines); err != nil {
+		return err
+	}
+	limited := slices.DeleteFunc(timeline.ChangesOf(lines), func(c *catalog.Change) bool {
+		return c.Type == catalog.Gap || c.Type == catalog.HealthChanged
+	})
+	switch {
+	case len(lines) == 0:
+		cmd.PrintErrln("Nothing that matches is recorded.")
+	case r.query.Limit > 0 && len(limited) >= r.query.Limit:
+		cmd.PrintErrf("These are the newest %d changes. Use --since, or --limit 0 for all.\n", len(limited))
+	}
+	return nil
+}
+
+func (r *historyRequest) readTimeline(ctx context.Context, s *settings, state *store.Store) ([]timeline.Line, error) {
+	q := r.query
 	for _, node := range q.Nodes {
-		if err := refuseUnknown(ctx, s, "node", node); err != nil {
+		if err := refuseUnknown(ctx, s, state, "node", node); err != nil {
 			return nil, err
 		}
 	}
-	changes, changesErr := s.History(ctx, q)
-	lives, livesErr := s.Lives(ctx, q)
-
-	var entries []historyEntry
-	if foldDeploys {
-		for _, item := range history.Fold(changes) {
-			entries = append(entries, historyEntry{time: item.Changes()[0].Time, Item: item})
+	if r.owner != "" {
+		team, err := s.options().Team(ctx, state, r.owner)
+		if err := cmp.Or(err, refuseUnknown(ctx, s, state, "owner", r.owner)); err != nil {
+			return nil, err
 		}
-	} else {
-		for at := range changes {
-			entries = append(entries, historyEntry{time: changes[at].Time, Item: history.Item{Change: &changes[at]}})
-		}
+		q.Team = team
 	}
-	addFinding := func(at time.Time, f *finding.Finding) {
-		if !at.IsZero() && q.Spans(at) {
-			entries = append(entries, historyEntry{time: at, finding: f})
-		}
+	record, err := state.Timeline(ctx, q)
+	if err != nil {
+		return nil, err
 	}
-	for _, life := range lives {
-		addFinding(life.First.FirstSeen, &life.First)
-		addFinding(life.Last.ClosedAt(), &life.Last)
-		for _, told := range life.Told {
-			if q.Spans(told.Time) {
-				entries = append(entries, historyEntry{time: told.Time, finding: &life.Last, told: &told})
-			}
-		}
-	}
-	silences, silencesErr := silenceHistory(ctx, s, q)
-	entries = append(entries, silences...)
-	slices.SortStableFunc(entries, func(a, b historyEntry) int { return a.time.Compare(b.time) })
-	return entries, cmp.Or(changesErr, livesErr, silencesErr)
+	lines := record.Lines()
+	return lines, state.AddHolds(ctx, timeline.ChangesOf(lines))
 }
 
-// writeHistory also counts the changes to which the limit applies.
-func writeHistory(w io.Writer, s *settings, entries []historyEntry) (changes int, err error) {
-	out := bufio.NewWriter(w)
-	format := s.format()
-	options := s.reportOptions()
-	for _, e := range entries {
-		switch {
-		case e.told != nil:
-			err = report.WriteTold(out, format, e.finding, e.told, options)
-		case e.finding != nil:
-			err = report.WriteFindingEvent(out, format, *e.finding, options)
-		case e.silence != nil:
-			err = report.WriteSilenceEvent(out, format, e.silence, e.time, options)
-		case e.Series != nil:
-			err = report.WriteSeries(out, e.Series, options)
-		default:
-			err = report.WriteChange(out, format, *e.Change, options)
-		}
-		if err != nil {
-			return changes, err
-		}
-		for _, c := range e.Changes() {
-			if c.Type != catalog.Gap && c.Type != catalog.HealthChanged {
-				changes++
-			}
-		}
+// printStory tells the finding's last life that began by --until.
+func (r *historyRequest) printStory(cmd *cobra.Command, s *settings, state *store.Store) error {
+	ctx := cmd.Context()
+	q := r.query
+	q.Findings = []string{strings.TrimPrefix(r.finding, "#")}
+	q.Explained = true
+	lives, livesErr := state.Lives(ctx, q)
+	silences, silencesErr := state.Silences(ctx, time.Time{})
+	if err := cmp.Or(livesErr, silencesErr); err != nil {
+		return err
 	}
-	return changes, out.Flush()
+	if len(lives) == 0 {
+		return fmt.Errorf("%s has no finding with the ID %q: auditor scan --verbose shows the IDs", state.Path(), r.finding)
+	}
+	story := timeline.NewStory(lives[len(lives)-1], silences, time.Now())
+	if err := story.AddChanges(ctx, state, func(*catalog.Change) bool { return true }); err != nil {
+		return err
+	}
+	switch s.format() {
+	case report.Markdown:
+		return report.WriteStory(cmd.OutOrStdout(), story)
+	case report.JSON:
+		return printLines(cmd, s, timeline.Unfolded(story.Lines))
+	default:
+		return printLines(cmd, s, story.Lines)
+	}
+}
+
+func printLines(cmd *cobra.Command, s *settings, lines []timeline.Line) error {
+	out := bufio.NewWriter(cmd.OutOrStdout())
+	return errors.Join(report.WriteLines(out, s.format(), lines, s.reportOptions()), out.Flush())
+}
+
+// endMoment is a flag for the end of a stretch, which takes in the whole of a second that it names.
+type endMoment time.Time
+
+func (m *endMoment) Type() string { return "time" }
+
+func (m *endMoment) String() string { return "" }
+
+func (m *endMoment) Set(text string) error {
+	at, err := timetext.ParseEnd(text, time.Now())
+	*m = endMoment(at)
+	return err
 }
 
 // moment is a flag for a point in time.

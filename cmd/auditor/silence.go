@@ -1,7 +1,6 @@
 package main
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -18,11 +17,7 @@ import (
 	"consul-auditor/internal/store"
 )
 
-const (
-	longestSilence = 365 * 24 * time.Hour
-	// maxReason is in bytes. Each finding that a silence covers carries its reason.
-	maxReason = 500
-)
+const byUsage = "your `name`, for the record"
 
 func newSilence() *cobra.Command {
 	return newGroup("silence", "Set findings aside for a while", newSilenceAdd(), newSilenceList(), newSilenceEnd())
@@ -51,7 +46,7 @@ func withSilences(cmd *cobra.Command, writes bool, act silenceAction) *cobra.Com
 		if err != nil {
 			return err
 		}
-		return report.WriteSilences(cmd.OutOrStdout(), s.format(), silences, time.Now())
+		return report.WriteSilences(cmd.OutOrStdout(), s.format(), silences, time.Now(), s.reportOptions())
 	}
 	return cmd
 }
@@ -60,7 +55,7 @@ func withSilences(cmd *cobra.Command, writes bool, act silenceAction) *cobra.Com
 type silenceRequest struct {
 	// globs are by the name of their flag.
 	globs  map[string]*[]string
-	reason string
+	note   finding.Note
 	length time.Duration
 }
 
@@ -78,7 +73,8 @@ exit code. Every audit that uses the state file obeys, a running serve within 5 
 	}
 	r := silenceRequest{globs: map[string]*[]string{}}
 	cmd.Flags().Var((*duration)(&r.length), "for", "how long the silence lasts, such as 2h or 7d")
-	cmd.Flags().StringVar(&r.reason, "reason", "", "`text` that reports show with the finding")
+	cmd.Flags().StringVar(&r.note.Reason, "reason", "", "`text` that reports show with the finding")
+	cmd.Flags().StringVar(&r.note.By, "by", "", byUsage)
 	for _, name := range []string{"owner", "rule", "service", "node", "field", "kind", "datacenter", "partition", "namespace"} {
 		r.globs[name] = cmd.Flags().StringArray(name, nil, "select findings whose "+name+" matches this `glob`; repeatable")
 	}
@@ -88,16 +84,10 @@ exit code. Every audit that uses the state file obeys, a running serve within 5 
 
 func (r *silenceRequest) check(id string) error {
 	hasSelectors := len(r.selectors()) > 0
-	switch {
-	case strings.TrimSpace(r.reason) == "":
-		return errors.New("a silence needs a --reason")
-	case len(r.reason) > maxReason:
-		return fmt.Errorf("--reason takes at most %d bytes", maxReason)
-	case r.length <= 0:
-		return errors.New("a silence needs an end: give --for, such as --for 2h")
-	case r.length > longestSilence:
-		return errors.New("a silence lasts at most 365 days: put a waiver in the config instead")
-	case hasSelectors == (id != ""):
+	if err := r.note.CheckSilence("--", r.length); err != nil {
+		return err
+	}
+	if hasSelectors == (id != "") {
 		return errors.New("give either a finding's ID, or flags such as --service to select findings by")
 	}
 	for _, s := range r.selectors() {
@@ -118,7 +108,11 @@ func (r *silenceRequest) selectors() finding.Selectors {
 }
 
 // refuseUnknown keeps a misspelt name from passing for one of which there is nothing to say.
-func refuseUnknown(ctx context.Context, state *store.Store, flag, glob string) error {
+func refuseUnknown(ctx context.Context, s *settings, state *store.Store, flag, glob string) error {
+	isConfigured := func(o config.Owner) bool { return flag == "owner" && finding.GlobTest(glob)(o.Owner) }
+	if slices.ContainsFunc(s.Owners, isConfigured) {
+		return nil
+	}
 	knows, err := state.Knows(ctx, flag, glob)
 	if err == nil && !knows {
 		return fmt.Errorf("--%s %q matches nothing that %s has recorded", flag, glob, state.Path())
@@ -138,15 +132,14 @@ func (r *silenceRequest) add(ctx context.Context, s *settings, state *store.Stor
 	}
 	for flag, globs := range r.globs {
 		for _, glob := range *globs {
-			isConfigured := func(o config.Owner) bool { return flag == "owner" && finding.GlobTest(glob)(o.Owner) }
-			if err := refuseUnknown(ctx, state, flag, glob); err != nil && !slices.ContainsFunc(s.Owners, isConfigured) {
+			if err := refuseUnknown(ctx, s, state, flag, glob); err != nil {
 				return nil, err
 			}
 		}
 	}
 	now := time.Now().UTC()
 	for _, selector := range selectors {
-		silence := finding.Silence{Selector: selector, Reason: secrets.Masker().Text(strings.TrimSpace(r.reason)), Since: now, Until: now.Add(r.length)}
+		silence := finding.NewSilence(selector, r.note.Masked(secrets.Masker().Text), now, r.length)
 		if err := state.AddSilence(ctx, &silence); err != nil {
 			return nil, err
 		}
@@ -171,31 +164,15 @@ func newSilenceEnd() *cobra.Command {
 		Use: "end ID", Short: "End a silence now, by its ID or by that of its finding", Example: "  auditor silence end 7be04c19",
 		Args: cobra.ExactArgs(1),
 	}
+	var note finding.Note
+	cmd.Flags().StringVar(&note.Reason, "reason", "", "`text` that says why it ends")
+	cmd.Flags().StringVar(&note.By, "by", "", byUsage)
+	cmd.PreRunE = func(*cobra.Command, []string) error { return note.Check("--") }
 	return withSilences(cmd, true, func(ctx context.Context, _ *settings, state *store.Store, args []string) ([]finding.Silence, error) {
-		ended, err := state.EndSilences(ctx, args[0], time.Now())
+		ended, err := state.EndSilences(ctx, args[0], time.Now(), note.Masked(secrets.Masker().Text))
 		if err == nil && len(ended) == 0 {
 			return nil, fmt.Errorf("no silence with the ID %q holds: auditor silence list shows those that do", args[0])
 		}
 		return ended, err
 	})
-}
-
-// silenceHistory gives the starts and ends in the query's range. For a service or node, those are of the silences that name it.
-func silenceHistory(ctx context.Context, state *store.Store, q store.Query) ([]historyEntry, error) {
-	silences, err := state.Silences(ctx, time.Time{})
-	names := func(glob string, asked ...string) bool {
-		return cmp.Or(asked...) == "" || slices.ContainsFunc(asked, finding.GlobTest(glob))
-	}
-	var entries []historyEntry
-	for _, silence := range silences {
-		if !names(silence.Selector.Service, q.Service) || !names(silence.Selector.Node, q.Nodes...) {
-			continue
-		}
-		for _, at := range []time.Time{silence.Since, silence.Until} {
-			if q.Spans(at) && !at.After(time.Now()) {
-				entries = append(entries, historyEntry{time: at, silence: &silence})
-			}
-		}
-	}
-	return entries, err
 }

@@ -75,6 +75,7 @@ func (a *Auditor) Run(set *evidence.Set, open, pending map[string]*finding.Findi
 	r.allowForAgentRestarts()
 	r.findCauses()
 	r.noteRunningJobs()
+	r.Report.Wanted = r.wanted()
 	r.mask(masker)
 	return &r.Outcome
 }

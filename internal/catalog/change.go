@@ -54,6 +54,8 @@ type Change struct {
 	Writer Writer `json:"writer,omitempty"`
 	// Health is that of the instance and its node: after the change or, for a removal, before it.
 	Health Health `json:"health,omitempty"`
+	// Checks names those that keep it from passing, after a registration or a change of health.
+	Checks []string `json:"checks,omitempty"`
 	// AgentFailed marks a change of health after which the agent of its node was out of touch.
 	AgentFailed bool `json:"agent_failed,omitempty"`
 	// NodeID is set where an agent owns the node.

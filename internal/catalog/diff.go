@@ -56,7 +56,9 @@ func DiffService(old, current []*Instance, before, after *Snapshot) []Change {
 			c.Mechanism = mechanism(&c, after)
 			changes, old = append(changes, c), old[1:]
 		case len(old) == 0 || CompareInstances(old[0], current[0]) > 0:
-			changes, current = append(changes, instanceChange(Registered, current[0], after, after)), current[1:]
+			c := instanceChange(Registered, current[0], after, after)
+			c.Checks = namesOf(after.FailingChecks(current[0]))
+			changes, current = append(changes, c), current[1:]
 		default:
 			if kind, written := writeType(old[0].Indexes, current[0].Indexes); written {
 				c := instanceChange(kind, current[0], after, after)

@@ -25,6 +25,7 @@ func DiffHealth(old, current []*Instance, before, after *Snapshot) []Change {
 		if earlier := before.Health(old[0]); old[0].Create == i.Create && earlier != after.Health(i) {
 			c := instanceChange(HealthChanged, i, after, after)
 			c.Index = 0 // The write was to a check.
+			c.Checks = namesOf(after.FailingChecks(i))
 			c.AgentFailed = after.Nodes[i.NodeKey()].AgentFailed()
 			c.Fields = []FieldChange{{Field: HealthField, Before: Text(string(earlier)), After: Text(string(c.Health))}}
 			changes = append(changes, c)
@@ -37,19 +38,25 @@ func DiffHealth(old, current []*Instance, before, after *Snapshot) []Change {
 // HealthBefore is the status that a change of type HealthChanged came from.
 func (c *Change) HealthBefore() Health { return Health(c.Fields[0].Before.Text) }
 
-// WithoutRepeatedHealth drops, in place, each change of health that says the same as the instance's one before it.
+// HealthRepeats finds each change of health that says the same as the instance's one before it.
 // That happens where several audits follow one catalog.
+type HealthRepeats map[InstanceKey]FieldChange
+
+// Has must be shown the changes oldest first.
+func (last HealthRepeats) Has(c *Change) bool {
+	if c.Type != HealthChanged {
+		delete(last, c.InstanceKey())
+		return false
+	}
+	earlier := last[c.InstanceKey()]
+	last[c.InstanceKey()] = c.Fields[0]
+	return earlier.Before.Equal(c.Fields[0].Before) && earlier.After.Equal(c.Fields[0].After)
+}
+
+// WithoutRepeatedHealth drops the repeats, in place.
 func WithoutRepeatedHealth(changes []Change) []Change {
-	last := map[InstanceKey]FieldChange{}
-	return slices.DeleteFunc(changes, func(c Change) bool {
-		if c.Type != HealthChanged {
-			delete(last, c.InstanceKey())
-			return false
-		}
-		earlier := last[c.InstanceKey()]
-		last[c.InstanceKey()] = c.Fields[0]
-		return earlier.Before.Equal(c.Fields[0].Before) && earlier.After.Equal(c.Fields[0].After)
-	})
+	repeats := HealthRepeats{}
+	return slices.DeleteFunc(changes, func(c Change) bool { return repeats.Has(&c) })
 }
 
 // DiffHealthOfNodes lists what the checks of the nodes in before did to the instances that are on them in after.

@@ -1,6 +1,7 @@
 package catalog
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 )
@@ -84,4 +85,35 @@ func (n *Node) AgentFailed() bool {
 	return n != nil && slices.ContainsFunc(n.Checks, func(c Check) bool {
 		return c.ID == AgentCheckID && c.Status == Critical
 	})
+}
+
+// FailingChecks gives the worst of an instance's checks and its node's, unless they all pass.
+func (s *Snapshot) FailingChecks(i *Instance) []Check {
+	status := Critical
+	switch s.Health(i) {
+	case Passing:
+		return nil
+	case Warning:
+		status = Warning
+	default:
+	}
+	checks := slices.Clone(i.Checks)
+	if node := s.Nodes[i.NodeKey()]; node != nil {
+		checks = append(checks, node.Checks...)
+	}
+	return slices.DeleteFunc(checks, func(c Check) bool { return c.Status != status })
+}
+
+// Title is the check's name or, if it has none, its ID.
+func (c Check) Title() string { return cmp.Or(c.Name, c.ID) }
+
+func namesOf(checks []Check) []string {
+	var names []string
+	for _, c := range checks {
+		// The state file keeps a status without its check.
+		if c.Title() != "" {
+			names = append(names, c.Title())
+		}
+	}
+	return names
 }

@@ -121,6 +121,8 @@ type Serve struct {
 	PublicURL string `yaml:"public_url"`
 	// ProxyAuthenticates allows a listen address beyond loopback without AUDITOR_HTTP_TOKEN.
 	ProxyAuthenticates bool `yaml:"proxy_authenticates"`
+	// AllowSilences lets those who may read also start and end silences. It needs AUDITOR_HTTP_TOKEN or proxy_authenticates.
+	AllowSilences bool `yaml:"allow_silences"`
 	// ReportDir keeps past reports. By default it is beside the state file.
 	ReportDir   string `yaml:"report_dir"`
 	KeepReports int    `yaml:"keep_reports"`

@@ -110,6 +110,7 @@ func (d *daemon) listen(reader *store.Store) (*web.Server, error) {
 	d.archive.Version = d.Version
 	return web.New(web.Config{
 		Listen: settings.Listen, Token: token, ProxyAuthenticates: settings.ProxyAuthenticates,
+		AllowSilences: settings.AllowSilences, PublicURL: settings.PublicURL,
 		Feed: &d.feed, State: reader, Ready: d.ready.Load,
 		Metrics: d.metrics.handler, Archive: d.archive, Version: d.Version, Log: d.Log,
 	})
@@ -179,6 +180,7 @@ func (d *daemon) show(step *engine.Step) *finding.Result {
 	report.Notices = slices.Concat(report.Notices, d.Secrets.Masker().Texts(d.notices(step)))
 	d.metrics.report(&report)
 	audit := web.Audit{Report: &report, Open: d.engine.OpenFindings(), Sight: d.engine.Sight(), Masker: d.Secrets.Masker()}
+	audit.Owners = d.engine.Owners()
 	d.feed.Publish(audit, step.Events)
 	if step.ReadAny {
 		d.ready.Store(true)

@@ -9,12 +9,13 @@ import (
 	"consul-auditor/internal/finding"
 	"consul-auditor/internal/history"
 	"consul-auditor/internal/lifecycle"
+	"consul-auditor/internal/owner"
 	"consul-auditor/internal/store"
 )
 
 // Sight gives the catalog of the last step, which is not masked, and which part of the recorded past is this audit's.
 func (e *Engine) Sight() history.Sight {
-	sight := history.Sight{Snapshot: e.snapshot, Intervals: slices.Clone(e.recorder.Intervals)}
+	sight := history.Sight{Snapshot: e.snapshot, Intervals: slices.Clone(e.recorder.Intervals), Critical: e.recorder.Critical}
 	for name := range e.state.Sites {
 		sight.Sites = append(sight.Sites, lifecycle.SiteScope(name))
 	}
@@ -23,6 +24,9 @@ func (e *Engine) Sight() history.Sight {
 
 // OpenFindings gives all that is open after the last step, by ID. Neither the map nor a finding changes afterwards.
 func (e *Engine) OpenFindings() map[string]*finding.Finding { return e.state.Open }
+
+// Owners tells whose each service is, as of the last step. It does not change afterwards.
+func (e *Engine) Owners() *owner.Directory { return e.owners.Frozen() }
 
 // describeRecord makes a report say what stretch its changes cover, and what part of that was watched.
 // Rules are shown nothing of a site that cannot be read, but people want to know what happened there last.

@@ -47,8 +47,18 @@ type Result struct {
 	Unwatched []catalog.Change `json:"-"`
 	// UnlistedResolved and UnlistedDropped count the findings that closed lately, and that the lists have no room for.
 	UnlistedResolved, UnlistedDropped int `json:"-"`
+	// Wanted holds the services for which a scheduler or a spec states a number of instances.
+	Wanted []Wanted `json:"-"`
 	// StateFile is the absolute path of the file that keeps the audit's silences, or "".
 	StateFile string `json:"-"`
+}
+
+// Wanted is how many instances of a service should run.
+type Wanted struct {
+	catalog.ServiceKey
+	Count int
+	// OrMore is true if a spec allows more, and ByScheduler if the number is that of live Nomad or Kubernetes.
+	OrMore, ByScheduler bool
 }
 
 // Summary counts what was read.

@@ -63,10 +63,10 @@ func (s *Series) Summary() string {
 	return strings.TrimSuffix(phrase.Number(replaced)+" replaced, "+ReleaseChange(before, after), ", ")
 }
 
-// Fold puts each series in the place of its first change, and leaves out its others. The changes are oldest first.
-// What points to a fault is never folded: an instance that failed, comes back, is reaped, or goes with its node.
-func Fold(changes []catalog.Change) []Item {
-	x := indexOf(changes)
+// SeriesOf gives the series that each change is part of, if any. The changes are oldest first.
+// What points to a fault is in none: an instance that failed, came up failing, comes back, is reaped, or goes with its node.
+func SeriesOf(changes []*catalog.Change) map[*catalog.Change]*Series {
+	x := indexEach(slices.Values(changes))
 	seriesOf := map[*catalog.Change]*Series{}
 	for service := range x.ByService {
 		for _, run := range runsOf(x.Replacements(service)) {
@@ -78,20 +78,27 @@ func Fold(changes []catalog.Change) []Item {
 			}
 		}
 	}
-	var items []Item
-	for at := range changes {
-		c := &changes[at]
-		series := seriesOf[c]
-		if series == nil {
-			items = append(items, Item{Change: c})
-			continue
+	for _, c := range changes {
+		if series := seriesOf[c]; series != nil {
+			series.From = cmp.Or(series.From, Earliest(c))
+			series.To = c.Time
+			series.Changes = append(series.Changes, c)
 		}
-		if len(series.Changes) == 0 {
-			series.From = Earliest(c)
+	}
+	return seriesOf
+}
+
+// Fold puts each series in the place of its first change, and leaves out its others. The changes are oldest first.
+func Fold(changes []catalog.Change) []Item {
+	seriesOf := SeriesOf(slices.Collect(eachOf(changes)))
+	var items []Item
+	for c := range eachOf(changes) {
+		switch series := seriesOf[c]; {
+		case series == nil:
+			items = append(items, Item{Change: c})
+		case series.Changes[0] == c:
 			items = append(items, Item{Series: series})
 		}
-		series.To = c.Time
-		series.Changes = append(series.Changes, c)
 	}
 	return items
 }
@@ -110,7 +117,7 @@ func runsOf(replacements []Replacement) [][]Replacement {
 		}
 		k := kind{r.Label, r.Old.Removal().Release, r.nextRelease()}
 		at, found := latest[k]
-		if !found || Earliest(r.Old.Removal()).Sub(runs[at][len(runs[at])-1].Old.Removal().Time) > deployPause {
+		if !found || Earliest(r.Old.Removal()).Sub(runs[at][len(runs[at])-1].Old.Removal().Time) > r.longestPause() {
 			at = len(runs)
 			latest[k] = at
 			runs = append(runs, nil)
@@ -119,6 +126,14 @@ func runsOf(replacements []Replacement) [][]Replacement {
 	}
 	// One instance that gives way to its like says more as two lines.
 	return slices.DeleteFunc(runs, func(run []Replacement) bool { return len(run) == 1 && run[0].Label != Deploy })
+}
+
+// longestPause is that between two steps of one series. A rollout that waits for an instance is still one deploy.
+func (r Replacement) longestPause() time.Duration {
+	if r.Label == Deploy {
+		return progressDeadline
+	}
+	return deployPause
 }
 
 func (r Replacement) isRoutine() bool {
@@ -137,17 +152,20 @@ func (r Replacement) nextRelease() uint16 {
 }
 
 // routineChanges gives the removal and the arrival, with the old one's last change of health and the new one's first,
-// if those go with stopping and starting.
+// if those go with stopping and starting. An arrival that was failing, and did not soon pass, is not routine.
 func (r Replacement) routineChanges() []*catalog.Change {
 	removal, arrival := r.Old.Removal(), r.Next.Arrival()
-	changes := []*catalog.Change{removal, arrival}
+	changes := []*catalog.Change{removal}
 	if health := r.Old.Health; health != nil && removal.Time.Sub(health.Last().Time) <= catalog.WithItsNode {
 		changes = append(changes, health.Last())
 	}
 	if health := r.Next.Health; health != nil {
 		if first := health.Changes[0]; first.Health == catalog.Passing && first.Time.Sub(arrival.Time) <= deployPause {
-			changes = append(changes, first)
+			return append(changes, arrival, first)
 		}
 	}
-	return changes
+	if arrival.Health == catalog.Critical || arrival.Health == catalog.Warning {
+		return changes
+	}
+	return append(changes, arrival)
 }

@@ -1,6 +1,7 @@
 package history
 
 import (
+	"iter"
 	"slices"
 	"sort"
 	"time"
@@ -115,23 +116,35 @@ func NewIndex(past *Past, snapshot *catalog.Snapshot) *Index {
 }
 
 // indexOf points into the lists, each of which is oldest first. It leaves All and AllHealth unset.
-func indexOf(lists ...[]catalog.Change) *Index {
+func indexOf(lists ...[]catalog.Change) *Index { return indexEach(eachOf(lists...)) }
+
+func eachOf(lists ...[]catalog.Change) iter.Seq[*catalog.Change] {
+	return func(yield func(*catalog.Change) bool) {
+		for _, changes := range lists {
+			for at := range changes {
+				if !yield(&changes[at]) {
+					return
+				}
+			}
+		}
+	}
+}
+
+func indexEach(changes iter.Seq[*catalog.Change]) *Index {
 	x := &Index{
 		ByService: map[catalog.ServiceKey][]*Timeline{}, ByNode: map[catalog.NodeKey][]*Timeline{},
 		ByKey: map[Key]*Timeline{}, Health: map[Key]*Timeline{}, replacements: map[catalog.ServiceKey][]Replacement{},
 	}
 	var timelines []*Timeline
-	for _, changes := range lists {
-		for at := range changes {
-			switch c := &changes[at]; c.Type {
-			case catalog.Gap:
-				x.Gaps = append(x.Gaps, c)
-			case catalog.HealthChanged:
-				t := timelineOf(c, x.Health, &x.HealthInOrder)
-				t.Changes = append(t.Changes, c)
-			default:
-				timelineOf(c, x.ByKey, &timelines).add(c)
-			}
+	for c := range changes {
+		switch c.Type {
+		case catalog.Gap:
+			x.Gaps = append(x.Gaps, c)
+		case catalog.HealthChanged:
+			t := timelineOf(c, x.Health, &x.HealthInOrder)
+			t.Changes = append(t.Changes, c)
+		default:
+			timelineOf(c, x.ByKey, &timelines).add(c)
 		}
 	}
 	for _, t := range timelines {

@@ -31,6 +31,8 @@ const (
 	Prompt = 15 * time.Second
 	// deployPause is the longest time between the steps of one deploy.
 	deployPause = 2 * time.Minute
+	// progressDeadline is how long Nomad and Kubernetes let a rollout stand still, by default.
+	progressDeadline = 10 * time.Minute
 )
 
 // Replacement is an instance that went, and the one that took its place.

@@ -12,6 +12,8 @@ type Sight struct {
 	// Sites are those that the audit has read, in this run or an earlier one.
 	Sites     []catalog.Scope
 	Intervals []Interval
+	// Critical is by IDs that are not masked.
+	Critical CriticalSince
 }
 
 // ReadsAll reports whether each site can be read now.

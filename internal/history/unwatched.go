@@ -38,3 +38,21 @@ func Unwatched(intervals []Interval, from, to time.Time) []catalog.Change {
 	slices.SortStableFunc(gaps, func(a, b catalog.Change) int { return a.Time.Compare(b.Time) })
 	return gaps
 }
+
+// Unexplained gives those of the unwatched stretches for which no gap among the changes gives the reason.
+func Unexplained(unwatched []catalog.Change, changes []*catalog.Change) []catalog.Change {
+	// The two are noted by different parts of the auditor, each at its own pace.
+	const slack = 15 * time.Second
+	unwatched = slices.Clone(unwatched)
+	for _, gap := range changes {
+		if gap.Type != catalog.Gap {
+			continue
+		}
+		unwatched = slices.DeleteFunc(unwatched, func(u catalog.Change) bool {
+			covers := gap.Since.Before(u.Since.Add(slack)) && gap.Time.After(u.Time.Add(-slack))
+			overlaps := gap.Since.Before(u.Time) && gap.Time.After(u.Since)
+			return gap.Admits(u.Scope) && covers && overlaps
+		})
+	}
+	return unwatched
+}

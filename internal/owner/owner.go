@@ -60,11 +60,14 @@ type Directory struct {
 	registered, declared index
 	// learnt is the last evidence, so that only what has changed is looked at.
 	learnt Evidence
+	// frozen is the last copy, until something changes.
+	frozen *Directory
 }
 
 // Configure takes new settings.
 func (d *Directory) Configure(settings Settings) {
 	d.settings = settings
+	d.frozen = nil
 	d.learnt = Evidence{}
 	if d.registered == nil {
 		d.registered = index{}
@@ -97,6 +100,7 @@ func (d *Directory) Learn(e Evidence) {
 	d.noteGone(e)
 	if !slices.Equal(e.Specs, last.Specs) || last.Masker == nil {
 		d.learnSpecs(e)
+		d.frozen = nil
 	}
 	d.learnt = Evidence{Snapshot: e.Snapshot, Specs: e.Specs, Masker: e.Masker}
 	if last.Masker == nil {
@@ -112,6 +116,7 @@ func (d *Directory) set(key catalog.ServiceKey, record Record) {
 		d.Unsaved = Records{}
 	}
 	d.Unsaved[key] = record
+	d.frozen = nil
 	d.registered.put(key, record)
 }
 

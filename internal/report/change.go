@@ -20,7 +20,6 @@ const (
 )
 
 // WriteChange writes one change: a line of JSON or, in any other format, an entry of a text log.
-// An entry's first line is never wrapped, so that grep finds all of it.
 func WriteChange(w io.Writer, f Format, c catalog.Change, o Options) error {
 	if f == JSON {
 		c.Fields = notNull(c.Fields)
@@ -31,6 +30,9 @@ func WriteChange(w io.Writer, f Format, c catalog.Change, o Options) error {
 		return writeJSONLine(w, doc)
 	}
 	b := o.block()
+	if b.isScreen && !o.Verbose {
+		c.ID = shortID(c.ID)
+	}
 	b.change(&c, o.limits())
 	_, err := io.WriteString(w, b.String()+"\n")
 	return err
@@ -42,7 +44,7 @@ func (b *block) change(c *catalog.Change, lim limits) {
 		subject = ""
 	}
 	first := logLine(changeTime(c), string(c.Type), changeTone(c.Type)).then(strong, subject).then(plain, changeTarget(c))
-	b.unwrapped("", first.then(faint, changeContext(c)).then(plain, changeNote(c)))
+	b.headline(first.then(faint, changeContext(c)).then(plain, changeNote(c)))
 	b.changeDetails(c, lim)
 }
 
@@ -57,7 +59,8 @@ func changeContext(c *catalog.Change) string {
 // changeDetails writes the fields that differ, and what something new holds.
 func (b *block) changeDetails(c *catalog.Change, lim limits) {
 	b.fields(visibleFields(c), lim)
-	if c.Holds != nil && c.Type == catalog.Registered {
+	tellsWhatItHeld := c.Type == catalog.Registered || c.Object() == catalog.EntryObject
+	if c.Holds != nil && tellsWhatItHeld {
 		b.holds(logIndent, c.Holds, lim)
 	}
 }
@@ -65,6 +68,9 @@ func (b *block) changeDetails(c *catalog.Change, lim limits) {
 func (b *block) fields(fields []catalog.FieldChange, lim limits) {
 	for _, field := range fields {
 		before, after := lim.compare(field.Before, field.After)
+		if hasParts(field.Before) != hasParts(field.After) {
+			before, after = lim.valueOrBody(field.Before), lim.valueOrBody(field.After)
+		}
 		name := prose(plain, field.Field+":")
 		oneLine := slices.Concat(name, line{space()}, before, line{space(), {"->", faint}, space()}, after)
 		if len(logIndent)+oneLine.width() <= b.width {
@@ -81,7 +87,9 @@ func (b *block) fields(fields []catalog.FieldChange, lim limits) {
 func WriteSeries(w io.Writer, d *history.Series, o Options) error {
 	when := changeTime(&catalog.Change{Since: d.From, Time: d.To})
 	text := logLine(when, d.What(), note).then(strong, d.Name+":").then(plain, d.Summary())
-	_, err := io.WriteString(w, text.then(faint, changeContext(d.Changes[0])).render(o.Color)+"\n")
+	b := o.block()
+	b.headline(text.then(faint, changeContext(d.Changes[0])))
+	_, err := io.WriteString(w, b.String()+"\n")
 	return err
 }
 
@@ -103,7 +111,7 @@ func WriteFindingEvent(w io.Writer, format Format, f finding.Finding, o Options)
 	}
 	context := "(" + joinSet(", ", namer{manyDatacenters: true}.place(f.Scope), f.Severity.String()) + ")"
 	b := o.block()
-	b.lines = []string{first.then(strong, f.Subject()).then(plain, f.Rule).then(faint, context).then(plain, lasted).render(o.Color)}
+	b.headline(first.then(strong, f.Subject()).then(plain, f.Rule).then(faint, context).then(plain, lasted))
 	if f.Message != "" {
 		b.labelled(logIndent, prose(plain, f.Message))
 	}
@@ -111,16 +119,26 @@ func WriteFindingEvent(w io.Writer, format Format, f finding.Finding, o Options)
 	return err
 }
 
-// WriteTold writes that a receiver was sent a finding, as an entry of the text log. As JSON it writes nothing.
-func WriteTold(w io.Writer, format Format, f *finding.Finding, told *finding.Told, o Options) error {
-	if format == JSON {
-		return nil
+// shortID gives a Nomad service's ID by its allocation, as short as Nomad prints that.
+func shortID(id string) string {
+	if allocation := catalog.AllocationID(id); allocation != "" {
+		return "alloc " + allocation[:8]
 	}
-	b := o.block()
-	b.lines = []string{logLine(told.Time.UTC().Format(logTime), "told", faint).then(strong, f.Subject()).then(plain, f.Rule).render(o.Color)}
-	b.labelled(logIndent, prose(plain, told.Receiver+" heard: "+told.What))
-	_, err := io.WriteString(w, b.String()+"\n")
-	return err
+	return id
+}
+
+func (lim limits) valueOrBody(v catalog.Value) line {
+	if hasParts(v) {
+		return lim.body([]byte(v.Text))
+	}
+	return lim.value(v)
+}
+
+func failingChecks(c *catalog.Change) string {
+	if len(c.Checks) == 0 {
+		return ""
+	}
+	return "failing: " + enumerate(head(c.Checks, 3))
 }
 
 func logLine(when, what string, tone style) line {
@@ -172,7 +190,9 @@ func changeNote(c *catalog.Change) string {
 	case c.Type == catalog.Gap:
 		return joinSet(": ", "changes are unknown", c.Why)
 	case c.Type == catalog.HealthChanged:
-		return string(c.HealthBefore()) + " -> " + string(c.Health)
+		return joinSet("; ", string(c.HealthBefore())+" -> "+string(c.Health), failingChecks(c))
+	case c.Type == catalog.Registered && len(c.Checks) > 0:
+		return "came up " + string(c.Health) + "; " + failingChecks(c)
 	case c.Mechanism != "":
 		return "likely: " + string(c.Mechanism)
 	case c.Type == catalog.Recreated:

@@ -104,18 +104,13 @@ func churnOf(r *finding.Result, at root) *churn {
 
 // withUnwatched adds the stretches that were not watched, apart from those for which a recorded gap gives the reason.
 func withUnwatched(changes, unwatched []catalog.Change) []catalog.Change {
-	// The two are noted by different parts of the auditor, each at its own pace.
-	const slack = 15 * time.Second
-	unwatched = slices.Clone(unwatched)
-	for i := range changes {
-		if gap := &changes[i]; gap.Type == catalog.Gap {
-			unwatched = slices.DeleteFunc(unwatched, func(u catalog.Change) bool {
-				return gap.Admits(u.Scope) && gap.Since.Before(u.Since.Add(slack)) && gap.Time.After(u.Time.Add(-slack)) &&
-					gap.Since.Before(u.Time) && gap.Time.After(u.Since)
-			})
+	var gaps []*catalog.Change
+	for at := range changes {
+		if changes[at].Type == catalog.Gap {
+			gaps = append(gaps, &changes[at])
 		}
 	}
-	return catalog.MergeByTime(changes, unwatched)
+	return catalog.MergeByTime(changes, history.Unexplained(unwatched, gaps))
 }
 
 func (c *churn) gather(r *finding.Result, changes []catalog.Change) {

@@ -177,6 +177,10 @@ type Server struct {
 	// Report is the latest. Only the list of past reports can do without one.
 	Report  *finding.Result
 	Version string
+
+	// team is set where Report is a team's part of whole.
+	team  string
+	whole *finding.Result
 }
 
 // frame is what a page has around its content.
@@ -225,6 +229,11 @@ func (s Server) WriteIndex(w io.Writer, reports []Past) error {
 		Frame   frame
 		Reports []entry
 	}{s.frame("Past reports"), entries})
+}
+
+// WriteNoReport writes the page for a past report that is not kept.
+func (s Server) WriteNoReport(w io.Writer) error {
+	return execute(w, "missing.html", s.frame("No such report"))
 }
 
 // WritePast writes a kept HTML report, of this or an earlier release, with a notice that it is past and links that lead back.

@@ -29,6 +29,8 @@ type chart struct {
 type bar struct {
 	Slot  int
 	Title string
+	// Link leads to its stretch of time, or is "".
+	Link  string
 	Parts []barPart
 }
 
@@ -97,7 +99,11 @@ func (c *chart) labelOf(slot int) string {
 	if length > 12*time.Hour {
 		layout = "Jan 2 15:04"
 	}
-	return c.From.Add(length / slots * time.Duration(slot)).Round(time.Second).UTC().Format(layout)
+	return c.startOf(slot).Round(time.Second).UTC().Format(layout)
+}
+
+func (c *chart) startOf(slot int) time.Time {
+	return c.From.Add(c.To.Sub(c.From) / slots * time.Duration(slot))
 }
 
 func (c *chart) addBar(slot, total int, counts []int) {

@@ -15,19 +15,26 @@ const changeFields = 10
 type event struct {
 	When, What string
 	Tone       style
+	// Subject names the service or node, where the page does not. SubjectLink leads to it, or is "".
+	Subject, SubjectLink string
+	Diff                 excerpt[diffLine]
+	// Whole leads to all the changes of a series.
+	Whole string
 	// Target is what it happened to, and Link leads there. Either may be "".
 	Target, Link, Note string
 	Fields             excerpt[fieldEvent]
 	Values             []row
-	// Parts are the changes of a deploy, and ID keeps them unfolded while the page is updated.
+	// Parts are the changes of a deploy. ID keeps a line in its place while the page is updated.
 	Parts excerpt[event]
 	ID    string
 	// Then leads to the instances as they were afterwards, or is "".
 	Then string
 
-	// ended is set for a deploy, which stands at the time when it began.
-	time, ended time.Time
+	time time.Time
 }
+
+// Instant is the event's time, for a script.
+func (e event) Instant() string { return iso(e.time) }
 
 type fieldEvent struct {
 	Name          string
@@ -36,6 +43,13 @@ type fieldEvent struct {
 
 func eventOf(c *catalog.Change) event {
 	e := event{time: c.Time, When: changeTime(c), What: string(c.Type), Tone: style(c.Type), Target: changeTarget(c), Note: changeNote(c)}
+	if c.Health == catalog.Critical && c.Type != catalog.Deregistered {
+		e.Tone = bad
+	}
+	if c.Object() == catalog.EntryObject {
+		e.Diff = entryDiff(c)
+		return e
+	}
 	fields, others := head(visibleFields(c), changeFields)
 	e.Fields.Others = others
 	for _, f := range fields {

@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"consul-auditor/internal/finding"
-	"consul-auditor/internal/phrase"
+	"consul-auditor/internal/timeline"
 )
 
 // FindingPage is what is known of one finding.
@@ -17,6 +17,11 @@ type FindingPage struct {
 	// Cause is the finding that explains this one, or nil. Effects are those that this one explains.
 	Cause   *finding.Finding
 	Effects []*finding.Finding
+	// Story is that of the latest life.
+	Story *timeline.Story
+	Now   time.Time
+	// CanSilence is true if the server takes silences.
+	CanSilence bool
 	// NoState is true if closed findings are not recorded.
 	NoState bool
 }
@@ -50,7 +55,10 @@ func (s Server) WriteFinding(w io.Writer, f FindingPage) error {
 		Tone                    style
 		CauseCard               *card
 		EffectCards             excerpt[card]
-		Events                  []event
+		Events, Earlier         []event
+		Around                  string
+		Holding                 []finding.Silence
+		OffersSilence           bool
 	}{FindingPage: f, Frame: s.frame("No such finding")}
 	if len(f.Lives) == 0 {
 		return execute(w, "finding.html", &p)
@@ -62,6 +70,9 @@ func (s Server) WriteFinding(w io.Writer, f FindingPage) error {
 	p.Standing, p.Tone = standing(last)
 	p.Frame.Title = p.Standing + ": " + last.Rule + " " + last.Subject()
 	p.Span = "Since " + stamp(last.FirstSeen)
+	if !last.IsActive() {
+		p.Span = "Open since " + stamp(last.FirstSeen)
+	}
 	if closed := last.ClosedAt(); !closed.IsZero() {
 		p.Span = "It was open from " + stamp(last.FirstSeen) + " to " + stamp(closed)
 	}
@@ -69,39 +80,20 @@ func (s Server) WriteFinding(w io.Writer, f FindingPage) error {
 		p.CauseCard = new(m.brief(f.Cause))
 	}
 	p.EffectCards = m.briefs(f.Effects, servedFindings)
-	p.Events = newestFirst(lifeEvents(f.Lives, oneBelow))
+	p.Events = eventMaker{namer: m.namer, root: oneBelow, service: last.Service}.oldestFirst(f.Story.Lines)
+	p.Earlier = newestFirst(lifeEvents(f.Lives[1:], oneBelow))
+	p.Around = oneBelow.changes("since", iso(f.Story.Began.Add(-timeline.LeadUp)), "until", iso(f.Story.Began.Add(time.Minute)))
+	p.Holding = slices.DeleteFunc(slices.Clone(f.Story.Silences), func(s finding.Silence) bool { return !s.Until.After(f.Now) })
+	isOpen := last.ClosedAt().IsZero()
+	p.OffersSilence = f.CanSilence && isOpen && !last.IsAlarm() && len(p.Holding) == 0
 	return execute(w, "finding.html", &p)
 }
 
-// lifeEvents lays out the opening and the closing of findings.
+// lifeEvents lays out the turns of findings, oldest first, for a page that says whose they are.
 func lifeEvents(lives []finding.Life, r root) []event {
-	var events []event
-	add := func(at time.Time, what string, tone style, f *finding.Finding, note string) {
-		events = append(events, event{
-			time: at, When: at.UTC().Format(logTime), What: what, Tone: tone, Target: f.Rule, Link: r.finding(f.ID), Note: note,
-		})
-	}
-	for at := range slices.Backward(lives) {
-		first, last := &lives[at].First, &lives[at].Last
-		add(first.FirstSeen, "opened", style(first.Severity.String()), first, first.Message)
-		if values := tight.values(first); len(values) == 2 {
-			events[len(events)-1].Values = values
-		}
-		if last.ActiveSince.Sub(last.FirstSeen) >= time.Second {
-			add(last.ActiveSince, "raised", style(last.Severity.String()), last, "it got worse, or its waiver or cause ended")
-		}
-		for _, told := range lives[at].Told {
-			add(told.Time, "told", plain, last, told.Receiver+" heard: "+told.What)
-		}
-		switch lasted := "after " + phrase.Duration(last.ClosedAt().Sub(last.FirstSeen)); last.Status {
-		case finding.StatusResolved:
-			add(last.ResolvedAt, "resolved", good, last, lasted)
-		case finding.StatusDropped:
-			add(last.DroppedAt, "dropped", plain, last, lasted+": "+last.Reason)
-		case finding.StatusUnchecked:
-			add(last.LastSeen, "last seen", plain, last, last.Reason)
-		default:
-		}
+	events := eventMaker{root: r}.oldestFirst(timeline.OfLives(lives))
+	for at := range events {
+		events[at].Subject, events[at].ID = "", ""
 	}
 	return events
 }

@@ -42,6 +42,8 @@ type reportPage struct {
 	BriefCount, Cut int
 	Asides          []aside
 	Churn           *churn
+	// Team is set in a team's view.
+	Team string
 }
 
 // aside is a list of findings that ask for no action.
@@ -89,6 +91,9 @@ func (p *reportPage) addCards(findings []*finding.Finding) {
 func (p *reportPage) addAsides(limit int) {
 	add := func(id, title string, findings []finding.Finding, unlisted int) {
 		picked := p.Search.pick(findings)
+		if p.Frame.Served() {
+			slices.SortStableFunc(picked, func(a, b *finding.Finding) int { return b.ClosedAt().Compare(a.ClosedAt()) })
+		}
 		p.Matches += len(picked)
 		if p.Search.Active() {
 			unlisted = 0
@@ -127,6 +132,11 @@ func writeHTML(w io.Writer, r *finding.Result, o Options) error {
 // WriteLive writes the live report, with one page of the findings that fit the search.
 func (s Server) WriteLive(w io.Writer, search *Search) error {
 	p := newReportPage(s.Report, frame{Version: s.Version, Root: atTop}, search)
+	if s.team != "" {
+		p.Team = s.team
+		p.Frame.Title = s.team + ": " + p.Verdict
+		p.Filters = search.filters(s.whole)
+	}
 	picked := search.pick(s.Report.Findings)
 	p.Matches = len(picked)
 	p.Pager = search.pagerOf(len(picked), servedFindings)

@@ -63,6 +63,9 @@ func pageOf(query url.Values) int {
 // Active reports whether the search can leave anything out.
 func (s *Search) Active() bool { return len(s.query) > 0 }
 
+// IsOnlyByOwner reports whether it asks for a team, and for nothing else.
+func (s *Search) IsOnlyByOwner() bool { return len(s.query) == 1 && s.query.Has("owner") }
+
 // Words gives what was typed in the search box.
 func (s *Search) Words() string { return s.query.Get("q") }
 
@@ -72,7 +75,7 @@ func (s *Search) Link() string { return "?" + s.query.Encode() }
 // searchTexts appends what a finding is found by. Advice and writer are left out: many findings share them.
 func searchTexts(texts []string, f *finding.Finding) []string {
 	texts = append(texts, f.Service, f.Node, f.Kind, f.Datacenter, f.Namespace, f.Owner)
-	texts = append(texts, f.ID, f.Rule, f.Field, f.Message, f.Source.File)
+	texts = append(texts, "#"+f.ID, f.Rule, f.Field, f.Message, f.Source.String())
 	for _, value := range []catalog.Value{f.Expected, f.Actual} {
 		texts = append(append(texts, value.Text), value.List...)
 	}
@@ -175,6 +178,8 @@ func (s *Search) pagerOf(total, size int) pager {
 type filter struct {
 	Key, Label, Chosen string
 	Choices            []string
+	// Unchosen names the empty choice, if that is not all.
+	Unchosen string
 }
 
 // filters offers the values that a report's findings have, and the chosen one even if none has it any more.
@@ -198,7 +203,7 @@ func (s *Search) filters(r *finding.Result) []filter {
 			order := []string{"error", "warning", "info"}
 			slices.SortFunc(choices, func(a, b string) int { return slices.Index(order, a) - slices.Index(order, b) })
 		}
-		filters = append(filters, filter{c.key, c.label, chosen, choices})
+		filters = append(filters, filter{Key: c.key, Label: c.label, Chosen: chosen, Choices: choices})
 	}
 	return filters
 }

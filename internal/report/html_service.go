@@ -1,17 +1,17 @@
 package report
 
 import (
-	"bytes"
 	"cmp"
-	"encoding/json"
 	"io"
 	"maps"
 	"net/url"
 	"slices"
 	"strings"
+	"time"
 
 	"consul-auditor/internal/catalog"
 	"consul-auditor/internal/finding"
+	"consul-auditor/internal/history"
 	"consul-auditor/internal/phrase"
 	"consul-auditor/internal/snapshot"
 )
@@ -28,6 +28,9 @@ type ServicePage struct {
 	// Catalog holds the instances now or, if IsPast, at the chosen time. It is nil if that time is at fault.
 	Catalog *snapshot.Catalog
 	IsPast  bool
+	// Live is the whole catalog now, of which only names and health are shown. Critical is by masked IDs.
+	Live     *catalog.Snapshot
+	Critical history.CriticalSince
 	// Open are the findings that are open now.
 	Open []*finding.Finding
 	Timeline
@@ -40,6 +43,10 @@ type instanceRow struct {
 	ID, Node, Place, Endpoint, By string
 	Health                        catalog.Health
 	Labels                        []row
+	// Key is its ID on the page, and Link leads to its changes.
+	Key, Link string
+	Since     time.Time
+	Checks    []catalog.Check
 }
 
 type entryRow struct {
@@ -76,15 +83,17 @@ func healthOf(s *catalog.Snapshot, instances []*catalog.Instance) (string, style
 
 type serviceView struct {
 	ServicePage
-	Frame     frame
-	Health    string
-	Tone      style
-	Count     int
-	Instances []instanceRow
-	Pager     pager
-	Entries   []entryRow
-	Cards     excerpt[card]
-	Drawn     timelineView
+	Frame            frame
+	Health           string
+	Tone             style
+	Count            int
+	Instances        []instanceRow
+	Pager            pager
+	Entries          []entryRow
+	Cards            excerpt[card]
+	Drawn            timelineView
+	Served           string
+	Dials, DialledBy excerpt[neighbour]
 }
 
 // WriteService writes a service's page.
@@ -110,7 +119,11 @@ func (s Server) WriteService(w io.Writer, p ServicePage) error {
 		c.Life = cmp.Or(setAside(f), c.Life)
 		v.Cards.Items = append(v.Cards.Items, c)
 	}
-	v.Drawn = p.draw(m.namer, v.With)
+	if p.Catalog != nil && !p.IsPast {
+		v.Served = wantedAndServed(p.Name, s.Report.Wanted, p.Catalog.Snapshot)
+		v.Dials, v.DialledBy = neighboursOf(p.Name, p.Live, m.namer)
+	}
+	v.Drawn = p.draw(eventMaker{namer: m.namer, root: oneBelow, service: p.Name}, address(p.Query))
 	return execute(w, "service.html", v)
 }
 
@@ -124,22 +137,7 @@ func setAside(f *finding.Finding) string {
 }
 
 // With links to this page with another value for one parameter, or with none.
-func (v *serviceView) With(key, value string) string {
-	query := url.Values{}
-	for _, kept := range []string{"name", "at", "since", "until"} {
-		query.Set(kept, v.Query.Get(kept))
-	}
-	query.Set(key, value)
-	maps.DeleteFunc(query, func(_ string, values []string) bool { return values[0] == "" })
-	return "?" + query.Encode()
-}
-
-// Last links to the timeline of the last while.
-func (v *serviceView) Last(while string) string {
-	open := serviceView{ServicePage: ServicePage{Query: maps.Clone(v.Query)}}
-	open.Query.Del("until")
-	return open.With("since", while)
-}
+func (v *serviceView) With(key, value string) string { return address(v.Query).with(key, value) }
 
 func (v *serviceView) addInstances(n namer) {
 	c := v.Catalog
@@ -158,6 +156,8 @@ func (v *serviceView) addInstances(n namer) {
 		v.Instances = append(v.Instances, instanceRow{
 			ID: i.ID, Node: i.Node, Place: n.place(i.Scope), Endpoint: endpoint(holds), By: writerName(c.Writer(i)),
 			Health: c.Health(i), Labels: roomy.labelRows(holds),
+			Key: subjectOf(i.Scope, i.Node, i.ID, "").anchor(), Link: oneBelow.changes("service", i.Service, "instance", i.ID),
+			Since: v.Critical[i.Key()].Since, Checks: slices.DeleteFunc(c.FailingChecks(i), func(c catalog.Check) bool { return c.Title() == "" }),
 		})
 	}
 }
@@ -165,8 +165,7 @@ func (v *serviceView) addInstances(n namer) {
 func (v *serviceView) addEntries(n namer) {
 	const shownLines = 400
 	for _, key := range slices.SortedFunc(maps.Keys(v.Catalog.Entries), catalog.EntryKey.Compare) {
-		var body bytes.Buffer
-		_ = json.Indent(&body, v.Catalog.Entries[key].Body, "", "  ") // It was parsed when it was read.
-		v.Entries = append(v.Entries, entryRow{key.Kind, n.place(key.Scope), excerptOf(strings.Split(body.String(), "\n"), shownLines)})
+		body := indented(v.Catalog.Entries[key].Body)
+		v.Entries = append(v.Entries, entryRow{key.Kind, n.place(key.Scope), excerptOf(strings.Split(body, "\n"), shownLines)})
 	}
 }

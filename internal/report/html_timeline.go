@@ -2,102 +2,222 @@ package report
 
 import (
 	"cmp"
-	"strconv"
+	"io"
+	"maps"
+	"net/url"
+	"slices"
+	"strings"
 	"time"
 
 	"consul-auditor/internal/catalog"
-	"consul-auditor/internal/finding"
-	"consul-auditor/internal/history"
+	"consul-auditor/internal/timeline"
 )
 
+// seriesChanges is how many changes a series unfolds to in place, and pageParts how many all those of a page do.
 const (
-	// timelineLines is how many lines a page of a timeline has, and deployChanges how many a deploy unfolds to.
-	timelineLines = 150
-	deployChanges = 20
+	seriesChanges = 20
+	pageParts     = 100
 )
 
-// Timeline is what happened to a service in a stretch of time.
+// Timeline is one page of what happened.
 type Timeline struct {
-	// From is zero for all that is kept. IsCut says that it is later than what was asked for, as there were too many changes.
+	timeline.Page
+	// From and To are the stretch that was read.
 	From, To time.Time
-	IsCut    bool
-	// Changes are oldest first, with those of health and the recorded gaps.
-	Changes []catalog.Change
-	Lives   []finding.Life
-	// Watched are the intervals in which the catalog was followed.
-	Watched []history.Interval
 }
 
 type timelineView struct {
 	*chart
 	Events []event
-	// Earlier links to the lines before these, or is "".
-	Earlier string
+	// Earlier and Later link to the pages beside this one, or are "".
+	Earlier, Later string
+	// Spans link to the last hour, day and week, and to all that is kept.
+	Spans []link
 }
 
-// start is where a timeline of all that is kept begins.
-func (t *Timeline) start() time.Time {
-	start := t.To
-	if len(t.Changes) > 0 {
-		start = t.Changes[0].Time
+type link struct{ Text, URL string }
+
+// address is a page's query, from which its links to itself are made.
+type address url.Values
+
+// with sets parameters, given as keys and values. An empty value removes one.
+func (a address) with(pairs ...string) string {
+	query := url.Values{}
+	maps.Copy(query, a)
+	for at := 0; at < len(pairs); at += 2 {
+		query.Set(pairs[at], pairs[at+1])
 	}
-	for at := range t.Lives {
-		if opened := t.Lives[at].First.FirstSeen; opened.Before(start) {
-			start = opened
-		}
-	}
-	for _, i := range t.Watched {
-		if i.From.Before(start) {
-			start = i.From
-		}
-	}
-	return start
+	maps.DeleteFunc(query, func(_ string, values []string) bool { return values[0] == "" })
+	return "?" + query.Encode()
 }
 
-// draw takes a function that links to the page with one parameter changed.
-func (t *Timeline) draw(n namer, with func(key, value string) string) timelineView {
-	from := cmp.Or(t.From, t.start())
-	changes := withUnwatched(t.Changes, history.Unwatched(t.Watched, from, t.To))
-	v := timelineView{chart: chartOf(changes, from, t.To)}
+func (a address) spanning(since, until string) string {
+	return a.with("since", since, "until", until, "before", "", "after", "") + "#timeline"
+}
 
-	items := history.Fold(changes)
-	var events []event
-	for _, item := range items[max(0, len(items)-timelineLines-1):] {
-		e := eventOfItem(item, n)
-		if e.What != string(catalog.Gap) {
-			e.Then = with("at", iso(cmp.Or(e.ended, e.time))) + "#instances"
-		}
-		events = append(events, e)
+// draw takes the page's query.
+func (t *Timeline) draw(m eventMaker, here address) timelineView {
+	changes := make([]catalog.Change, len(t.Read))
+	for at, c := range t.Read {
+		changes[at] = *c
 	}
-	for _, e := range lifeEvents(t.Lives, oneBelow) {
-		if !e.time.Before(from) && !e.time.After(t.To) {
-			events = append(events, e)
-		}
+	v := timelineView{chart: chartOf(changes, t.From, t.To), Events: m.newestFirst(t.Lines)}
+	for at := range v.Bars {
+		b := &v.Bars[at]
+		b.Link = here.spanning(iso(v.startOf(b.Slot).Add(-time.Microsecond)), iso(v.startOf(b.Slot+1).Add(time.Microsecond)))
 	}
-	shown, others := head(newestFirst(events), timelineLines)
-	v.Events = shown
-	hasMore := others > 0 || t.IsCut
-	if len(shown) > 0 && hasMore {
-		// The next page starts with the last instant of this one, which may have further lines, unless it would then be the same page.
-		until := shown[len(shown)-1].time
-		if !until.Before(shown[0].time) {
-			until = until.Add(-time.Nanosecond)
-		}
-		v.Earlier = with("until", iso(until)) + "#timeline"
+	if !t.Earlier.IsZero() {
+		v.Earlier = here.with("before", t.Earlier.String(), "after", "") + "#timeline"
+	}
+	if !t.Later.IsZero() {
+		v.Later = here.with("after", t.Later.String(), "before", "") + "#timeline"
+	}
+	for _, span := range []link{{"Last hour", "1h"}, {"Last day", "24h"}, {"Last week", "7d"}, {"All", ""}} {
+		v.Spans = append(v.Spans, link{span.Text, here.spanning(span.URL, "")})
 	}
 	return v
 }
 
-func eventOfItem(item history.Item, n namer) event {
-	if c := item.Change; c != nil {
-		e := eventOf(c)
-		e.Target = n.placed(cmp.Or(e.Target, c.Kind), c.Scope)
+// eventMaker lays out the lines of a timeline for one page.
+type eventMaker struct {
+	namer
+	root root
+	// service is the one that the page is about, whose name its lines leave out.
+	service string
+}
+
+func (m eventMaker) newestFirst(lines []timeline.Line) []event {
+	events := m.oldestFirst(lines)
+	slices.Reverse(events)
+	return events
+}
+
+func (m eventMaker) oldestFirst(lines []timeline.Line) []event {
+	series := 0
+	for at := range lines {
+		series += min(len(lines[at].Parts), 1)
+	}
+	parts := min(seriesChanges, max(2, pageParts/max(series, 1)))
+	events := make([]event, len(lines))
+	for at := range lines {
+		events[at] = m.event(&lines[at], parts)
+	}
+	return events
+}
+
+func (m eventMaker) event(line *timeline.Line, parts int) event {
+	var e event
+	switch {
+	case line.Series != nil:
+		e = m.series(line, parts)
+	case line.Change != nil:
+		e = m.change(line.Change)
+	default:
+		e = m.turn(line)
+	}
+	if m.root != inFile {
+		e.ID = "at-" + line.String()
+	}
+	return e
+}
+
+func (m eventMaker) change(c *catalog.Change) event {
+	e := eventOf(c)
+	if c.Type == catalog.Gap {
+		e.Target = m.place(c.Scope)
 		return e
 	}
-	d := item.Series
-	return event{
-		time: d.From, ended: d.To, When: changeTime(&catalog.Change{Since: d.From, Time: d.To}), What: d.What(), Tone: "deploy",
-		Target: n.place(d.Scope), Note: d.Summary(),
-		Parts: latest(d.Changes, deployChanges), ID: "deploy-" + strconv.FormatInt(d.From.UnixNano(), 36),
+	m.name(&e, changeSubject(c), c.Service)
+	e.Target = joinSet(" ", e.Target, m.place(c.Scope))
+	switch c.Object() {
+	case catalog.InstanceObject:
+		e.Link = m.root.changes("service", c.Service, "instance", c.ID)
+	case catalog.NodeObject:
+		e.SubjectLink = m.root.changes("node", c.Node)
+	default:
 	}
+	e.Then = m.instancesAt(cmp.Or(c.Service, m.service), c.Time)
+	return e
+}
+
+// name says what a line is about, unless that is the page's own service.
+func (m eventMaker) name(e *event, subject, service string) {
+	if !strings.EqualFold(subject, m.service) {
+		e.Subject = subject
+		e.SubjectLink = m.root.service(service)
+	}
+}
+
+// instancesAt links to a service as it was at a time, or is "".
+func (m eventMaker) instancesAt(service string, at time.Time) string {
+	page, err := url.Parse(m.root.service(service))
+	if service == "" || err != nil {
+		return ""
+	}
+	return page.EscapedPath() + address(page.Query()).with("at", iso(at)) + "#instances"
+}
+
+func (m eventMaker) series(line *timeline.Line, parts int) event {
+	d := line.Series
+	e := event{
+		time: d.From, When: changeTime(&catalog.Change{Since: d.From, Time: d.To}), What: d.What(), Tone: "deploy",
+		Target: m.place(d.Scope), Note: d.Summary(), Then: m.instancesAt(d.Name, d.To),
+		Whole: m.root.changes("service", d.Name, "since", iso(line.Time), "until", iso(d.To), "fold", "no"),
+	}
+	m.name(&e, d.Name, d.Name)
+	within := m
+	within.service = d.Name
+	e.Parts.Others = max(0, len(line.Parts)-parts)
+	e.Parts.Items = within.newestFirst(line.Parts[e.Parts.Others:])
+	e.Parts.Items[len(e.Parts.Items)-1].ID += "-part" // The first change has the place of the series.
+	return e
+}
+
+func (m eventMaker) turn(line *timeline.Line) event {
+	w := wordTurn(line)
+	e := event{time: line.Time, When: line.Time.UTC().Format(logTime), What: w.what, Tone: w.tone, Note: w.note}
+	if s := line.Silence; s != nil {
+		e.Target = silenceTarget(s)
+		if s.Selector.ID != "" {
+			e.Link = m.root.finding(s.Selector.ID)
+		}
+		return e
+	}
+	f := line.Finding
+	m.name(&e, f.Subject(), f.Service)
+	e.Target = f.Rule
+	e.Link = m.root.finding(f.ID)
+	if line.Turn == timeline.Opened {
+		if values := tight.values(f); len(values) == 2 {
+			e.Values = values
+		}
+	}
+	return e
+}
+
+// ChangesPage is the timeline of the whole catalog.
+type ChangesPage struct {
+	Timeline
+	// Query is that of the page's URL, and Faults say what of it could not be used.
+	Query   url.Values
+	Faults  []string
+	Teams   []string
+	NoState bool
+}
+
+// WriteChanges writes the page of all changes.
+func (s Server) WriteChanges(w io.Writer, p ChangesPage) error {
+	f := s.frame("Changes")
+	f.Root = atTop
+	return execute(w, "changes.html", struct {
+		ChangesPage
+		Frame frame
+		Types []string
+		Drawn timelineView
+	}{p, f, timeline.Types, p.draw(eventMaker{namer: namerOf(s.Report), root: atTop}, address(p.Query))})
+}
+
+// changes links to the timeline, with parameters given as keys and values.
+func (r root) changes(pairs ...string) string {
+	return string(r) + "changes" + address{}.with(pairs...)
 }

@@ -199,7 +199,9 @@ func (l line) carets() string {
 type block struct {
 	width int
 	color bool
-	lines []string
+	// isScreen is true if the width is that of a screen, and not just a default.
+	isScreen bool
+	lines    []string
 }
 
 func (b *block) add(l line) { b.labelled("", l) }
@@ -217,6 +219,19 @@ func (b *block) labelled(label string, l line) {
 			b.lines = append(b.lines, indent+carets)
 		}
 		lead = indent
+	}
+}
+
+// headline adds the first line of a log's entry. Only a screen wraps it: in a pipe, grep must find it whole.
+func (b *block) headline(l line) {
+	if !b.isScreen {
+		b.unwrapped("", l)
+		return
+	}
+	indent := ""
+	for _, part := range l.wrap(b.width - len(logIndent)) {
+		b.unwrapped(indent, part)
+		indent = logIndent
 	}
 }
 

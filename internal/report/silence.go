@@ -1,8 +1,8 @@
 package report
 
 import (
+	"cmp"
 	"encoding/json"
-	"fmt"
 	"io"
 	"time"
 
@@ -11,7 +11,7 @@ import (
 )
 
 // WriteSilences writes a JSON list or, in any other format, an entry for each silence.
-func WriteSilences(w io.Writer, format Format, silences []finding.Silence, now time.Time) error {
+func WriteSilences(w io.Writer, format Format, silences []finding.Silence, now time.Time, o Options) error {
 	if format == JSON {
 		doc, err := json.MarshalIndent(notNull(silences), "", "  ")
 		if err != nil {
@@ -28,8 +28,10 @@ func WriteSilences(w io.Writer, format Format, silences []finding.Silence, now t
 		if s.Until.After(now) {
 			end = "until " + s.Until.UTC().Format(logTime) + ", in " + phrase.Duration(s.Until.Sub(now))
 		}
-		_, err := fmt.Fprintf(w, "%s  %s  %s\n%s%s\n", s.ID, end, Printable(s.Selector.Describe()), logIndent, Printable(s.Reason))
-		if err != nil {
+		b := o.block()
+		b.headline(prose(plain, s.ID+"  "+end+"  "+s.Selector.Describe()))
+		b.labelled(logIndent, prose(plain, joinSet(": ", by(s.By), s.Reason)))
+		if _, err := io.WriteString(w, b.String()+"\n"); err != nil {
 			return err
 		}
 	}
@@ -43,13 +45,15 @@ func WriteSilenceEvent(w io.Writer, format Format, s *finding.Silence, at time.T
 		return nil
 	}
 	what, end := "silenced", ", until "+s.Until.UTC().Format(logTime)
+	why := joinSet(": ", by(s.By), s.Reason)
 	if at.Equal(s.Until) {
 		what, end = "unsilenced", ""
+		why = cmp.Or(whyEnded(s), why)
 	}
 	first := logLine(at.UTC().Format(logTime), what, faint).then(strong, s.Selector.Describe()).then(faint, "(silence "+s.ID+end+")")
 	b := o.block()
-	b.lines = []string{first.render(o.Color)}
-	b.labelled(logIndent, prose(plain, s.Reason))
+	b.headline(first)
+	b.labelled(logIndent, prose(plain, why))
 	_, err := io.WriteString(w, b.String()+"\n")
 	return err
 }

@@ -25,7 +25,7 @@ const (
 )
 
 func (o Options) block() *block {
-	return &block{width: min(max(cmp.Or(o.Width, defaultWidth), minWidth), maxWidth), color: o.Color}
+	return &block{width: min(max(cmp.Or(o.Width, defaultWidth), minWidth), maxWidth), color: o.Color, isScreen: o.Width > 0}
 }
 
 func (o Options) limits() limits {
@@ -268,7 +268,7 @@ func (t terminal) conclusion(r *finding.Result) {
 	failed, skipped := splitUnchecked(r)
 	var unchecked []string
 	seen := map[string]bool{}
-	for _, u := range slices.Concat(failed, skipped) {
+	for _, u := range failed {
 		if !seen[u.What] {
 			unchecked, seen[u.What] = append(unchecked, u.What), true
 		}
@@ -279,7 +279,7 @@ func (t terminal) conclusion(r *finding.Result) {
 	checked, rest := prose(plain, "Checked: "+cmp.Or(strings.Join(r.Checked, ", "), "nothing")+"."), ""
 	if len(unchecked) > 0 {
 		rest = "Not checked: " + enumerate(head(unchecked, 5)) + "."
-	} else if r.Complete {
+	} else if r.Complete && len(skipped) == 0 {
 		rest = "Nothing was left unchecked."
 	}
 	if both := checked.then(plain, rest); both.width() <= t.width || rest == "" {

@@ -23,6 +23,10 @@ func (m *Masker) Changes(changes []catalog.Change) []catalog.Change {
 		c := &masked[at]
 		c.ID = m.ID(c.ID)
 		c.Why = m.Text(c.Why)
+		c.Checks = slices.Clone(c.Checks)
+		for n, name := range c.Checks {
+			c.Checks[n] = m.valueOf("", c.Service, "checks", catalog.Text(name)).Text
+		}
 		c.Fields = slices.Clone(c.Fields)
 		for n, f := range c.Fields {
 			c.Fields[n].Before = m.valueOf(c.Kind, cmp.Or(c.Service, c.Node), f.Field, f.Before)

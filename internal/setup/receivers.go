@@ -45,7 +45,7 @@ func (o Options) slackReceivers() (notify.Config, error) {
 	return slack.Receivers(slack.Config{
 		WebhookURL: webhook, Token: token, Channel: cmp.Or(channel, s.Channel), Routes: routes,
 		APIURL: cmp.Or(os.Getenv("AUDITOR_SLACK_API_URL"), s.APIURL), PublicURL: o.Config.Serve.PublicURL,
-		DryRun: o.DryRun, Log: o.Log,
+		AllowSilences: o.Config.Serve.AllowSilences, DryRun: o.DryRun, Log: o.Log,
 		RereadToken: func() string { return o.reread("AUDITOR_SLACK_TOKEN", s.TokenFile) },
 		HTML: func(w io.Writer, r *finding.Result) error {
 			return report.Write(w, report.HTML, r, report.Options{Version: o.Version})

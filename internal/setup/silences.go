@@ -6,6 +6,7 @@ import (
 	"errors"
 	"time"
 
+	"consul-auditor/internal/owner"
 	"consul-auditor/internal/store"
 )
 
@@ -25,4 +26,13 @@ func (o Options) OpenSilences(ctx context.Context, writes bool) (*store.Store, e
 		o.secrets().UseKey(s.Key())
 	}
 	return s, err
+}
+
+// Team tells what belongs to an owner, by the config and by what services have named. It is nil for the empty name.
+func (o Options) Team(ctx context.Context, state *store.Store, name string) (*owner.Team, error) {
+	records, err := state.Owners(ctx)
+	var directory owner.Directory
+	directory.Configure(o.owners())
+	directory.Recall(records)
+	return directory.Team(name), err
 }

@@ -1,7 +1,9 @@
 package store
 
 import (
+	"context"
 	"math"
+	"slices"
 	"sort"
 
 	"consul-auditor/internal/catalog"
@@ -18,11 +20,16 @@ type held struct {
 	holds        *catalog.Holds
 }
 
-// addHolds says what each registration brought and each removal took, where a version tells. The changes are in order of time.
-func addHolds(t *tx, changes []catalog.Change) {
+// AddHolds says what each registration brought and each removal took, where a version tells.
+func (s *Store) AddHolds(ctx context.Context, changes []*catalog.Change) error {
+	changes = slices.SortedStableFunc(slices.Values(changes), func(a, b *catalog.Change) int { return a.Time.Compare(b.Time) })
+	return s.read(ctx, func(t *tx) { addHolds(t, changes) })
+}
+
+// addHolds takes the changes in order of time.
+func addHolds(t *tx, changes []*catalog.Change) {
 	byObject := map[objectKey][]*catalog.Change{}
-	for at := range changes {
-		c := &changes[at]
+	for _, c := range changes {
 		cameOrWent := c.Type == catalog.Registered || c.Type == catalog.Deregistered
 		if cameOrWent && c.Object() != catalog.NodeObject {
 			byObject[objectOf(c)] = append(byObject[objectOf(c)], c)

@@ -2,7 +2,6 @@ package store
 
 import (
 	"context"
-	"strings"
 	"time"
 
 	"consul-auditor/internal/finding"
@@ -20,17 +19,17 @@ func (s *Store) Reader(ctx context.Context) (*Store, error) {
 	return reader, err
 }
 
+// Writer gives the store that a reader was opened beside, or nil if that cannot write.
+func (s *Store) Writer() *Store {
+	if s.writer == nil || s.writer.lock == nil {
+		return nil
+	}
+	return s.writer
+}
+
 // LivesOfFinding gives the audit's latest lives of one finding, newest first.
 func (s *Store) LivesOfFinding(ctx context.Context, id string, limit int) ([]finding.Life, error) {
 	return s.ownLives(ctx, `INDEXED BY findings_id`, `id = ? ORDER BY first_seen DESC LIMIT ?`, id, limit)
-}
-
-// LivesOfService does the same for the findings about a service that were open at some time in the query's range.
-func (s *Store) LivesOfService(ctx context.Context, q Query) ([]finding.Life, error) {
-	since, until := q.span()
-	return s.ownLives(ctx, `INDEXED BY findings_service`,
-		`service = ? AND first_seen <= ? AND (closed_at = 0 OR closed_at >= ?) ORDER BY first_seen DESC LIMIT ?`,
-		strings.ToLower(q.Service), until, since, q.rows(0))
 }
 
 func (s *Store) ownLives(ctx context.Context, index, clauses string, args ...any) ([]finding.Life, error) {
@@ -40,8 +39,7 @@ func (s *Store) ownLives(ctx context.Context, index, clauses string, args ...any
 		var row findingRow
 		t.each(`SELECT coalesce(first_body, body), `+findingColumns+` FROM findings `+index+` JOIN audits USING (audit)
 			WHERE audit = ? AND `+isInThisHistory+` AND status != 'pending' AND `+clauses, append(list(s.audit), args...), append(list(asJSON(&first)), row.columns()...), func() {
-			first.FirstSeen = row.firstSeen.time()
-			lives = append(lives, finding.Life{First: first, Last: row.finding()})
+			lives = append(lives, lifeOf(first, row.finding()))
 		})
 		addTold(t, lives, s.audit)
 	})

@@ -2,8 +2,6 @@ package store
 
 import (
 	"cmp"
-	"context"
-	"slices"
 	"strings"
 	"time"
 
@@ -109,59 +107,19 @@ func (s *Store) saveFinding(t *tx, f *finding.Finding, notBefore, now instant) {
 		asJSON(bodyOf(*f)), string(f.Status), f.Reason, asJSON(&f.Tracking), now)
 }
 
-// Lives gives the lives of the findings that were open at some time in the query's range: the newest
-// Limit, oldest first. One that several audits saw at once is given once.
-func (s *Store) Lives(ctx context.Context, q Query) ([]finding.Life, error) {
-	since, until := q.span()
-	// An open row whose copy has closed is that of an audit which has since been given a name.
-	query := `SELECT coalesce(first_body, body), ` + findingColumns + fromFindings + `
-		WHERE ` + isInThisHistory + ` AND first_seen <= ? AND ` + wasShown + ` AND (closed_at >= max(?, 1) OR closed_at = 0 AND NOT EXISTS (
-			SELECT * FROM findings AS copy WHERE copy.id = findings.id AND copy.first_seen = findings.first_seen AND copy.closed_at > 0))`
-	args := list(until, since)
-	var audit string
-	if q.OwnFindings && s.audit != "" {
-		audit = s.audit
-		query += ` AND audit = ?`
-		args = append(args, audit)
-	}
-	if q.Service != "" {
-		query += ` AND service = ?`
-		args = append(args, strings.ToLower(q.Service))
-	}
-	var lives []finding.Life
-	err := s.read(ctx, func(t *tx) {
-		var first finding.Finding
-		var row findingRow
-		latest := map[string]int{}
-		t.each(query+` ORDER BY first_seen, id`, args, append(list(asJSON(&first)), row.columns()...), func() {
-			f := row.finding()
-			at, known := latest[f.ID]
-			switch {
-			case f.IsAlarm(), len(q.Nodes) > 0 && !slices.ContainsFunc(q.Nodes, func(node string) bool { return touches(&f, node) }):
-			case !known || closedBefore(&lives[at].Last, f.FirstSeen):
-				first.FirstSeen = f.FirstSeen
-				latest[f.ID] = len(lives)
-				lives = append(lives, finding.Life{First: first, Last: f})
-			case lastNews(&f).After(lastNews(&lives[at].Last)):
-				f.FirstSeen = lives[at].First.FirstSeen
-				lives[at].Last = f
-			}
-		})
-		if q.Limit > 0 {
-			lives = lives[max(0, len(lives)-q.Limit):]
-		}
-		addTold(t, lives, audit)
-	})
-	return lives, err
-}
-
 func closedBefore(f *finding.Finding, at time.Time) bool {
 	return !f.ClosedAt().IsZero() && !f.ClosedAt().After(at)
 }
 
 func lastNews(f *finding.Finding) time.Time { return cmp.Or(f.ClosedAt(), f.LastSeen) }
 
-func touches(f *finding.Finding, node string) bool {
-	return strings.EqualFold(f.Node, node) ||
-		slices.ContainsFunc(f.Instances, func(i finding.Instance) bool { return strings.EqualFold(i.Node, node) })
+// lifeOf completes the first body, which is stored without its tracking.
+func lifeOf(first, last finding.Finding) finding.Life {
+	first.FirstSeen = last.FirstSeen
+	first.ValueLabels = last.ValueLabels
+	// What a placeholder stood for holds for as long as both lists are the same.
+	if first.Expected.Equal(last.Expected) && first.Actual.Equal(last.Actual) {
+		first.Fitted = last.Fitted
+	}
+	return finding.Life{First: first, Last: last}
 }

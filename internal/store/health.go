@@ -3,7 +3,6 @@ package store
 import (
 	"slices"
 	"strings"
-	"time"
 
 	"consul-auditor/internal/catalog"
 )
@@ -16,13 +15,12 @@ func saveHealthChanges(t *tx, changes []catalog.Change) {
 	}
 }
 
-// readHealthChanges gives the newest that match, oldest first.
-func readHealthChanges(t *tx, q Query, since, until instant) []catalog.Change {
-	names, args := q.names()
+// readHealthChanges gives the newest, oldest first.
+func readHealthChanges(t *tx, limit int, since, until instant) []catalog.Change {
 	var changes []catalog.Change
 	var c catalog.Change
-	t.each(`SELECT body FROM health_changes WHERE history = $history AND at BETWEEN ? AND ?`+names+` ORDER BY at DESC, seq DESC LIMIT ?`,
-		slices.Concat(list(since, until), args, list(q.rows(0))), list(asJSON(&c)), func() { changes = append(changes, c) })
+	t.each(`SELECT body FROM health_changes WHERE history = $history AND at BETWEEN ? AND ? ORDER BY at DESC, seq DESC LIMIT ?`,
+		list(since, until, limit), list(asJSON(&c)), func() { changes = append(changes, c) })
 	slices.Reverse(changes)
 	return catalog.WithoutRepeatedHealth(changes)
 }
@@ -44,13 +42,4 @@ func dropOldestHealthChanges(t *tx) bool {
 func healthDroppedUntil(t *tx) (until instant) {
 	t.get(`SELECT health_dropped_until FROM file`, nil, &until)
 	return until
-}
-
-// gapInHealth gives a gap if the size cap has dropped changes of health after since, and no other gap tells of that time.
-func gapInHealth(t *tx, since instant) []catalog.Change {
-	until := healthDroppedUntil(t)
-	if until <= droppedUntil(t) || until < since {
-		return nil
-	}
-	return []catalog.Change{catalog.NewGap(catalog.Scope{}, time.Time{}, until.time(), "earlier changes of health were dropped, for their number")}
 }

@@ -64,7 +64,7 @@ func recallChanges(t *tx, since, until instant, past *history.Past) {
 	}
 	slices.Reverse(rows)
 	past.Changes = plainChanges(rows, missingUntil, since)
-	past.HealthChanges = readHealthChanges(t, Query{Limit: history.MaxHealthChanges}, since, until)
+	past.HealthChanges = readHealthChanges(t, history.MaxHealthChanges, since, until)
 	var notRecalled instant
 	t.get(`SELECT at FROM health_changes WHERE history = $history AND at BETWEEN ? AND ? ORDER BY at DESC LIMIT 1 OFFSET ?`,
 		list(since, until, history.MaxHealthChanges), &notRecalled)

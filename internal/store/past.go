@@ -5,7 +5,9 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
+	"unicode"
 
 	"consul-auditor/internal/catalog"
 	"consul-auditor/internal/secret"
@@ -147,14 +149,24 @@ func (site siteHistory) namespaces() []string {
 }
 
 func (r *pastReader) readNamed() {
-	const named = ` WHERE history = $history AND name = ?1 COLLATE NOCASE AND kind NOT IN (?2, ?3)`
-	var keys []objectKey
-	var key objectKey
-	r.t.each(`SELECT `+keyColumns+` FROM objects INDEXED BY objects_fingerprints`+named+` UNION SELECT `+keyColumns+` FROM versioned`+named,
-		list(r.past.Service, kindNode, kindSite), key.places(), func() { keys = append(keys, key) })
-	for _, key := range keys {
+	for _, key := range keysNamed(r.t, r.past.Service) {
 		r.readObject(key)
 	}
+}
+
+// keysNamed lists the services and config entries that have, or had, a name in any case.
+func keysNamed(t *tx, name string) []objectKey {
+	isNamed := `name = ?1 COLLATE NOCASE`
+	// NOCASE is faster, and knows only ASCII.
+	if strings.ContainsFunc(name, func(r rune) bool { return r > unicode.MaxASCII }) {
+		isNamed = `lowered(name) = lowered(?1)`
+	}
+	named := ` WHERE history = $history AND ` + isNamed + ` AND kind NOT IN (?2, ?3)`
+	var keys []objectKey
+	var key objectKey
+	t.each(`SELECT `+keyColumns+` FROM objects INDEXED BY objects_fingerprints`+named+` UNION SELECT `+keyColumns+` FROM versioned`+named,
+		list(name, kindNode, kindSite), key.places(), func() { keys = append(keys, key) })
+	return keys
 }
 
 // readNodes reads those of the instances so far.

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"math"
 	"slices"
+	"strings"
 
 	"consul-auditor/internal/catalog"
 	"consul-auditor/internal/history"
@@ -87,7 +88,7 @@ func (r *pastReader) notePending(site catalog.Scope, nextRead instant) {
 	}
 	// A read dates its changes by its end.
 	until := nextRead + slack
-	names, args := Query{Service: r.past.Service}.names()
+	names, args := r.ofItsService()
 	for _, table := range []string{"changes", "health_changes"} {
 		var c catalog.Change
 		r.t.each(`SELECT body FROM `+table+` WHERE history = $history AND at > ? AND at <= ?`+names+` AND body ->> 'since' IS NOT NULL ORDER BY at, seq LIMIT ?`,
@@ -102,7 +103,7 @@ func (r *pastReader) notePending(site catalog.Scope, nextRead instant) {
 // undoJournal takes the catalog further back than its versions go, as far as the changes tell.
 func (r *pastReader) undoJournal() {
 	at := instantOf(r.past.Time)
-	names, args := Query{Service: r.past.Service}.names()
+	names, args := r.ofItsService()
 	undo := snapshot.NewUndo(r.past)
 	var c catalog.Change
 	r.t.each(`SELECT body FROM (
@@ -121,4 +122,12 @@ func (r *pastReader) undoJournal() {
 	for _, gap := range readChanges(r.t, "changes_class", first, classGap, at, r.at) {
 		r.doubt(snapshot.Doubt{Scope: gap.Scope, To: gap.Time, Unknown: true, Why: "the changes lead back across a gap: " + gap.Why})
 	}
+}
+
+// ofItsService gives the further condition on changes, if one service is asked for.
+func (r *pastReader) ofItsService() (clause string, args []any) {
+	if r.past.Service == "" {
+		return "", nil
+	}
+	return ` AND service = ?`, list(strings.ToLower(r.past.Service))
 }

@@ -254,7 +254,8 @@ func TestServicesAndWhatCameAndWent(t *testing.T) {
 	f.commit(t)
 
 	var held []string
-	for _, c := range changesIn(t, f.store, Query{Holds: true}) {
+	for _, c := range changesIn(t, f.store, Query{}) {
+		testenv.Must(t, f.store.AddHolds(ctx, []*catalog.Change{&c}))
 		if c.Holds != nil {
 			held = append(held, fmt.Sprint(c.Type, " ", c.Holds.Tags[len(c.Holds.Tags)-1]))
 		}

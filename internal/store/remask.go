@@ -27,7 +27,9 @@ func remask(t *tx, key []byte, m *secret.Masker) {
 	rewrite(t, "findings", "body", m.Finding)
 	rewrite(t, "findings", "first_body", m.Finding)
 	rewriteTexts(t, "findings", "reason", m.Text)
-	rewriteTexts(t, "silences", "reason", m.Text)
+	for _, column := range []string{"reason", "made_by", "ended_by", "end_reason"} {
+		rewriteTexts(t, "silences", column, m.Text)
+	}
 	rewriteTexts(t, "owners", "owner", m.Text)
 	rewriteTexts(t, "critical", "id", m.ID)
 

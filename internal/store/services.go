@@ -85,3 +85,17 @@ func (s *Store) Knows(ctx context.Context, field, glob string) (knows bool, err 
 	err = s.read(ctx, func(t *tx) { t.each(query, nil, list(&name), func() { knows = knows || fits(name.String) }) })
 	return knows, err
 }
+
+// LastChanges gives the time of each service's latest change, by its name in lower case.
+func (s *Store) LastChanges(ctx context.Context, services []string) (map[string]time.Time, error) {
+	services = lowered(services)
+	last := map[string]time.Time{}
+	var name string
+	var at instant
+	err := s.read(ctx, func(t *tx) {
+		const latest = ` WHERE service = value AND history = $history ORDER BY at DESC LIMIT 1), 0)`
+		t.each(`SELECT value, max(coalesce((SELECT at FROM changes`+latest+`, coalesce((SELECT at FROM health_changes`+latest+`) FROM json_each(?)`,
+			list(asJSON(&services)), list(&name, &at), func() { last[name] = at.time() })
+	})
+	return last, err
+}

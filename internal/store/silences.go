@@ -4,7 +4,6 @@ import (
 	"context"
 	"crypto/rand"
 	"encoding/hex"
-	"errors"
 	"fmt"
 	"time"
 
@@ -19,11 +18,33 @@ func (s *Store) Silences(ctx context.Context, endAfter time.Time) ([]finding.Sil
 	return silences, err
 }
 
+// OwnSilences gives those that the audit's pages may show.
+func (s *Store) OwnSilences(ctx context.Context) ([]finding.Silence, error) {
+	var silences []finding.Silence
+	err := s.read(ctx, func(t *tx) { silences = s.visibleSilences(t, Query{OwnFindings: true}) })
+	return silences, err
+}
+
+// visibleSilences leaves out, for one audit, the silences of other audits' findings. A selector may name what a narrow
+// token cannot see, so with such a token it also leaves out each silence that covers none of the audit's findings.
+func (s *Store) visibleSilences(t *tx, q Query) []finding.Silence {
+	audit := s.ownAudit(q)
+	if audit == "" {
+		return readSilences(t, `true`)
+	}
+	return readSilences(t, `CASE
+		WHEN selector ->> 'finding_id' IS NOT NULL THEN EXISTS (
+			SELECT * FROM findings INDEXED BY findings_id WHERE findings.id = selector ->> 'finding_id' AND audit = ?1)
+		WHEN (SELECT reader FROM histories WHERE histories.id = $history) = '' THEN true
+		ELSE silences.id IN (SELECT body ->> 'silence_id' FROM findings WHERE audit = ?1 AND closed_at = 0)
+	END`, audit)
+}
+
 func readSilences(t *tx, condition string, args ...any) (silences []finding.Silence) {
 	var silence finding.Silence
 	var began, ends instant
-	t.each(`SELECT id, selector, reason, began, ends FROM silences WHERE `+condition+` ORDER BY ends DESC, id`, args,
-		list(&silence.ID, asJSON(&silence.Selector), &silence.Reason, &began, &ends), func() {
+	t.each(`SELECT id, selector, reason, began, ends, made_by, ended_by, end_reason FROM silences WHERE `+condition+` ORDER BY ends DESC, id`, args,
+		list(&silence.ID, asJSON(&silence.Selector), &silence.Reason, &began, &ends, &silence.By, &silence.EndedBy, &silence.EndReason), func() {
 			silence.Since = began.time()
 			silence.Until = ends.time()
 			silences = append(silences, silence)
@@ -31,27 +52,29 @@ func readSilences(t *tx, condition string, args ...any) (silences []finding.Sile
 	return silences
 }
 
-// AddSilence gives the silence an ID, which is shorter than a finding's, and saves it. Its reason must be masked.
+// AddSilence gives the silence an ID, which is shorter than a finding's, and saves it. Its texts must be masked.
 func (s *Store) AddSilence(ctx context.Context, silence *finding.Silence) error {
 	var id [4]byte
 	_, _ = rand.Read(id[:]) // It never fails.
 	silence.ID = hex.EncodeToString(id[:])
 	return s.write(ctx, func(t *tx) {
-		t.exec(`INSERT INTO silences VALUES (?, ?, ?, ?, ?)`,
-			silence.ID, asJSON(&silence.Selector), silence.Reason, instantOf(silence.Since), instantOf(silence.Until))
+		t.exec(`INSERT INTO silences (id, selector, reason, began, ends, made_by) VALUES (?, ?, ?, ?, ?, ?)`,
+			silence.ID, asJSON(&silence.Selector), silence.Reason, instantOf(silence.Since), instantOf(silence.Until), silence.By)
 	})
 }
 
 // EndSilences ends the silence with an ID, or those that were made for the finding with that ID. It gives them.
-func (s *Store) EndSilences(ctx context.Context, id string, now time.Time) ([]finding.Silence, error) {
+func (s *Store) EndSilences(ctx context.Context, id string, now time.Time, note finding.Note) ([]finding.Silence, error) {
 	const meant = `ends > ?1 AND ?2 IN (id, selector ->> 'finding_id')`
 	var ended []finding.Silence
 	err := s.write(ctx, func(t *tx) {
 		ended = readSilences(t, meant, instantOf(now), id)
-		t.exec(`UPDATE silences SET ends = ?1 WHERE `+meant, instantOf(now), id)
+		t.exec(`UPDATE silences SET ends = ?1, ended_by = ?3, end_reason = ?4 WHERE `+meant, instantOf(now), id, note.By, note.Reason)
 	})
 	for at := range ended {
 		ended[at].Until = now.UTC()
+		ended[at].EndedBy = note.By
+		ended[at].EndReason = note.Reason
 	}
 	return ended, err
 }
@@ -67,9 +90,6 @@ func (s *Store) SelectorOf(ctx context.Context, id string) (finding.Selector, er
 		return finding.Selector{}, err
 	case f == nil:
 		return finding.Selector{}, fmt.Errorf("%s has no finding with the ID %q: auditor scan --verbose shows the IDs", s.path, id)
-	case f.IsAlarm():
-		return finding.Selector{}, errors.New("an alert about the auditor itself cannot be silenced")
 	}
-	// The ID alone selects. The rest tells a reader what it stands for.
-	return finding.Selector{ID: f.ID, Rule: f.Rule, Kind: f.Kind, Service: f.Service, Node: f.Node}, nil
+	return f.SilenceSelector()
 }

@@ -1,6 +1,7 @@
 package web
 
 import (
+	"cmp"
 	"hash/maphash"
 	"strings"
 	"sync/atomic"
@@ -9,6 +10,7 @@ import (
 	"consul-auditor/internal/finding"
 	"consul-auditor/internal/history"
 	"consul-auditor/internal/lifecycle"
+	"consul-auditor/internal/owner"
 	"consul-auditor/internal/secret"
 )
 
@@ -20,6 +22,8 @@ type Audit struct {
 	// Sight holds the catalog, of which nothing may be shown that has not been through the Masker.
 	Sight  history.Sight
 	Masker *secret.Masker
+	// Owners may be nil, where no team is known.
+	Owners *owner.Directory
 
 	step uint64
 }
@@ -92,6 +96,7 @@ func (f *Feed) Publish(a Audit, events []lifecycle.Event) {
 			f.note(lists)
 		}
 	}
+	a.Owners = cmp.Or(a.Owners, &owner.Directory{})
 	a.step = earlier.stepNumber() + 1
 	f.latest.Store(&a)
 }

@@ -2,12 +2,15 @@ package web
 
 import (
 	"cmp"
+	"context"
 	"io"
 	"net/http"
 	"slices"
+	"time"
 
 	"consul-auditor/internal/finding"
 	"consul-auditor/internal/report"
+	"consul-auditor/internal/timeline"
 )
 
 // shownLives bounds the lives on the page of a finding or a service.
@@ -53,19 +56,61 @@ func livesOf(recorded []finding.Life, inMemory []*finding.Finding) []finding.Lif
 	return lives
 }
 
+// finding serves a finding's page, or its story as Markdown.
+func (s *handler) finding(w http.ResponseWriter, r *http.Request) {
+	audit := s.Feed.latest.Load()
+	if audit == nil || r.URL.Query().Get("format") != string(report.Markdown) {
+		s.audited(s.findingPage)(w, r)
+		return
+	}
+	status := http.StatusOK
+	// A browser shows plain text, where it would download Markdown.
+	w.Header().Set("Content-Type", "text/plain; charset=utf-8")
+	body, err := s.pack(r, func(out io.Writer) error {
+		p, err := s.readFinding(r.Context(), audit, r.PathValue("id"))
+		if err != nil {
+			return err
+		}
+		if p.Story != nil {
+			return report.WriteStory(out, p.Story)
+		}
+		status = http.StatusNotFound
+		_, err = io.WriteString(out, "No such finding.\n")
+		return err
+	})
+	s.answer(w, r, status, body, err)
+}
+
+// readFinding gives a finding's lives, and the story of the latest if there is one.
+func (s *handler) readFinding(ctx context.Context, audit *Audit, id string) (report.FindingPage, error) {
+	p := report.FindingPage{ID: id, NoState: s.State == nil, CanSilence: s.AllowSilences, Now: time.Now()}
+	var recorded []finding.Life
+	var silences []finding.Silence
+	if s.State != nil {
+		var livesErr, silencesErr error
+		recorded, livesErr = s.State.LivesOfFinding(ctx, id, shownLives)
+		silences, silencesErr = s.State.OwnSilences(ctx)
+		if err := cmp.Or(livesErr, silencesErr); err != nil {
+			return p, err
+		}
+	}
+	p.Lives = livesOf(recorded, audit.inMemory(func(f *finding.Finding) bool { return f.ID == id }))
+	if len(p.Lives) == 0 {
+		return p, nil
+	}
+	p.Story = timeline.NewStory(p.Lives[0], silences, p.Now)
+	if s.State == nil {
+		return p, nil
+	}
+	return p, p.Story.AddChanges(ctx, s.State, audit.Sight.ShowsChange)
+}
+
 func (s *handler) findingPage(r *http.Request) page {
 	id := r.PathValue("id")
 	return page{findingTopic(id), func(w io.Writer, audit *Audit) (int, error) {
-		var recorded []finding.Life
-		if s.State != nil {
-			var err error
-			if recorded, err = s.State.LivesOfFinding(r.Context(), id, shownLives); err != nil {
-				return 0, err
-			}
-		}
-		p := report.FindingPage{
-			ID: id, NoState: s.State == nil,
-			Lives: livesOf(recorded, audit.inMemory(func(f *finding.Finding) bool { return f.ID == id })),
+		p, err := s.readFinding(r.Context(), audit, id)
+		if err != nil {
+			return 0, err
 		}
 		if open := audit.Open[id]; open != nil {
 			p.Cause = audit.Open[open.ExplainedBy]

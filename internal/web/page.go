@@ -68,7 +68,8 @@ func (s *handler) pages(audit *Audit) report.Server {
 
 func (s *handler) livePage(r *http.Request) page {
 	return page{lists, func(w io.Writer, audit *Audit) (int, error) {
-		return http.StatusOK, s.pages(audit).WriteLive(w, report.ParseSearch(r.URL.Query()))
+		team := audit.Owners.Team(strings.TrimSpace(r.URL.Query().Get("owner")))
+		return http.StatusOK, s.pages(audit).ForTeam(team, audit.Sight.Snapshot).WriteLive(w, report.ParseSearch(r.URL.Query()))
 	}}
 }
 

@@ -37,9 +37,13 @@ func routes(c Config) http.Handler {
 	private := http.NewServeMux()
 	private.Handle("GET /{$}", s.audited(s.livePage))
 	private.Handle("GET /findings/{$}", s.audited(s.findingsPage))
-	private.Handle("GET /findings/{id}", s.audited(s.findingPage))
+	private.Handle("GET /findings/{id}", http.HandlerFunc(s.finding))
 	private.Handle("GET /services/{$}", s.audited(s.servicesPage))
 	private.Handle("GET /services/{name}", s.audited(s.servicePage))
+	private.Handle("GET /changes", s.audited(s.changesPage))
+	if c.AllowSilences {
+		s.addSilenceRoutes(private)
+	}
 	private.Handle("GET /report.html", s.file(report.HTML))
 	private.Handle("GET /report.json", s.file(report.JSON))
 	private.HandleFunc("GET /reports/{$}", func(w http.ResponseWriter, r *http.Request) { s.show(w, r, s.reportsPage()) })
@@ -59,7 +63,8 @@ func routes(c Config) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		w.Header().Set(policyHeader, policy)
 		w.Header().Set("X-Content-Type-Options", "nosniff")
-		w.Header().Set("Referrer-Policy", "no-referrer")
+		// Under no-referrer, a browser would not name the origin of the pages' own forms.
+		w.Header().Set("Referrer-Policy", "same-origin")
 		w.Header().Set("Cross-Origin-Resource-Policy", "same-origin")
 		w.Header().Set("Cache-Control", "no-store")
 		mux.ServeHTTP(w, r)
@@ -119,6 +124,13 @@ func (s *handler) past(w http.ResponseWriter, r *http.Request) {
 		w.Header().Set(policyHeader, noFraming+"; connect-src 'none'; object-src 'none'; base-uri 'none'; form-action 'none'")
 	}
 	body, err := s.pack(r, func(out io.Writer) error { return s.Archive.copy(out, file, isHTML && !r.URL.Query().Has("download")) })
+	if isHTML && errors.Is(err, fs.ErrNotExist) {
+		w.Header().Set(policyHeader, report.ContentSecurityPolicy()+"; "+noFraming)
+		s.show(w, r, page{everything, func(w io.Writer, audit *Audit) (int, error) {
+			return http.StatusNotFound, s.pages(audit).WriteNoReport(w)
+		}})
+		return
+	}
 	s.answer(w, r, http.StatusOK, body, err)
 }
 

@@ -23,14 +23,20 @@ type Config struct {
 	Token string
 	// ProxyAuthenticates says that a proxy in front decides who may read.
 	ProxyAuthenticates bool
-	Feed               *Feed
-	Ready              func() bool
+	// AllowSilences turns on the routes that start and end silences. PublicURL is an origin that may use them.
+	AllowSilences bool
+	PublicURL     string
+	Feed          *Feed
+	Ready         func() bool
 	// State is a reader of the state file. It, Metrics and Archive may be nil.
 	State   *store.Store
 	Metrics http.Handler
 	Archive *Archive
 	Version string
 	Log     *slog.Logger
+
+	// pageSize is zero for the usual one.
+	pageSize pageSize
 }
 
 // Server is an HTTP server that has bound its address.
@@ -43,6 +49,9 @@ type Server struct {
 func New(c Config) (*Server, error) {
 	c.Log = cmp.Or(c.Log, slog.New(slog.DiscardHandler))
 	c.Archive = cmp.Or(c.Archive, NewArchive("", 0))
+	if err := c.checkSilences(); err != nil {
+		return nil, err
+	}
 	addr, err := c.address()
 	if err != nil {
 		return nil, err

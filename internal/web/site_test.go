@@ -43,7 +43,7 @@ func serveSite(t *testing.T, a *enginetest.Audit, withState bool) *site {
 	s.handler = routes(c)
 	masker := secret.New(reader.Key(), nil, nil)
 	show := func(step *engine.Step) {
-		s.feed.Publish(Audit{Report: step.Report, Open: s.engine.OpenFindings(), Sight: s.engine.Sight(), Masker: masker}, step.Events)
+		s.feed.Publish(Audit{Report: step.Report, Open: s.engine.OpenFindings(), Sight: s.engine.Sight(), Masker: masker, Owners: s.engine.Owners()}, step.Events)
 		s.engine.MarkReported()
 	}
 	s.stop = wait.Background(context.Background(), func(ctx context.Context) {

@@ -31,6 +31,8 @@ type Config struct {
 	APIURL string
 	// PublicURL is where people reach the live report.
 	PublicURL string
+	// AllowSilences is true if a finding can be silenced there.
+	AllowSilences bool
 	// DryRun gets each payload as JSON. Nothing is then sent.
 	DryRun io.Writer
 	// HTML draws the report that a bot uploads. It may be nil, as may Log.

@@ -40,21 +40,27 @@ type message struct {
 	broadcast bool
 }
 
+// pages says where people reach the server, and whether it takes silences.
+type pages struct {
+	publicURL    string
+	takeSilences bool
+}
+
 // composer words the batches of one report.
 type composer struct {
-	result    *finding.Result
-	publicURL string
+	result *finding.Result
+	pages
 	// named is the most findings that are named for each reason.
 	named int
 }
 
 // compose names fewer findings until the message fits. With one for each reason, every message does.
-func compose(batch *notify.Batch, publicURL string) message {
+func compose(batch *notify.Batch, p pages) message {
 	if batch.Report == nil {
-		return sample(publicURL)
+		return sample(p.publicURL)
 	}
 	for named := maxDetailed; ; named-- {
-		m := composer{batch.Report, publicURL, named}.message(batch)
+		m := composer{batch.Report, p, named}.message(batch)
 		if named == 1 || m.fits() {
 			return m
 		}
@@ -143,7 +149,7 @@ func (c composer) part(reason notify.Reason, findings []finding.Finding) []slack
 			f := &findings[at]
 			add(markup, c.line(f))
 			add(plain, details(f))
-			add(markup, labelled("Fix:", command(f.Fix)), labelled("Silence:", command(c.result.SilenceCommand(f))))
+			add(markup, labelled("Fix:", command(f.Fix)), labelled("Silence:", c.howToSilence(f)))
 		}
 		add(markup, tally(findings[named:]))
 		return blocks
@@ -161,10 +167,19 @@ func (c composer) part(reason notify.Reason, findings []finding.Finding) []slack
 		// Alarms come first, and cannot be silenced.
 		first := slices.IndexFunc(findings[:named], func(f finding.Finding) bool { return !f.IsAlarm() })
 		if first >= 0 {
-			add(markup, labelled("Silence one by its ID:", command(c.result.SilenceCommand(&findings[first]))))
+			add(markup, labelled("Silence one by its ID:", c.howToSilence(&findings[first])))
 		}
 	}
 	return blocks
+}
+
+// howToSilence gives a link to the form if the server has one, and otherwise the command.
+func (c composer) howToSilence(f *finding.Finding) string {
+	shell := c.result.SilenceCommand(f)
+	if shell == "" || !c.takeSilences || c.publicURL == "" {
+		return command(shell)
+	}
+	return "<" + notify.Link(c.publicURL, f) + "#silences|on its page>"
 }
 
 func labelled(label, text string) string {
@@ -302,6 +317,6 @@ func sample(publicURL string) message {
 		Expected: catalog.List([]string{"http", "v2"}), Actual: catalog.List([]string{"v2", "http"}),
 		Message: "A real finding looks like this.",
 	}
-	blocks := composer{&finding.Result{}, publicURL, 1}.part(notify.Opened, []finding.Finding{example})
+	blocks := composer{&finding.Result{}, pages{publicURL: publicURL}, 1}.part(notify.Opened, []finding.Finding{example})
 	return message{text: text, blocks: append([]slack.Block{slack.NewHeaderBlock(plain(text))}, blocks...)}
 }

@@ -39,7 +39,7 @@ func TestCatalogTextStaysText(t *testing.T) {
 	batch.Findings[notify.Opened] = []finding.Finding{
 		saying("</script> <!channel> @here | \x1b[2J `*x*` <https://a.example|b>"), saying("a.example"), saying("@here"),
 	}
-	sent := asSent(t, compose(batch, ""))
+	sent := asSent(t, compose(batch, pages{}))
 	testenv.Same(t, sent.Live(), nil)
 	testenv.Contains(t, sent.String(), `&lt;/script&gt; &lt;!channel&gt; @here | \x1b[2J`)
 }
@@ -58,7 +58,7 @@ func TestAnyTextFitsSlackAndStaysText(t *testing.T) {
 				batch.Findings[e] = append(batch.Findings[e], f)
 			}
 		}
-		sent := asSent(t, compose(batch, base))
+		sent := asSent(t, compose(batch, pages{publicURL: base}))
 		testenv.Must(t, sent.Validate())
 		for _, live := range sent.Live() {
 			testenv.Contains(t, live, "<"+base+"/")
@@ -78,7 +78,7 @@ func TestTheTextNamesEverySubjectWithItsRuleAndSeverity(t *testing.T) {
 		finding.Finding{Rule: "node-failed", Severity: finding.Error, Node: "worker-3.example"},
 		finding.Finding{Rule: "config-entry-drift", Severity: finding.Error, Kind: "service-defaults", Service: "web", Field: "Protocol"},
 		finding.Finding{Rule: "zombie-instance", Severity: finding.Warning, Service: "pay_api", Node: "n1"},
-	), ""))
+	), pages{}))
 	testenv.Same(t, strings.Split(sent.Text, "\n"), []string{
 		"Consul audit: 3 findings opened (node worker-3\u2024example, service-defaults/web, pay_api on n1)",
 		"New: error node-failed on node worker-3\u2024example",
@@ -93,7 +93,7 @@ func TestPartOfAConfigEntryIsNotQuotedTwice(t *testing.T) {
 	const source = `{"Action":"allow","Name":"web"}`
 	entry := finding.Finding{Kind: "service-intentions", Service: "db", Field: "Sources[web]", Actual: catalog.Text(source)}
 	meta := finding.Finding{Service: "db", Field: "meta.policy", Expected: catalog.Text(source)}
-	sent := asSent(t, compose(opening(&finding.Result{}, entry, meta), ""))
+	sent := asSent(t, compose(opening(&finding.Result{}, entry, meta), pages{}))
 	testenv.Contains(t, sent.String(), "Actual: "+source, "Expected: "+strconv.Quote(source))
 }
 
@@ -104,9 +104,16 @@ func TestACommandIsShownWholeOrNotAtAll(t *testing.T) {
 		"consul " + strings.Repeat("x", maxCommand): "",
 	} {
 		f := finding.Finding{ID: "3f9a1c0b7d2e", Service: "web", Owner: "pay & co", Fix: fix}
-		sent := asSent(t, compose(opening(&finding.Result{StateFile: "/var/lib/my auditor/state.db"}, f), "https://a.example")).String()
+		sent := asSent(t, compose(opening(&finding.Result{StateFile: "/var/lib/my auditor/state.db"}, f), pages{publicURL: "https://a.example"})).String()
 		testenv.Same(t, strings.Contains(sent, "Fix:"), want != "")
 		testenv.Contains(t, sent, want, "owner `pay &amp; co`", "<https://a.example/?owner=pay+%26+co|",
 			"```auditor silence add 3f9a1c0b7d2e --for 2h --reason 'looking into it' --state '/var/lib/my auditor/state.db'```")
 	}
+}
+
+func TestMessageLinksToTheFormWhereThereIsOne(t *testing.T) {
+	f := finding.Finding{ID: "0123456789ab", Rule: "tag-drift", Severity: finding.Warning, Service: "web"}
+	sent := asSent(t, compose(opening(&finding.Result{StateFile: "/state.db"}, f), pages{"https://a.example/x", true})).String()
+	testenv.Contains(t, sent, "https://a.example/x/findings/0123456789ab#silences")
+	testenv.Same(t, strings.Contains(sent, "silence add"), false)
 }

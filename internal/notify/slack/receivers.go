@@ -41,7 +41,7 @@ func (w *webhook) Notify(ctx context.Context, batch *notify.Batch) (notify.Recei
 	if err := w.pace.await(ctx); err != nil {
 		return notify.Receipt{}, err
 	}
-	err := slack.PostWebhookCustomHTTPContext(ctx, w.url, w.client, compose(batch, w.PublicURL).payload())
+	err := slack.PostWebhookCustomHTTPContext(ctx, w.url, w.client, compose(batch, pages{w.PublicURL, w.AllowSilences}).payload())
 	return notify.Receipt{}, w.explain(err)
 }
 
@@ -72,7 +72,7 @@ func (b *bot) client() *slack.Client {
 }
 
 func (b *bot) Notify(ctx context.Context, batch *notify.Batch) (notify.Receipt, error) {
-	m := compose(batch, b.PublicURL)
+	m := compose(batch, pages{b.PublicURL, b.AllowSilences})
 	channel, timestamp, err := b.post(ctx, m)
 	if m.thread != "" && refusesThread(err) {
 		m.thread = ""
@@ -150,7 +150,7 @@ func (p *printer) Notify(_ context.Context, batch *notify.Batch) (notify.Receipt
 	payload := struct {
 		Receiver string `json:"receiver,omitempty"`
 		*slack.WebhookMessage
-	}{p.name, compose(batch, p.PublicURL).payload()}
+	}{p.name, compose(batch, pages{p.PublicURL, p.AllowSilences}).payload()}
 	payload.Channel = p.channel
 	return notify.Receipt{}, post.Print(p.DryRun, payload)
 }

@@ -83,13 +83,28 @@ addEventListener("afterprint", () => {
 
 // A page that is no longer updated, or a file that is opened weeks later, shows its age.
 const relative = new Intl.RelativeTimeFormat("en");
-function showAges() {
-  for (const time of document.querySelectorAll("time")) {
-    const minutes = Math.floor((Date.now() - Date.parse(time.dateTime)) / 60000);
-    const [n, unit] = minutes < 120 ? [minutes, "minute"] : minutes < 2880 ? [minutes / 60, "hour"] : [minutes / 1440, "day"];
-    if (minutes > 0) time.dataset.age = relative.format(-Math.floor(n), unit);
+function ageOf(date) {
+  const minutes = Math.floor((Date.now() - date) / 60000);
+  const [n, unit] = minutes < 120 ? [minutes, "minute"] : minutes < 2880 ? [minutes / 60, "hour"] : [minutes / 1440, "day"];
+  return minutes > 0 ? relative.format(-Math.floor(n), unit) : "";
+}
+
+// localTime gives the reader's own time, in a form that the pages accept. It is empty for a reader in UTC.
+function localTime(date) {
+  const offset = -date.getTimezoneOffset();
+  if (offset === 0) return "";
+  const shifted = new Date(date.getTime() + offset * 60000).toISOString();
+  const zone = (offset > 0 ? "+" : "-") + new Date(Math.abs(offset) * 60000).toISOString().slice(11, 16);
+  return `${shifted.slice(0, 10)} ${shifted.slice(11, 19)}${zone}`;
+}
+
+function showTimes(root) {
+  for (const time of root.querySelectorAll("time")) {
+    const date = new Date(time.dateTime);
+    const aside = [localTime(date), time.classList.contains("aged") && ageOf(date)].filter(Boolean).join(", ");
+    if (aside) time.dataset.aside = aside;
   }
 }
-showAges();
-setInterval(showAges, 30000);
+showTimes(document);
+setInterval(showTimes, 30000, document);
 document.documentElement.classList.add("scripted");

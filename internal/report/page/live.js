@@ -8,9 +8,25 @@ let lastAnswer = new Date();
 let timer;
 let request;
 
+// A line is being read if it is unfolded, holds the selection, or is on a screen that has scrolled into its list.
+function isBeingRead(line, list) {
+  const { top, bottom } = line.getBoundingClientRect();
+  const isOnScreen = list.getBoundingClientRect().top < 0 && bottom > 0 && top < innerHeight;
+  const isSelected = !getSelection().isCollapsed && getSelection().containsNode(line, true);
+  return isOnScreen || isSelected || line.querySelector("details[open]") !== null;
+}
+
+// Newer lines push older ones off a page, and a deploy takes in lines that stood alone.
+function wouldLoseWhatIsRead(list, fresh) {
+  const pathOf = (line) => `${line.parentNode.closest("li")?.id}/${line.id}`;
+  const kept = new Set([...fresh.querySelectorAll("li")].map(pathOf));
+  return [...list.querySelectorAll("li")].some((line) => !kept.has(pathOf(line)) && isBeingRead(line, list));
+}
+
 // merge makes a node equal to a fresh one. What stays is not touched, so scroll, focus, selection and open details do too.
 function merge(node, fresh) {
   if (node.isEqualNode(fresh)) return;
+  if (node.id === "events" && node.classList.toggle("held", wouldLoseWhatIsRead(node, fresh))) return;
   if (node.nodeType !== Node.ELEMENT_NODE) {
     node.data = fresh.data;
     return;
@@ -50,9 +66,9 @@ function update(html) {
   // Another release has another script and style.
   if (fresh.getElementById("policy").content !== byId("policy").content) return location.reload();
   title = fresh.title;
+  showTimes(fresh);
   merge(byId("page"), fresh.getElementById("page"));
   fillForm();
-  showAges();
 }
 
 function showConnection(trouble) {
@@ -61,6 +77,14 @@ function showConnection(trouble) {
   const time = lastAnswer.toISOString().slice(0, 19).replace("T", " ");
   const text = trouble && `Not live: ${trouble}. This is the page as it was at ${time} UTC. Trying again…`;
   if (byId("notice").textContent !== text) notify(text);
+}
+
+// Asking on would only be refused again. Loading the page lets the browser ask for the new token.
+function askToSignIn() {
+  showConnection("the token has changed");
+  notify("Not live: the auditor no longer takes this tab's token. ");
+  const link = Object.assign(document.createElement("a"), { href: location.pathname + location.search, textContent: "Sign in again" });
+  byId("notice").append(link);
 }
 
 async function poll() {
@@ -75,6 +99,7 @@ async function poll() {
     const answer = await fetch(url, { headers: { "If-None-Match": tag }, signal: own.signal });
     const body = await answer.text();
     if (own !== request) return;
+    if (answer.status === 401) return askToSignIn();
     if (answer.status === 200) {
       update(body);
       tag = answer.headers.get("ETag") ?? tag;

@@ -97,7 +97,7 @@ func (a *Audit) EndSilence(service string) {
 	testenv.Must(a.t, err)
 	for _, silence := range silences {
 		if silence.Selector.Service == service {
-			_, err := s.EndSilences(context.Background(), silence.ID, time.Now())
+			_, err := s.EndSilences(context.Background(), silence.ID, time.Now(), finding.Note{})
 			testenv.Must(a.t, err)
 		}
 	}

@@ -19,7 +19,7 @@ func sayFailingChecks(in *audit.Input, f *audit.Draft, instances []*catalog.Inst
 	const named = 3
 	var texts []string
 	for _, i := range instances[:min(len(instances), finding.MaxInstances)] {
-		for _, c := range failingChecksOf(in, i) {
+		for _, c := range in.Snapshot.FailingChecks(i) {
 			text := strconv.Quote(strings.ReplaceAll(in.Masker.Text(cmp.Or(c.Name, c.ID)), `"`, "'"))
 			if c.Reason != "" {
 				text += " (" + c.Reason + ")"
@@ -42,19 +42,6 @@ func sayFailingChecks(in *audit.Input, f *audit.Draft, instances []*catalog.Inst
 	if len(texts) > 0 {
 		f.Message += "; failing: " + strings.Join(texts, ", ")
 	}
-}
-
-// failingChecksOf gives the worst of the instance's checks and its node's.
-func failingChecksOf(in *audit.Input, i *catalog.Instance) []catalog.Check {
-	checks := slices.Clone(i.Checks)
-	if node := in.Snapshot.Nodes[i.NodeKey()]; node != nil {
-		checks = append(checks, node.Checks...)
-	}
-	worst := catalog.Critical
-	if in.Snapshot.Health(i) == catalog.Warning {
-		worst = catalog.Warning
-	}
-	return slices.DeleteFunc(checks, func(c catalog.Check) bool { return c.Status != worst })
 }
 
 func sayHandsOutNone(instances []*catalog.Instance) string {
