@@ -2,6 +2,7 @@ package finding
 
 import (
 	"slices"
+	"strings"
 	"time"
 
 	"consul-auditor/internal/catalog"
@@ -68,4 +69,13 @@ func (f Finding) WithOwners(replace func(string) string) Finding {
 		f.Affected[at].Owner = replace(f.Affected[at].Owner)
 	}
 	return f
+}
+
+// AffectedServices names the services that it hurts, in lower case.
+func (f *Finding) AffectedServices() []string {
+	var names []string
+	for _, affected := range f.Affected {
+		names = append(names, strings.ToLower(affected.Service))
+	}
+	return names
 }

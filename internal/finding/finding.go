@@ -262,4 +262,6 @@ type Life struct {
 	First, Last Finding
 	// Told says who heard of it, oldest first.
 	Told []Told
+	// Hurt names, in lower case, each service that it has affected at some time. It may be nil where Last tells them all.
+	Hurt []string
 }

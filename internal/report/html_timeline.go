@@ -128,7 +128,7 @@ func (m eventMaker) change(c *catalog.Change) event {
 		return e
 	}
 	m.name(&e, changeSubject(c), c.Service)
-	e.Target = joinSet(" ", e.Target, m.place(c.Scope))
+	e.Target = joinSet(", ", e.Target, m.place(c.Scope))
 	switch c.Object() {
 	case catalog.InstanceObject:
 		e.Link = m.root.changes("service", c.Service, "instance", c.ID)

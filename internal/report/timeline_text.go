@@ -5,6 +5,7 @@ import (
 	"strings"
 	"time"
 
+	"consul-auditor/internal/catalog"
 	"consul-auditor/internal/phrase"
 	"consul-auditor/internal/timeline"
 )
@@ -44,7 +45,11 @@ func WriteStory(w io.Writer, s *timeline.Story) error {
 func markdownLines(lines []timeline.Line) string {
 	var b strings.Builder
 	for _, e := range (eventMaker{namer: namer{manyDatacenters: true}, root: atTop}).oldestFirst(lines) {
-		b.WriteString("- " + joinSet(" ", code(e.When), "**"+e.What+"**", code(e.Subject), code(e.Target), inline(e.Note)) + "\n")
+		note := e.Note
+		if e.What == string(catalog.HealthChanged) {
+			note = strings.Replace(note, "->", "→", 1) // Its bracket would make the arrow code.
+		}
+		b.WriteString("- " + joinSet(" ", code(e.When), "**"+e.What+"**", code(e.Subject), code(e.Target), inline(note)) + "\n")
 		for _, r := range e.Values {
 			b.WriteString("  - " + code(r.Label+" "+r.Value.render(false)) + "\n")
 		}

@@ -80,7 +80,7 @@ func (s *Store) inheritState(t *tx) {
 	t.exec(`INSERT OR REPLACE INTO owners
 		SELECT ?, datacenter, partition, namespace, service, owner, gone_at FROM owners WHERE audit = ?`, s.audit, earlier)
 	// Of the closed findings, only those that a receiver may not have heard the end of.
-	const columns = `id, service, first_seen, last_seen, closed_at, body, status, reason, tracking, first_body, history`
+	const columns = `id, service, first_seen, last_seen, closed_at, body, status, reason, tracking, first_body, history, hurt`
 	t.exec(`INSERT INTO findings (audit, `+columns+`) SELECT ?1, `+columns+` FROM findings WHERE audit = ?2 AND (closed_at = 0 OR id IN (
 		SELECT key FROM notifications, json_each(CAST(body AS TEXT), '$.alerts') WHERE audit = ?2))`, s.audit, earlier)
 }

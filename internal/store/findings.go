@@ -97,14 +97,16 @@ func (s *Store) saveFinding(t *tx, f *finding.Finding, notBefore, now instant) {
 	if f.Status != finding.StatusOngoing {
 		lastSeen = max(instantOf(f.LastSeen), notBefore)
 	}
-	t.exec(`INSERT INTO findings (audit, id, service, first_seen, last_seen, closed_at, body, status, reason, tracking)
-		VALUES (?, ?, ?, ?, ?, 0, ?, ?, ?, ?)
+	t.exec(`INSERT INTO findings (audit, id, service, first_seen, last_seen, closed_at, body, status, reason, tracking, hurt)
+		VALUES (?, ?, ?, ?, ?, 0, ?, ?, ?, ?, nullif(?, 'null'))
 		ON CONFLICT (audit, id) WHERE closed_at = 0 DO UPDATE SET
 			first_body = iif(`+wasShown+` AND body != excluded.body, coalesce(first_body, body), first_body),
 			first_seen = iif(first_seen > ?, excluded.first_seen, first_seen), last_seen = excluded.last_seen, body = excluded.body,
-			status = excluded.status, reason = excluded.reason, tracking = excluded.tracking`,
+			status = excluded.status, reason = excluded.reason, tracking = excluded.tracking,
+			hurt = iif(excluded.hurt IS NULL, hurt, (SELECT json_group_array(value) FROM (
+				SELECT value FROM json_each(hurt) UNION SELECT value FROM json_each(excluded.hurt))))`,
 		s.audit, f.ID, strings.ToLower(f.Service), max(instantOf(f.FirstSeen), notBefore), lastSeen,
-		asJSON(bodyOf(*f)), string(f.Status), f.Reason, asJSON(&f.Tracking), now)
+		asJSON(bodyOf(*f)), string(f.Status), f.Reason, asJSON(&f.Tracking), asJSON(new(f.AffectedServices())), now)
 }
 
 func closedBefore(f *finding.Finding, at time.Time) bool {

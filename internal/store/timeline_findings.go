@@ -42,7 +42,10 @@ func (s *Store) findingConditions(q Query) *conditions {
 		where.add("", `audits.audit = ?`, audit)
 	}
 	if q.Service != "" {
-		where.add("", `service = ?`, strings.ToLower(q.Service))
+		service := strings.ToLower(q.Service)
+		where.add("", `findings.rowid IN (SELECT rowid FROM findings WHERE service = ? UNION ALL
+			SELECT cause.rowid FROM findings AS cause INDEXED BY findings_hurt, json_each(hurt) WHERE hurt IS NOT NULL AND value = ?)`,
+			service, service)
 	}
 	if q.Findings != nil {
 		where.addAmong("id", q.Findings)
@@ -78,15 +81,19 @@ func (s *Store) readLives(t *tx, q Query) []finding.Life {
 	var first finding.Finding
 	var row findingRow
 	latest := map[string]int{}
-	query := `SELECT coalesce(first_body, body), ` + findingColumns + fromFindings + ` WHERE ` + where.String() + ` ORDER BY +first_seen, id`
-	t.each(query, where.args, append(list(asJSON(&first)), row.columns()...), func() {
+	var hurt []string
+	query := `SELECT coalesce(first_body, body), coalesce(hurt, 'null'), ` + findingColumns + fromFindings +
+		` WHERE ` + where.String() + ` ORDER BY +first_seen, id`
+	t.each(query, where.args, append(list(asJSON(&first), asJSON(&hurt)), row.columns()...), func() {
 		f := row.finding()
+		life := lifeOf(first, f)
+		life.Hurt = hurt
 		at, known := latest[f.ID]
 		switch {
-		case !q.SelectsFinding(&f):
+		case !q.SelectsLife(&life):
 		case !known || closedBefore(&lives[at].Last, f.FirstSeen):
 			latest[f.ID] = len(lives)
-			lives = append(lives, lifeOf(first, f))
+			lives = append(lives, life)
 		case lastNews(&f).After(lastNews(&lives[at].Last)):
 			f.FirstSeen = lives[at].First.FirstSeen
 			lives[at].Last = f

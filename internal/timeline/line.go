@@ -100,6 +100,8 @@ func turnsOfSilence(s *finding.Silence, now time.Time) []Line {
 
 func oldestFirst(a, b Line) int { return a.Compare(b.Place) }
 
+func inOnePlace(a, b Line) bool { return oldestFirst(a, b) == 0 }
+
 // ChangesOf lists the changes that some lines stand for.
 func ChangesOf(lines []Line) []*catalog.Change {
 	var changes []*catalog.Change

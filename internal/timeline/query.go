@@ -111,11 +111,19 @@ func (q Query) hasBegun(gap *catalog.Change) bool {
 	return q.Until.IsZero() || !began.After(q.Until)
 }
 
-// SelectsFinding is the test for a finding, whatever its times.
-func (q Query) SelectsFinding(f *finding.Finding) bool {
+// SelectsLife is the test for a finding's life, whatever its times. A service has those that it was ever hurt by.
+func (q Query) SelectsLife(life *finding.Life) bool {
+	return q.selects(&life.Last, slices.Concat(life.Hurt, life.Last.AffectedServices()))
+}
+
+// SelectsFinding is the test for a finding as it is now.
+func (q Query) SelectsFinding(f *finding.Finding) bool { return q.selects(f, f.AffectedServices()) }
+
+func (q Query) selects(f *finding.Finding, hurt []string) bool {
+	isOfItsService := q.isItsService(f.Service) || slices.ContainsFunc(hurt, q.isItsService)
 	isOnItsNodes := q.isOnItsNodes(f.Node) || slices.ContainsFunc(f.Instances, func(i finding.Instance) bool { return q.isOnItsNodes(i.Node) })
 	hasItsInstance := q.Instance == "" || slices.ContainsFunc(f.Instances, func(i finding.Instance) bool { return i.ID == q.Instance })
-	return !f.IsAlarm() && q.isItsService(f.Service) && isOnItsNodes && hasItsInstance && q.Team.IsConcernedBy(f)
+	return !f.IsAlarm() && isOfItsService && isOnItsNodes && hasItsInstance && q.Team.IsConcernedBy(f)
 }
 
 // selectsSilence takes, for a service, a node or a team, the silences that name it.

@@ -61,7 +61,7 @@ func numbered(changes []catalog.Change) iter.Seq[Line] {
 
 // AddLife takes those turns of a finding that the query selects.
 func (r *Record) AddLife(life *finding.Life) {
-	if r.Wants(TypeFinding) && r.SelectsFinding(&life.Last) {
+	if r.Wants(TypeFinding) && r.SelectsLife(life) {
 		r.addInRange(turnsOf(life))
 	}
 }
@@ -101,7 +101,7 @@ func (r *Record) Lines() []Line {
 
 func (r *Record) sort() {
 	slices.SortStableFunc(r.lines, oldestFirst)
-	r.lines = slices.CompactFunc(r.lines, func(a, b Line) bool { return a.Compare(b.Place) == 0 })
+	r.lines = slices.CompactFunc(r.lines, inOnePlace)
 }
 
 // present folds lines. Changes of health tell a failure from a restart, so they are left out only afterwards.

@@ -98,6 +98,8 @@ func (s *Story) AddChanges(ctx context.Context, source Source, shows func(*catal
 
 	s.Lines = append(s.Lines, kept...)
 	slices.SortStableFunc(s.Lines, oldestFirst)
+	// A gap can reach into both parts.
+	s.Lines = slices.CompactFunc(s.Lines, inOnePlace)
 	return cmp.Or(startErr, endErr, source.AddHolds(ctx, ChangesOf(kept)))
 }
 

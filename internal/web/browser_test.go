@@ -182,7 +182,7 @@ func TestBrowserFitsEachPageOnAPhone(t *testing.T) {
 	b := browsertest.New(t, origin)
 	b.Do(chromedp.EmulateViewport(390, 800))
 	for _, url := range []string{
-		origin, origin + "/services/", origin + "/services/gateway", origin + "/findings/", origin + "/findings/" + r.Findings[1].ID,
+		origin, origin + "/changes", origin + "/services/", origin + "/services/gateway", origin + "/findings/", origin + "/findings/" + r.Findings[1].ID,
 		origin + "/reports/", origin + "/reports/audit-20270102T100100Z-2e-2w-1i.html", onDisk(t, r),
 	} {
 		b.Open(url)

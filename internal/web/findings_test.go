@@ -33,9 +33,10 @@ func TestFindingKeepsItsPageThroughItsLives(t *testing.T) {
 		}
 		s.stop()
 		s = serveSite(t, a, true)
-		life := s.says(path, http.StatusOK, "Resolved It was open from 2000-01-01 00:21:00", `actual tags ["third"]`).text("life")
-		testenv.Same(t, regexp.MustCompile(`opened|resolved|first|third`).FindAllString(life, -1),
-			[]string{"resolved", "opened", "third", "resolved", "opened", "first"})
+		life := s.says(path, http.StatusOK, "Resolved It was open from 2000-01-01 00:21:00", `actual tags ["third"]`).text("events")
+		// The latest life is told oldest first, with the changes around it. The earlier ones follow.
+		testenv.Same(t, regexp.MustCompile(`opened|resolved|actual \["\w+"\]|earlier lives`).FindAllString(life, -1),
+			[]string{"opened", `actual ["third"]`, "resolved", "earlier lives", "resolved", "opened", `actual ["first"]`})
 		s.says("/findings/0123456789ab", http.StatusNotFound, "No such finding", "0123456789ab")
 
 		a.Cluster.Put(instance("web", "web-1", "fourth"))

@@ -77,7 +77,7 @@ func TestEveryChangeOfALongTimelineIsOnSomePage(t *testing.T) {
 			a.Cluster.Put(instances...)
 			pass(time.Minute)
 		}
-		s.says("/services/web", http.StatusOK, "There are more before that")
+		s.says("/services/web", http.StatusOK, "Older lines are on the next page")
 		seen := map[string]bool{}
 		for query := "?"; query != ""; {
 			page := s.get("/services/web" + query)

@@ -120,7 +120,10 @@ func readSilenceRequest(w http.ResponseWriter, r *http.Request) (asked silenceRe
 func (s *handler) startSilence(r *http.Request, audit *Audit, asked silenceRequest) (finding.Silence, error) {
 	note := finding.Note{By: asked.By, Reason: asked.Reason}
 	length, err := timetext.ParseDuration(asked.For)
-	err = cmp.Or(err, note.CheckSilence("", length))
+	if err != nil {
+		return finding.Silence{}, refusal{http.StatusBadRequest, errors.New(`"for" must be a length of time, such as 2h or 7d`)}
+	}
+	err = note.CheckSilence("", length)
 	if err == nil && note.By == "" {
 		err = errors.New(`a silence needs a name: give "by"`)
 	}

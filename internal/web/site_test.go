@@ -31,6 +31,13 @@ type site struct {
 }
 
 func serveSite(t *testing.T, a *enginetest.Audit, withState bool) *site {
+	s := followCluster(t, a, withState)
+	pass(time.Minute)
+	return s
+}
+
+// followCluster works on either clock.
+func followCluster(t *testing.T, a *enginetest.Audit, withState bool) *site {
 	s := &site{t: t, feed: &Feed{}, engine: a.Engine()}
 	testenv.Must(t, s.engine.Open(t.Context()))
 	reader, err := s.engine.StateReader(t.Context())
@@ -53,8 +60,35 @@ func serveSite(t *testing.T, a *enginetest.Audit, withState bool) *site {
 		show(s.engine.Step(ctx))
 		s.engine.Follow(ctx, nil, show)
 	})
-	pass(time.Minute)
 	return s
+}
+
+// afterwards plays a story on a fake clock that starts an hour ago, while a server records it and sends its alerts.
+// It then follows the same cluster on the real clock, which a browser needs. Prepare runs before the server starts.
+func afterwards(t *testing.T, prepare, play func(*enginetest.Audit)) (*enginetest.Audit, *site) {
+	a := enginetest.NewAudit(t, enginetest.NewCluster())
+	anHourAgo := time.Now().Add(-time.Hour).Truncate(time.Minute)
+	synctest.Test(t, func(*testing.T) {
+		time.Sleep(time.Until(anHourAgo))
+		prepare(a)
+		server := a.Serve()
+		pass(time.Minute)
+		play(a)
+		pass(time.Minute)
+		server.Stop()
+		pass(time.Minute) // Grace periods run out.
+	})
+	s := followCluster(t, a, true)
+	t.Cleanup(s.stop)
+	testenv.Eventually(t, "there is an audit", func() bool { return s.feed.latest.Load() != nil })
+	return a, s
+}
+
+// listen serves the site on loopback, and gives the URL.
+func (s *site) listen(c Config) string {
+	c.Feed = s.feed
+	c.State = s.state
+	return start(s.t, c)
 }
 
 func pass(d time.Duration) {

@@ -97,3 +97,7 @@ CREATE INDEX findings_opened ON findings (first_seen, id);
 ALTER TABLE silences ADD COLUMN made_by TEXT NOT NULL DEFAULT '';
 ALTER TABLE silences ADD COLUMN ended_by TEXT NOT NULL DEFAULT '';
 ALTER TABLE silences ADD COLUMN end_reason TEXT NOT NULL DEFAULT '';
+
+-- The services that a finding has affected at any time of its life, as a JSON list in lower case, or null.
+ALTER TABLE findings ADD COLUMN hurt TEXT;
+CREATE INDEX findings_hurt ON findings (hurt) WHERE hurt IS NOT NULL;
