@@ -47,7 +47,7 @@ func markdownLines(lines []timeline.Line) string {
 	for _, e := range (eventMaker{namer: namer{manyDatacenters: true}, root: atTop}).oldestFirst(lines) {
 		note := e.Note
 		if e.What == string(catalog.HealthChanged) {
-			note = strings.Replace(note, "->", "→", 1) // Its bracket would make the arrow code.
+			note = strings.Replace(note, "->", "to", 1) // An arrow would be set as code.
 		}
 		b.WriteString("- " + joinSet(" ", code(e.When), "**"+e.What+"**", code(e.Subject), code(e.Target), inline(note)) + "\n")
 		for _, r := range e.Values {

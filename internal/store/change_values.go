@@ -2,6 +2,7 @@ package store
 
 import (
 	"context"
+	"maps"
 	"math"
 	"slices"
 	"sort"
@@ -36,15 +37,23 @@ func addHolds(t *tx, changes []*catalog.Change) {
 		}
 	}
 	for key, own := range byObject {
-		versions := readHeld(t, key, instantOf(own[0].Time), instantOf(own[len(own)-1].Time))
+		versions := readHeld(t, key, nodesOf(own), instantOf(own[0].Time), instantOf(own[len(own)-1].Time))
 		for _, c := range own {
 			c.Holds = heldAt(versions[instanceName{c.Node, c.ID}], c)
 		}
 	}
 }
 
-// readHeld gives each instance's versions, oldest first. Those of a config entry are under the empty name.
-func readHeld(t *tx, key objectKey, since, until instant) map[instanceName][]held {
+func nodesOf(changes []*catalog.Change) map[string]bool {
+	nodes := map[string]bool{}
+	for _, c := range changes {
+		nodes[c.Node] = true
+	}
+	return nodes
+}
+
+// readHeld gives the versions of each instance on some nodes, oldest first. Those of a config entry are under the empty name.
+func readHeld(t *tx, key objectKey, nodes map[string]bool, since, until instant) map[instanceName][]held {
 	versions := map[instanceName][]held{}
 	add := func(o *storedRow, began, ended instant) {
 		if e := o.entry; e != nil {
@@ -52,10 +61,15 @@ func readHeld(t *tx, key objectKey, since, until instant) map[instanceName][]hel
 			versions[instanceName{}] = append(versions[instanceName{}], entry)
 		}
 		for _, i := range o.instances {
-			versions[i.name()] = append(versions[i.name()], held{max(began, i.Since), ended, i.Create, i.instance(key.service()).Holds()})
+			if nodes[i.Node] {
+				versions[i.name()] = append(versions[i.name()], held{max(began, i.Since), ended, i.Create, i.instance(key.service()).Holds()})
+			}
 		}
 	}
-	eachVersionOf(t, key, since-1, until+slack, func(v *version) { add(&v.storedRow, v.began, v.ended) })
+	// A large service has many versions, which are not decoded unless they are wanted.
+	const from = versionsInRange + ` AND iif(kind = '` + kindService + `', body ->> 'n', '') IN (SELECT value FROM json_each(?)) ORDER BY versions.ended`
+	names := slices.Collect(maps.Keys(nodes))
+	eachVersion(t, from, append(key.columns(), since-1, until+slack, asJSON(&names)), func(v *version) { add(&v.storedRow, v.began, v.ended) })
 	eachObject(t, whereObject, key.columns(), func(o *storedRow) { add(o, 0, math.MaxInt64) })
 	return versions
 }

@@ -3,7 +3,9 @@ package store
 import (
 	"cmp"
 	"database/sql/driver"
+	"slices"
 	"strings"
+	"unicode"
 
 	"modernc.org/sqlite"
 )
@@ -22,6 +24,11 @@ func (c *conditions) add(index, clause string, args ...any) {
 	c.args = append(c.args, args...)
 }
 
+// and gives a copy with one more clause.
+func (c *conditions) and(clause string, args ...any) *conditions {
+	return &conditions{slices.Concat(c.clauses, []string{clause}), slices.Concat(c.args, args), c.index}
+}
+
 // addAmong asks for one of some values in a column that has an index of its name.
 func (c *conditions) addAmong(column string, values []string) {
 	if len(values) == 1 {
@@ -34,7 +41,12 @@ func (c *conditions) addAmong(column string, values []string) {
 
 func (c *conditions) String() string { return strings.Join(c.clauses, " AND ") }
 
-// SQLite's own lower and NOCASE know only ASCII.
+// isASCII reports whether SQLite's own lower and NOCASE will do for a name. They are faster than lowered.
+func isASCII(name string) bool {
+	return !strings.ContainsFunc(name, func(r rune) bool { return r > unicode.MaxASCII })
+}
+
+// The SQL function lowered knows the case of every letter.
 func init() {
 	sqlite.MustRegisterDeterministicScalarFunction("lowered", 1, func(_ *sqlite.FunctionContext, args []driver.Value) (driver.Value, error) {
 		text, _ := args[0].(string)

@@ -13,6 +13,12 @@ import (
 	"consul-auditor/internal/timeline"
 )
 
+// For more than manyServices, the reader first glances at glanceFactor times as many rows as it wants.
+const (
+	manyServices = 200
+	glanceFactor = 4
+)
+
 // journalReader reads the changes for one query, each kind through the index that suits it.
 type journalReader struct {
 	t      *tx
@@ -144,39 +150,57 @@ func (j *journalReader) ofTeam(lines []timeline.Line) []timeline.Line {
 	return slices.DeleteFunc(lines, func(line timeline.Line) bool { return !j.record.Team.Owns(line.Change) })
 }
 
-// conditions are those that both tables of changes share, the most selective first.
+// conditions are those that both tables of changes share, the most selective first. They leave out the services.
 func (j *journalReader) conditions() *conditions {
 	q := j.record.Query
 	where := &conditions{}
 	if q.Instance != "" {
 		where.add("instance", `body ->> 'id' = ?`, q.Instance)
 	}
-	// A team may have many more changes than a node.
-	if q.Service != "" {
-		where.addAmong("service", j.services)
-	}
 	if len(q.Nodes) > 0 {
 		where.addAmong("node", lowered(q.Nodes))
 	}
-	if q.Service == "" && j.services != nil {
-		where.addAmong("service", j.services)
-	}
-	where.add("", `history = $history AND at BETWEEN ? AND ?`, j.since, j.until)
+	where.add("", `history = $history`)
 	return where
+}
+
+// stretches gives the conditions on time, in reading order. An instant in which the query starts is a stretch
+// of its own, since an index can then seek to the place among however many changes.
+func (j *journalReader) stretches(where *conditions, rank timeline.Rank) []*conditions {
+	q := j.record.Query
+	since, until, start := j.since, j.until, instantOf(q.From.Time)
+	var stretches []*conditions
+	if !q.From.IsZero() && since <= start && start <= until {
+		beyond, _ := readingOrder(q)
+		if q.From.Rank == rank {
+			stretches = append(stretches, where.and(`at = ? AND seq `+beyond+` ?`, start, q.From.Seq))
+		}
+		isStillToCome := q.InReadingOrder(timeline.Place{Rank: q.From.Rank}, timeline.Place{Rank: rank}) < 0
+		switch {
+		case isStillToCome:
+		case q.Forward:
+			since = start + 1
+		default:
+			until = start - 1
+		}
+	}
+	return append(stretches, where.and(`at BETWEEN ? AND ?`, since, until))
 }
 
 // readUpToLimit gives a table's lines in reading order, and the place of the first that the limit left unread.
 func (j *journalReader) readUpToLimit(table, release string, rank timeline.Rank, where *conditions) (lines []timeline.Line, unread timeline.Place) {
 	q := j.record.Query
-	beyond, order := readingOrder(q)
-	if from := q.From; !from.IsZero() {
-		where.add("", `(at, ?, seq) `+beyond+` (?, ?, ?)`, rank, instantOf(from.Time), from.Rank, from.Seq)
-	}
-	sorted := ` ORDER BY at ` + order + `, seq ` + order
 	// Only the rows that make the limit have their bodies read.
-	lines = readLines(j.t, `SELECT seq, body, `+release+` FROM `+table+` WHERE seq IN (
-		SELECT seq FROM `+table+` INDEXED BY `+table+`_`+cmp.Or(where.index, "at")+` WHERE `+where.String()+sorted+` LIMIT ?)`,
-		append(where.args, rowLimit(q)))
+	rows := []int64{}
+	for _, stretch := range j.stretches(where, rank) {
+		switch limit := rowLimit(q); {
+		case limit < 0:
+			rows = append(rows, j.pickRows(table, stretch, limit)...)
+		case len(rows) < limit:
+			rows = append(rows, j.pickRows(table, stretch, limit-len(rows))...)
+		}
+	}
+	lines = readLines(j.t, `SELECT seq, body, `+release+` FROM `+table+` WHERE seq IN (SELECT value FROM json_each(?))`, list(asJSON(&rows)))
 	slices.SortFunc(lines, func(a, b timeline.Line) int { return q.InReadingOrder(a.Place, b.Place) })
 	if len(lines) == rowLimit(q) {
 		unread = lines[q.Limit].Place
@@ -184,6 +208,36 @@ func (j *journalReader) readUpToLimit(table, release string, rank timeline.Rank,
 		j.record.StopAt(unread)
 	}
 	return lines, unread
+}
+
+// pickRows gives the seq of the first rows that meet the conditions and are of the query's services.
+func (j *journalReader) pickRows(table string, where *conditions, limit int) []int64 {
+	_, order := readingOrder(j.record.Query)
+	upToLimit := ` ORDER BY at ` + order + `, seq ` + order + ` LIMIT ?`
+	matching := func() string {
+		return ` FROM ` + table + ` INDEXED BY ` + table + `_` + cmp.Or(where.index, "at") + ` WHERE ` + where.String() + upToLimit
+	}
+	read := func(query string, args ...any) []int64 {
+		var rows []int64
+		var seq int64
+		j.t.each(query, slices.Concat(where.args, args), list(&seq), func() { rows = append(rows, seq) })
+		return rows
+	}
+	// A large team may fill the limit from the next few rows, which is quicker than to ask after each of its services.
+	if len(j.services) > manyServices && limit > 0 {
+		rows := read(`SELECT seq FROM (SELECT seq, at, service`+matching()+`) WHERE service IN (SELECT value FROM json_each(?))`+upToLimit,
+			glanceFactor*limit, asJSON(&j.services), limit)
+		if len(rows) == limit {
+			return rows
+		}
+	}
+	if j.services != nil {
+		if where.index == "type" {
+			where.index = "service_type"
+		}
+		where.addAmong("service", j.services)
+	}
+	return read(`SELECT seq`+matching(), limit)
 }
 
 // readLines takes a query for the seq, the body and the release of changes.
@@ -253,7 +307,7 @@ func (j *journalReader) movedNodes() []timeline.Line {
 		if !q.Team.OwnsService(key.service()) {
 			continue
 		}
-		for name, versions := range readHeld(j.t, key, instantOf(lines[0].Time), instantOf(lines[len(lines)-1].Time)) {
+		for name, versions := range readHeld(j.t, key, nodesOf(timeline.ChangesOf(lines)), instantOf(lines[0].Time), instantOf(lines[len(lines)-1].Time)) {
 			for _, line := range lines {
 				c := line.Change
 				if c.NodeKey() == key.Node(name.node) && ofNodes.SelectsChange(c) && hadNodesAddress(versions, instantOf(c.Time)) {

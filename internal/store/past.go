@@ -5,9 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
-	"unicode"
 
 	"consul-auditor/internal/catalog"
 	"consul-auditor/internal/secret"
@@ -157,8 +155,7 @@ func (r *pastReader) readNamed() {
 // keysNamed lists the services and config entries that have, or had, a name in any case.
 func keysNamed(t *tx, name string) []objectKey {
 	isNamed := `name = ?1 COLLATE NOCASE`
-	// NOCASE is faster, and knows only ASCII.
-	if strings.ContainsFunc(name, func(r rune) bool { return r > unicode.MaxASCII }) {
+	if !isASCII(name) {
 		isNamed = `lowered(name) = lowered(?1)`
 	}
 	named := ` WHERE history = $history AND ` + isNamed + ` AND kind NOT IN (?2, ?3)`

@@ -85,9 +85,11 @@ func eachVersion(t *tx, from string, args []any, visit func(*version)) {
 	})
 }
 
+// versionsInRange takes an object's key and two times.
+const versionsInRange = `versioned CROSS JOIN versions INDEXED BY versions_object ON object = id` + whereObject +
+	` AND versions.ended > ? AND began <= ?`
+
 // eachVersionOf visits, oldest first, the versions of an object that held at some time from since to until.
 func eachVersionOf(t *tx, key objectKey, since, until instant, visit func(*version)) {
-	const from = `versioned CROSS JOIN versions INDEXED BY versions_object ON object = id` + whereObject +
-		` AND versions.ended > ? AND began <= ? ORDER BY versions.ended`
-	eachVersion(t, from, append(key.columns(), since, until), visit)
+	eachVersion(t, versionsInRange+` ORDER BY versions.ended`, append(key.columns(), since, until), visit)
 }

@@ -3,7 +3,6 @@ package store
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"math"
 	"slices"
 	"strings"
@@ -31,7 +30,7 @@ func (s *Store) ownAudit(q Query) string {
 	return ""
 }
 
-// findingConditions select all the findings that the query does, whatever their times, and few others.
+// findingConditions select all the findings that the query does, whatever their times, instances, nodes and teams.
 func (s *Store) findingConditions(q Query) *conditions {
 	where := &conditions{}
 	where.add("", isInThisHistory+` AND status != 'pending'`)
@@ -50,24 +49,42 @@ func (s *Store) findingConditions(q Query) *conditions {
 	if q.Findings != nil {
 		where.addAmong("id", q.Findings)
 	}
-	mentions := func(names ...string) {
-		names = lowered(names)
-		for at, name := range names {
-			quoted, _ := json.Marshal(name) // Any text can be written.
-			names[at] = string(quoted)
+	return where
+}
+
+// findingNames is what the index findings_names holds: a finding's nodes, instances and teams, as JSON.
+const findingNames = `lower(json_extract(body, '$.node', '$.instances', '$.owner', '$.owners', '$.affected'))`
+
+// mentioning gives a query for the row IDs of the findings that name the query's instance, team and one of its nodes,
+// or "" if it has none of those. A few others may be among them.
+func mentioning(q Query) (query string, args []any) {
+	where := &conditions{}
+	mentionsOneOf := func(names ...string) {
+		var tests []string
+		var quoted []any
+		for _, name := range lowered(names) {
+			test := `instr(` + findingNames + `, ?)`
+			if !isASCII(name) {
+				test = `instr(lowered(` + findingNames + `), ?)`
+			}
+			tests = append(tests, test)
+			quoted = append(quoted, asJSON(&name))
 		}
-		where.add("", `EXISTS (SELECT * FROM json_each(?) WHERE instr(lowered(body), value))`, asJSON(&names))
+		where.add("", `(`+strings.Join(tests, ` OR `)+`)`, quoted...)
 	}
 	if q.Instance != "" {
-		mentions(q.Instance)
+		mentionsOneOf(q.Instance)
 	}
 	if len(q.Nodes) > 0 {
-		mentions(q.Nodes...)
+		mentionsOneOf(q.Nodes...)
 	}
 	if q.Team != nil {
-		mentions(q.Team.Name)
+		mentionsOneOf(q.Team.Name)
 	}
-	return where
+	if len(where.clauses) == 0 {
+		return "", nil
+	}
+	return `SELECT rowid FROM findings INDEXED BY findings_names WHERE ` + where.String(), where.args
 }
 
 func (s *Store) readLives(t *tx, q Query) []finding.Life {
@@ -103,20 +120,25 @@ func (s *Store) readLives(t *tx, q Query) []finding.Life {
 	return lives
 }
 
-// addLives first finds the findings with a turn within the limit, so that no other is decoded.
-func (s *Store) addLives(t *tx, record *timeline.Record) {
-	q := record.Query
-	q.Limit = cmp.Or(q.FindingLimit, q.Limit)
+// firstTurns gives the places of the findings' turns in reading order, up to the query's limit and one more.
+func (s *Store) firstTurns(t *tx, q Query) []timeline.Place {
 	since, until := spanOf(q)
 	beyond, order := readingOrder(q)
+	var with string
 	var selects []string
-	var args []any
+	mentioned, args := mentioning(q)
+	if mentioned != "" {
+		with = `WITH mentioned AS MATERIALIZED (` + mentioned + `) `
+	}
 	for _, turn := range []struct{ time, from string }{
 		{"first_seen", fromFindings},
 		{"closed_at", fromFindings},
 		{"at", ` FROM told JOIN findings ON id = finding AND findings.audit = told.audit JOIN audits ON audits.audit = told.audit`},
 	} {
 		where := s.findingConditions(q)
+		if mentioned != "" {
+			where.add("", `+findings.rowid IN mentioned`)
+		}
 		where.add("", turn.time+` > 0 AND `+turn.time+` BETWEEN ? AND ?`, since, until)
 		if from := q.From; !from.IsZero() {
 			where.add("", `(`+turn.time+`, ?, id) `+beyond+`= (?, ?, ?)`, timeline.RankFinding, instantOf(from.Time), from.Rank, from.Key)
@@ -127,9 +149,20 @@ func (s *Store) addLives(t *tx, record *timeline.Record) {
 	var places []timeline.Place
 	var at instant
 	var id string
-	t.each(strings.Join(selects, ` UNION `)+` ORDER BY 1 `+order+`, 2 `+order+` LIMIT ?`, append(args, rowLimit(q)), list(&at, &id), func() {
+	t.each(with+strings.Join(selects, ` UNION `)+` ORDER BY 1 `+order+`, 2 `+order+` LIMIT ?`, append(args, rowLimit(q)), list(&at, &id), func() {
 		places = append(places, timeline.Place{Time: at.time(), Rank: timeline.RankFinding, Key: id})
 	})
+	return places
+}
+
+// addLives first finds the findings with a turn within the limit, so that no other is decoded.
+func (s *Store) addLives(t *tx, record *timeline.Record) {
+	q := record.Query
+	if isPage := q.FindingLimit > 0; isPage {
+		q = record.WithinReach()
+		q.Limit = q.FindingLimit
+	}
+	places := s.firstTurns(t, q)
 	if len(places) == 0 {
 		return
 	}

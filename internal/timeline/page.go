@@ -69,9 +69,10 @@ func (r *Record) moved(p Place, steps int64) Place {
 // pageEnd counts the lines, which are in reading order, that make a page. It ends a page within a series only if it must.
 func (r *Record) pageEnd(lines []Line, seriesOf map[*catalog.Change]*history.Series, size int) int {
 	// A series that seems to end in the last tenth of what was read may go on in what was not.
+	tenth := len(lines) / 10
 	trusted := len(lines)
 	if !r.unread.IsZero() {
-		trusted -= len(lines) / 10
+		trusted -= tenth
 	}
 	// left counts the changes still to come of each series that has begun.
 	left := map[*history.Series]int{}
@@ -96,7 +97,8 @@ func (r *Record) pageEnd(lines []Line, seriesOf map[*catalog.Change]*history.Ser
 			return at + 1
 		}
 	}
-	if lastWholeEnd > 0 {
+	// A series that takes up nearly all that was read would not fit on the next page either.
+	if lastWholeEnd > tenth {
 		return lastWholeEnd
 	}
 	return len(lines)

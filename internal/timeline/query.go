@@ -43,7 +43,7 @@ type Query struct {
 	Forward bool
 	// Limit applies to the changes, to those of health and to the findings, each by themselves.
 	Limit int
-	// FindingLimit replaces it for the findings, which take longer to read.
+	// FindingLimit is set for a page. It replaces Limit for the findings, which take longer to read.
 	FindingLimit int
 
 	// NoHealth leaves out the changes of health.

@@ -34,6 +34,19 @@ func (r *Record) StopAt(unread Place) {
 	}
 }
 
+// WithinReach gives the query, less the times that a page cannot hold since some source has stopped before them.
+func (r *Record) WithinReach() Query {
+	q := r.Query
+	switch {
+	case r.unread.IsZero():
+	case q.Forward:
+		q.Until = r.unread.Time
+	default:
+		q.Since = r.unread.Time
+	}
+	return q
+}
+
 // AddChanges takes those that the query selects from changes in memory, which are oldest first.
 func (r *Record) AddChanges(changes []catalog.Change) {
 	for line := range numbered(changes) {

@@ -25,3 +25,23 @@ func TestParseTime(t *testing.T) {
 		testenv.Contains(t, fmt.Sprint(err), "give a while ago")
 	}
 }
+
+func TestEachPrintedFormIsRead(t *testing.T) {
+	now := time.Date(2027, time.January, 2, 14, 30, 0, 0, time.UTC)
+	for text, want := range map[string][2]string{
+		"14:05:06":                        {"2027-01-02 14:05:06", "2027-01-02 14:05:06.999999999"},
+		"14:05:06 UTC":                    {"2027-01-02 14:05:06", "2027-01-02 14:05:06.999999999"},
+		"2027-01-01 14:05:06 UTC":         {"2027-01-01 14:05:06", "2027-01-01 14:05:06.999999999"},
+		"2027-01-01 19:35:06+05:30":       {"2027-01-01 14:05:06", "2027-01-01 14:05:06.999999999"},
+		"2027-01-01T14:05:06.5Z":          {"2027-01-01 14:05:06.5", "2027-01-01 14:05:06.5"},
+		"2026-12-30 14:05:06Z..14:07:00Z": {"2026-12-30 14:05:06", "2026-12-30 14:07:00.999999999"},
+		"Dec 31 23:05":                    {"2026-12-31 23:05:00", "2026-12-31 23:05:00"},
+	} {
+		start, err := timetext.ParseTime(text, now)
+		testenv.Must(t, err)
+		end, err := timetext.ParseEnd(text, now)
+		testenv.Must(t, err)
+		const layout = "2006-01-02 15:04:05.999999999"
+		testenv.Same(t, [2]string{start.UTC().Format(layout), end.UTC().Format(layout)}, want)
+	}
+}

@@ -21,6 +21,7 @@ import (
 	"consul-auditor/internal/testkit/catalogtest"
 	"consul-auditor/internal/testkit/reporttest"
 	"consul-auditor/internal/testkit/testenv"
+	"consul-auditor/internal/timeline"
 )
 
 var benchStart = time.Now().UTC()
@@ -46,10 +47,13 @@ func release(number int) *catalog.Snapshot {
 	return snapshot
 }
 
-// teamOfService gives half of the services to one team, and shares the rest among 50.
+// teamOfService gives half of the services to one team and a tenth to another, and shares the rest among 40.
 func teamOfService(number int) string {
-	if number%2 == 0 {
+	switch {
+	case number%2 == 0:
 		return "platform"
+	case number%10 == 1:
+		return "retail"
 	}
 	return fmt.Sprint("team-", number%100)
 }
@@ -140,11 +144,16 @@ func BenchmarkPages(b *testing.B) {
 			testenv.Contains(b, page.text("page"), c.want)
 		})
 	}
+	// The second deploy's 200,000 changes share one instant. This place is 190,000 deep in them.
+	within := timeline.Place{Time: releaseTime(2), Seq: 210_000}
+	places := strings.NewReplacer("DEPLOY", releaseTime(2).Format(time.RFC3339Nano), "WITHIN", within.String())
 	const none = "No change was seen"
 	for _, c := range []struct{ query, want string }{
 		{"", "resolved"},
 		{"until=175m", "health"},
 		{"since=5h&until=DEPLOY", "registered"},
+		{"before=WITHIN", "At least"},
+		{"owner=platform&before=WITHIN", "At least"},
 		{"service=service-7", "20 replaced"},
 		{"service=large", "large"},
 		{"service=large&type=changed", none},
@@ -152,6 +161,7 @@ func BenchmarkPages(b *testing.B) {
 		{"owner=team-7", "service-"},
 		{"owner=team-7&type=registered", "registered"},
 		{"owner=team-7&type=changed", none},
+		{"owner=retail", "resolved"},
 		{"owner=platform", "resolved"},
 		{"owner=platform&type=deregistered", "deregistered"},
 		{"owner=platform&type=changed", none},
@@ -166,7 +176,7 @@ func BenchmarkPages(b *testing.B) {
 		{"type=finding", "resolved"},
 	} {
 		b.Run("changes?"+c.query, func(b *testing.B) {
-			page, slowest := s.timePage(b, "/changes?"+strings.Replace(c.query, "DEPLOY", releaseTime(2).Format(time.RFC3339Nano), 1))
+			page, slowest := s.timePage(b, "/changes?"+places.Replace(c.query))
 			testenv.Contains(b, page.text("page"), c.want)
 			for _, link := range []string{"Earlier", "Earlier", "Earlier", "Later"} {
 				if query := page.link(link); query != "" {

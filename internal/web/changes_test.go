@@ -154,6 +154,11 @@ func TestPagingMeetsEveryChangeOnce(t *testing.T) {
 			a.Settings.Owners.Rules = []owner.Rule{
 				{Selector: finding.Selector{Service: "pay-*"}, Owner: "payments"}, {Selector: finding.Selector{Service: "web"}, Owner: "shop"},
 			}
+			// A team with very many services is read in another way.
+			for n := range 150 * int(seed%2) {
+				idle := owner.Rule{Selector: finding.Selector{Service: fmt.Sprint("idle-", n)}, Owner: "shop"}
+				a.Settings.Owners.Rules = append(a.Settings.Owners.Rules, idle)
+			}
 			a.WriteSpec("spec.yaml", "services: [{name: web, tags: [version=1]}, {name: pay-api, port: 1}, {name: pay-db, count: 3}]")
 			s := serveSite(t, a, true)
 			defer s.stop()

@@ -238,7 +238,7 @@ func TestBrowserShowsWhatAServiceWantsAndDials(t *testing.T) {
 	b.Says("#story", "db-1 on n1", "first symptom", "opened", "test heard")
 	lacks(t, b.Eval(`document.getElementById("story").innerText`), "unrelated")
 	b.Click("#markdown")
-	b.Says("body", "## `api`: `unhealthy-service`", "**Upstreams:** `db`", "**health** `db` `db-1 on n1, dc1` passing → critical")
+	b.Says("body", "## `api`: `unhealthy-service`", "**Upstreams:** `db`", "**health** `db` `db-1 on n1, dc1` passing to critical")
 }
 
 func TestBrowserOffersAWayBack(t *testing.T) {

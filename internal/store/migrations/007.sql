@@ -88,10 +88,13 @@ CREATE INDEX intervals_ended ON intervals (ended);
 -- A timeline is narrowed by instance, type and node, and is read in order of time. The indexes on bodies follow their masking.
 CREATE INDEX changes_instance ON changes (body ->> 'id', at);
 CREATE INDEX changes_type ON changes (body ->> 'type', at);
+CREATE INDEX changes_service_type ON changes (service, body ->> 'type', at);
 CREATE INDEX changes_address ON changes (at) WHERE service = '' AND instr(body, '"field":"address"');
 CREATE INDEX health_changes_instance ON health_changes (body ->> 'id', at);
 CREATE INDEX health_changes_node ON health_changes (node, at);
 CREATE INDEX findings_opened ON findings (first_seen, id);
+-- Lets a search for a node, an instance or a team read no finding's body.
+CREATE INDEX findings_names ON findings (lower(json_extract(body, '$.node', '$.instances', '$.owner', '$.owners', '$.affected')));
 
 -- Who made a silence, and who ended it early and why.
 ALTER TABLE silences ADD COLUMN made_by TEXT NOT NULL DEFAULT '';
