@@ -161,12 +161,25 @@ func maskedNode(m *objectMasker, n *catalog.Node) *catalog.Node {
 	return &masked
 }
 
+// maskedInstances keep their checks, of which a record has only the worst status, so that a change can name them.
+func maskedInstances(m *objectMasker, key catalog.ServiceKey, instances []*catalog.Instance) []*catalog.Instance {
+	checks := make(map[instanceName][]catalog.Check, len(instances))
+	for _, i := range instances {
+		checks[instanceName{i.Node, m.text(idPath, i.ID)}] = i.Checks
+	}
+	masked := instancesOf(key, m.instances(recordInstances(instances)))
+	for _, i := range masked {
+		i.Checks = checks[instanceName{i.Node, i.ID}]
+	}
+	return masked
+}
+
 func (d *differ) diffService(key catalog.ServiceKey, stored []instanceRecord, m *objectMasker) []catalog.Change {
 	d.compared[key] = true
 	old := instancesOf(key, stored)
 	current := d.after.Services[key]
 	if len(m.earlier) > 0 {
-		current = instancesOf(key, m.instances(recordInstances(current)))
+		current = maskedInstances(m, key, current)
 	}
 	return append(catalog.DiffService(old, current, d.before, d.after), catalog.DiffHealth(old, current, d.before, d.after)...)
 }

@@ -14,7 +14,7 @@ func guard(c Config, next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		switch {
 		case c.Token != "" && !sameToken(credential(r), c.Token):
-			w.Header().Set("WWW-Authenticate", `Basic realm="auditor", charset="UTF-8"`)
+			w.Header().Set("WWW-Authenticate", challengeFor(r))
 			http.Error(w, "Give AUDITOR_HTTP_TOKEN as a bearer token, or as the password with any user name.", http.StatusUnauthorized)
 		case c.Token == "" && !c.ProxyAuthenticates && !isLoopbackName(r.Host):
 			// Else any web page could point a name of its own at 127.0.0.1 and read the report (DNS rebinding).
@@ -23,6 +23,14 @@ func guard(c Config, next http.Handler) http.Handler {
 			next.ServeHTTP(w, r)
 		}
 	})
+}
+
+// challengeFor spares an open page's poll the browser's password prompt, which would keep the answer from its script.
+func challengeFor(r *http.Request) string {
+	if isPoll := r.Header.Get("If-None-Match") != ""; isPoll {
+		return `Bearer realm="auditor"`
+	}
+	return `Basic realm="auditor", charset="UTF-8"`
 }
 
 func credential(r *http.Request) string {
