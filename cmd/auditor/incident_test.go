@@ -53,6 +53,10 @@ func TestBrowserReadsWhatARealCatalogWentThrough(t *testing.T) {
 	putNode("10.0.0.2", api.HealthCritical)
 	b.Says("#events", "passing -> critical; failing: Disk space")
 	b.Says("#instances", "by Disk space")
+	b.Says("#findings", "unhealthy-service")
+	b.Eval(`[...document.querySelectorAll(".card")].find(c => c.querySelector("h3 code").textContent === "unhealthy-service")
+		.querySelector(".end a").click()`)
+	b.Says("#story", "node n1", "10.0.0.2", "failing: Disk space", "first symptom")
 
 	b.Open(server.url + "/services/?q=planned")
 	b.Says("main", "1 of", "config entries only")

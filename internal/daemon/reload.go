@@ -49,7 +49,7 @@ func needsRestart(a, b config.Config) error {
 		}
 	}
 	if !reflect.DeepEqual(fixed(a), fixed(b)) {
-		return errors.New("a change to the name, consul, the scope, nomad, kubernetes, state or the listener takes a restart")
+		return errors.New("a change to the name, consul, the scope, nomad, kubernetes, state, allow_silences or the listener takes a restart")
 	}
 	return nil
 }

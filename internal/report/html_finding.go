@@ -49,16 +49,16 @@ func standing(f *finding.Finding) (string, style) {
 func (s Server) WriteFinding(w io.Writer, f FindingPage) error {
 	p := struct {
 		FindingPage
-		Frame                   frame
-		Card                    card
-		Standing, Span, Silence string
-		Tone                    style
-		CauseCard               *card
-		EffectCards             excerpt[card]
-		Events, Earlier         []event
-		Around                  string
-		Holding                 []finding.Silence
-		OffersSilence           bool
+		Frame             frame
+		Card              card
+		Standing, Silence string
+		Tone              style
+		CauseCard         *card
+		EffectCards       excerpt[card]
+		Events, Earlier   []event
+		Around            string
+		Holding           []finding.Silence
+		OffersSilence     bool
 	}{FindingPage: f, Frame: s.frame("No such finding")}
 	if len(f.Lives) == 0 {
 		return execute(w, "finding.html", &p)
@@ -69,13 +69,6 @@ func (s Server) WriteFinding(w io.Writer, f FindingPage) error {
 	p.Silence = s.Report.SilenceCommand(last)
 	p.Standing, p.Tone = standing(last)
 	p.Frame.Title = p.Standing + ": " + last.Rule + " " + last.Subject()
-	p.Span = "Since " + stamp(last.FirstSeen)
-	if !last.IsActive() {
-		p.Span = "Open since " + stamp(last.FirstSeen)
-	}
-	if closed := last.ClosedAt(); !closed.IsZero() {
-		p.Span = "It was open from " + stamp(last.FirstSeen) + " to " + stamp(closed)
-	}
 	if f.Cause != nil {
 		p.CauseCard = new(m.brief(f.Cause))
 	}

@@ -32,6 +32,8 @@ var criteria = []criterion{
 
 // Search is what a URL asks of a list: the words of q, the filters and the page. page/file.js does the same in a file.
 type Search struct {
+	// Hint says what can be typed in the search box.
+	Hint  string
 	query url.Values
 	words []string
 	page  int
@@ -41,7 +43,7 @@ type Search struct {
 
 // ParseSearch ignores what it does not know.
 func ParseSearch(query url.Values) *Search {
-	s := &Search{query: url.Values{}, words: strings.Fields(strings.ToLower(query.Get("q")))}
+	s := &Search{Hint: "Name, tag, node, file…", query: url.Values{}, words: strings.Fields(strings.ToLower(query.Get("q")))}
 	if len(s.words) > 0 {
 		s.query.Set("q", query.Get("q"))
 	}

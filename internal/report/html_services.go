@@ -24,6 +24,7 @@ type ListedService struct {
 // ParseServiceSearch is ParseSearch for the list of services.
 func ParseServiceSearch(query url.Values) *Search {
 	s := ParseSearch(url.Values{"q": query["q"], "page": query["page"]})
+	s.Hint = "Name"
 	for _, f := range serviceFilters {
 		if value := query.Get(f.Key); slices.Contains(f.Choices, value) {
 			s.query.Set(f.Key, value)

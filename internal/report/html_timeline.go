@@ -89,6 +89,9 @@ type eventMaker struct {
 func (m eventMaker) newestFirst(lines []timeline.Line) []event {
 	events := m.oldestFirst(lines)
 	slices.Reverse(events)
+	for _, e := range events {
+		slices.Reverse(e.Parts.Items)
+	}
 	return events
 }
 
@@ -168,8 +171,8 @@ func (m eventMaker) series(line *timeline.Line, parts int) event {
 	within := m
 	within.service = d.Name
 	e.Parts.Others = max(0, len(line.Parts)-parts)
-	e.Parts.Items = within.newestFirst(line.Parts[e.Parts.Others:])
-	e.Parts.Items[len(e.Parts.Items)-1].ID += "-part" // The first change has the place of the series.
+	e.Parts.Items = within.oldestFirst(line.Parts[e.Parts.Others:])
+	e.Parts.Items[0].ID += "-part" // The first change has the place of the series.
 	return e
 }
 

@@ -16,8 +16,10 @@ import (
 	"consul-auditor/internal/catalog"
 	"consul-auditor/internal/finding"
 	"consul-auditor/internal/owner"
+	"consul-auditor/internal/report"
 	"consul-auditor/internal/testkit/enginetest"
 	"consul-auditor/internal/testkit/testenv"
+	"consul-auditor/internal/timeline"
 )
 
 // write is what a test did to the cluster, and so what the timeline must hold.
@@ -247,5 +249,12 @@ func TestFindingIsInTheTimelineOfEachServiceThatItHurt(t *testing.T) {
 			testenv.Contains(t, s.get(path).text("events"), "opened node n1 node-failed", "resolved node n1 node-failed")
 		}
 		lacks(t, s.get("/services/apart").text("timeline"), "node-failed")
+
+		// The command "history" asks in this way.
+		record, err := s.state.Timeline(t.Context(), timeline.Query{Service: "db", Type: timeline.TypeFinding})
+		testenv.Must(t, err)
+		var log strings.Builder
+		testenv.Must(t, report.WriteLines(&log, report.Table, record.Lines(), report.Options{}))
+		testenv.Contains(t, strings.Join(strings.Fields(log.String()), " "), "opened node n1 node-failed", "resolved node n1 node-failed")
 	})
 }

@@ -73,7 +73,8 @@ func TestBrowserFindsWhatChangedInOneSecond(t *testing.T) {
 	testenv.Must(t, err)
 	b.Open(origin + "/services/service-001")
 	local := then.In(time.FixedZone("", 330*60)).Format("2006-01-02 15:04:05-07:00")
-	b.Await(`getComputedStyle(`+linesOfType("changed")+`[0].querySelector("time"), "::after").content`, `"`+local+`"`)
+	local = strings.TrimPrefix(local, then.Format(time.DateOnly)+" ")
+	b.Await(`getComputedStyle(`+linesOfType("changed")+`[0].querySelector("time"), "::after").content`, `" (`+local+`)"`)
 	clock := then.Format(time.TimeOnly)
 	for _, typed := range []string{clock, clock + " UTC", then.Format(time.DateTime) + "Z", then.Format(time.DateTime) + " UTC", local} {
 		b.Open(origin + "/services/service-001")

@@ -89,13 +89,16 @@ function ageOf(date) {
   return minutes > 0 ? relative.format(-Math.floor(n), unit) : "";
 }
 
-// localTime gives the reader's own time, in a form that the pages accept. It is empty for a reader in UTC.
+// localTime gives the reader's own time, in a form that the pages accept. It has a date only where that is not UTC's,
+// and is empty for a reader in UTC.
 function localTime(date) {
   const offset = -date.getTimezoneOffset();
   if (offset === 0) return "";
   const shifted = new Date(date.getTime() + offset * 60000).toISOString();
   const zone = (offset > 0 ? "+" : "-") + new Date(Math.abs(offset) * 60000).toISOString().slice(11, 16);
-  return `${shifted.slice(0, 10)} ${shifted.slice(11, 19)}${zone}`;
+  const day = shifted.slice(0, 10);
+  const clock = shifted.slice(11, 19) + zone;
+  return date.toISOString().startsWith(day) ? clock : `${day} ${clock}`;
 }
 
 function showTimes(root) {
