@@ -13,17 +13,11 @@ import (
 	"consul-auditor/internal/timeline"
 )
 
-// For more than manyServices, the reader first glances at glanceFactor times as many rows as it wants.
-const (
-	manyServices = 200
-	glanceFactor = 4
-)
-
 // journalReader reads the changes for one query, each kind through the index that suits it.
 type journalReader struct {
 	t      *tx
 	record *timeline.Record
-	// services are in lower case. It is nil for all.
+	// services are in lower case, and sorted. It is nil for all.
 	services []string
 	// since and until are the query's range, narrowed to what the changes have covered within their limit.
 	since, until instant
@@ -104,7 +98,8 @@ func (j *journalReader) servicesFitting(globs []string) []string {
 			})
 		}
 	}
-	return names
+	slices.Sort(names)
+	return slices.Compact(names)
 }
 
 // changes gives all but the gaps and the changes of health.
@@ -164,42 +159,11 @@ func (j *journalReader) conditions() *conditions {
 	return where
 }
 
-// stretches gives the conditions on time, in reading order. An instant in which the query starts is a stretch
-// of its own, since an index can then seek to the place among however many changes.
-func (j *journalReader) stretches(where *conditions, rank timeline.Rank) []*conditions {
-	q := j.record.Query
-	since, until, start := j.since, j.until, instantOf(q.From.Time)
-	var stretches []*conditions
-	if !q.From.IsZero() && since <= start && start <= until {
-		beyond, _ := readingOrder(q)
-		if q.From.Rank == rank {
-			stretches = append(stretches, where.and(`at = ? AND seq `+beyond+` ?`, start, q.From.Seq))
-		}
-		isStillToCome := q.InReadingOrder(timeline.Place{Rank: q.From.Rank}, timeline.Place{Rank: rank}) < 0
-		switch {
-		case isStillToCome:
-		case q.Forward:
-			since = start + 1
-		default:
-			until = start - 1
-		}
-	}
-	return append(stretches, where.and(`at BETWEEN ? AND ?`, since, until))
-}
-
 // readUpToLimit gives a table's lines in reading order, and the place of the first that the limit left unread.
 func (j *journalReader) readUpToLimit(table, release string, rank timeline.Rank, where *conditions) (lines []timeline.Line, unread timeline.Place) {
 	q := j.record.Query
 	// Only the rows that make the limit have their bodies read.
-	rows := []int64{}
-	for _, stretch := range j.stretches(where, rank) {
-		switch limit := rowLimit(q); {
-		case limit < 0:
-			rows = append(rows, j.pickRows(table, stretch, limit)...)
-		case len(rows) < limit:
-			rows = append(rows, j.pickRows(table, stretch, limit-len(rows))...)
-		}
-	}
+	rows := j.firstRows(table, rank, where)
 	lines = readLines(j.t, `SELECT seq, body, `+release+` FROM `+table+` WHERE seq IN (SELECT value FROM json_each(?))`, list(asJSON(&rows)))
 	slices.SortFunc(lines, func(a, b timeline.Line) int { return q.InReadingOrder(a.Place, b.Place) })
 	if len(lines) == rowLimit(q) {
@@ -208,36 +172,6 @@ func (j *journalReader) readUpToLimit(table, release string, rank timeline.Rank,
 		j.record.StopAt(unread)
 	}
 	return lines, unread
-}
-
-// pickRows gives the seq of the first rows that meet the conditions and are of the query's services.
-func (j *journalReader) pickRows(table string, where *conditions, limit int) []int64 {
-	_, order := readingOrder(j.record.Query)
-	upToLimit := ` ORDER BY at ` + order + `, seq ` + order + ` LIMIT ?`
-	matching := func() string {
-		return ` FROM ` + table + ` INDEXED BY ` + table + `_` + cmp.Or(where.index, "at") + ` WHERE ` + where.String() + upToLimit
-	}
-	read := func(query string, args ...any) []int64 {
-		var rows []int64
-		var seq int64
-		j.t.each(query, slices.Concat(where.args, args), list(&seq), func() { rows = append(rows, seq) })
-		return rows
-	}
-	// A large team may fill the limit from the next few rows, which is quicker than to ask after each of its services.
-	if len(j.services) > manyServices && limit > 0 {
-		rows := read(`SELECT seq FROM (SELECT seq, at, service`+matching()+`) WHERE service IN (SELECT value FROM json_each(?))`+upToLimit,
-			glanceFactor*limit, asJSON(&j.services), limit)
-		if len(rows) == limit {
-			return rows
-		}
-	}
-	if j.services != nil {
-		if where.index == "type" {
-			where.index = "service_type"
-		}
-		where.addAmong("service", j.services)
-	}
-	return read(`SELECT seq`+matching(), limit)
 }
 
 // readLines takes a query for the seq, the body and the release of changes.

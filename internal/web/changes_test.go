@@ -157,7 +157,7 @@ func TestPagingMeetsEveryChangeOnce(t *testing.T) {
 				{Selector: finding.Selector{Service: "pay-*"}, Owner: "payments"}, {Selector: finding.Selector{Service: "web"}, Owner: "shop"},
 			}
 			// A team with very many services is read in another way.
-			for n := range 150 * int(seed%2) {
+			for n := range 800 * int(seed%2) {
 				idle := owner.Rule{Selector: finding.Selector{Service: fmt.Sprint("idle-", n)}, Owner: "shop"}
 				a.Settings.Owners.Rules = append(a.Settings.Owners.Rules, idle)
 			}
