@@ -2,10 +2,6 @@ package main
 
 import (
 	"cmp"
-	"consul-auditor/internal/finding"
-	"consul-auditor/internal/testkit/consultest"
-	"consul-auditor/internal/testkit/nomadtest"
-	"consul-auditor/internal/testkit/testenv"
 	"fmt"
 	"os"
 	"os/exec"
@@ -15,6 +11,11 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"consul-auditor/internal/finding"
+	"consul-auditor/internal/testkit/consultest"
+	"consul-auditor/internal/testkit/nomadtest"
+	"consul-auditor/internal/testkit/testenv"
 
 	nomadapi "github.com/hashicorp/nomad/api"
 

@@ -2,13 +2,14 @@ package audit
 
 import (
 	"cmp"
+	"slices"
+	"strings"
+
 	"consul-auditor/internal/audit/match"
 	"consul-auditor/internal/catalog"
 	"consul-auditor/internal/evidence"
 	"consul-auditor/internal/finding"
 	"consul-auditor/internal/spec"
-	"slices"
-	"strings"
 )
 
 // foresee runs a rule on the catalog as it would be, and adds what the specs would bring about or make worse.

@@ -2,6 +2,10 @@ package audit
 
 import (
 	"cmp"
+	"maps"
+	"slices"
+	"strings"
+
 	"consul-auditor/internal/audit/match"
 	"consul-auditor/internal/catalog"
 	"consul-auditor/internal/configentry"
@@ -9,9 +13,6 @@ import (
 	"consul-auditor/internal/finding"
 	"consul-auditor/internal/spec"
 	"consul-auditor/internal/tree"
-	"maps"
-	"slices"
-	"strings"
 )
 
 // Plan is what applying the spec files would write to Consul.

@@ -2,14 +2,15 @@ package audit
 
 import (
 	"cmp"
-	"consul-auditor/internal/catalog"
-	"consul-auditor/internal/configentry"
-	"consul-auditor/internal/spec"
 	"fmt"
 	"hash/crc32"
 	"slices"
 	"strconv"
 	"strings"
+
+	"consul-auditor/internal/catalog"
+	"consul-auditor/internal/configentry"
+	"consul-auditor/internal/spec"
 )
 
 // unknownText stands for what is known only at run time.

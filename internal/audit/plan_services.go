@@ -2,12 +2,13 @@ package audit
 
 import (
 	"cmp"
+	"slices"
+	"strings"
+
 	"consul-auditor/internal/audit/match"
 	"consul-auditor/internal/catalog"
 	"consul-auditor/internal/owner"
 	"consul-auditor/internal/spec"
-	"slices"
-	"strings"
 )
 
 // plannedNode stands for whichever node a new instance would get.

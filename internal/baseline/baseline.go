@@ -14,7 +14,24 @@ import (
 )
 
 // Baseline is the findings of an earlier report. What that report waived or had closed is not among them.
-type Baseline struct{ findings []finding.Finding }
+type Baseline struct{ findings []earlierFinding }
+
+// earlierFinding is the part of a finding that is compared or named. The rest would take most of the memory.
+type earlierFinding struct {
+	ID, Rule string
+	Severity finding.Severity
+	catalog.Scope
+	Kind, Service, Node, Field string
+	Expected, Actual           catalog.Value
+	Count                      int
+}
+
+func (e *earlierFinding) finding() *finding.Finding {
+	return &finding.Finding{
+		ID: e.ID, Rule: e.Rule, Severity: e.Severity, Scope: e.Scope, Kind: e.Kind, Service: e.Service, Node: e.Node,
+		Field: e.Field, Expected: e.Expected, Actual: e.Actual, Count: e.Count,
+	}
+}
 
 // Read reads a report in the format JSON.
 func Read(path string) (*Baseline, error) {
@@ -24,7 +41,7 @@ func Read(path string) (*Baseline, error) {
 	}
 	var report struct {
 		Schema   int
-		Findings []finding.Finding
+		Findings []earlierFinding
 	}
 	err = json.Unmarshal(text, &report)
 	switch {
@@ -43,7 +60,7 @@ func Read(path string) (*Baseline, error) {
 // Mark says of each finding of a report how it compares. If the report is of the whole audit, and complete,
 // it also gets the findings that it no longer has.
 func (b *Baseline) Mark(r *finding.Result, whole bool) {
-	earlier := make(map[string]*finding.Finding, len(b.findings))
+	earlier := make(map[string]*earlierFinding, len(b.findings))
 	for at := range b.findings {
 		earlier[b.findings[at].ID] = &b.findings[at]
 	}
@@ -59,16 +76,16 @@ func (b *Baseline) Mark(r *finding.Result, whole bool) {
 	r.Baseline = &finding.BaselineSummary{Absent: []finding.Absent{}}
 	for _, f := range b.findings {
 		if earlier[f.ID] != nil && whole && r.Complete {
-			r.Baseline.Absent = append(r.Baseline.Absent, finding.Absent{ID: f.ID, Rule: f.Rule, Subject: f.Subject(), Field: f.Field})
+			r.Baseline.Absent = append(r.Baseline.Absent, finding.Absent{ID: f.ID, Rule: f.Rule, Subject: f.finding().Subject(), Field: f.Field})
 		}
 	}
 }
 
-func compare(before, now *finding.Finding) finding.Comparison {
+func compare(before *earlierFinding, now *finding.Finding) finding.Comparison {
 	switch {
 	case before == nil:
 		return finding.NewSinceBaseline
-	case now.Severity > before.Severity, now.Severity == before.Severity && now.Extent() > now.Worsens.Extent(before):
+	case now.Severity > before.Severity, now.Severity == before.Severity && now.Extent() > now.Worsens.Extent(before.finding()):
 		return finding.WorseSinceBaseline
 	case differ(before.Expected, now.Expected):
 		return finding.ChangedSinceBaseline

@@ -2,6 +2,7 @@ package baseline
 
 import (
 	"cmp"
+
 	"consul-auditor/internal/audit"
 	"consul-auditor/internal/finding"
 )

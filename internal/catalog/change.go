@@ -56,6 +56,8 @@ type Change struct {
 	Health Health `json:"health,omitempty"`
 	// Checks names those that keep it from passing, after a registration or a change of health.
 	Checks []string `json:"checks,omitempty"`
+	// Flaps is set where the state file keeps one change of health for several.
+	Flaps *Flaps `json:"flaps,omitempty"`
 	// AgentFailed marks a change of health after which the agent of its node was out of touch.
 	AgentFailed bool `json:"agent_failed,omitempty"`
 	// NodeID is set where an agent owns the node.
@@ -70,6 +72,12 @@ type Change struct {
 	Holds *Holds `json:"holds,omitempty"`
 	// Seen is not masked. It is for the state file alone, which masks it.
 	Seen Sighting `json:"-"`
+}
+
+// Flaps are the changes of health that one stands for. It leads from the status before the first to that after the last.
+type Flaps struct {
+	Count int       `json:"count"`
+	First time.Time `json:"first"`
 }
 
 // Sighting is what a change left behind or, for a removal, what it removed. An instance comes with its node.

@@ -44,7 +44,7 @@ type HealthRepeats map[InstanceKey]FieldChange
 
 // Has must be shown the changes oldest first.
 func (last HealthRepeats) Has(c *Change) bool {
-	if c.Type != HealthChanged {
+	if c.Type != HealthChanged || c.Flaps != nil {
 		delete(last, c.InstanceKey())
 		return false
 	}

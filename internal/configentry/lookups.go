@@ -2,10 +2,11 @@ package configentry
 
 import (
 	"bytes"
-	"consul-auditor/internal/catalog"
 	"maps"
 	"slices"
 	"strings"
+
+	"consul-auditor/internal/catalog"
 )
 
 // Lookups lists, each once, what must be asked of Consul to follow the traffic that leaves the catalog:

@@ -2,9 +2,10 @@ package configentry
 
 import (
 	"cmp"
-	"consul-auditor/internal/tree"
 	"strconv"
 	"strings"
+
+	"consul-auditor/internal/tree"
 )
 
 // Within reports whether a path in an entry is at or below another. Every path is within "".

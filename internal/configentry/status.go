@@ -2,8 +2,9 @@ package configentry
 
 import (
 	"cmp"
-	"consul-auditor/internal/tree"
 	"strings"
+
+	"consul-auditor/internal/tree"
 )
 
 // faultyStatus gives, for each type of condition that says whether traffic is served, the status that says no.

@@ -2,11 +2,12 @@ package configentry
 
 import (
 	"cmp"
-	"consul-auditor/internal/catalog"
-	"consul-auditor/internal/tree"
 	"maps"
 	"slices"
 	"strings"
+
+	"consul-auditor/internal/catalog"
+	"consul-auditor/internal/tree"
 )
 
 // UpstreamSettings reads what catalog.Upstream.Settings holds, from an upstream as Consul, Nomad or a definition writes it.

@@ -1,10 +1,11 @@
 package evidence
 
 import (
+	"slices"
+
 	"consul-auditor/internal/catalog"
 	"consul-auditor/internal/finding"
 	"consul-auditor/internal/traefik"
-	"slices"
 )
 
 // Links are Consul's answers on peerings, prepared queries, other datacenters and the default intention.

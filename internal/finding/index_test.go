@@ -1,13 +1,14 @@
 package finding_test
 
 import (
-	"consul-auditor/internal/finding"
-	"consul-auditor/internal/testkit/testenv"
 	"fmt"
 	"regexp"
 	"slices"
 	"strings"
 	"testing"
+
+	"consul-auditor/internal/finding"
+	"consul-auditor/internal/testkit/testenv"
 
 	"pgregory.net/rapid"
 )

@@ -2,9 +2,6 @@ package kubernetes_test
 
 import (
 	"bytes"
-	"consul-auditor/internal/finding"
-	"consul-auditor/internal/testkit/kubetest"
-	"consul-auditor/internal/testkit/testenv"
 	"encoding/json"
 	"fmt"
 	"maps"
@@ -14,6 +11,10 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"consul-auditor/internal/finding"
+	"consul-auditor/internal/testkit/kubetest"
+	"consul-auditor/internal/testkit/testenv"
 
 	"github.com/hashicorp/consul/api"
 )

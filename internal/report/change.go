@@ -134,6 +134,13 @@ func (lim limits) valueOrBody(v catalog.Value) line {
 	return lim.value(v)
 }
 
+func flaps(c *catalog.Change) string {
+	if c.Flaps == nil {
+		return ""
+	}
+	return phrase.Number(c.Flaps.Count) + " changes since " + c.Flaps.First.UTC().Format(logTime)
+}
+
 func failingChecks(c *catalog.Change) string {
 	if len(c.Checks) == 0 {
 		return ""
@@ -190,7 +197,7 @@ func changeNote(c *catalog.Change) string {
 	case c.Type == catalog.Gap:
 		return joinSet(": ", "changes are unknown", c.Why)
 	case c.Type == catalog.HealthChanged:
-		return joinSet("; ", string(c.HealthBefore())+" -> "+string(c.Health), failingChecks(c))
+		return joinSet("; ", string(c.HealthBefore())+" -> "+string(c.Health), flaps(c), failingChecks(c))
 	case c.Type == catalog.Registered && len(c.Checks) > 0:
 		return "came up " + string(c.Health) + "; " + failingChecks(c)
 	case c.Mechanism != "":

@@ -1,12 +1,13 @@
 package report
 
 import (
-	"consul-auditor/internal/catalog"
-	"consul-auditor/internal/finding"
-	"consul-auditor/internal/phrase"
 	"fmt"
 	"slices"
 	"strings"
+
+	"consul-auditor/internal/catalog"
+	"consul-auditor/internal/finding"
+	"consul-auditor/internal/phrase"
 )
 
 // planPart is the findings that mean one thing for a change to the specs.

@@ -1,11 +1,12 @@
 package scan
 
 import (
+	"context"
+	"time"
+
 	"consul-auditor/internal/catalog"
 	"consul-auditor/internal/scan/transport"
 	"consul-auditor/internal/wait"
-	"context"
-	"time"
 )
 
 // largeCost is that of reading some 900 instances. A service that costs more rests between two reads.

@@ -1,9 +1,6 @@
 package scan
 
 import (
-	"consul-auditor/internal/catalog"
-	"consul-auditor/internal/configentry"
-	"consul-auditor/internal/scan/transport"
 	"context"
 	"encoding/json"
 	"net/http"
@@ -12,6 +9,10 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"consul-auditor/internal/catalog"
+	"consul-auditor/internal/configentry"
+	"consul-auditor/internal/scan/transport"
 
 	"github.com/go-faster/jx"
 	"github.com/hashicorp/consul/api"

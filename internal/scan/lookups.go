@@ -2,15 +2,16 @@ package scan
 
 import (
 	"cmp"
-	"consul-auditor/internal/catalog"
-	"consul-auditor/internal/configentry"
-	"consul-auditor/internal/scan/transport"
 	"context"
 	"math/rand/v2"
 	"net/url"
 	"slices"
 	"sync"
 	"time"
+
+	"consul-auditor/internal/catalog"
+	"consul-auditor/internal/configentry"
+	"consul-auditor/internal/scan/transport"
 )
 
 // lookUpAll makes the lookups that are most due, and gives the latest answer of all.

@@ -3,14 +3,15 @@ package scan
 import (
 	"bytes"
 	"cmp"
-	"consul-auditor/internal/catalog"
-	"consul-auditor/internal/configentry"
-	"consul-auditor/internal/scan/transport"
 	"context"
 	"maps"
 	"net/url"
 	"slices"
 	"time"
+
+	"consul-auditor/internal/catalog"
+	"consul-auditor/internal/configentry"
+	"consul-auditor/internal/scan/transport"
 
 	"github.com/hashicorp/consul/api"
 )

@@ -1,12 +1,13 @@
 package snapshot
 
 import (
-	"consul-auditor/internal/catalog"
 	"errors"
 	"maps"
 	"slices"
 	"strconv"
 	"unique"
+
+	"consul-auditor/internal/catalog"
 
 	jsonv2 "github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"

@@ -4,6 +4,7 @@ import (
 	"context"
 	"database/sql/driver"
 	"math"
+	"slices"
 	"time"
 
 	"consul-auditor/internal/catalog"
@@ -58,6 +59,7 @@ func (s *Store) Commit(ctx context.Context, run Run) error {
 			remask(t, s.key, run.Masker)
 			maskOwners(t, run.HidesOwner, run.Masker)
 		}
+		run.HealthChanges = s.flapping.merge(t, run.HealthChanges)
 		s.saveCatalog(t, &run)
 		saveChanges(t, run.Changes)
 		saveHealthChanges(t, run.HealthChanges)
@@ -94,10 +96,7 @@ func (s *Store) saveCatalog(t *tx, run *Run) {
 
 // saveObject replaces or removes an object, and keeps what it was.
 func (s *Store) saveObject(t *tx, run *Run, object difference, versions *versionWriter) {
-	old := &storedRow{}
-	if object.stored {
-		eachObject(t, whereObject, object.columns(), func(row *storedRow) { old = row })
-	}
+	old := readObject(t, object)
 	m := newObjectMasker(s.key, object.name, run.Masker)
 	m.earlier = old.digests
 	// The digests that go with the live object are of its own values alone.
@@ -116,8 +115,8 @@ func (s *Store) saveObject(t *tx, run *Run, object difference, versions *version
 		body = asJSON(live)
 	case kindService:
 		live := m.instances(recordInstances(run.Snapshot.Services[object.service()]))
-		versions.instances(object.objectKey, between, old.instances, live)
-		body = asJSON(&live)
+		versions.instances(object.objectKey, between, slices.Clone(old.instances), live)
+		body = saveInstances(t, object.objectKey, old, live)
 		oldest = oldestOf(live)
 	default:
 		live := recordEntry(m.entry(run.Snapshot.Entries[object.entry()]))
@@ -128,7 +127,8 @@ func (s *Store) saveObject(t *tx, run *Run, object difference, versions *version
 		t.exec(`DELETE FROM objects`+whereObject, object.columns()...)
 		return
 	}
-	t.exec(`INSERT OR REPLACE INTO objects VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, $history)`,
+	t.exec(`INSERT INTO objects VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, $history) ON CONFLICT DO UPDATE SET
+		fingerprint = excluded.fingerprint, digests = excluded.digests, body = excluded.body, oldest = excluded.oldest`,
 		append(object.columns(), object.fingerprint, asJSON(&m.made), body, oldest)...)
 }
 

@@ -2,7 +2,6 @@ package store
 
 import (
 	"context"
-	"database/sql"
 	"maps"
 	"slices"
 	"time"
@@ -112,18 +111,13 @@ func newDiffer(t *tx, key []byte, m *secret.Masker, after *catalog.Snapshot) *di
 
 func (d *differ) diff(object difference) []catalog.Change {
 	m := newObjectMasker(d.key, object.name, nil)
-	load := func(body sql.Scanner) {
-		if object.stored {
-			d.t.get(`SELECT digests, body FROM objects`+whereObject, object.columns(), asJSON(&m.earlier), body)
-		}
-	}
+	stored := readObject(d.t, object)
+	m.earlier = stored.digests
 	switch object.kind {
 	case kindNode:
-		var record *nodeRecord
-		load(asJSON(&record))
 		var old *catalog.Node
-		if record != nil {
-			old = record.node(object.node())
+		if stored.node != nil {
+			old = stored.node.node(object.node())
 		}
 		if live := d.after.Nodes[object.node()]; old != nil && live != nil && old.Health() != live.Health() {
 			d.otherHealth.Nodes[object.node()] = old
@@ -131,15 +125,11 @@ func (d *differ) diff(object difference) []catalog.Change {
 		d.before.Nodes[object.node()] = old
 		return catalog.DiffNode(old, maskedNode(m, d.after.Nodes[object.node()]), d.after)
 	case kindService:
-		var records []instanceRecord
-		load(asJSON(&records))
-		return d.diffService(object.service(), records, m)
+		return d.diffService(object.service(), stored.instances, m)
 	}
-	var record *entryRecord
-	load(asJSON(&record))
 	var old *catalog.Entry
-	if record != nil {
-		old = record.entry(object.entry())
+	if stored.entry != nil {
+		old = stored.entry.entry(object.entry())
 	}
 	// An entry is masked first, as a credential in it may be known only by its neighbours.
 	m.masker = d.masker

@@ -210,7 +210,7 @@ func (j *journalReader) gaps() []timeline.Line {
 	dropped := droppedUntil(j.t)
 	addDropped(dropped, -1, "earlier changes were dropped, for their age or their number")
 	if ofHealth := healthDroppedUntil(j.t); ofHealth > dropped && !j.record.NoHealth {
-		addDropped(ofHealth, -2, "earlier changes of health were dropped, for their number")
+		addDropped(ofHealth, -2, "earlier changes of health were dropped, of the services that had most")
 	}
 	return lines
 }

@@ -68,6 +68,11 @@ func recallChanges(t *tx, since, until instant, past *history.Past) {
 	var notRecalled instant
 	t.get(`SELECT at FROM health_changes WHERE history = $history AND at BETWEEN ? AND ? ORDER BY at DESC LIMIT 1 OFFSET ?`,
 		list(since, until, history.MaxHealthChanges), &notRecalled)
+	for at := range past.HealthChanges {
+		if c := &past.HealthChanges[at]; c.Flaps != nil {
+			notRecalled = max(notRecalled, instantOf(c.Time))
+		}
+	}
 	past.HealthDroppedUntil = max(notRecalled, healthDroppedUntil(t)).time()
 
 	// The last interval before since comes too, so that a daily scan is not taken for the first.

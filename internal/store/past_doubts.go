@@ -45,6 +45,7 @@ func (r *pastReader) noteDoubts(latest bool) {
 		}
 		r.notePending(scope, nextRead)
 	}
+	r.noteFlapping()
 	r.past.Doubts = append(r.past.Doubts, snapshot.DoubtsOf(r.past.Coverage)...)
 }
 

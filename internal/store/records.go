@@ -95,6 +95,11 @@ func (r *instanceRecord) SameAs(o *instanceRecord) bool {
 		sameProxy && slices.Equal(r.Upstreams, o.Upstreams)
 }
 
+// equal disregards nothing.
+func (r *instanceRecord) equal(o *instanceRecord) bool {
+	return r.stateRecord == o.stateRecord && r.Rest == o.Rest && r.SameAs(o)
+}
+
 func (r *entryRecord) SameAs(o *entryRecord) bool {
 	return r.sameState(o.State()) && r.WrittenName == o.WrittenName &&
 		len(configentry.Compare(r.entry(catalog.EntryKey{}), o.entry(catalog.EntryKey{}))) == 0

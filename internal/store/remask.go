@@ -115,6 +115,10 @@ func remaskObjects(t *tx, key []byte, masker *secret.Masker) {
 			return
 		}
 		maps.Copy(m.made, o.digests)
+		if o.isLarge {
+			t.exec(`DELETE FROM instances`+whereObject, o.columns()...)
+			body = saveInstances(t, o.objectKey, &storedRow{isLarge: true}, o.instances)
+		}
 		t.exec(update, append(list(asJSON(&m.made), body), o.columns()...)...)
 	})
 }

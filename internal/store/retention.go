@@ -112,7 +112,7 @@ func (s *Store) shrink(t *tx, inUseSince instant) {
 		if size <= s.options.MaxBytes {
 			return
 		}
-		dropSome := func() bool { return dropOldestHealthChanges(t) || dropSurplusVersions(t) }
+		dropSome := func() bool { return dropSurplusVersions(t) || dropOldestHealthChanges(t) }
 		if used > s.options.MaxBytes && dropSome() {
 			continue
 		}

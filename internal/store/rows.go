@@ -16,6 +16,8 @@ type storedRow struct {
 	instances []instanceRecord
 	entry     *entryRecord
 	view      *viewRecord
+	// isLarge is true for a service whose instances have a row each.
+	isLarge bool
 }
 
 // version is a row of the earlier versions. That of a service holds one instance.
@@ -60,10 +62,23 @@ func eachObject(t *tx, where string, args []any, visit func(*storedRow)) {
 	t.each(`SELECT `+keyColumns+`, digests, body FROM objects`+where, args, append(o.places(), asJSON(&o.digests), &body), func() {
 		row := o
 		row.decode(t, body)
+		row.isLarge = row.kind == kindService && len(row.instances) == 0
+		if row.isLarge {
+			row.instances = readInstances(t, row.objectKey)
+		}
 		if t.err == nil {
 			visit(&row)
 		}
 	})
+}
+
+// readObject gives an empty row for an object that is not stored.
+func readObject(t *tx, object difference) *storedRow {
+	stored := &storedRow{}
+	if object.stored {
+		eachObject(t, whereObject, object.columns(), func(row *storedRow) { stored = row })
+	}
+	return stored
 }
 
 // eachVersion takes the clauses after FROM, which must join versioned and versions.

@@ -27,7 +27,8 @@ func (s *Store) Services(ctx context.Context) ([]Service, error) {
 		var key objectKey
 		var instances int
 		var goneAt instant
-		t.each(`SELECT `+keyColumns+`, json_array_length(body), 0 FROM objects WHERE history = $history AND kind = ?1
+		t.each(`SELECT `+keyColumns+`, json_array_length(body), 0 FROM objects WHERE history = $history AND kind = ?1 AND body != '[]'
+			UNION ALL SELECT `+keyColumns+`, count(*), 0 FROM instances WHERE history = $history GROUP BY `+keyColumns+`
 			UNION ALL SELECT `+keyColumns+`, 0, coalesce((SELECT max(ended) FROM versions WHERE object = id), ended) FROM versioned
 			WHERE history = $history AND kind = ?1 AND (`+keyColumns+`) NOT IN (SELECT `+keyColumns+` FROM objects WHERE history = $history)`,
 			list(kindService), append(key.places(), &instances, &goneAt), func() {

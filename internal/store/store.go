@@ -34,6 +34,7 @@ type Store struct {
 	// writer is set for a reader beside an audit, and says which history that uses now.
 	writer   *Store
 	cache    cache
+	flapping flapping
 	patience patience
 	// damage, once found, ends all use of the file.
 	damage error
@@ -101,6 +102,7 @@ func (s *Store) transact(ctx context.Context, options *sql.TxOptions, work func(
 	}
 	if err != nil {
 		s.cache = cache{}
+		s.flapping = flapping{}
 	}
 	if errors.Is(err, ErrDamaged) {
 		s.damage = err

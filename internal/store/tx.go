@@ -92,7 +92,9 @@ type document[T any] struct{ value *T }
 
 func asJSON[T any](value *T) document[T] { return document[T]{value} }
 
-func (d document[T]) Value() (driver.Value, error) {
+func (d document[T]) Value() (driver.Value, error) { return d.text() }
+
+func (d document[T]) text() (string, error) {
 	text, err := json.Marshal(d.value)
 	return string(text), err
 }

@@ -21,6 +21,8 @@ type record[R any] interface {
 type sighting[R any] struct {
 	at     instant
 	record *R
+	// flapsSince is set for a change of health that stands for several, and is the time of the first.
+	flapsSince instant
 }
 
 // window is the time that a commit accounts for: from the stored read of a site to the new one.
@@ -123,15 +125,19 @@ func sightingOf[R any](c *catalog.Change, seen *R) sighting[R] {
 	if c.Type == catalog.Deregistered {
 		seen = nil
 	}
-	return sighting[R]{instantOf(c.Time), seen}
+	return sighting[R]{at: instantOf(c.Time), record: seen}
 }
 
 // advance keeps each version from the stored one until the live one, and dates the live one. Either may be nil.
 func advance[R any, P record[R]](w *versionWriter, key objectKey, stored P, between []sighting[R], live P) {
 	span := w.windows[key.Site()]
 	current := stored
-	for _, next := range append(between, sighting[R]{span.to, live}) {
+	for _, next := range append(between, sighting[R]{at: span.to, record: live}) {
 		at := min(next.at, span.to)
+		// A version that began amid merged changes of health goes on through them.
+		if current != nil && next.flapsSince != 0 && current.State().Since >= next.flapsSince {
+			current.State().Health = P(next.record).State().Health
+		}
 		if current != nil && next.record != nil && current.SameAs(next.record) {
 			continue
 		}
@@ -187,7 +193,11 @@ func (w *versionWriter) instances(key objectKey, m *objectMasker, stored, live [
 	between := map[instanceName][]sighting[instanceRecord]{}
 	for _, c := range w.changes[key] {
 		seen := &m.instances(recordInstances([]*catalog.Instance{c.Seen.Instance}))[0]
-		between[seen.name()] = append(between[seen.name()], sightingOf(c, seen))
+		next := sightingOf(c, seen)
+		if c.Flaps != nil {
+			next.flapsSince = instantOf(c.Flaps.First)
+		}
+		between[seen.name()] = append(between[seen.name()], next)
 	}
 	for before, after := range catalog.Pairs(stored, live, compareRecords) {
 		name := cmp.Or(before, after).name()
@@ -211,12 +221,13 @@ func dropVersions(t *tx, before instant) {
 	t.exec(`DELETE FROM versioned WHERE ended < ?`, before)
 }
 
-// dropSurplusVersions drops the oldest tenth if they far outnumber the changes, and reports whether it did.
-// Changes of health have then made most of them, and those push nothing else out.
+// dropSurplusVersions drops the oldest tenth if they far outnumber the changes that are left, and reports whether it did.
+// Flapping checks have then made most of them.
 func dropSurplusVersions(t *tx) bool {
-	var versions, changes int64
-	t.get(`SELECT (SELECT count(*) FROM versions), (SELECT count(*) FROM changes)`, nil, &versions, &changes)
-	if versions <= 2*changes+minChanges {
+	var versions, changes, ofHealth int64
+	t.get(`SELECT (SELECT count(*) FROM versions), (SELECT count(*) FROM changes), (SELECT count(*) FROM health_changes)`,
+		nil, &versions, &changes, &ofHealth)
+	if versions <= 2*changes+ofHealth+minChanges {
 		return false
 	}
 	var ended instant

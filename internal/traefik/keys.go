@@ -1,9 +1,10 @@
 package traefik
 
 import (
-	"consul-auditor/internal/yamlfile"
 	"slices"
 	"strings"
+
+	"consul-auditor/internal/yamlfile"
 )
 
 var protocols = []string{"http", "tcp", "udp"}

@@ -2,13 +2,14 @@ package workload
 
 import (
 	"cmp"
-	"consul-auditor/internal/catalog"
-	"consul-auditor/internal/group"
 	"maps"
 	"slices"
 	"strings"
 	"sync"
 	"time"
+
+	"consul-auditor/internal/catalog"
+	"consul-auditor/internal/group"
 )
 
 // syncedNamespace is the meta key in which catalog sync names the namespace of a Service.

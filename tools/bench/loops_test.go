@@ -2,15 +2,16 @@ package bench
 
 import (
 	"bytes"
-	"consul-auditor/internal/catalog"
-	"consul-auditor/internal/testkit/catalogtest"
-	"consul-auditor/internal/testkit/consultest"
-	"consul-auditor/internal/testkit/testenv"
 	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
 	"testing"
+
+	"consul-auditor/internal/catalog"
+	"consul-auditor/internal/testkit/catalogtest"
+	"consul-auditor/internal/testkit/consultest"
+	"consul-auditor/internal/testkit/testenv"
 
 	"github.com/hashicorp/consul/api"
 	"golang.org/x/sync/errgroup"

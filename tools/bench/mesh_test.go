@@ -1,10 +1,6 @@
 package bench
 
 import (
-	"consul-auditor/internal/catalog"
-	"consul-auditor/internal/testkit/catalogtest"
-	"consul-auditor/internal/testkit/consultest"
-	"consul-auditor/internal/testkit/testenv"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -13,6 +9,11 @@ import (
 	"sync/atomic"
 	"testing"
 	"time"
+
+	"consul-auditor/internal/catalog"
+	"consul-auditor/internal/testkit/catalogtest"
+	"consul-auditor/internal/testkit/consultest"
+	"consul-auditor/internal/testkit/testenv"
 
 	"github.com/hashicorp/consul/api"
 	"golang.org/x/sync/errgroup"

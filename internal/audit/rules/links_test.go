@@ -1,15 +1,16 @@
 package rules_test
 
 import (
+	"fmt"
+	"slices"
+	"testing"
+	"time"
+
 	"consul-auditor/internal/catalog"
 	"consul-auditor/internal/finding"
 	"consul-auditor/internal/testkit/audittest"
 	"consul-auditor/internal/testkit/catalogtest"
 	"consul-auditor/internal/testkit/testenv"
-	"fmt"
-	"slices"
-	"testing"
-	"time"
 )
 
 func linksOf(site catalog.SiteLinks) *catalog.Links {

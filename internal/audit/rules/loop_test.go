@@ -1,14 +1,15 @@
 package rules_test
 
 import (
-	"consul-auditor/internal/catalog"
-	"consul-auditor/internal/testkit/audittest"
-	"consul-auditor/internal/testkit/catalogtest"
-	"consul-auditor/internal/testkit/testenv"
 	"fmt"
 	"slices"
 	"testing"
 	"time"
+
+	"consul-auditor/internal/catalog"
+	"consul-auditor/internal/testkit/audittest"
+	"consul-auditor/internal/testkit/catalogtest"
+	"consul-auditor/internal/testkit/testenv"
 )
 
 func withVirtualAddress(i catalog.Instance) catalog.Instance {

@@ -1,16 +1,17 @@
 package rules_test
 
 import (
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+
 	"consul-auditor/internal/audit"
 	"consul-auditor/internal/catalog"
 	"consul-auditor/internal/finding"
 	"consul-auditor/internal/testkit/audittest"
 	"consul-auditor/internal/testkit/catalogtest"
 	"consul-auditor/internal/testkit/testenv"
-	"fmt"
-	"slices"
-	"strings"
-	"testing"
 )
 
 // jobOf writes a job with one service. The lines of its body start at line 6.

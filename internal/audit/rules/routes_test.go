@@ -1,14 +1,15 @@
 package rules_test
 
 import (
+	"testing"
+	"time"
+
 	"consul-auditor/internal/catalog"
 	"consul-auditor/internal/finding"
 	"consul-auditor/internal/testkit/audittest"
 	"consul-auditor/internal/testkit/catalogtest"
 	"consul-auditor/internal/testkit/testenv"
 	"consul-auditor/internal/traefik"
-	"testing"
-	"time"
 )
 
 func serving(router string, form traefik.ServedRouter) *traefik.Served {

@@ -2,11 +2,12 @@ package consulfile
 
 import (
 	"cmp"
+	"maps"
+	"slices"
+
 	"consul-auditor/internal/spec"
 	"consul-auditor/internal/spec/filekind"
 	"consul-auditor/internal/tree"
-	"maps"
-	"slices"
 )
 
 // readTemplate compares what a template of service definitions makes known, if all its holes lie inside strings.

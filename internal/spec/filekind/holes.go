@@ -2,10 +2,11 @@ package filekind
 
 import (
 	"cmp"
-	"consul-auditor/internal/spec"
 	"regexp"
 	"strings"
 	"sync"
+
+	"consul-auditor/internal/spec"
 )
 
 var (

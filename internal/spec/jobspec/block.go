@@ -1,10 +1,11 @@
 package jobspec
 
 import (
-	"consul-auditor/internal/spec"
 	"maps"
 	"slices"
 	"strconv"
+
+	"consul-auditor/internal/spec"
 
 	"github.com/hashicorp/hcl/v2"
 	"github.com/hashicorp/hcl/v2/hclsyntax"

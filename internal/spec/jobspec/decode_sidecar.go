@@ -1,9 +1,10 @@
 package jobspec
 
 import (
+	"strings"
+
 	"consul-auditor/internal/catalog"
 	"consul-auditor/internal/spec"
-	"strings"
 )
 
 func (b block) sidecar() *rawSidecar {

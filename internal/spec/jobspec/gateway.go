@@ -2,12 +2,13 @@ package jobspec
 
 import (
 	"cmp"
-	"consul-auditor/internal/configentry"
-	"consul-auditor/internal/finding"
-	"consul-auditor/internal/spec"
 	"encoding/json"
 	"fmt"
 	"slices"
+
+	"consul-auditor/internal/configentry"
+	"consul-auditor/internal/finding"
+	"consul-auditor/internal/spec"
 )
 
 // rawGateway holds the config entry that Nomad's servers write for a gateway, whenever its job is run.

@@ -1,9 +1,10 @@
 package jobspec
 
 import (
+	"math"
+
 	"consul-auditor/internal/configentry"
 	"consul-auditor/internal/tree"
-	"math"
 )
 
 // The raw types hold what a job says, in the shape of Nomad's JSON and before any default or interpolation.

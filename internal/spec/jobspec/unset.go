@@ -1,10 +1,11 @@
 package jobspec
 
 import (
-	"consul-auditor/internal/spec"
 	"maps"
 	"slices"
 	"strings"
+
+	"consul-auditor/internal/spec"
 )
 
 // nomadVariables are those that a client sets, and nomadFamilies start the names that it makes up from ports and upstreams.

@@ -2,11 +2,12 @@ package load
 
 import (
 	"bytes"
-	"consul-auditor/internal/spec"
-	"consul-auditor/internal/spec/filekind"
 	"errors"
 	"regexp"
 	"sync"
+
+	"consul-auditor/internal/spec"
+	"consul-auditor/internal/spec/filekind"
 )
 
 // foreignDeclaration is a way in which a YAML file has another tool register services.

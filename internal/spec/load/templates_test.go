@@ -1,14 +1,15 @@
 package load_test
 
 import (
+	"fmt"
+	"strings"
+	"testing"
+
 	"consul-auditor/internal/catalog"
 	"consul-auditor/internal/finding"
 	"consul-auditor/internal/testkit/catalogtest"
 	"consul-auditor/internal/testkit/spectest"
 	"consul-auditor/internal/testkit/testenv"
-	"fmt"
-	"strings"
-	"testing"
 )
 
 func TestWhatADefinitionsTemplateMakesKnownIsCompared(t *testing.T) {

@@ -2,14 +2,15 @@ package terraform
 
 import (
 	"cmp"
+	"path/filepath"
+	"slices"
+	"strings"
+
 	"consul-auditor/internal/catalog"
 	"consul-auditor/internal/spec"
 	"consul-auditor/internal/spec/document"
 	"consul-auditor/internal/spec/jobspec"
 	"consul-auditor/internal/tree"
-	"path/filepath"
-	"slices"
-	"strings"
 )
 
 const nomadJob = "nomad_job"

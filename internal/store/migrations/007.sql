@@ -45,8 +45,9 @@ ALTER TABLE audits ADD COLUMN history INTEGER NOT NULL DEFAULT 0;
 ALTER TABLE audits ADD COLUMN settings INTEGER NOT NULL DEFAULT 0;
 ALTER TABLE audits ADD COLUMN behind INTEGER NOT NULL DEFAULT 0;
 
--- The time of the newest change of health that the size cap has dropped.
+-- The time of the newest change of health that the size cap has dropped, and of the newest of those that stood for several.
 ALTER TABLE file ADD COLUMN health_dropped_until INTEGER NOT NULL DEFAULT 0;
+ALTER TABLE file ADD COLUMN flaps_dropped_until INTEGER NOT NULL DEFAULT 0;
 
 ALTER TABLE sites RENAME TO old;
 CREATE TABLE sites (
@@ -104,3 +105,14 @@ ALTER TABLE silences ADD COLUMN end_reason TEXT NOT NULL DEFAULT '';
 -- The services that a finding has affected at any time of its life, as a JSON list in lower case, or null.
 ALTER TABLE findings ADD COLUMN hurt TEXT;
 CREATE INDEX findings_hurt ON findings (hurt) WHERE hurt IS NOT NULL;
+
+-- A large service has an empty list as its body, and a row here for each instance, so that a change writes only that.
+CREATE TABLE instances (
+  history INTEGER NOT NULL, datacenter TEXT NOT NULL, partition TEXT NOT NULL, namespace TEXT NOT NULL, kind TEXT NOT NULL, name TEXT NOT NULL,
+  node TEXT NOT NULL, id TEXT NOT NULL, body TEXT NOT NULL,
+  PRIMARY KEY (history, datacenter, partition, namespace, kind, name, node, id)
+);
+CREATE TRIGGER objects_deleted AFTER DELETE ON objects WHEN old.body = '[]' BEGIN
+  DELETE FROM instances
+  WHERE (history, datacenter, partition, namespace, kind, name) = (old.history, old.datacenter, old.partition, old.namespace, old.kind, old.name);
+END;

@@ -105,6 +105,20 @@ func (c *Cluster) Depose(t testing.TB) {
 	}
 }
 
+// FreezeFollower stalls a server that does not lead, until the test ends. It still accepts connections.
+func (c *Cluster) FreezeFollower(t testing.TB) {
+	t.Helper()
+	follower := c.Servers[1]
+	if c.Leader(t) == follower {
+		follower = c.Servers[2]
+	}
+	resume, err := follower.Stall()
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(resume)
+}
+
 // Lag delays what the last server is sent. It stays in touch with the leader, but applies each write that much later.
 // To lag, it must not lead.
 func (c *Cluster) Lag(t testing.TB, by time.Duration) {

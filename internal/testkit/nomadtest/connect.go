@@ -2,8 +2,6 @@ package nomadtest
 
 import (
 	"bytes"
-	"consul-auditor/internal/testkit/consultest"
-	"consul-auditor/internal/testkit/testenv"
 	"fmt"
 	"os"
 	"os/exec"
@@ -11,6 +9,9 @@ import (
 	"regexp"
 	"testing"
 	"time"
+
+	"consul-auditor/internal/testkit/consultest"
+	"consul-auditor/internal/testkit/testenv"
 )
 
 const (

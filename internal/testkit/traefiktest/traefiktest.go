@@ -2,13 +2,14 @@
 package traefiktest
 
 import (
-	"consul-auditor/internal/testkit/consultest"
-	"consul-auditor/internal/testkit/testenv"
 	"context"
 	"fmt"
 	"net/http"
 	"os/exec"
 	"testing"
+
+	"consul-auditor/internal/testkit/consultest"
+	"consul-auditor/internal/testkit/testenv"
 )
 
 // Traefik follows one Consul's catalog.

@@ -3,9 +3,6 @@ package traefikapi
 
 import (
 	"cmp"
-	"consul-auditor/internal/credential"
-	"consul-auditor/internal/readonly"
-	"consul-auditor/internal/traefik"
 	"context"
 	"encoding/json"
 	"errors"
@@ -18,6 +15,10 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"consul-auditor/internal/credential"
+	"consul-auditor/internal/readonly"
+	"consul-auditor/internal/traefik"
 )
 
 const (

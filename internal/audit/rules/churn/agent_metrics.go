@@ -1,13 +1,14 @@
 package churn
 
 import (
+	"slices"
+	"time"
+
 	"consul-auditor/internal/audit"
 	"consul-auditor/internal/catalog"
 	"consul-auditor/internal/evidence"
 	"consul-auditor/internal/history"
 	"consul-auditor/internal/phrase"
-	"slices"
-	"time"
 )
 
 const (

@@ -1,6 +1,11 @@
 package churn
 
 import (
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
 	"consul-auditor/internal/audit"
 	"consul-auditor/internal/audit/match"
 	"consul-auditor/internal/audit/rules/mesh"
@@ -8,10 +13,6 @@ import (
 	"consul-auditor/internal/group"
 	"consul-auditor/internal/phrase"
 	"consul-auditor/internal/spec"
-	"fmt"
-	"slices"
-	"strconv"
-	"strings"
 )
 
 // causesIn gives the fields that a job leaves out of its upstreams and that Consul has filled in, each once.

@@ -1,12 +1,13 @@
 package churn
 
 import (
+	"slices"
+
 	"consul-auditor/internal/audit"
 	"consul-auditor/internal/audit/match"
 	"consul-auditor/internal/catalog"
 	"consul-auditor/internal/finding"
 	"consul-auditor/internal/spec"
-	"slices"
 )
 
 // This file makes the comparison of Nomad's periodic sync. That covers a service's kind, name, address, port, tags, meta,

@@ -2,12 +2,13 @@ package churn
 
 import (
 	"cmp"
+	"fmt"
+	"slices"
+
 	"consul-auditor/internal/audit"
 	"consul-auditor/internal/evidence"
 	"consul-auditor/internal/finding"
 	"consul-auditor/internal/phrase"
-	"fmt"
-	"slices"
 )
 
 // ReregistrationLoop is the rule reregistration-loop.

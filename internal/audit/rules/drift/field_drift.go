@@ -1,11 +1,12 @@
 package drift
 
 import (
+	"strings"
+
 	"consul-auditor/internal/audit"
 	"consul-auditor/internal/audit/match"
 	"consul-auditor/internal/catalog"
 	"consul-auditor/internal/finding"
-	"strings"
 )
 
 // FieldDrift is the rule field-drift.

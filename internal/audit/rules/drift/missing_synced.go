@@ -1,14 +1,15 @@
 package drift
 
 import (
+	"fmt"
+	"slices"
+
 	"consul-auditor/internal/audit"
 	"consul-auditor/internal/audit/match"
 	"consul-auditor/internal/catalog"
 	"consul-auditor/internal/evidence"
 	"consul-auditor/internal/finding"
 	"consul-auditor/internal/workload"
-	"fmt"
-	"slices"
 )
 
 // syncField tells a finding on a Service that catalog sync has not registered.

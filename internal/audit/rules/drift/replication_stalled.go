@@ -1,13 +1,14 @@
 package drift
 
 import (
+	"fmt"
+	"time"
+
 	"consul-auditor/internal/audit"
 	"consul-auditor/internal/catalog"
 	"consul-auditor/internal/evidence"
 	"consul-auditor/internal/finding"
 	"consul-auditor/internal/phrase"
-	"fmt"
-	"time"
 )
 
 // ReplicationStalled is the rule replication-stalled.

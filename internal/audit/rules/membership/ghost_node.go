@@ -2,14 +2,15 @@ package membership
 
 import (
 	"cmp"
+	"fmt"
+	"slices"
+	"time"
+
 	"consul-auditor/internal/audit"
 	"consul-auditor/internal/catalog"
 	"consul-auditor/internal/evidence"
 	"consul-auditor/internal/finding"
 	"consul-auditor/internal/phrase"
-	"fmt"
-	"slices"
-	"time"
 )
 
 // GhostNode is the rule ghost-node.

@@ -2,12 +2,13 @@ package mesh
 
 import (
 	"cmp"
+	"slices"
+	"strings"
+
 	"consul-auditor/internal/audit"
 	"consul-auditor/internal/catalog"
 	"consul-auditor/internal/configentry"
 	"consul-auditor/internal/evidence"
-	"slices"
-	"strings"
 )
 
 // This file follows the traffic that leaves the catalog: for peers, prepared queries and other datacenters.

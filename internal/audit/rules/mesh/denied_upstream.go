@@ -1,14 +1,15 @@
 package mesh
 
 import (
+	"fmt"
+	"slices"
+
 	"consul-auditor/internal/audit"
 	"consul-auditor/internal/catalog"
 	"consul-auditor/internal/configentry"
 	"consul-auditor/internal/evidence"
 	"consul-auditor/internal/finding"
 	"consul-auditor/internal/phrase"
-	"fmt"
-	"slices"
 )
 
 // DeniedUpstream is the rule denied-upstream.

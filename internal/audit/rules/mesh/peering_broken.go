@@ -2,13 +2,14 @@ package mesh
 
 import (
 	"cmp"
+	"fmt"
+	"time"
+
 	"consul-auditor/internal/audit"
 	"consul-auditor/internal/catalog"
 	"consul-auditor/internal/evidence"
 	"consul-auditor/internal/finding"
 	"consul-auditor/internal/phrase"
-	"fmt"
-	"time"
 )
 
 // PeeringBroken is the rule peering-broken.

@@ -1,13 +1,14 @@
 package mesh
 
 import (
+	"slices"
+	"strings"
+
 	"consul-auditor/internal/audit"
 	"consul-auditor/internal/audit/match"
 	"consul-auditor/internal/catalog"
 	"consul-auditor/internal/configentry"
 	"consul-auditor/internal/spec"
-	"slices"
-	"strings"
 )
 
 // Undeclared is a setting that a sidecar of Nomad's has, that its job leaves out, and that config entries can supply.

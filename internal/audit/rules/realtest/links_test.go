@@ -1,11 +1,6 @@
 package realtest_test
 
 import (
-	"consul-auditor/internal/finding"
-	"consul-auditor/internal/testkit/audittest"
-	"consul-auditor/internal/testkit/catalogtest"
-	"consul-auditor/internal/testkit/consultest"
-	"consul-auditor/internal/testkit/testenv"
 	"fmt"
 	"net"
 	"net/http"
@@ -15,6 +10,12 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"consul-auditor/internal/finding"
+	"consul-auditor/internal/testkit/audittest"
+	"consul-auditor/internal/testkit/catalogtest"
+	"consul-auditor/internal/testkit/consultest"
+	"consul-auditor/internal/testkit/testenv"
 
 	"github.com/hashicorp/consul/api"
 	"pgregory.net/rapid"

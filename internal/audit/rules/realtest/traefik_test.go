@@ -1,12 +1,6 @@
 package realtest_test
 
 import (
-	"consul-auditor/internal/engine"
-	"consul-auditor/internal/evidence"
-	"consul-auditor/internal/finding"
-	"consul-auditor/internal/testkit/testenv"
-	"consul-auditor/internal/testkit/traefiktest"
-	"consul-auditor/internal/traefik/traefikapi"
 	"fmt"
 	"maps"
 	"net"
@@ -16,6 +10,13 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"consul-auditor/internal/engine"
+	"consul-auditor/internal/evidence"
+	"consul-auditor/internal/finding"
+	"consul-auditor/internal/testkit/testenv"
+	"consul-auditor/internal/testkit/traefiktest"
+	"consul-auditor/internal/traefik/traefikapi"
 
 	"github.com/hashicorp/consul/api"
 	"pgregory.net/rapid"

@@ -1,11 +1,12 @@
 package routing
 
 import (
-	"consul-auditor/internal/audit"
-	"consul-auditor/internal/catalog"
 	"slices"
 	"strings"
 	"time"
+
+	"consul-auditor/internal/audit"
+	"consul-auditor/internal/catalog"
 )
 
 // checkTime is how long a writer may take to register an instance's checks after the instance.

@@ -2,13 +2,14 @@ package routing
 
 import (
 	"cmp"
+	"slices"
+	"strings"
+
 	"consul-auditor/internal/audit"
 	"consul-auditor/internal/audit/match"
 	"consul-auditor/internal/catalog"
 	"consul-auditor/internal/configentry"
 	"consul-auditor/internal/finding"
-	"slices"
-	"strings"
 )
 
 // gatewayRejections quotes what Consul's controller says of API gateways and their routes.

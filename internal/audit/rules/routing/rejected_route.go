@@ -1,15 +1,16 @@
 package routing
 
 import (
+	"slices"
+	"strings"
+	"time"
+
 	"consul-auditor/internal/audit"
 	"consul-auditor/internal/catalog"
 	"consul-auditor/internal/evidence"
 	"consul-auditor/internal/finding"
 	"consul-auditor/internal/group"
 	"consul-auditor/internal/phrase"
-	"slices"
-	"strings"
-	"time"
 )
 
 // RejectedRoute is the rule rejected-route.

@@ -1,11 +1,12 @@
 package routing
 
 import (
+	"slices"
+	"strings"
+
 	"consul-auditor/internal/audit"
 	"consul-auditor/internal/catalog"
 	"consul-auditor/internal/traefik"
-	"slices"
-	"strings"
 )
 
 const fabioPrefix = "urlprefix-"

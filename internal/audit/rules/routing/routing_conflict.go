@@ -2,14 +2,15 @@
 package routing
 
 import (
+	"fmt"
+	"slices"
+	"strings"
+
 	"consul-auditor/internal/audit"
 	"consul-auditor/internal/catalog"
 	"consul-auditor/internal/finding"
 	"consul-auditor/internal/phrase"
 	"consul-auditor/internal/traefik"
-	"fmt"
-	"slices"
-	"strings"
 )
 
 // Conflict is the rule routing-conflict.

@@ -2,16 +2,17 @@ package routing
 
 import (
 	"cmp"
-	"consul-auditor/internal/audit"
-	"consul-auditor/internal/catalog"
-	"consul-auditor/internal/evidence"
-	"consul-auditor/internal/phrase"
-	"consul-auditor/internal/traefik"
 	"fmt"
 	"maps"
 	"slices"
 	"strings"
 	"time"
+
+	"consul-auditor/internal/audit"
+	"consul-auditor/internal/catalog"
+	"consul-auditor/internal/evidence"
+	"consul-auditor/internal/phrase"
+	"consul-auditor/internal/traefik"
 )
 
 // refreshTime is two of Traefik's polls of the catalog, and a little more.

@@ -1,0 +1,62 @@
+package scan_test
+
+import (
+	"net/http"
+	"strings"
+	"sync/atomic"
+	"testing"
+
+	"github.com/hashicorp/consul/api"
+
+	"consul-auditor/internal/catalog"
+	"consul-auditor/internal/scan"
+	"consul-auditor/internal/testkit/consultest"
+	"consul-auditor/internal/testkit/testenv"
+)
+
+func TestAFrozenFollowerBehindALoadBalancerBlindsNobody(t *testing.T) {
+	t.Parallel()
+	cluster := consultest.StartCluster(t, "")
+	leader := cluster.Leader(t)
+	shape := consultest.Shape{Instances: 20, Services: 4, Nodes: 5}
+	testenv.Must(t, leader.Seed(shape))
+	cluster.FreezeFollower(t)
+
+	f := follow(t, scan.Config{Address: consultest.NewProxy(t, cluster.Addrs()...).Addr})
+	equal(t, "instances", len(f.Snapshot().Services[service("service-0002")]), 5)
+	node, s := shape.Instance(2)
+	s.Port = 99
+	leader.Register(t, node, s)
+	f.expect(t, "changed default/service-0002-0 port=99")
+	equal(t, "readable", f.Snapshot().Coverage.Read(service("").Scope), true)
+}
+
+func TestALargeServiceIsNotReadForEachWrite(t *testing.T) {
+	t.Parallel()
+	const writes = 40
+	shape := consultest.Shape{Instances: 1500, Services: 1, Nodes: 1500}
+	agent, proxy := seeded(t, shape)
+	f := follow(t, scan.Config{Address: proxy.Addr})
+	var wholeReads atomic.Int64
+	proxy.Set(func(w http.ResponseWriter, r *http.Request, next http.Handler) {
+		isProbe := r.URL.Query().Has("filter") || r.URL.Query().Has("tag")
+		if strings.HasSuffix(r.URL.Path, "/service/service-0000") && !isProbe {
+			wholeReads.Add(1)
+		}
+		next.ServeHTTP(w, r)
+	})
+
+	t.Log("each change of health is seen, although the service rests")
+	for n := range writes {
+		node, s := shape.Instance(n)
+		s.Port = 99
+		agent.Register(t, node, s)
+		if n%10 == 9 {
+			node, s = shape.Instance(1000 + n)
+			agent.Register(t, node, nil, consultest.Check(node, s, api.HealthCritical))
+			testenv.Eventually(t, "the check is seen", func() bool { f.events(); return len(f.health) > n/10 })
+		}
+	}
+	testenv.Eventually(t, "every write is seen", func() bool { return f.count(catalog.Changed) == writes })
+	atMost(t, "reads of the whole service", wholeReads.Load(), writes/4)
+}
