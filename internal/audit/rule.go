@@ -13,12 +13,15 @@ import (
 type Rule struct {
 	ID       string
 	Severity finding.Severity
-	// Summary is one line. Explanation is plain paragraphs: when it fires, when it does not, and what to do.
+	// Summary is one line. Explanation is plain paragraphs: when it fires, when it does not,
+	// one that starts with "Example:", and what to do.
 	Summary, Explanation string
 	// Requires says in a user's words what the rule cannot work without. It is empty if the catalog is enough.
 	Requires string
-	// Waits says in a few words how long a fault must last, where that can be longer than the hold.
-	Waits string
+	// Announced says in a few words when its findings are, unless that is simply after the hold.
+	Announced string
+	// AlsoTells names the teams that hear of its findings because they lose traffic.
+	AlsoTells string
 	// Threshold and Window are defaults, and zero for a rule that takes none.
 	Threshold int
 	Window    time.Duration

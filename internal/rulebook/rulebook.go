@@ -26,11 +26,12 @@ const (
 
 <!-- Generated from the rule table by "make generate". -->
 
-` + "`auditor rules ID`" + ` prints a rule's section. Severities, thresholds and windows can be changed, and findings waived, in the [config file](configuration.md#rules-and-waivers).
+` + "`auditor rules ID`" + ` prints a rule's section. The table and the examples assume the default settings, which the
+[config file](configuration.md#rules-and-waivers) can change. [Alerts](alerts.md) explains the hold, owners, and how one finding explains another.
 
-A warning or an error is announced once it has lasted the [hold](slack.md#settings), which is 60 seconds by default. Info is not announced.
-A finding goes to its [owner's route](teams.md), or to the default destination if it has none. One that another finding explains is not announced
-by itself, unless the table says that it always is.
+- A rule that needs *specs* takes them from files, from live Nomad or from live Kubernetes.
+- A *threshold* is a number of events within the rule's *window*. Such [counts are lower bounds](how-it-works.md#what-it-cannot-see).
+- "Worse" says how a finding is measured, for [a further alert](alerts.md#after-the-first-alert) and for [a baseline](pull-requests.md#baselines).
 
 | Rule | Default | Fires when | Announced | To |
 | --- | --- | --- | --- | --- |
@@ -64,28 +65,30 @@ func summary(rule *audit.Rule) string { return strings.TrimSuffix(rule.Summary, 
 // announced says how soon a rule's findings are, with the default settings.
 func announced(rule *audit.Rule) string {
 	switch {
+	case rule.Announced != "":
+		return rule.Announced
 	case rule.Severity == finding.Info:
 		return "only where it is more than info"
-	case rule.Threshold > 0:
-		return "after the hold, once its count is reached"
-	case rule.Waits != "":
-		return "after the hold, or " + rule.Waits
 	}
 	return "after the hold"
 }
 
 func audience(rule *audit.Rule) string {
-	switch {
-	case rule.Outage:
-		return "its owner, always"
-	case rule.Explains.Failures, rule.Explains.Removals:
-		return "its owner, and those of the services that it leaves down"
+	text := "its owner"
+	if rule.Outage {
+		text += ", even if another finding explains it"
 	}
-	return "its owner"
+	switch {
+	case rule.AlsoTells != "":
+		text += ", and " + rule.AlsoTells
+	case rule.Explains.Failures, rule.Explains.Removals:
+		text += ", and the owners of the outages that it explains"
+	}
+	return text
 }
 
 func sayAnnouncement(rule *audit.Rule) string {
-	return "Announced " + announced(rule) + ", to " + audience(rule) + "."
+	return "Announced: " + announced(rule) + ". To: " + audience(rule) + "."
 }
 
 var worsenings = map[finding.Worsening]string{

@@ -76,3 +76,11 @@ func TestARuleThatAnOverrideTurnsOnGetsItsEvidence(t *testing.T) {
 	}}
 	testenv.Same(t, auditor.Needs(evidence.Members), true)
 }
+
+func TestEachExplanationHasOneExample(t *testing.T) {
+	for _, rule := range rules.All {
+		if count := strings.Count(rule.Explanation, "\n\nExample: "); count != 1 {
+			t.Errorf("%s has %d examples", rule.ID, count)
+		}
+	}
+}

@@ -11,9 +11,11 @@ import (
 var ViewIncomplete = &audit.Rule{
 	ID: "view-incomplete", Severity: finding.Warning,
 	Summary: "ACLs hide part or all of the catalog",
-	Explanation: `Consul answers a token that may not see something with a shorter list, not with an error. This rule fires when Consul says that it hid something, when not even Consul's own service shows, and when something expected is absent and Consul cannot say whether it is hidden: with ACLs on and no token, or on servers before 1.11.
+	Explanation: `Fires when Consul says that ACLs hid something, or not even Consul's own service shows. It also fires when something expected is absent and Consul cannot say whether it is hidden, as with no token, or on servers before 1.11. What is hidden is never called missing, and a scan exits with 2.
 
-What is hidden is never reported as missing, and the audit exits with 2. Give the auditor a token with the policy in configs/consul-policy.hcl. To audit a narrow view on purpose, waive this rule: the report stays incomplete, but the exit code then follows the findings.`,
+Example: the token may read only the services whose names start with shop-. That is a warning, and the audit is incomplete.
+
+Give the auditor a token with the policy in configs/consul-policy.hcl. To audit a narrow view on purpose, waive this rule: the report stays incomplete, but the exit code then follows the findings.`,
 	Check: findHiddenSites,
 	// Each answer says whether something was hidden, so a second read would add nothing.
 	Recheck: func(*finding.Finding) catalog.Recheck { return catalog.Recheck{} },

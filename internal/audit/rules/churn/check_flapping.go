@@ -17,12 +17,13 @@ import (
 // CheckFlapping is the rule check-flapping.
 var CheckFlapping = &audit.Rule{
 	ID: "check-flapping", Severity: finding.Warning, Threshold: churnThreshold, Window: churnWindow,
-	Summary: "A check keeps going between passing and critical",
-	Explanation: `Each flip takes the instance out of service or puts it back, and wakes every watcher of the service. The rule counts the times that one instance went critical. From the threshold on it is info, since a few restarts by hand look the same. It takes the rule's severity at twice as many, or at once if they come less than 20 seconds apart. Services that flip together on one node are one finding, on that node, and so is an agent that keeps dropping out of gossip.
+	Announced: "one hold after the 6th failure, or after the 3rd if they are under 20 seconds apart",
+	Summary:   "A check keeps going between passing and critical",
+	Explanation: `Fires when one instance has gone critical 3 times (the threshold) within the window. A few restarts by hand look the same, so it is info until there are twice as many, unless a watch sees them come less than 20 seconds apart. Services that fail together on one node are one finding on that node, and so is an agent that keeps dropping out of gossip.
 
-It stays silent about one outage however long, a new instance whose check starts as critical, maintenance, batch jobs, and a role that moves from one instance to another.
+It leaves out one long outage, a new instance whose check starts as critical, maintenance, batch jobs, and a role that moves between instances. A watch also gives info for a check whose output is rewritten every few seconds while its status stays the same.
 
-While watching, it also gives info for a check whose status stays the same and whose output is written every few seconds. The output itself is never kept.
+Example: a check fails for ten seconds every five minutes. That is info at the third failure, and a warning at the sixth.
 
 Find out why the check fails, or give it failures_before_critical and success_before_passing.`,
 	Requires: watchOrScans, Needs: []evidence.Kind{evidence.History, evidence.Outputs},

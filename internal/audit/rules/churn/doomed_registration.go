@@ -20,9 +20,11 @@ import (
 var DoomedRegistration = &audit.Rule{
 	ID: doomedRegistrationID, Severity: finding.Error,
 	Summary: "A catalog-API registration sits on a node whose agent will remove it",
-	Explanation: `An agent owns its node. Every minute or two, anti-entropy removes whatever is on the node and was not registered through the agent. Terraform's consul_service and the consul-k8s catalog sync write straight to the catalog, so what they put on an agent's node vanishes, and comes back when they next run.
+	Explanation: `Fires when Terraform or the catalog sync of consul-k8s has put an instance on a node that has a running agent. Every minute or two, the agent removes whatever was not registered through it, and the instance comes back when its writer next runs. The finding explains the flapping and the missing service that follow.
 
-The rule knows those writers by their meta. The flapping and the missing service that follow are folded into this finding. It stays silent about nodes without an agent, a node whose agent has failed, and an instance that has been seen to last 20 minutes, which only carries the same meta.
+The rule knows those writers by their meta. It leaves out an instance that was seen to last 20 minutes, since that only carries the same meta.
+
+Example: a consul_service resource has node = "worker-1", where an agent runs. That is an error, even before the first removal.
 
 Register through the agent, or on a node name that no agent uses.`,
 	Check: findDoomedRegistrations, Worsens: finding.ByRepeats, SidecarFollows: true,

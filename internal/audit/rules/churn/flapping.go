@@ -16,14 +16,15 @@ import (
 // Flapping is the rule flapping.
 var Flapping = &audit.Rule{
 	ID: flappingID, Severity: finding.Error, Threshold: churnThreshold, Window: churnWindow,
-	Summary: "The same instance keeps being removed and registered again",
-	Explanation: `Fires when one instance ID has been removed and has come back as many times as the threshold within the window. A removal with its return is one event. Separate scans add up, because a new CreateIndex proves a return that nobody watched. The count is that of the instance which came back most often, and is a lower bound.
+	Announced: "one hold after the 6th return, or after the 3rd if there is a sign of a fault",
+	Summary:   "The same instance keeps being removed and registered again",
+	Explanation: `Fires when the same instance ID has been removed and registered again 3 times (the threshold) within the window. A few restarts by hand look the same, so it is info until there are twice as many. It is an error from the threshold on if there is a sign of a fault: the instance was failing its checks, two writers are seen to fight, or each of four scheduled scans in a row finds a new registration. It resolves after four of its usual periods without a return, and at least a minute.
 
-A few restarts by hand look the same, so it is info until there are twice as many. It takes the rule's severity from the threshold on if there is a sign of a fault: the instance was failing its checks, two writers are seen to fight, or each of four scheduled scans in a row finds a new registration. It resolves when it has been seen to be quiet for four of its periods, and at least a minute.
+Where the evidence allows, it names the likely cause: a restart loop, two Nomad clients on one agent, two agents or writers with one node name, two agents with one node ID, two catalog syncs, anti-entropy against a catalog writer, or a node that keeps leaving. It leaves out batch jobs, maintenance, and an absence of more than three minutes. With --nomad, a task's restarts are left to instance-churn.
 
-Where the evidence allows, the finding names the likely cause: two Nomad clients on one agent, two agents with one node name or ID, anti-entropy against a catalog writer, two catalog syncs, a node that keeps leaving, or a restart loop. Instances that flap together are one finding.
+Example: a healthy instance is removed and comes back every 30 seconds. That is info at the third return, an error at the sixth, and announced 60 seconds later.
 
-It stays silent about batch jobs, anything in maintenance, and an instance that stays away for more than three minutes each time, as scheduled work does. With --nomad it leaves a task's restarts to instance-churn, which tells failures from restarts by hand.`,
+Follow the advice for the cause. If none is named, auditor history shows each removal, and the agent's debug log names the caller.`,
 	Requires: watchOrScans, Needs: []evidence.Kind{evidence.History, evidence.Nomad},
 	Check: findFlapping, Topic: topic, Worsens: finding.ByRepeats,
 	// What flapped and then stayed away is an outage of its own.

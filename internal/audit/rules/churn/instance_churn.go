@@ -13,16 +13,15 @@ import (
 // InstanceChurn is the rule instance-churn.
 var InstanceChurn = &audit.Rule{
 	ID: "instance-churn", Severity: finding.Warning, Threshold: churnThreshold, Window: churnWindow,
-	Summary: "A task keeps failing, or one generation of instances after another is replaced within minutes",
-	Explanation: `With --nomad, it goes by Nomad's own account. It fires when one task has failed as many times as the threshold, in place or in the allocations that replaced it. Deploys, drains and restarts by hand are never counted.
+	Announced: "one hold after the 3rd failure; later if nothing shows that they were failures",
+	Summary:   "A task keeps failing, or one generation of instances after another is replaced within minutes",
+	Explanation: `Fires on a crash loop. With --nomad or --kubernetes, that is one task or container which has failed 3 times (the threshold) within the window, by the scheduler's own account. Deploys, drains and restarts by hand are not counted. It is an error once the loop has taken the whole service down, and it explains that outage.
 
-With --kubernetes, it goes by the kubelet's count of restarts. It fires when one container has failed as many times as the threshold, within the window or in a row, and has not stayed up since. Pods that replace each other are never counted.
+Without a scheduler, it fires when 3 generations in a row have each lasted less than five minutes and were replaced under a new ID. That takes a watch, or scans at most two and a half minutes apart. Quick deploys can look the same, so it is info until there are twice as many at a steady pace, or four times as many at any pace. It is a warning from the threshold on if the instances were failing their checks, were restarted in place, or belong to a service job and were away for longer than they were up. A new version, scaling, drains, maintenance and batch jobs do not count.
 
-Otherwise it fires when an instance lasts less than five minutes and is replaced under a new ID, and the same then happens to its replacement, for as many generations as the threshold. That takes a watch, or scans a couple of minutes apart. Deploys in quick succession can look the same, so it is info until there are twice as many at a steady pace, or four times as many at any pace. It is a crash loop from the threshold on if the instances were failing their checks, were restarted in place before each replacement, or stayed away for longer than they had lasted although their job is a service.
+Example: with --nomad, one of three allocations of web exits every 40 seconds. That is a warning at its third failure. If it were the only allocation, it would be an error.
 
-It stays silent about an instance that is replaced by one of another version, and about scaling, node drains, restarts of the agent, maintenance and batch jobs. While the loop lasts, the missing or unhealthy service and its flapping checks are folded into this finding.
-
-Look at why the instances exit, or why the scheduler stops them.`,
+Find out why the instances exit, or why the scheduler stops them.`,
 	Requires: "--nomad, --kubernetes, " + watchOrScans, Needs: []evidence.Kind{evidence.History, evidence.Nomad, evidence.Kubernetes},
 	Check: findInstanceChurn, Topic: topic, Worsens: finding.ByRepeats, SidecarFollows: true,
 	Explains: audit.Effects{Rules: []*audit.Rule{CheckFlapping}, Removals: true, Failures: true},

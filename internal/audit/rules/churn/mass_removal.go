@@ -18,11 +18,13 @@ import (
 var MassRemoval = &audit.Rule{
 	ID: "mass-removal", Severity: finding.Error, Threshold: 10, Window: churnWindow,
 	Summary: "Much of the catalog vanished at once",
-	Explanation: `Fires when, within two minutes or between two scans, a datacenter or partition loses more than half of its instances across three or more services, or a third of them with three or more services gone altogether. Between scans that are further apart than the window, it takes more than half, with three services gone. The threshold is the fewest instances that count. The removals are confirmed with a consistent read, and the missing services are folded into this finding until the window has passed.
+	Explanation: `Fires when a datacenter or partition loses at least 10 instances (the threshold) within two minutes, or between two scans, and they are a large part of it. That means more than half of its instances, across three or more services, or a third of them, with three or more services gone altogether. If the scans are further apart than the window, it takes both. The finding explains the missing services until the window has passed.
 
-Instances that came back or were replaced do not count, so a deploy does not. Nor do batch jobs, jobs that a live scheduler says were stopped, maintenance, scaling down one service, a snapshot restore or a change in what ACLs show.
+Instances that came back or were replaced do not count. Nor do batch jobs, jobs that a live scheduler says were stopped, maintenance, a snapshot restore, or a change in what ACLs show.
 
-Look for a catalog sync or Terraform run against the wrong cluster, agents that lost their token, or many nodes leaving together.`,
+Example: a sync is pointed at the wrong cluster, and removes 40 of 60 instances, of eight services. That is one error.
+
+Look for a catalog sync or a Terraform run against the wrong cluster, for agents that lost their token, or for many nodes that left together.`,
 	Requires: watchOrScans, Needs: []evidence.Kind{evidence.History},
 	Check: findMassRemoval, Explains: audit.Effects{Removals: true},
 }

@@ -13,12 +13,15 @@ import (
 // ReregistrationLoop is the rule reregistration-loop.
 var ReregistrationLoop = &audit.Rule{
 	ID: "reregistration-loop", Severity: finding.Info,
-	Summary: "Nomad registers a service again at each sync, as Consul holds it in another form",
-	Explanation: `Every 30 seconds a Nomad client compares what it would register with what its agent holds, and registers the service again if the two differ. Consul fills in some fields, so that they never agree. No index moves, but each time the agent rewrites its state, restarts the service's checks and reconfigures its proxy.
+	Announced: "only once an agent's metrics confirm it, after the hold",
+	Summary:   "Nomad registers a service again at each sync, as Consul holds it in another form",
+	Explanation: `Fires when what Nomad would register differs from what Consul holds, in a way that makes Nomad register it again at each sync. No index moves, but each time the agent rewrites its state, restarts the service's checks and reconfigures its proxy. One scan finds it. There is one finding for each service and field.
 
-The rule makes Nomad's comparison, from one scan. The usual causes are an upstream with no destination_type, and a protocol or a mesh gateway mode that a config entry supplies and the job leaves out. There is one finding for each service and field. It names the edit that stops the loop, or says that none does.
+Upstreams are compared only with --nomad or the job files. The finding becomes a warning once silent-rewrites has seen the loop in an agent's metrics, and then explains that finding.
 
-Upstreams are compared only with --nomad or the job files. The finding is a warning once silent-rewrites has seen the loop in the metrics of one of its agents, and it then stands for that finding too.`,
+Example: an upstream in a job has no destination_type, and Consul fills in "service". Nomad then registers the service every 30 seconds. That is info.
+
+Make the edit that the finding names, here destination_type = "service". For some causes it says that no edit is known.`,
 	Needs: []evidence.Kind{evidence.Specs, evidence.Nomad}, Check: findReregistrationLoops, Foresees: true,
 	Explains:    audit.Effects{Rules: []*audit.Rule{SilentRewrites}},
 	ValueLabels: [2]string{"Nomad sends", "Consul holds"},

@@ -17,10 +17,13 @@ import (
 // RewriteChurn is the rule rewrite-churn.
 var RewriteChurn = &audit.Rule{
 	ID: "rewrite-churn", Severity: finding.Warning, Threshold: churnThreshold, Window: churnWindow,
-	Summary: "An instance or config entry keeps being rewritten to earlier values, or with no real change",
-	Explanation: `Every write wakes each watcher of the service, and so reloads proxies and templates. This rule counts the writes that achieve nothing: those that only shuffle the tags, those that put back earlier values, and those after which nothing differs, such as null against empty tags. The finding names the field and shows the values before and after the last such write. The count is a lower bound.
+	Announced: "one hold after the 3rd write, or after the 6th if it goes back to earlier values",
+	Summary:   "An instance or config entry keeps being rewritten to earlier values, or with no real change",
+	Explanation: `Fires when an instance or config entry has had 3 writes (the threshold) within the window that achieved nothing: they shuffled the tags, left everything as it was, or put back earlier values. Each such write wakes every watcher of the service, and so reloads proxies and templates.
 
-Writes that put back earlier values are info until there are twice as many, or each of four scheduled scans in a row finds one, since a role tag that moves and a rollback do that too. The rule stays silent about a write that brings any new value, so deploys and canary promotions do not count, and about the status that Consul's own controllers write to gateways and routes.
+A rollback or a moving role tag also puts back earlier values. So that kind is info until there are twice as many, or each of four scheduled scans in a row finds one. A write that brings a new value never counts, and neither does the status that Consul writes to gateways and routes.
+
+Example: a script registers web every minute, with its tags in random order. That is a warning at the third shuffle.
 
 Sort the tags in the writer, or leave the registration to one writer.`,
 	Requires: watchOrScans, Needs: []evidence.Kind{evidence.History},

@@ -13,9 +13,11 @@ import (
 var SharedNomadAgent = &audit.Rule{
 	ID: "shared-nomad-agent", Severity: finding.Error,
 	Summary: "Several Nomad clients use one Consul agent, and so delete each other's services",
-	Explanation: `Every 30 seconds a Nomad client removes from its Consul agent each Nomad service that is not its own. Clients that share an agent keep removing each other's, often too briefly for a person to see.
+	Explanation: `Fires when one node holds the registrations of two or more running Nomad clients. Every 30 seconds, each client removes from the agent every Nomad service that is not its own. The finding explains the flapping and the missing instances that follow.
 
-The rule fires when one node holds the registrations of two or more Nomad clients, at different addresses or ports and not critical. The flapping and the missing instances that follow are folded into this finding. It stays silent about a Nomad server beside a client, and about the leftover registration of a client that has stopped. Where clients do not register themselves, flapping still names this cause.
+It leaves out a Nomad server beside a client, and the leftover registration of a client that has stopped. Where clients do not register themselves, flapping names this cause instead.
+
+Example: two Nomad clients have the same consul.address. That is one error on that agent's node, from the first scan.
 
 Run one Consul agent on each Nomad client's host.`,
 	Check: findSharedNomadAgents, Worsens: finding.ByRepeats,

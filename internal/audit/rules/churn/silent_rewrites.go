@@ -14,12 +14,15 @@ import (
 // SilentRewrites is the rule silent-rewrites.
 var SilentRewrites = &audit.Rule{
 	ID: silentRewritesID, Severity: finding.Warning, Threshold: churnThreshold, Window: churnWindow,
-	Summary: "An agent keeps taking registrations that change nothing",
-	Explanation: `A writer that registers the same thing again and again moves no index, so the catalog never shows it. It still makes the agent rewrite its state and restart the service's checks. Where the writer is Nomad, reregistration-loop names the service, and this finding is folded into that one.
+	Announced: "one hold after the 3rd interval with such a registration",
+	Summary:   "An agent keeps taking registrations that change nothing",
+	Explanation: `Fires when an agent's metrics show registrations while nothing changed on its node, in 3 intervals of 10 seconds (the threshold) that are at most five minutes apart. Such writes move no index, so the catalog never shows them. They still make the agent rewrite its state and restart the service's checks.
 
-The agent's metrics count registrations in intervals of 10 seconds. The rule fires when as many intervals as the threshold, no more than five minutes apart, hold registrations while nothing changed on the agent's node. On a busy node, each change accounts for one registration. What is left over confirms a loop that Nomad's jobs predict, and is otherwise listed as not checked. The count is of registrations, and is a lower bound. Metrics name no service. Writers that use the catalog API, such as consul-k8s and Terraform, are not covered, and each report says so.
+It sees only the agent in use and those under consul.agents, and not writers that use the catalog API. Metrics name no service. On a busy node, each change accounts for one registration. What is left over confirms a reregistration-loop, and is otherwise listed as not checked.
 
-It needs a watch and agent:read, and sees only the agent in use and those under consul.agents in the config. Otherwise it is listed as unchecked, which does not make the audit incomplete. It stays silent about a one-off re-registration, and about a deploy, whose registrations change the catalog.`,
+Example: a script sends the same registration to its agent every 20 seconds. After about a minute of watching, that is a warning on the node.
+
+Run consul monitor -log-level=debug on the agent to see who calls it. If that is Nomad, a scan with --nomad names the service.`,
 	Requires: "--watch or serve, and agent:read", Needs: []evidence.Kind{evidence.History, evidence.Agents},
 	Check: findSilentRewrites, Worsens: finding.ByRepeats,
 }

@@ -13,11 +13,13 @@ import (
 var ConfigEntryDrift = &audit.Rule{
 	ID: "config-entry-drift", Severity: finding.Error, Requires: "specs", Needs: allSpecs,
 	Summary: "A config entry differs from its spec",
-	Explanation: `There is one finding for each entry and path, such as Protocol, Routes[0].Destination.Service or Sources[web].Action. A write replaces a whole entry, so a field that the spec does not have is drift too.
+	Explanation: `Fires when a config entry differs from its spec. A write replaces a whole entry, so a field that only Consul has is drift too. There is one finding for each entry and path, such as Protocol or Sources[web].Action.
 
-Both sides are normalised first. The spelling of keys and durations, empty and zero values, what the server fills in, and the order of intention sources, listeners and gateway services are never drift. The order of routes, splits, permissions and failover targets is.
+Spelling, empty values, what the server fills in, and the order of intention sources, listeners and gateway services are not drift. The order of routes, splits, permissions and failover targets is. If two specs declare the entry, it is compared with the nearer one.
 
-Where two specs declare one entry differently, it is held against the nearer one, and duplicate-owner reports the two.`,
+Example: the file says Protocol = "http", and somebody writes tcp to Consul. That is an error on the field Protocol.
+
+Write the entry again, or correct the spec.`,
 	Check: findEntryDrift,
 }
 

@@ -10,9 +10,13 @@ import (
 var ConfigEntryMissing = &audit.Rule{
 	ID: "config-entry-missing", Severity: finding.Error, Requires: "specs", Needs: allSpecs,
 	Summary: "An expected config entry is absent",
-	Explanation: `Fires when a Consul file, a Terraform resource, a consul-k8s resource or the job of a running Nomad gateway declares a config entry and no datacenter that was scanned has it. Names are compared without regard to case, as in Consul.
+	Explanation: `Fires when a spec declares a config entry that no audited datacenter has. Names are compared in any case, as Consul does.
 
-If that kind of entry could not be read, or ACLs may hide it, the audit is incomplete and the entry is not called missing. An entry that is in another namespace or partition is namespace-drift instead.`,
+If entries of that kind could not be read, the audit is incomplete and the entry is not called missing.
+
+Example: specs/web.hcl declares service-defaults/web, and somebody deletes the entry from Consul. That is an error.
+
+Write the entry again, or take it out of the specs.`,
 	Check: findMissingEntries, InPlan: finding.PlanAdd,
 }
 

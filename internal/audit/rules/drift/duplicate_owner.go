@@ -18,11 +18,13 @@ import (
 var DuplicateOwner = &audit.Rule{
 	ID: "duplicate-owner", Severity: finding.Warning, Requires: "specs", Needs: allSpecs,
 	Summary: "Two specs declare one config entry or instance differently",
-	Explanation: `Whichever writer ran last wins, so the catalog goes back and forth between the two. Declarations that agree are no finding. A config entry is one entry in all federated datacenters. An instance counts as one where both specs give its node and ID.
+	Explanation: `Fires when two specs declare the same config entry, or the same instance by node and ID, and disagree. Each writer then undoes the other's work. An entry counts as the same in all federated datacenters. It also fires for a job file that would take a service name which another job or writer has, unless both name the same team.
 
-It also fires for a job file that would register a service name which another job or writer has, unless both name the same team. The two would get each other's traffic.
+Two declarations that agree are no finding. Nor are agent definitions with one ID, or files of one Nomad job, since they may be meant for different hosts or environments.
 
-Agent definitions with one ID, or files of one Nomad job, may be meant for different hosts or environments. They are no finding. Where they differ and nothing says which is for a node, they are listed as not checked.`,
+Example: Terraform sets the protocol of service-defaults/web to http, and an HCL file sets it to grpc. That is a warning, which names both files.
+
+Keep one declaration. If the two are for different clusters, exclude one from this audit.`,
 	Check: findDuplicateOwners, Foresees: true, InPlan: finding.PlanBreak,
 }
 

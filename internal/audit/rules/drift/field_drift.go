@@ -11,11 +11,15 @@ import (
 // FieldDrift is the rule field-drift.
 var FieldDrift = &audit.Rule{
 	ID: "field-drift", Severity: finding.Error, Requires: "specs", Needs: allSpecs,
-	Waits:   "30m in a rollout",
-	Summary: "Port, address, weights, kind, tag override or a proxy's routing differ",
-	Explanation: `One finding for each service and field. A field that the spec leaves out, or that is chosen at run time like a dynamic port, is not checked.
+	Announced: "after the hold; after 30 minutes if it may be a rollout",
+	Summary:   "Port, address, weights, kind, tag override or a proxy's routing differ",
+	Explanation: `Fires when an instance differs from its spec in port, named ports, address, weights, kind, enable_tag_override or connect.native. For a proxy it also compares the destination, local port, mode and upstreams. There is one finding for each service and field.
 
-Named ports and connect.native are compared, and a proxy's destination, local port and mode. Upstreams are compared in any order, with where they lead, where they listen, their mesh gateway mode and their config. For a sidecar of Nomad's, so are bind_port and the exposed paths. What Consul copies into a proxy from config entries is not drift.`,
+A field that the spec leaves out, or that is known only at run time, is not compared. What Consul copies into a proxy from config entries is not drift.
+
+Example: the spec says port: 8080, and an instance is registered on 8081. That is an error on the field port.
+
+Have the writer register it again, or correct the spec.`,
 	Recheck: recheckWithDefaults,
 	Check: func(in *audit.Input) audit.Result {
 		result := reportDifferences(in, match.FieldDiffers, describeDifference)

@@ -15,11 +15,15 @@ import (
 // InstanceCount is the rule instance-count.
 var InstanceCount = &audit.Rule{
 	ID: "instance-count", Severity: finding.Warning, Requires: "specs", Needs: allSpecs,
-	Waits:   "30m in a rollout",
-	Summary: "A service has too few or too many instances",
-	Explanation: `Counts registered instances, whatever their health, in each datacenter that has the service. A Nomad job's count is the total of all datacenters, unless each runs the whole job, and its range allows for canaries and scaling. Where the specs name every instance of a service, as Terraform does, any further instance is one too many.
+	Announced: "after the hold; after 30 minutes if it may be a rollout",
+	Summary:   "A service has too few or too many instances",
+	Explanation: `Fires when the number of registered instances, whatever their health, is outside what the spec allows. A spec file's count holds in each datacenter. A Nomad job's count is the total of all datacenters, and allows for canaries and scaling. Where the specs name every instance, as Terraform does, any further instance is one too many.
 
-With --nomad or --kubernetes, the scheduler overrules the files. The finding is info if as many run as the scheduler wants, and for up to 30 minutes while it starts or stops some. If it cannot place them, the finding gives its reason.`,
+It is info for the first 30 minutes if a job file's group has one allocation that matches in full, or if a live scheduler is still starting or stopping instances. It stays info if as many run as the scheduler wants. If the scheduler cannot place them, there is no such wait.
+
+Example: a spec file says count: 3, and 2 instances are registered. That is a warning. With 3 registered and one of them critical, this rule finds nothing.
+
+Start or deregister instances, or correct the count.`,
 	Check: findMiscounts, Worsens: finding.ByDistance,
 }
 

@@ -17,17 +17,15 @@ import (
 // MissingService is the rule missing-service.
 var MissingService = &audit.Rule{
 	ID: "missing-service", Severity: finding.Error, Requires: "specs", Needs: allSpecs,
-	Waits:   "up to 2m for a new allocation or pod",
-	Summary: "An expected service, sidecar or named instance is absent",
-	Explanation: `Fires when a spec expects a service and a consistent read confirms that the catalog has no instance of it. What ACLs hide, what could not be read and what lies outside the scanned scope is listed as unchecked instead.
+	Announced: "after the hold; after 2 minutes, and at most 5, while a new allocation or pod has not registered",
+	Summary:   "An expected service, sidecar or named instance is absent",
+	Explanation: `Fires when a spec expects a service, a sidecar or a named instance, and the catalog does not have it. With --nomad or --kubernetes, it also fires when the scheduler wants a service of which nothing runs, and gives the scheduler's reason. With --kubernetes, it fires too when a ready pod, or a Service that catalog sync should register, has been absent for 40 seconds.
 
-A sidecar that is absent along with its service is not reported twice. A Nomad job of which nothing runs is one finding. If that job was found in a folder it is info, unless it was seen running before or the config sets exhaustive.
+It is only info if a live scheduler says that the service was stopped, scaled to 0 or never deployed. A Nomad job of which nothing runs is one finding. That is info if the job was only found in a folder and never seen running, unless the config sets exhaustive. A service that ACLs may hide is never called missing.
 
-When a watch sees instances go with their agent, they get 30 seconds to come back, since the agent may be restarting. The same holds for instance-count.
+Example: a spec names billing, and its last instance deregisters. That is an error at once, and is announced 60 seconds later.
 
-With --nomad or --kubernetes, it also fires when the scheduler wants a service and nothing of it runs, and gives the scheduler's reason. A new allocation or pod gets two minutes to register, and one that is restarted or replaced 45 seconds. The scheduler overrules the files: what it says was stopped, scaled to zero or not deployed yet is info.
-
-With --nomad, an instance of a group with a shutdown_delay must stay absent for longer than the delay. With --kubernetes, it also fires for a ready pod that has lacked one of its services or sidecars for 40 seconds, and for a Service that catalog sync has left out for as long. A scan waits for all three.`,
+Start the service or repair its registration. If it is retired, take it out of the spec.`,
 	Check: findMissingServices, Recheck: recheckAnywhere, InPlan: finding.PlanAdd, Outage: true, Explains: mesh.ExplainsReferences,
 }
 

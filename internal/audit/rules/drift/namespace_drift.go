@@ -12,9 +12,13 @@ import (
 // NamespaceDrift is the rule namespace-drift.
 var NamespaceDrift = &audit.Rule{
 	ID: "namespace-drift", Severity: finding.Error, Requires: "specs", Needs: allSpecs,
-	Summary:     "Expected in one namespace or partition, and found in another",
-	Explanation: `One finding for a service or config entry that is absent where the spec wants it and present elsewhere, in place of a missing and an unexpected one. It fires on Community Edition too, where writers ignore a spec's namespace without a word.`,
-	Check:       findMisplaced, Recheck: recheckAnywhere, Source: audit.DeclaresItElsewhere,
+	Summary: "Expected in one namespace or partition, and found in another",
+	Explanation: `Fires when a service or config entry is absent from the namespace or partition that its spec names, and is present in another. It also fires on Community Edition, where writers ignore a spec's namespace.
+
+Example: a job asks for the Consul namespace shop, and its service is in default. That is one error, and not one missing and one unexpected service.
+
+Register it in the right place, or correct the spec. On Community Edition, take the namespace out of the spec.`,
+	Check: findMisplaced, Recheck: recheckAnywhere, Source: audit.DeclaresItElsewhere,
 }
 
 func findMisplaced(in *audit.Input) audit.Result {

@@ -12,9 +12,13 @@ import (
 var NodeDrift = &audit.Rule{
 	ID: "node-drift", Severity: finding.Warning, Requires: "specs", Needs: allSpecs,
 	Summary: "A declared node is absent, or its address or meta differ",
-	Explanation: `Nodes are declared by Terraform's consul_node and consul_catalog_entry, and by a consul-k8s Registration. There is one finding for each node and field.
+	Explanation: `Fires when a declared node is absent, or has another address or other meta. Terraform's consul_node and consul_catalog_entry, a catalog registration and a consul-k8s Registration declare nodes. There is one finding for each node and field.
 
-Only consul_node declares all of a node's meta, so only there is an extra key drift. Keys that Consul adds never are. A node that ACLs may hide is not reported as absent.`,
+A further meta key is drift only for consul_node, which declares all of them. Keys that Consul adds never are.
+
+Example: consul_node gives db-1 the address 10.0.0.5, and the catalog has 10.0.0.9. That is a warning on the field address.
+
+Apply the declaration again. If an agent owns the node, set the value in the agent's configuration.`,
 	Check: findNodeDrift,
 }
 

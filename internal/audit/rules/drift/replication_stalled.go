@@ -14,9 +14,11 @@ import (
 var ReplicationStalled = &audit.Rule{
 	ID: "replication-stalled", Severity: finding.Warning, Needs: []evidence.Kind{evidence.Links},
 	Summary: "A secondary datacenter's config entries stay behind the primary's",
-	Explanation: `Config entries are written in the primary datacenter, and each secondary copies them with its replication token. If that token is wrong or too narrow, the secondary goes on routing by old entries.
+	Explanation: `Fires when a config entry in an audited secondary datacenter has differed from the primary's for 30 seconds. The secondary then routes by old entries. This finding explains the drift of those entries there.
 
-The rule compares an audited secondary's entries with the primary's, and fires when one has differed for 30 seconds. A scan waits for that. The drift of those entries in the secondary is folded into this finding. It needs ACLs to be on, since only then does Consul name the primary to every token.
+It needs ACLs to be on, since only then does Consul name the primary to every token.
+
+Example: the replication token of dc2 is revoked, and a new intention is written in dc1. That is one warning on dc2.
 
 Give the secondary's servers a replication token that may read all config entries, and look at their leader's log.`,
 	Check:    findStalledReplication,

@@ -15,11 +15,15 @@ import (
 // TagOrder is the rule tag-order.
 var TagOrder = &audit.Rule{
 	ID: "tag-order", Severity: finding.Warning, Requires: "specs", Needs: allSpecs,
-	Waits:   "30m in a rollout",
-	Summary: "An instance has the spec's tags in another order",
-	Explanation: `Order matters to templates that read tags by position, and to writers that compare lists. Nomad compares tags as sets, so a job update that only reorders them never reaches Consul until the allocation is replaced.
+	Announced: "after the hold; after 30 minutes if it may be a rollout",
+	Summary:   "An instance has the spec's tags in another order",
+	Explanation: `Fires when an instance has the tags of its spec in another order. That matters to templates which read tags by position, and to writers which compare lists.
 
-It never fires where the source has no order, or under tag_order: ignore. For a service that no spec names, it is info when siblings hold the same tags in different orders.`,
+It does not fire under tag_order: ignore, or where the source gives no order. For a service that no spec names, it is info when instances have the same tags in different orders.
+
+Example: the spec says [http, v2], and an instance has [v2, http]. That is a warning.
+
+Register the tags in one order. Nomad compares tags as sets and never repairs their order, so replace its allocations.`,
 	Check: findReorderedTags, CheckService: compareSiblings,
 }
 

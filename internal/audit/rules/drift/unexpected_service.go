@@ -12,10 +12,15 @@ import (
 // UnexpectedService is the rule unexpected-service.
 var UnexpectedService = &audit.Rule{
 	ID: "unexpected-service", Severity: finding.Info, Requires: "specs", Needs: allSpecs,
-	Summary: "No spec names a registered service",
-	Explanation: `Fires for each service that no spec names. It is a warning where a spec file or the config sets exhaustive.
+	Announced: "only under exhaustive, after the hold",
+	Summary:   "No spec names a registered service",
+	Explanation: `Fires for each registered service that no spec names. It is a warning if a spec file or the config sets exhaustive.
 
-It never fires for Consul's and Nomad's own services, for what --nomad or --kubernetes answers for, without specs, or while a spec could not be read.`,
+It leaves out Consul's and Nomad's own services, and those that --nomad or --kubernetes accounts for. It does not run without specs, or while one cannot be read.
+
+Example: somebody registers coupons by hand. The report lists it as info, and nobody is told.
+
+Add the service to a spec, or deregister it.`,
 	Check: findUnexpectedServices, InPlan: finding.PlanRemove,
 }
 

@@ -14,9 +14,11 @@ import (
 var CheckTakeover = &audit.Rule{
 	ID: "check-takeover", Severity: finding.Warning,
 	Summary: "One service has taken over the ID of another's check",
-	Explanation: `A check's ID is unique on its node. A second service that is registered with the same ID takes the check away from the first, which Consul then hands out whatever state it is in.
+	Explanation: `Fires when an instance has no check, and the check that was registered with it now belongs to a newer instance of another service. A check's ID is unique on its node, so a second service with the same check ID takes it away. Consul then hands out the first service whatever state it is in.
 
-The rule fires when an instance has no check, and a check that was created in the same write now belongs to a newer instance of another service. It cannot see the loss of a check that was registered apart from its instance.
+It cannot see the loss of a check that was registered apart from its instance.
+
+Example: web and then api are registered on one node, each with a check whose ID is health. That is a warning on web.
 
 Give each check an ID of its own, or leave the ID out, and register both services again.`,
 	Check:    findTakenChecks,

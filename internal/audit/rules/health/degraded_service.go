@@ -20,13 +20,15 @@ import (
 // DegradedService is the rule degraded-service.
 var DegradedService = &audit.Rule{
 	ID: "degraded-service", Severity: finding.Warning, Window: 5 * time.Minute,
-	Waits:   "2m for a new instance, 5m for an absent one",
-	Summary: "A service is served by at most half of its instances, or keeps going down for a moment",
-	Explanation: `Fires when Consul would hand out at most half as many instances as are wanted. A live scheduler or a spec says how many that is. Without either, it is as many as were seen to serve before, for a minute or more. It also fires when every instance that is left has a warning, so that a query with ?passing finds none, and when the service was down for a third of the window, in three spells or more.
+	Announced: "after the hold; after 2 minutes for a new instance, and 5 for one that is not registered",
+	Summary:   "A service is served by at most half of its instances, or keeps going down for a moment",
+	Explanation: `Fires when Consul would hand out at most half as many instances as are wanted. A live scheduler or a spec's count says how many that is. Without either, it is as many as were seen to serve together for a minute. It also fires when every instance in service has a warning, and when the service was down for a third of the window, in three or more spells.
 
-It stays silent about a rollout, maintenance, batch jobs, and a service whose spec sets healthy. A new instance gets two minutes to pass, and a scheduler five to place one. One passing instance beside others that were never seen to pass may be a leader with its standbys, and is only info.
+It leaves out maintenance, batch jobs, a rollout that a live scheduler reports, and a service whose spec sets healthy. One passing instance beside others that were never seen to pass may be a leader with its standbys, and is only info.
 
-Look at the failing checks that the finding names. To accept fewer instances, set healthy in a spec file.`,
+Example: web has four passing instances, and two go critical. That is a warning. If only one does, this rule finds nothing.
+
+Repair what the failing checks report. To accept fewer instances, set healthy in a spec file.`,
 	Needs: []evidence.Kind{evidence.Specs, evidence.Nomad, evidence.Kubernetes}, Check: findDegradedServices, SidecarFollows: true,
 	Worsens:  finding.ByDistance,
 	Explains: audit.Effects{Rules: []*audit.Rule{drift.InstanceCount}},

@@ -12,9 +12,11 @@ import (
 // ForgottenMaintenance is the rule forgotten-maintenance.
 var ForgottenMaintenance = &audit.Rule{
 	ID: "forgotten-maintenance", Severity: finding.Warning, Window: 12 * time.Hour,
-	Waits:   "its window",
-	Summary: "A whole service has been in maintenance for a long time",
-	Explanation: `Fires when every instance of a service has been in maintenance, by itself or with its node, for the whole window. The window counts from when the auditor first saw that, so it needs a state file, and the finding is pending until then.
+	Announced: "after its window",
+	Summary:   "A whole service has been in maintenance for a long time",
+	Explanation: `Fires when every instance of a service has been in maintenance, by itself or with its node, for the whole window. The window counts from when the auditor first saw that, so separate scans need a state file. Until then the finding is pending.
+
+Example: the only node of reports is put in maintenance at 18:00 and left so. A warning is announced at 06:00.
 
 End the maintenance with consul maint -disable, or deregister the service if it is retired.`,
 	Check: findForgottenMaintenance, SidecarFollows: true,

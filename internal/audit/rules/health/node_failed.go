@@ -14,9 +14,11 @@ import (
 var NodeFailed = &audit.Rule{
 	ID: "node-failed", Severity: finding.Warning,
 	Summary: "The cluster has lost touch with a node's agent",
-	Explanation: `Fires when a node's serfHealth check is critical. Its instances stay in the catalog, out of service and out of date, until Consul reaps the node, by default after 72 hours.
+	Explanation: `Fires when a node's serfHealth check is critical. Its instances stay in the catalog, out of service, until Consul reaps the node. The finding explains what follows from the failure, but not what was wrong well before it. It is an error if it leaves a service down or a role without a holder.
 
-What follows from that is folded into this finding: drift and zombies on the node, and instance counts that it alone puts wrong. If it leaves a service without a healthy instance, a role without a holder or a service missing, the finding takes that severity. The owner of each service that it leaves down hears of that service. A node that Consul reaps is not called repaired. What was wrong well before the node failed stays a finding of its own. The rule stays silent about nodes without an agent, other failing checks and nodes in maintenance.
+It leaves out nodes without an agent and nodes in maintenance. If the node is reaped or pruned, the finding is dropped, and is not called repaired.
+
+Example: worker-3 dies with the only instance of cart and one of three of web. That is one error on worker-3. The team of cart also hears that cart is down, and the team of web hears nothing.
 
 Bring the agent back, or run consul force-leave -prune if the host is gone for good.`,
 	Check: findFailedNodes,

@@ -19,13 +19,13 @@ import (
 var OrphanSidecar = &audit.Rule{
 	ID: "orphan-sidecar", Severity: finding.Warning,
 	Summary: "A sidecar proxy's destination instance is gone, or is critical while the proxy is handed out",
-	Explanation: `The mesh sends a service's traffic to its proxies. A proxy that outlives its instance goes on being offered, and fails what it gets.
+	Explanation: `Fires when a sidecar proxy names a destination ID that is not on its node. It also fires when the destination has been critical for 15 seconds and the proxy is still in service. Either way, the mesh sends traffic to a proxy that cannot deliver it.
 
-The rule fires when a proxy names a destination ID that is not on its node. It stays silent about gateways, about a proxy that names no ID, and where ACLs may hide the destination.
+It leaves out gateways, and a proxy that names no destination ID.
 
-It also fires when the instance has been critical for 15 seconds and its proxy is still in service. A sidecar with checks of its own gets no alias check, and so does not follow its service. Add one with alias_service.
+Example: web-1 is deregistered, and web-1-sidecar-proxy stays. That is a warning on the sidecar.
 
-If the service still runs, register it again under that ID. Otherwise deregister the proxy, and make whatever removes the service remove its sidecar too.`,
+Register the service again under that ID, or deregister the proxy. If the proxy does not follow its service's health, give it a check with alias_service: Consul adds one only to a sidecar that has no checks of its own.`,
 	Check: findOrphanSidecars,
 }
 

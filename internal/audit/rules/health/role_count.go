@@ -19,13 +19,13 @@ import (
 var RoleCount = &audit.Rule{
 	ID: "role-count", Severity: finding.Error,
 	Summary: "A role tag has no passing holder, or too many",
-	Explanation: `With no holder, clients of active.vault or primary.postgres get no answer. With two, they write to both. An instance counts as a holder if it carries the tag and Consul would hand it out, so a warning check still counts.
+	Explanation: `Fires when a role tag is not held by the right number of instances in service. With no holder, clients of active.vault or primary.postgres get no answer. With two, they write to both.
 
-Vault is known by IDs of the form vault:HOST:PORT with the tags active and standby. Patroni is known by IDs of the form SCOPE/MEMBER, in the service named after the scope, with its role tags; master, primary and standby-leader all mark the leader. For anything else, give roles in the spec.
+Vault and Patroni are known by their instance IDs and tags, and need no spec. For anything else, give roles in a spec file. An election that a watch sees gets 45 seconds, which count towards the hold. A holder in maintenance is no finding.
 
-While watching, an election is given 45 seconds, which count towards the hold. The rule stays silent while the holder is in maintenance, and does not count holders as too few where ACLs may hide one.
+Example: two Patroni members pass their checks with the tag primary. That is an error.
 
-Ask the cluster itself who leads, with vault status or patronictl list.`,
+Ask the cluster itself who leads, with vault status or patronictl list, and stop the other holder.`,
 	Needs: []evidence.Kind{evidence.Specs}, Check: findRoleCounts, Outage: true, Worsens: finding.ByDistance,
 	Explains: audit.Effects{Rules: []*audit.Rule{DegradedService}},
 }

@@ -16,12 +16,15 @@ import (
 // ServiceVanished is the rule service-vanished.
 var ServiceVanished = &audit.Rule{
 	ID: "service-vanished", Severity: finding.Info, Window: time.Hour,
-	Summary: "A service that no spec names has lost its last instance",
-	Explanation: `Services are retired on purpose all the time, so this is info, and is dropped when the window has passed. It is a warning if Consul reaped the last instance after its check had been critical, and then stays for a day. It is also a warning for as long as a proxy's upstream, a router, a splitter, a resolver or a gateway still points at the service.
+	Announced: "only if it was reaped or is still dialled, after the hold",
+	Summary:   "A service that no spec names has lost its last instance",
+	Explanation: `Fires when a service that no spec names has lost its last instance. Services are often retired on purpose, so this is info, and is dropped after the window. It is a warning, for a day, if Consul reaped the last instance after its check had failed. It is also a warning for as long as an upstream or a config entry points at the service.
 
-It takes a watch or an earlier scan to know that the service was there. It stays silent about batch jobs and an instance that was in maintenance. It is pending for 30 seconds after a removal that was watched and that Consul did not make. A service that a spec names is left to missing-service.
+It leaves out batch jobs, and an instance that was in maintenance. It waits 30 seconds after a removal that was watched.
 
-Bring the service back, or remove what points at it.`,
+Example: mailer is in no spec, and deregisters as it shuts down. That is info, and nobody is told.
+
+Bring the service back, or remove what points at it. To be told when a service goes, name it in a spec.`,
 	Requires: "--watch, serve or earlier scans", Needs: []evidence.Kind{evidence.History, evidence.Specs},
 	Check: findVanishedServices, SidecarFollows: true, Explains: mesh.ExplainsReferences,
 }

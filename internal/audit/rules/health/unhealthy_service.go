@@ -17,15 +17,15 @@ import (
 // UnhealthyService is the rule unhealthy-service.
 var UnhealthyService = &audit.Rule{
 	ID: "unhealthy-service", Severity: finding.Error,
-	Waits:   "2m to 5m for new instances",
-	Summary: "A service has instances, and Consul would hand out none, or too few",
-	Explanation: `Fires when every instance of a service is critical, by its own checks or by those of its node. With healthy: N or healthy: "N%" in a spec file, it fires when fewer than that are not. An instance with a warning still counts as healthy, as it does in Consul's DNS.
+	Announced: "after the hold; after 2 minutes, and at most 5, for new instances that have never passed",
+	Summary:   "A service has instances, and Consul would hand out none, or too few",
+	Explanation: `Fires when every instance of a service is critical, by its own checks or by those of its node. If a spec file sets healthy, it fires when fewer instances than that are in service. An instance with a warning is in service, as it is in Consul's DNS.
 
-It stays silent about maintenance and batch jobs. It is pending for two minutes while a new instance, or one whose agent has just come back, has not passed its checks, and for five minutes in all if new instances keep following each other. A Kubernetes pod that it has seen go critical gets a minute to end. With --nomad or --kubernetes, it stays silent about what is ending because it was stopped or scaled to zero. Services that one node's check takes out are one finding, and those on a failed node are folded into node-failed.
+It leaves out maintenance, batch jobs, and what a live scheduler is stopping on purpose. A new instance, or one whose agent has just come back, gets two minutes to pass, and five in all if new ones keep coming. A pod that was seen to go critical gets a minute to end. Services that one node's check takes out are one finding on that node. A service that was down for the hold stays an error for up to a week after it loses its last instance, unless a scheduler no longer wants it.
 
-A service that has been down for the hold, or with its node, stays an error when it loses its last instance, for up to a week, unless a scheduler says that it is no longer wanted.
+Example: both instances of checkout start to answer their checks with 503. That is an error at once, and is announced 60 seconds later.
 
-Look at the failing checks that the finding names.`,
+Repair what the failing checks report. The finding names them.`,
 	Needs: []evidence.Kind{evidence.Specs}, Check: findUnhealthyServices,
 	Outage: true, SidecarFollows: true, Worsens: finding.ByDistance,
 	Explains: audit.Effects{Rules: []*audit.Rule{RoleCount, ServiceVanished}},

@@ -15,10 +15,13 @@ import (
 // UnmonitoredCheck is the rule unmonitored-check.
 var UnmonitoredCheck = &audit.Rule{
 	ID: "unmonitored-check", Severity: finding.Info,
-	Summary: "A check on a node without an agent has a definition, and nothing runs it",
-	Explanation: `Only agents run checks. One that was registered through the catalog API keeps the status that it was given for ever, unless the External Service Monitor (consul-esm) runs it. The rule fires for a check with an HTTP, TCP, UDP or gRPC definition, if no monitor is in service in its datacenter, or its node lacks the meta external-node=true by which the monitor picks nodes.
+	Announced: "never, unless its severity is raised",
+	Summary:   "A check on a node without an agent has a definition, and nothing runs it",
+	Explanation: `Fires for a check with an HTTP, TCP, UDP or gRPC definition on a node without an agent, if no External Service Monitor (consul-esm) runs it. Such a check keeps its first status for ever. The monitor must be in service in that datacenter, and the node must have the meta external-node=true.
 
-It stays silent about a check without a definition, whose writer sets its status, and where ACLs may hide the monitor.
+It leaves out a check without a definition, whose writer sets its status.
+
+Example: Terraform registers a database with a TCP check, and no consul-esm runs. That is info.
 
 Run consul-esm, or register the service through an agent.`,
 	Check: findUnmonitoredChecks,

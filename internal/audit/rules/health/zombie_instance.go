@@ -17,15 +17,15 @@ import (
 // ZombieInstance is the rule zombie-instance.
 var ZombieInstance = &audit.Rule{
 	ID: "zombie-instance", Severity: finding.Warning, Window: 2 * time.Hour,
-	Waits:   "its window, if only its checks show it",
-	Summary: "An instance is still registered although what it stood for has ended",
-	Explanation: `With --nomad, it fires when an instance's allocation is complete, failed or lost, or when Nomad no longer knows it and the token can list every allocation. An allocation that Nomad does not know may be another Nomad cluster's, so it is judged only on the Consul nodes of this cluster's clients, and on nodes without a live agent.
+	Announced: "after the hold; one hold after its window if only its checks show it",
+	Summary:   "An instance is still registered although what it stood for has ended",
+	Explanation: `With --nomad, it fires when an instance's allocation is complete, failed or lost, or Nomad no longer knows it. With --kubernetes, it fires when an instance has outlived its pod or its synced Service for 40 seconds, or its pod is not ready and passes in Consul. An instance that may be another cluster's is listed as not checked.
 
-With --kubernetes, it fires when the pod behind an instance of consul-k8s is gone, has ended, was replaced by another of its name, has another address, or is not ready and passes in Consul. It also fires when the Service behind an instance of catalog sync is gone. One instance must stay so for 40 seconds, and a scan waits for that. Catalog sync gets 15 seconds more for each 1,000 instances that it writes. A terminating pod is no finding, and an instance that may be another cluster's is listed as not checked.
+With or without a scheduler, it also fires when an instance has been critical for the whole window while its service is served elsewhere. It leaves out maintenance, and nodes that register one port under two names, such as pg-master and pg-replica, and pass only the check of their own role.
 
-With history, it fires when an instance has been seen critical for the whole window while another instance of its service passes. It stays silent about maintenance, and about a service that is down altogether. It also stays silent where nodes register one port under two names, such as pg-master and pg-replica, and each passes the check of its own role. Waive it for any other standby whose check fails by design.
+Example: one of three instances of web goes critical at 09:00 and stays so. That is a warning at 11:00.
 
-Deregister the instance through its agent. DeregisterCriticalServiceAfter on a check clears such leftovers by itself.`,
+Deregister the instance through its agent. DeregisterCriticalServiceAfter on a check does that by itself. Waive the rule for a standby whose check fails by design.`,
 	Needs: []evidence.Kind{evidence.Nomad, evidence.Kubernetes}, Check: findZombies, SidecarFollows: true,
 	Explains: audit.Effects{Rules: []*audit.Rule{OrphanSidecar}},
 }

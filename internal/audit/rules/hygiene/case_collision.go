@@ -15,11 +15,11 @@ import (
 var CaseCollision = &audit.Rule{
 	ID: "case-collision", Severity: finding.Warning,
 	Summary: "Service or node names differ only in case",
-	Explanation: `Consul lists Redis and redis as two services, but a lookup of either returns the instances of both. Tools that keep the names apart disagree with DNS about what is where.
+	Explanation: `Fires when two services or two nodes, in the same datacenter, partition and namespace, have names that differ only in case. Consul lists them as two, but a lookup of either returns both.
 
-The rule stays silent about capitals as such, and about names in different namespaces, partitions or datacenters.
+Example: Redis and redis are both registered. That is a warning. Redis alone is no finding.
 
-Pick one spelling and register everything under it.`,
+Pick one spelling, and register everything under it.`,
 	Check: findCaseCollisions, SidecarFollows: true, Foresees: true,
 }
 

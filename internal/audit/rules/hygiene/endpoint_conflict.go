@@ -20,9 +20,11 @@ import (
 var EndpointConflict = &audit.Rule{
 	ID: "endpoint-conflict", Severity: finding.Warning,
 	Summary: "Unrelated instances claim one address and port",
-	Explanation: `Only one program can listen there, so one of the services sends its traffic to the other. The usual cause is a registration left behind after its address or port was handed out again. Its check may even pass. It also fires when one service has several IDs in service on one node, address and port, with the same tags but for versions: that instance then gets several shares of the traffic. So does one whose ID, address and port are registered with two agents.
+	Explanation: `Fires when instances of unrelated services claim the same IP address and port, so that one gets the other's traffic. It also fires when one instance is in service under several IDs, or with several agents, and so gets several shares of the traffic.
 
-The rule stays silent about aliases, which are the names of one Kubernetes pod, or those that one writer or one Nomad allocation gave on one node. It stays silent about one service that shares a virtual address between nodes, port 0, loopback, a host given by DNS name, failed nodes, and a service that is reached through its sidecar. The default bridge networks of Docker and Nomad count as separate on each node.
+It leaves out the names of one pod, and those that one writer or one allocation gave on one node. It also leaves out a virtual address that one service shares between nodes, port 0, loopback, DNS names, failed nodes, and services with a sidecar. The default bridge networks of Docker and Nomad count as separate on each node.
+
+Example: an old registration of cart still has 10.0.0.7:8080, and that address now belongs to web on a new node. That is a warning.
 
 Deregister the instance that is out of date. Waive the rule for services that share a load balancer's address on purpose.`,
 	Check: findEndpointConflicts,

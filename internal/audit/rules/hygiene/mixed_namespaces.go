@@ -17,9 +17,11 @@ import (
 var MixedNamespaces = &audit.Rule{
 	ID: "mixed-namespaces", Severity: finding.Warning,
 	Summary: "One service holds instances from several Kubernetes or Nomad namespaces",
-	Explanation: `A Kubernetes or Nomad namespace is not a Consul namespace. Two teams, or staging and production, that use one service name end up in one pool, and each gets part of the other's traffic.
+	Explanation: `Fires when the instances of one Consul service come from several Kubernetes namespaces, or from several Nomad namespaces. Those are not Consul namespaces, so the instances share one pool and get each other's traffic.
 
-Kubernetes namespaces are read from the meta that consul-k8s sets. Nomad's are read from a sidecar's Envoy stats tags, or from the allocation with --nomad. The rule stays silent about gateways, and about a service that runs in one Kubernetes namespace and one Nomad namespace, as during a migration.
+The namespace is read from the meta of consul-k8s, from a Nomad sidecar's Envoy stats tags, or from the allocation with --nomad. It leaves out gateways, and a service that runs in one namespace of each scheduler, as during a migration.
+
+Example: staging and prod both run api in one cluster, and catalog sync registers both as api. That is a warning.
 
 Give the services different names, or map each namespace to a Consul namespace of its own.`,
 	Needs: []evidence.Kind{evidence.Nomad}, Check: findMixedNamespaces, SidecarFollows: true,

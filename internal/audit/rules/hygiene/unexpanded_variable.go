@@ -19,11 +19,13 @@ import (
 var UnexpandedVariable = &audit.Rule{
 	ID: "unexpanded-variable", Severity: finding.Warning,
 	Summary: "A live name, tag or meta value holds ${NAME}",
-	Explanation: `Nomad registers a variable that it does not know as literal text, and Consul's own service files expand nothing. Whatever routes or filters on the value then matches nothing.
+	Explanation: `Fires when a registered name, tag or meta value holds ${NAME} as literal text. Nomad registers a variable that it does not know in that way, and Consul's own files expand nothing.
 
-The rule stays silent about ${1} and the like, and about ${name} where one of the instance's tags defines a capture group of that name: Traefik's replacements use both.
+It leaves out ${1}, and ${name} where one of the instance's tags defines a capture group of that name, since Traefik uses both.
 
-Check the variable's spelling and that it exists where it is used. Nomad resolves ${JOB}, ${TASKGROUP} and ${TASK} only in a service's name, and a task's env only in that task's own services.`,
+Example: a job has the tag version=${NOMAD_META_verison}, and Consul holds exactly that text. That is a warning.
+
+Check the variable's spelling and its place. Nomad resolves ${JOB}, ${TASKGROUP} and ${TASK} only in a service's name, and a task's env only in that task's own services.`,
 	CheckService: findUnexpandedVariables, SidecarFollows: true, Foresees: true,
 }
 

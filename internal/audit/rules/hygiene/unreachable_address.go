@@ -18,14 +18,15 @@ import (
 // UnreachableAddress is the rule unreachable-address.
 var UnreachableAddress = &audit.Rule{
 	ID: "unreachable-address", Severity: finding.Info,
-	Summary: "An instance offers an address that other hosts cannot reach, or a name that DNS cannot answer",
-	Explanation: `Fires when an instance's address is loopback, or on the default bridge network of Docker or Nomad, and its node's own address is neither. Its checks pass, since they run on that host. It also fires when a service's name is longer than a DNS label, or holds anything but letters, digits, dashes and underscores.
+	Announced: "never, unless its severity is raised",
+	Summary:   "An instance offers an address that other hosts cannot reach, or a name that DNS cannot answer",
+	Explanation: `Fires when an instance's address is loopback, or on the default bridge network of Docker or Nomad, and its node's address is neither. It also fires for what Consul's DNS cannot answer: a name that is no DNS label, an address that is a URL or holds a port, and instances with different host names as addresses, of which DNS gives only one.
 
-It fires too for an address that is a URL or holds a port, which DNS turns into a broken CNAME, and for instances with different host names as their own addresses, of which DNS gives only one.
+It leaves out a service with a sidecar, and the name of a batch job.
 
-It stays silent about a service that is reached through its sidecar, about the name of a batch job, and about a cluster that runs on loopback altogether.
+Example: web is registered at 172.17.0.2 on a node at 10.0.0.7. Its check passes, and no other host can reach it. That is info.
 
-Register the host's address and the published port. For a name, use one that is a DNS label.`,
+Register the host's address and the published port. Give a name at most 63 letters, digits, dashes and underscores.`,
 	Check: findUnreachable,
 }
 

@@ -23,15 +23,15 @@ import (
 // AgentOutOfSync is the rule agent-out-of-sync.
 var AgentOutOfSync = &audit.Rule{
 	ID: agentOutOfSyncID, Severity: finding.Warning,
-	Waits:   "an agent's time to sync",
-	Summary: "An agent's own services or check states keep differing from the catalog's",
-	Explanation: `An agent writes each change to the catalog at once. If it cannot, the catalog goes on offering what has gone or is failing, and never learns of what is new. The usual cause is a token that was revoked, or that Consul does not know.
+	Announced: "after the hold; without a watch, at the second scan that finds it",
+	Summary:   "An agent's own services or check states keep differing from the catalog's",
+	Explanation: `Fires when an agent and the catalog have differed for 12 seconds on a service: it is on one side only, or has other tags, another port or another status. The catalog then offers what has gone or is failing, and never learns of what is new. A scan without a watch cannot tell that from a write on its way, so it gives info, and the next scan a warning.
 
-The rule compares the agent in use, and those under consul.agents in the config, with their nodes in the catalog. It fires when a service is on one side only, or has other tags, another port or another status there, for 12 seconds. A single scan cannot tell that from a write on its way, so it gives info, which becomes a warning if the next scan finds the same. What is missing because of it is folded into this finding.
+It covers the default namespace of the agent in use and of those under consul.agents. An agent that has no checks must allow agent:read, since nothing else gives its name.
 
-An agent that cannot be reached is listed as unchecked, which does not make the audit incomplete. One that has no checks must allow agent:read, since nothing else gives its name. The rule covers the default namespace.
+Example: an agent's token is revoked, and a check there fails. The catalog still shows it as passing. That is a warning on the node.
 
-Look in the agent's log for "blocked by ACLs" or "ACL not found".`,
+Look in the agent's log for "blocked by ACLs" or "ACL not found", and give the agent a valid token.`,
 	Needs: []evidence.Kind{evidence.AgentStates}, Check: findAgentsOutOfSync,
 	Explains: audit.Effects{Removals: true, Leftovers: true, Failures: true, Rules: []*audit.Rule{
 		drift.TagDrift, drift.TagOrder, drift.FieldDrift, health.ZombieInstance, health.OrphanSidecar,

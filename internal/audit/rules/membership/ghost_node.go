@@ -15,12 +15,15 @@ import (
 // GhostNode is the rule ghost-node.
 var GhostNode = &audit.Rule{
 	ID: "ghost-node", Severity: finding.Warning,
-	Summary: "A node has checks that only an agent runs, and no agent",
-	Explanation: `An agent has left, and something has written its registration again through the catalog API, as a restore or a sync script does. Its http, tcp or ttl checks then keep their status for ever, and Consul hands out instances that nobody watches.
+	AlsoTells: "the owners of the services that Consul hands out there",
+	Summary:   "A node has checks that only an agent runs, and no agent",
+	Explanation: `Fires when a node has had, for 20 seconds, checks that only an agent runs, but no serfHealth check and no live member of its name. Those checks keep their status for ever, so Consul hands out instances that nobody watches.
 
-The rule fires for a node with such a check, no serfHealth check and no live member of its name, once that has lasted 20 seconds. A scan waits for that. A check with a definition, and a node with the meta external-node=true, are left to unmonitored-check.
+A check with a definition, and a node with the meta external-node=true, are left to unmonitored-check.
 
-Start the agent again, or deregister the node, and stop what writes it.`,
+Example: an agent leaves, and a restore script writes its node, services and checks back through the catalog API. That is a warning on the node.
+
+Start the agent again, or deregister the node and stop what writes it.`,
 	Check: findGhostNodes,
 }
 

@@ -22,11 +22,13 @@ import (
 var NodeIdentity = &audit.Rule{
 	ID: nodeIdentityID, Severity: finding.Error,
 	Summary: "The member list and the catalog disagree on who a node is",
-	Explanation: `It fires in four cases. A live member has another node ID than the catalog has for its name: a host was rebuilt, Consul refuses its registrations, and the old services stay. Two live members share an ID: the leader renames one catalog node back and forth. A member that has left or failed differs from a live one only in case: the leader takes them for one node, and removes it every minute. A live server has been no Raft peer of the leader for 30 seconds: two clusters of one name have been joined.
+	Explanation: `Fires in four cases. A live member has another node ID than the catalog has for its name, so Consul refuses its registrations. Two live members share an ID, so the leader keeps renaming one node. A departed member differs from a live one only in case, so the leader keeps removing the live one. Or a live server has been no Raft peer for 30 seconds, so two clusters of one name may have been joined.
 
-It reads the member list of the agent in use, so other datacenters are listed as unchecked. The flapping, the missing services and the agent that is out of sync are folded into this finding.
+It reads the member list of the agent in use, so other datacenters are not checked. The finding explains the flapping and the missing services that follow.
 
-Each case has its own advice.`,
+Example: worker-3 is rebuilt under its old name, with a new node ID, and the catalog keeps the old host's services. That is an error.
+
+Follow the advice for the case. Here, deregister the old node from the catalog.`,
 	Needs: []evidence.Kind{evidence.Members}, Check: findWrongIdentities,
 	Explains: audit.Effects{Removals: true, Failures: true, Leftovers: true, Rules: []*audit.Rule{
 		churn.Flapping, churn.InstanceChurn, churn.DoomedRegistration, health.NodeFailed, hygiene.CaseCollision, AgentOutOfSync,

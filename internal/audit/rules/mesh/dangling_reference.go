@@ -17,14 +17,13 @@ import (
 // DanglingReference is the rule dangling-reference.
 var DanglingReference = &audit.Rule{
 	ID: "dangling-reference", Severity: finding.Warning, Needs: []evidence.Kind{evidence.Specs, evidence.Kubernetes, evidence.Links},
-	Summary: "An upstream, a route or a gateway entry leads nowhere",
-	Explanation: `Each upstream and each gateway's service is followed through routers, splitters and resolvers, as in Consul's discovery chain. The rule fires where that ends in a service that is not registered or has no sidecar, in a subset that matches no proxy, or in a terminating gateway that is not registered. It also fires where one side of an upstream is set to HTTP and the other to TCP, or one to http and the other to grpc. The finding is about the place where the traffic ends. It names what sends traffic there, and suggests the nearest name.
+	AlsoTells: "the callers' owners, if it leads to a peer, a query, a mesh gateway or another datacenter",
+	Summary:   "An upstream, a route or a gateway entry leads nowhere",
+	Explanation: `Fires when an upstream or a gateway's service, followed through routers, splitters and resolvers, leads nowhere. It may end at a service that is not registered or has no sidecar, at a subset with no proxy, at a protocol that does not fit, or at a datacenter, peer, query or gateway that is not there. The finding is about the place where the traffic ends, and names what sends traffic there.
 
-Consul itself is asked about what lies beyond the catalog. The rule fires for a datacenter with no path to it, a peer that does not exist or offers nothing of the service, a prepared query that does not exist or finds nothing, and a mesh gateway that the mode needs and that is not in service. The exporting side hears of an exported name that is not registered, and of a consumer that is no peer.
+It is a warning if traffic takes that way, and info for an entry that nothing dials. It waits 30 seconds after a removal that was watched. The manual's page on the service mesh lists every case.
 
-What the specs declare, and is not applied yet, is also judged as if it were. The finding then points at its line, and also says if Consul would refuse the entry for its subsets or protocols.
-
-It is info for an entry that nothing dials, for the source of an intention, and for HTTP that is sent to a service with no declared protocol. It stays silent about virtual services, a failover that works or is idle, splits of weight 0, and the first 30 seconds after a removal that was watched. A sameness group, a Lambda, and a datacenter or namespace that was not read, are listed as not checked. A service that is missing or has vanished stays one finding, which names what still points at it.
+Example: a router sends /pay to biling, and the service is named billing. That is a warning on biling, which suggests the right name. No team owns biling, so it goes to the default destination.
 
 Correct the name, or register what it stands for.`,
 	Check: findDanglingReferences, Recheck: recheckChain, Source: audit.RefersToIt, Foresees: true,

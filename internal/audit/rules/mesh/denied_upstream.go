@@ -14,12 +14,15 @@ import (
 // DeniedUpstream is the rule denied-upstream.
 var DeniedUpstream = &audit.Rule{
 	ID: "denied-upstream", Severity: finding.Warning, Needs: []evidence.Kind{evidence.Links},
-	Summary: "Intentions deny an upstream of a live proxy or gateway",
-	Explanation: `Every check passes, and the destination's proxy drops each connection. The rule follows each upstream, and each service of a running gateway, to its end. It fires if the most exact intention there is a deny, or if none applies and Consul says that its default is to deny. The teams of both services hear of it.
+	AlsoTells: "the destination's owner",
+	Summary:   "Intentions deny an upstream of a live proxy or gateway",
+	Explanation: `Fires when a live proxy or gateway has an upstream that intentions deny: either the most exact intention is a deny, or none applies and Consul's default is to deny. Every check passes, and every connection is dropped.
 
-It does not judge permissions at layer 7, the intentions of a peer, or what a transparent proxy dials without an upstream.
+It does not judge permissions at layer 7, a peer's intentions, or what a transparent proxy dials without an upstream.
 
-Allow the connection in the destination's service-intentions, or remove the upstream.`,
+Example: web has the upstream db, the default is to deny, and no intention names the two. That is a warning on web, and both teams hear of it.
+
+Allow the source in the destination's service-intentions, or remove the upstream.`,
 	Check: findDeniedUpstreams, Recheck: recheckChain, Source: audit.RefersToIt, Foresees: true,
 }
 

@@ -14,13 +14,16 @@ import (
 // PeeringBroken is the rule peering-broken.
 var PeeringBroken = &audit.Rule{
 	ID: "peering-broken", Severity: finding.Warning, Needs: []evidence.Kind{evidence.Links},
-	Requires: "peering:read",
-	Summary:  "A cluster peering is failing, or the peer has ended it",
-	Explanation: `A dead peer's services stay in the catalog as they last were, and go on passing. The rule goes by the state that Consul gives the peering. It is an error while a live upstream depends on the peer, and the teams of those services then hear of it.
+	Requires:  "peering:read",
+	AlsoTells: "the owners of the services that dial the peer",
+	Summary:   "A cluster peering is failing, or the peer has ended it",
+	Explanation: `Fires when Consul says that a peering was ended by the peer, or has been failing for 20 seconds. The peer's services stay in the catalog as they last were, and go on passing. It is an error while a live upstream depends on the peer.
 
-A failing peering gets 20 seconds to reconnect, and a scan waits for that. One that was never established is left to dangling-reference.
+A peering that was never established is left to dangling-reference.
 
-Bring the peer's servers back, and see that its gRPC port can be reached. A peering that was deleted there must be established again, or deleted here too.`,
+Example: the servers of the peer west are down, and web dials a service there. That is an error, and the team of web hears of it.
+
+Bring the peer's servers back, and see that their gRPC port can be reached. If the peer has deleted the peering, establish it again or delete it here too.`,
 	Check: findBrokenPeerings, Recheck: recheckChain,
 }
 

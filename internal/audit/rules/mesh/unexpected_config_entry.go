@@ -19,11 +19,13 @@ var UnexpectedConfigEntry = &audit.Rule{
 	ID: "unexpected-config-entry", Severity: finding.Info, Requires: "specs",
 	Needs:   []evidence.Kind{evidence.Specs, evidence.Nomad, evidence.Kubernetes},
 	Summary: "No spec declares a config entry",
-	Explanation: `Fires for each config entry that no spec declares, and shows what the entry holds. It is a warning where a spec file or the config sets exhaustive. Once any spec declares intentions, it is an error for an intention that allows traffic from * or to *. Where specs declare single sources of some intentions, it fires for each of the other sources.
+	Explanation: `Fires for each config entry that no spec declares, and shows what it holds. Where specs declare single sources of some intentions, it fires for each of the other sources. It is a warning if a spec file or the config sets exhaustive. Once any spec declares intentions, an undeclared one that allows traffic from * or to * is an error.
 
-With --kubernetes, it fires for an entry that consul-k8s wrote and whose resource is gone from the cluster. That is a warning for intentions that allow traffic, and where Consul refuses the deletion of a resource. Otherwise it stays silent about the entries of consul-k8s, and about that of a gateway which Nomad runs. It never fires without specs, or while a spec could not be read. Entries that the token may not read are listed as not checked.
+It leaves out the entries of consul-k8s, and those of the gateways that Nomad runs. With --kubernetes, it does report an entry of consul-k8s whose resource is gone. That is a warning for intentions that allow traffic, and where Consul refuses the deletion. It does not run without specs, or while one cannot be read.
 
-Adopt the entries with auditor init --config-entries FOLDER, or delete them.`,
+Example: your specs declare some intentions, and somebody allows * to reach db by hand. That is an error.
+
+Delete the entry, or adopt it with auditor init --config-entries FOLDER.`,
 	Check: findUnexpectedEntries, InPlan: finding.PlanRemove,
 }
 

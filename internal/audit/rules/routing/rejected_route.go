@@ -15,12 +15,13 @@ import (
 // RejectedRoute is the rule rejected-route.
 var RejectedRoute = &audit.Rule{
 	ID: "rejected-route", Severity: finding.Error, Needs: []evidence.Kind{evidence.Traefik},
-	Summary: "Traefik, Fabio or an API gateway does not serve a route that the catalog asks for",
-	Explanation: `Every check passes, and users get 404 or 502. There is one finding for each service, during a deploy too. Where two services define one router, both teams hear of it.
+	AlsoTells: "the owners of the other services on that route",
+	Summary:   "Traefik, Fabio or an API gateway does not serve a route that the catalog asks for",
+	Explanation: `Fires when Traefik, Fabio or an API gateway does not serve a route that the catalog asks for, during a deploy too. Every check passes, and users get 404 or 502.
 
-With --traefik, the routers that the tags of the instances in service ask for are held against those that Traefik serves, and the finding quotes Traefik's own error. A router that is absent for no known reason gets 35 seconds to appear, and a scan waits for that.
+With --traefik, the tags are compared with the routers that Traefik serves, and the finding quotes Traefik's error. Without it, and for Fabio, the rule reports only what is certain from the tags. For an API gateway, it quotes the status that Consul gives. The manual's page on routers lists every case.
 
-Without it, the rule reports only what is certain: two definitions of one router, a routed instance with no port, and a key that is a near miss of a real one. For Fabio it reports an instance with no check or no port, a prefix with no slash, and a tag with a double quote. For an API gateway and its routes it quotes the status that Consul gives them.
+Example: a canary of web changes the rule of the router web, so Traefik sees two definitions and drops both. That is an error.
 
 Correct the tags or the entry. A canary that changes a router needs canary_tags with a router of its own.`,
 	Check: findRejectedRoutes, Outage: true, Foresees: true, Source: audit.RefersToIt,

@@ -16,11 +16,13 @@ import (
 var Conflict = &audit.Rule{
 	ID: "routing-conflict", Severity: finding.Warning,
 	Summary: "A sidecar inherited Traefik or Fabio routing tags",
-	Explanation: `A sidecar with no tags of its own inherits its service's. Traefik and Fabio then send plain traffic to the proxy's mutual TLS port, and those requests fail.
+	Explanation: `Fires when a sidecar carries the Traefik or Fabio routing tags of its service, as one with no tags of its own does. The router then sends plain traffic to the proxy's mutual TLS port, and those requests fail.
 
-The rule stays silent where the tags hold traefik.enable=false or traefik.consulcatalog.connect=true; waive it if Traefik runs with connectByDefault. Only the default tag prefixes, traefik. and urlprefix-, are known.
+It leaves out Traefik's tags where they include traefik.enable=false or traefik.consulcatalog.connect=true. Only the default prefixes, traefik. and urlprefix-, are known.
 
-Give the sidecar a tag of its own: an empty list still inherits.`,
+Example: web has traefik.enable=true and an empty sidecar_service block. That is a warning on web-sidecar-proxy.
+
+Give the sidecar a tag of its own, since an empty list still inherits. If Traefik runs with connectByDefault, waive the rule.`,
 	Check: findInheritedTags, Foresees: true,
 }
 
