@@ -1,6 +1,5 @@
-// Command demo audits a throwaway Consul that holds a small shop with drift, a flapping service and a deploy,
-// and then looks back at it.
-// Run it with make demo.
+// Command demo audits a throwaway Consul that holds a small shop with an outage, drift, flapping and a deploy,
+// and then looks back at it. Run it with make demo.
 package main
 
 import (
@@ -17,15 +16,13 @@ import (
 	"time"
 
 	"github.com/cenkalti/backoff/v5"
-	"github.com/hashicorp/consul/api"
 	"golang.org/x/sync/errgroup"
 
 	"consul-auditor/internal/testkit/consultest"
 )
 
 const (
-	watchFor    = 8 * time.Second
-	flapPeriod  = time.Second
+	watchFor    = 10 * time.Second
 	auditorPath = "bin/auditor"
 	outputDir   = "bin/demo"
 	reportPath  = outputDir + "/report.html"
@@ -54,14 +51,16 @@ func run() error {
 		return err
 	}
 	defer consul.Close()
-	if err := openShop(consul); err != nil {
+	shop, err := openShop(ctx, consul)
+	if err != nil {
 		return err
 	}
+	defer shop.close()
 	err = errors.Join(os.RemoveAll(outputDir), os.Setenv("CONSUL_HTTP_ADDR", consul.Addr), os.Setenv("AUDITOR_STATE", statePath))
 	if err != nil {
 		return err
 	}
-	beforeDeploy, err := audit(ctx, consul)
+	beforeDeploy, err := audit(ctx, shop)
 	if err != nil {
 		return err
 	}
@@ -78,18 +77,19 @@ func run() error {
 	return err
 }
 
-// audit watches the shop while one service flaps and another is deployed. It gives a time of day from before the deploy.
-func audit(ctx context.Context, consul *consultest.Agent) (beforeDeploy string, err error) {
+// audit watches the shop while things happen to it. It gives a time of day from before the deploy.
+func audit(ctx context.Context, shop *shop) (beforeDeploy string, err error) {
 	ctx, stop := context.WithCancel(ctx)
 	var others errgroup.Group
-	others.Go(func() error { return flap(ctx, consul) })
+	others.Go(func() error { return shop.runRivalSyncs(ctx) })
 	others.Go(func() error {
 		if err := awaitHistory(ctx); err != nil {
 			return err
 		}
 		time.Sleep(2 * time.Second)
 		beforeDeploy = time.Now().UTC().Format(time.TimeOnly)
-		return errors.Join(consul.Put("shop-2", search("2")), consul.Delete("shop-3", search("1").ID))
+		shop.checkoutIsBroken.Store(true)
+		return shop.deploySearch()
 	})
 	err = showCommand("scan", "--spec", "tools/demo/shop.yaml", "--watch", watchFor.String(), "--output", reportPath)
 	stop()
@@ -120,55 +120,4 @@ func awaitHistory(ctx context.Context) error {
 		return recorded, nil
 	}, backoff.WithBackOff(backoff.NewConstantBackOff(200*time.Millisecond)))
 	return err
-}
-
-func search(version string) *api.AgentService {
-	return &api.AgentService{ID: "search-" + version, Service: "search", Port: 9200, Meta: map[string]string{"version": version}}
-}
-
-func cart() *api.AgentService {
-	return &api.AgentService{ID: "cart-1", Service: "cart", Port: 7070, Tags: []string{"http"}}
-}
-
-func openShop(consul *consultest.Agent) error {
-	meta := func(team string) map[string]string {
-		return map[string]string{"team": team, "external-source": "terraform"}
-	}
-	var errs []error
-	for node, services := range map[string][]*api.AgentService{
-		"shop-1": {
-			{ID: "web-1", Service: "web", Port: 8080, Tags: []string{"http", "v2", "zone=a"}},
-			{ID: "checkout-1", Service: "checkout", Port: 9090, Tags: []string{"grpc", "pci"}, Meta: meta("payments")},
-			{ID: "postgres-1", Service: "postgres", Port: 5432, Tags: []string{"primary"}},
-			cart(),
-		},
-		"shop-2": {
-			{ID: "web-2", Service: "web", Port: 8080, Tags: []string{"v2", "http", "zone=b"}},
-			{ID: "checkout-2", Service: "checkout", Port: 9090, Tags: []string{"grpc", "debug"}, Meta: meta("payments")},
-			{ID: "postgres-2", Service: "postgres", Port: 5432, Tags: []string{"replica"}},
-		},
-		"shop-3": {
-			{ID: "web-3", Service: "web", Port: 8080, Tags: []string{"http", "v2", "zone=c"}},
-			search("1"),
-			{ID: "coupons-1", Service: "coupons", Port: 7071},
-		},
-	} {
-		for _, service := range services {
-			errs = append(errs, consul.Put(node, service))
-		}
-	}
-	return errors.Join(errs...)
-}
-
-func flap(ctx context.Context, consul *consultest.Agent) error {
-	for tick := time.Tick(flapPeriod); ; {
-		select {
-		case <-tick:
-			if err := errors.Join(consul.Delete("shop-1", "cart-1"), consul.Put("shop-1", cart())); err != nil {
-				return err
-			}
-		case <-ctx.Done():
-			return nil
-		}
-	}
 }
