@@ -19,7 +19,7 @@ bin/consul: tools/consul/go.mod tools/consul/go.sum
 	@cd tools/consul && CGO_ENABLED=0 go build -o ../../bin/consul github.com/hashicorp/consul
 	@touch $@
 
-demo: $(CONSUL) build ## Audit a throwaway Consul that has drift and churn
+demo: $(CONSUL) build ## Audit a throwaway Consul that has an outage, drift and flapping
 	@go run ./tools/demo
 
 test: $(CONSUL) ## Run the tests, against a real Consul
