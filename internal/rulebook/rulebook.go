@@ -20,7 +20,7 @@ import (
 const (
 	width = 80
 	// summaryColumn is where a summary starts in the list.
-	summaryColumn = 31
+	summaryColumn = 33
 
 	pageIntroduction = `# Rules
 
@@ -76,7 +76,7 @@ func announced(rule *audit.Rule) string {
 func audience(rule *audit.Rule) string {
 	text := "its owner"
 	if rule.Outage {
-		text += ", even if another finding explains it"
+		text += " (even if another finding explains it)"
 	}
 	switch {
 	case rule.AlsoTells != "":
@@ -122,7 +122,7 @@ func List(w io.Writer, format report.Format, rules []*audit.Rule) error {
 	case report.Table:
 		for _, rule := range rules {
 			wrapped := wordwrap.WrapString(summary(rule)+". "+sayAnnouncement(rule), width-summaryColumn)
-			fmt.Fprintf(&text, "%-21s %-8s %s\n", rule.ID, rule.Severity, strings.ReplaceAll(wrapped, "\n", "\n"+strings.Repeat(" ", summaryColumn)))
+			fmt.Fprintf(&text, "%-23s %-8s %s\n", rule.ID, rule.Severity, strings.ReplaceAll(wrapped, "\n", "\n"+strings.Repeat(" ", summaryColumn)))
 		}
 		text.WriteString("\nauditor rules ID explains one.\n")
 	case report.Markdown:

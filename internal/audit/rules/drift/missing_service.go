@@ -21,7 +21,7 @@ var MissingService = &audit.Rule{
 	Summary:   "An expected service, sidecar or named instance is absent",
 	Explanation: `Fires when a spec expects a service, a sidecar or a named instance, and the catalog does not have it. With --nomad or --kubernetes, it also fires when the scheduler wants a service of which nothing runs, and gives the scheduler's reason. With --kubernetes, it fires too when a ready pod, or a Service that catalog sync should register, has been absent for 40 seconds.
 
-It is only info if a live scheduler says that the service was stopped, scaled to 0 or never deployed. A Nomad job of which nothing runs is one finding. That is info if the job was only found in a folder and never seen running, unless the config sets exhaustive. A service that ACLs may hide is never called missing.
+It is only info if a live scheduler says that the service was stopped, scaled to 0 or never deployed. A service that is absent with its sidecar is one finding, and so is a Nomad job of which nothing runs. The latter is info if the job was only found in a folder and never seen running, unless the config sets exhaustive. A service that ACLs may hide is never called missing.
 
 Example: a spec names billing, and its last instance deregisters. That is an error at once, and is announced 60 seconds later.
 

@@ -21,7 +21,7 @@ var RoleCount = &audit.Rule{
 	Summary: "A role tag has no passing holder, or too many",
 	Explanation: `Fires when a role tag is not held by the right number of instances in service. With no holder, clients of active.vault or primary.postgres get no answer. With two, they write to both.
 
-Vault and Patroni are known by their instance IDs and tags, and need no spec. For anything else, give roles in a spec file. An election that a watch sees gets 45 seconds, which count towards the hold. A holder in maintenance is no finding.
+Vault and Patroni need no spec. Vault is known by IDs of the form vault:HOST:PORT, and its leader by the tag active. Patroni is known by IDs of the form SCOPE/MEMBER, and its leader by the tag primary, master or standby-leader. For anything else, give roles in a spec file. An election that a watch sees gets 45 seconds, which count towards the hold. A holder in maintenance is no finding.
 
 Example: two Patroni members pass their checks with the tag primary. That is an error.
 

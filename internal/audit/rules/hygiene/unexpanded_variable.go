@@ -23,7 +23,7 @@ var UnexpandedVariable = &audit.Rule{
 
 It leaves out ${1}, and ${name} where one of the instance's tags defines a capture group of that name, since Traefik uses both.
 
-Example: a job has the tag version=${NOMAD_META_verison}, and Consul holds exactly that text. That is a warning.
+Example: a job has the tag version=${NOMAD_META_version} and no meta of that name, so Consul holds exactly that text. That is a warning.
 
 Check the variable's spelling and its place. Nomad resolves ${JOB}, ${TASKGROUP} and ${TASK} only in a service's name, and a task's env only in that task's own services.`,
 	CheckService: findUnexpandedVariables, SidecarFollows: true, Foresees: true,
