@@ -73,9 +73,12 @@ linters:
             - consul-auditor/internal/finding
             - consul-auditor/internal/group
             - consul-auditor/internal/history
+            - consul-auditor/internal/owner
             - consul-auditor/internal/phrase
             - consul-auditor/internal/secret
             - consul-auditor/internal/spec$
+            - consul-auditor/internal/traefik$
+            - consul-auditor/internal/tree
             - consul-auditor/internal/workload
           deny:
             - {pkg: consul-auditor/, desc: these know only plain values}
@@ -101,4 +104,7 @@ linters:
     presets: [std-error-handling]
 
 formatters:
-  enable: [gofmt]
+  enable: [goimports]
+  settings:
+    goimports:
+      local-prefixes: [consul-auditor]

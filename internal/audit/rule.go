@@ -20,7 +20,7 @@ type Rule struct {
 	Requires string
 	// Announced says in a few words when its findings are, unless that is simply after the hold.
 	Announced string
-	// AlsoTells names the teams that hear of its findings because they lose traffic.
+	// AlsoTells names the teams that hear of its findings because they lose traffic or a service.
 	AlsoTells string
 	// Threshold and Window are defaults, and zero for a rule that takes none.
 	Threshold int

@@ -45,11 +45,11 @@ func needsRestart(a, b config.Config) error {
 		}
 		return config.Config{
 			Name: c.Name, Consul: c.Consul, Datacenters: c.Datacenters, Partitions: c.Partitions, Namespaces: c.Namespaces,
-			Nomad: c.Nomad, Kubernetes: c.Kubernetes, State: c.State, Serve: c.Serve,
+			Nomad: c.Nomad, Kubernetes: c.Kubernetes, Traefik: c.Traefik, CheckOutput: c.CheckOutput, State: c.State, Serve: c.Serve,
 		}
 	}
 	if !reflect.DeepEqual(fixed(a), fixed(b)) {
-		return errors.New("a change to the name, consul, the scope, nomad, kubernetes, state, allow_silences or the listener takes a restart")
+		return errors.New("a change to the name, consul, the scope, nomad, kubernetes, traefik, check_output, state, allow_silences or the listener takes a restart")
 	}
 	return nil
 }

@@ -143,7 +143,7 @@ func TestAServerWithADamagedStateFileAlertsOrDoesNotStart(t *testing.T) {
 			a.Receiver.Heard()
 			db, err := sql.Open("sqlite", a.StateFile)
 			testenv.Must(t, err)
-			_, err = db.Exec(`UPDATE ` + table + ` SET body = '[{'`)
+			_, err = db.Exec(`UPDATE ` + table + ` SET body = '["damaged"]'`)
 			testenv.Must(t, errors.Join(err, db.Close()))
 
 			a.Cluster.Put(instance("web", "wrong"))

@@ -225,7 +225,7 @@ func TestVersionsThatHealthMadeGoFirstUnderTheSizeCap(t *testing.T) {
 	past := catalogAt(t, f.store, 0, "db")
 	testenv.Same(t, contents(past.Snapshot, ""), []string{"db gone [] passing"})
 	testenv.Contains(t, doubtsOf(past), "values are lacking", "(db)")
-	testenv.Same(t, catalogAt(t, f.store, 98*time.Second, "").Doubts, nil)
+	testenv.Same(t, catalogAt(t, f.store, 99*time.Second, "").Doubts, nil)
 	services, err := f.store.Services(ctx)
 	testenv.Must(t, err)
 	db := catalog.ServiceKey{Scope: catalogtest.Scope, Name: "db"}

@@ -6,6 +6,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -68,6 +69,9 @@ func TestEveryTableFallsUnderRetention(t *testing.T) {
 		i := instance("web", name, 1)
 		i.Datacenter = name
 		i.Checks = []catalog.Check{{Status: catalog.Critical}}
+		if build%5 == 0 {
+			i.Tags = []string{strings.Repeat("x ", largeService/2)}
+		}
 		earlier := catalogAfter(after-time.Second, &catalog.Instance{Scope: i.Scope, Service: "db"})
 		testenv.Must(t, s.Commit(ctx, Run{Time: earlier.Time, Snapshot: earlier, Masker: masker(s)}))
 		scan(t, s, catalogAfter(after, i), masker(s))

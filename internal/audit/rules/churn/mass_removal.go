@@ -17,7 +17,8 @@ import (
 // MassRemoval is the rule mass-removal.
 var MassRemoval = &audit.Rule{
 	ID: "mass-removal", Severity: finding.Error, Threshold: 10, Window: churnWindow,
-	Summary: "Much of the catalog vanished at once",
+	AlsoTells: "the owner of each service of which nothing is left",
+	Summary:   "Much of the catalog vanished at once",
 	Explanation: `Fires when a datacenter or partition loses at least 10 instances (the threshold) within two minutes, or between two scans, and they are a large part of it. That means more than half of its instances, across three or more services, or a third of them, with three or more services gone altogether. If the scans are further apart than the window, it takes both. The finding explains the missing services until the window has passed.
 
 Instances that came back or were replaced do not count. Nor do batch jobs, jobs that a live scheduler says were stopped, maintenance, a snapshot restore, or a change in what ACLs show.
@@ -62,7 +63,7 @@ type loss struct {
 	// before is how many instances the site had.
 	before int
 	// hit are the services that lost any, and emptied those that lost all.
-	hit, emptied []string
+	hit, emptied []catalog.ServiceKey
 }
 
 func lossOf(in *audit.Input, lost []*history.Timeline) loss {
@@ -78,9 +79,9 @@ func lossOf(in *audit.Input, lost []*history.Timeline) loss {
 		if audit.WithoutSidecar(key.Name) != key.Name {
 			continue
 		}
-		l.hit = append(l.hit, key.Name)
+		l.hit = append(l.hit, key)
 		if in.Snapshot.Services[key] == nil {
-			l.emptied = append(l.emptied, key.Name)
+			l.emptied = append(l.emptied, key)
 		}
 	}
 	return l
@@ -116,8 +117,13 @@ func (l loss) finding() audit.Draft {
 	took := max(l.instances[len(l.instances)-1].Last().Time.Sub(l.began()), time.Second)
 	f.Message = fmt.Sprintf("at least %d of %d instances, of %d services, were removed within %s and are still gone",
 		len(l.instances), l.before, len(l.hit), phrase.Duration(took))
-	if len(l.emptied) > 0 {
-		f.Message += "; nothing is left of " + phrase.Names(l.emptied)
+	var emptied []string
+	for _, key := range l.emptied {
+		emptied = append(emptied, key.Name)
+		f.Affected = append(f.Affected, finding.Affected{Scope: key.Scope, Service: key.Name, Down: true})
+	}
+	if len(emptied) > 0 {
+		f.Message += "; nothing is left of " + phrase.Names(emptied)
 	}
 	f.Advice = "Look for a catalog sync or Terraform run against the wrong cluster, agents that lost their token, " +
 		"or nodes that left together. auditor history lists the removals."

@@ -18,6 +18,7 @@ import (
 var MissingService = &audit.Rule{
 	ID: "missing-service", Severity: finding.Error, Requires: "specs", Needs: allSpecs,
 	Announced: "after the hold; after 2 minutes, and at most 5, while a new allocation or pod has not registered",
+	AlsoTells: "for a job of which nothing runs, the owner of each of its services",
 	Summary:   "An expected service, sidecar or named instance is absent",
 	Explanation: `Fires when a spec expects a service, a sidecar or a named instance, and the catalog does not have it. With --nomad or --kubernetes, it also fires when the scheduler wants a service of which nothing runs, and gives the scheduler's reason. With --kubernetes, it fires too when a ready pod, or a Service that catalog sync should register, has been absent for 40 seconds.
 
@@ -86,6 +87,9 @@ func findMissingServices(in *audit.Input) audit.Result {
 			f.Message += "; " + f.Cause
 		}
 		f.Down = f.Down && f.Severity != finding.Info
+		if f.Severity == finding.Info {
+			f.Affected = nil
+		}
 		f.LastChange = in.LastChange(f.ServiceKey())
 		f.Absent = audit.Absence{Service: f.ServiceKey(), Count: max(len(f.Instances), 1), Instances: f.Instances}
 		if f.Field == jobField {
@@ -150,6 +154,8 @@ func (a *absences) addToJob(f audit.Draft, job *spec.Job) {
 		a.Findings[at].Wait.Symptoms = append(a.Findings[at].Wait.Symptoms, f.Wait.Symptoms...)
 		if names := &a.Findings[at].Expected.List; !slices.Contains(*names, f.Service) {
 			*names = append(*names, f.Service)
+			// The finding goes by the job's first service. The others may belong to other teams.
+			a.Findings[at].Affected = append(a.Findings[at].Affected, finding.Affected{Scope: f.Scope, Service: f.Service, Down: f.Down})
 		}
 		return
 	}

@@ -17,13 +17,13 @@ import (
 // DanglingReference is the rule dangling-reference.
 var DanglingReference = &audit.Rule{
 	ID: "dangling-reference", Severity: finding.Warning, Needs: []evidence.Kind{evidence.Specs, evidence.Kubernetes, evidence.Links},
-	AlsoTells: "the callers' owners where it leads to a peer, a query, a mesh gateway or another datacenter",
+	AlsoTells: "the callers' owners where it leads to an unknown name, a peer, a query, a mesh gateway or another datacenter",
 	Summary:   "An upstream, a route or a gateway entry leads nowhere",
 	Explanation: `Fires when an upstream or a gateway's service, followed through routers, splitters and resolvers, leads nowhere. It may end at a service that is not registered or has no sidecar, at a subset with no proxy, at a protocol that does not fit, or at a datacenter, peer, query or gateway that is not there. The finding is about the place where the traffic ends, and names what sends traffic there.
 
 It is a warning if traffic takes that way, and info for an entry that nothing dials. It waits 30 seconds after a removal that was watched. The manual's page on the service mesh lists every case.
 
-Example: a router sends /pay to biling, and the service is named billing. That is a warning on biling, which suggests the right name. No team owns biling, so it goes to the default destination.
+Example: a router sends /pay to biling, and the service is named billing. That is a warning on biling, which suggests the right name. No team owns biling, so it goes to the default destination, and to the callers' teams.
 
 Correct the name, or register what it stands for.`,
 	Check: findDanglingReferences, Recheck: recheckChain, Source: audit.RefersToIt, Foresees: true,

@@ -50,8 +50,9 @@ func (w *wording) draft(in *audit.Input, f *fault) audit.Draft {
 		d.Message += "; it is named by " + phrase.Names(senders(arrivals))
 	}
 	d.Message += w.suggest(f)
-	// A mesh gateway, a query or a peer's service has no team here that would hear for the callers.
-	if f.losesTraffic() && !f.flaw.isLocal() {
+	// A misspelt name, a mesh gateway, a query or a peer's service has no team here that would hear for the callers.
+	hasOwnTeam := f.flaw.isLocal() && f.flaw != noService
+	if f.losesTraffic() && !hasOwnTeam {
 		cutOffSources(&d, arrivals)
 	}
 	return d
