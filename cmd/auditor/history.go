@@ -100,7 +100,7 @@ func (r *historyRequest) printTimeline(cmd *cobra.Command, s *settings, state *s
 		return c.Type == catalog.Gap || c.Type == catalog.HealthChanged
 	})
 	switch {
-	case len(lines) == 0:
+	case !slices.ContainsFunc(lines, func(line timeline.Line) bool { return !line.IsGap() }):
 		cmd.PrintErrln("Nothing that matches is recorded.")
 	case r.query.Limit > 0 && len(limited) >= r.query.Limit:
 		cmd.PrintErrf("These are the newest %d changes. Use --since, or --limit 0 for all.\n", len(limited))

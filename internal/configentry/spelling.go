@@ -33,7 +33,7 @@ func Suggest(noun, word string, names []string) string {
 		if name == word || max(len(name)-len(word), len(word)-len(name)) >= fewest {
 			continue
 		}
-		if edits, _, _ := levenshtein.Calculate(wanted, runes(name), fewest, 1, 1, 1); edits < fewest {
+		if edits, _, _ := levenshtein.Calculate(wanted, runes(name), 0, 1, 1, 1); edits < fewest {
 			nearest = name
 			fewest = edits
 		}

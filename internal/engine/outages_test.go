@@ -2,6 +2,7 @@ package engine_test
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -20,8 +21,14 @@ type estate struct {
 	alertmanager *enginetest.Mirror
 }
 
-func serveEstate(t *testing.T, test func(*testing.T, estate)) {
+func serveEstate(t *testing.T, test func(*testing.T, estate)) { serveEstateWithSpecs(t, nil, test) }
+
+// serveEstateWithSpecs takes the text of each spec file, by its name.
+func serveEstateWithSpecs(t *testing.T, specs map[string]string, test func(*testing.T, estate)) {
 	enginetest.Run(t, func(t *testing.T, a *enginetest.Audit) {
+		for name, text := range specs {
+			a.WriteSpec(name, text)
+		}
 		e := estate{Audit: a, teams: routeToTeams(a, "cart", "pay", "web"), alertmanager: mirrorOf(a)}
 		a.Cluster.SetAgent("n1", catalog.Passing)
 		a.Cluster.Put(on("n1", "cart", "cart"), on("n1", "pay", "pay"), on("n1", "web", "web"), on("n2", "web", "web"), on("n3", "web", "web"))
@@ -395,5 +402,75 @@ func TestOutagesThatBeginTogetherAreOneMessage(t *testing.T) {
 		}
 		server.After(2 * minute)
 		testenv.Same(t, box.messages, 1)
+	})
+}
+
+func TestASilenceThatEndsWhileConsulIsAwayBringsItsAlertBack(t *testing.T) {
+	serveEstate(t, func(t *testing.T, e estate) {
+		e.Cluster.SetHealth(on("n1", "cart", "cart"), catalog.Critical)
+		e.SilenceWhat(finding.Selector{ID: e.After(10 * second).Report.Findings[0].ID}, 10*minute)
+		e.After(5 * minute)
+		e.Cluster.SetAway(true)
+		e.After(4 * minute)
+		e.teamsHearNothing(t)
+
+		e.After(2 * minute)
+		testenv.Contains(t, e.teams["cart"].heard(), "opened error unhealthy-service cart")
+		testenv.Contains(t, strings.Join(e.alertmanager.Firing(), "\n"), "error unhealthy-service cart cart")
+		e.Cluster.SetAway(false)
+		e.After(10 * minute)
+		e.teamsHearNothing(t)
+	})
+}
+
+func TestAnOutageKeepsItsStartThroughBlindness(t *testing.T) {
+	serveEstateWithSpecs(t, map[string]string{"cart.yaml": "services: [{name: cart}]"}, func(t *testing.T, e estate) {
+		e.Cluster.SetHealth(on("n1", "cart", "cart"), catalog.Critical)
+		began := e.After(2 * minute).Report.Findings[0].Since
+		e.Cluster.SetAway(true)
+		e.After(5 * minute)
+		e.Cluster.Remove(on("n1", "cart", "cart"))
+		e.Cluster.SetAway(false)
+		report := e.After(minute).Report
+		at := slices.IndexFunc(report.Findings, func(f finding.Finding) bool { return f.Rule == "missing-service" })
+		testenv.Same(t, report.Findings[at].Since, began)
+	})
+}
+
+func TestAJobOfWhichNothingRunsReachesEachOfItsTeams(t *testing.T) {
+	const job = `job "shop" {
+  group "cart" {
+    service { name = "cart" }
+  }
+  group "pay" {
+    service { name = "pay" }
+  }
+}`
+	enginetest.Run(t, func(t *testing.T, a *enginetest.Audit) {
+		teams := routeToTeams(a, "cart", "pay", "web")
+		a.WriteSpec("shop.nomad.hcl", job)
+		a.Settings.Audit.Exhaustive = true
+		server := a.Serve()
+		defer server.Stop()
+		lists(t, server.After(2*minute).Report, "missing-service cart")
+		for _, team := range []string{"cart", "pay"} {
+			testenv.Contains(t, teams[team].heard(), "opened error missing-service")
+		}
+		testenv.Same(t, teams["web"].heard(), "")
+	})
+}
+
+func TestAMassRemovalReachesTheTeamsThatLoseAService(t *testing.T) {
+	serveEstate(t, func(t *testing.T, e estate) {
+		lost := []catalog.Instance{on("n1", "cart", "cart"), on("n1", "web", "web")}
+		for n := range 12 {
+			lost = append(lost, instance(fmt.Sprint("service-", n)))
+		}
+		e.Cluster.Put(lost[2:]...)
+		e.After(10 * minute)
+		e.Cluster.Remove(lost...)
+		e.After(2 * minute)
+		testenv.Contains(t, e.teams["cart"].heard(), "opened error mass-removal")
+		e.teamsHearNothing(t)
 	})
 }

@@ -151,6 +151,10 @@ type Tracking struct {
 	AnnouncedAnyway bool `json:"announced_anyway,omitempty"`
 	// AlsoFor are the teams, beside its owner, to which the finding itself is announced.
 	AlsoFor []string `json:"also_for,omitempty"`
+	// Silences are the IDs of the latest that have covered it.
+	Silences []string `json:"silences,omitempty"`
+	// Unsilenced marks a finding that had lasted its hold, and whose silence has ended while it could not be checked.
+	Unsilenced bool `json:"unsilenced,omitempty"`
 	// Listed is true once a report has shown the finding by itself.
 	Listed bool `json:"listed,omitempty"`
 	// ActiveSince is when it last became active or more severe.
@@ -190,8 +194,10 @@ func (f *Finding) IsAnnounced() bool {
 	return f.WaivedFor == "" && standsAlone
 }
 
-// IsFiring reports whether the finding is announced, and was found to be true when it was last checked.
-func (f *Finding) IsFiring() bool { return f.IsAnnounced() && !f.Muted && f.Status != StatusUnchecked }
+// IsFiring reports whether the finding is announced, and is known to be true. What only a silence has kept back need not be checked again.
+func (f *Finding) IsFiring() bool {
+	return f.IsAnnounced() && !f.Muted && (f.Status != StatusUnchecked || f.Unsilenced)
+}
 
 // ClosedAt is when the finding was resolved or dropped, or zero.
 func (f *Finding) ClosedAt() time.Time { return cmp.Or(f.ResolvedAt, f.DroppedAt) }

@@ -9,6 +9,7 @@ import (
 	"strconv"
 	"time"
 
+	"consul-auditor/internal/catalog"
 	"consul-auditor/internal/finding"
 )
 
@@ -116,11 +117,19 @@ func (s *step) since(f, earlier *finding.Finding) time.Time {
 	}
 	for other := range s.earlierOutages.sharedWith(f) {
 		// Between two rounds of a crash loop, there may be a moment of which no rule can tell.
-		if other.Status != finding.StatusUnchecked || s.Now.Sub(other.LastSeen) < longestBreak {
+		if other.Status != finding.StatusUnchecked || s.lastSight(other.Scope).Sub(other.LastSeen) < longestBreak {
 			since = earliest(since, other.Since)
 		}
 	}
 	return since
+}
+
+// lastSight is now or, if the scope could not be read until now, when that began. An outage outlasts the auditor's blindness.
+func (s *step) lastSight(scope catalog.Scope) time.Time {
+	if alarm := s.previous.Open[sightID(siteName(scope))]; alarm != nil {
+		return alarm.Since
+	}
+	return s.Now
 }
 
 // isSameFault reports whether a finding tells of the fault that an earlier form of it did.

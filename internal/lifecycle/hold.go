@@ -52,7 +52,8 @@ func (s *step) recoverUntil(f, earlier *finding.Finding) time.Time {
 	outageHasEnded := s.earlierOutages.any(itsOutage, isOpen) && !s.outages.any(itsOutage, isOpen)
 	// A service that keeps going down for a moment must not put its findings off for ever.
 	hasJustHadItsTime := s.Now.Sub(earlier.RecoverUntil) < 2*recoveryTime
-	isRecovering := outageHasEnded && !hasJustHadItsTime
+	isTheUncheckedOutage := f.Down && f.Status == finding.StatusUnchecked
+	isRecovering := outageHasEnded && !hasJustHadItsTime && !isTheUncheckedOutage
 	if causeWasKnown || isRecovering {
 		return s.Now.Add(min(f.Hold, recoveryTime))
 	}

@@ -124,6 +124,7 @@ func Step(previous State, in Input) Update {
 	s.fold()
 	s.holdBack()
 	s.spreadSilences()
+	s.noteSilences()
 	s.listOwners()
 	s.raiseAlarms()
 	s.startHolds()
@@ -149,6 +150,7 @@ func (s *step) admit(found *finding.Found) {
 		f.FirstSeen = earlier.FirstSeen
 		f.ActiveSince = earlier.ActiveSince
 		f.Listed = earlier.Listed
+		f.Silences = earlier.Silences
 	}
 	s.timeFault(&f, &found.Wait)
 	s.found[f.ID] = found

@@ -120,3 +120,21 @@ func cover(f, by *finding.Finding) {
 func (s *step) stillHolds(silenceID string) bool {
 	return silenceID != "" && slices.ContainsFunc(s.Waivers, func(w finding.Waiver) bool { return w.SilenceID == silenceID && s.Now.Before(w.Until) })
 }
+
+// rememberedSilences bounds those that a finding keeps the IDs of.
+const rememberedSilences = 20
+
+// noteSilences records which silences have covered each finding, and that one has ended while nothing could be checked.
+func (s *step) noteSilences() {
+	for id, f := range s.Open {
+		if f.SilenceID != "" && !slices.Contains(f.Silences, f.SilenceID) {
+			latest := f.Silences[max(0, len(f.Silences)+1-rememberedSilences):]
+			f.Silences = append(slices.Clip(latest), f.SilenceID)
+		}
+		earlier := s.previous.Open[id]
+		hasEnded := earlier != nil && earlier.SilenceID != "" && f.SilenceID == ""
+		if hasEnded && f.Status == finding.StatusUnchecked {
+			f.Unsilenced = f.HasLastedItsHold()
+		}
+	}
+}

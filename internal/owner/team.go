@@ -39,6 +39,11 @@ func (d *Directory) Team(name string) *Team {
 	return &Team{name, d}
 }
 
+// IsKnown is false for a name that no rule, instance or spec gives.
+func (t *Team) IsKnown() bool {
+	return t == nil || slices.ContainsFunc(t.directory.Names(), func(name string) bool { return strings.EqualFold(name, t.Name) })
+}
+
 // ServiceGlobs fit the name of each service that the team may own. The empty name stands for nodes.
 func (t *Team) ServiceGlobs() []string {
 	var globs []string

@@ -17,6 +17,7 @@ import (
 	"time"
 
 	"consul-auditor/internal/finding"
+	"consul-auditor/internal/owner"
 	"consul-auditor/internal/phrase"
 )
 
@@ -179,7 +180,7 @@ type Server struct {
 	Version string
 
 	// team is set where Report is a team's part of whole.
-	team  string
+	team  *owner.Team
 	whole *finding.Result
 }
 

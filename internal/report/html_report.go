@@ -132,9 +132,13 @@ func writeHTML(w io.Writer, r *finding.Result, o Options) error {
 // WriteLive writes the live report, with one page of the findings that fit the search.
 func (s Server) WriteLive(w io.Writer, search *Search) error {
 	p := newReportPage(s.Report, frame{Version: s.Version, Root: atTop}, search)
-	if s.team != "" {
-		p.Team = s.team
-		p.Frame.Title = s.team + ": " + p.Verdict
+	if s.team != nil {
+		// A misspelt name must not pass for a team with nothing wrong.
+		if p.Searched == 0 && !s.team.IsKnown() {
+			p.Verdict, p.Tone = "No such team", doubt
+		}
+		p.Team = s.team.Name
+		p.Frame.Title = p.Team + ": " + p.Verdict
 		p.Filters = search.filters(s.whole)
 	}
 	picked := search.pick(s.Report.Findings)

@@ -73,6 +73,11 @@ func (s Server) WriteServices(w io.Writer, services []ListedService, live *catal
 	for at := range s.Report.Findings {
 		f := &s.Report.Findings[at]
 		findings[f.ServiceKey()] = append(findings[f.ServiceKey()], f.Severity)
+		for _, affected := range f.Affected {
+			if key := (catalog.ServiceKey{Scope: affected.Scope, Name: affected.Service}); key != f.ServiceKey() {
+				findings[key] = append(findings[key], f.Severity)
+			}
+		}
 	}
 	part := search.pagerOf(len(exact)+len(others), servedRows)
 	var rows []row

@@ -47,6 +47,6 @@ func (s Server) ForTeam(team *owner.Team, live *catalog.Snapshot) Server {
 	r.Summary.Nodes = len(nodes)
 	s.whole = s.Report
 	s.Report = &r
-	s.team = team.Name
+	s.team = team
 	return s
 }

@@ -1,7 +1,6 @@
 package report
 
 import (
-	"cmp"
 	"encoding/json"
 	"io"
 	"time"
@@ -48,12 +47,14 @@ func WriteSilenceEvent(w io.Writer, format Format, s *finding.Silence, at time.T
 	why := joinSet(": ", by(s.By), s.Reason)
 	if at.Equal(s.Until) {
 		what, end = "unsilenced", ""
-		why = cmp.Or(whyEnded(s), why)
+		why = whyEnded(s)
 	}
 	first := logLine(at.UTC().Format(logTime), what, faint).then(strong, s.Selector.Describe()).then(faint, "(silence "+s.ID+end+")")
 	b := o.block()
 	b.headline(first)
-	b.labelled(logIndent, prose(plain, why))
+	if why != "" {
+		b.labelled(logIndent, prose(plain, why))
+	}
 	_, err := io.WriteString(w, b.String()+"\n")
 	return err
 }

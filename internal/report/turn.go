@@ -48,7 +48,7 @@ func by(name string) string {
 	return "by " + name
 }
 
-// whyEnded is "" for a silence that ran out, or that was ended without a word.
+// whyEnded is "" for a silence that ran out.
 func whyEnded(s *finding.Silence) string { return joinSet(": ", by(s.EndedBy), s.EndReason) }
 
 func silenceTarget(s *finding.Silence) string {

@@ -66,6 +66,9 @@ func (s *Store) AddSilence(ctx context.Context, silence *finding.Silence) error 
 // EndSilences ends the silence with an ID, or those that were made for the finding with that ID. It gives them.
 func (s *Store) EndSilences(ctx context.Context, id string, now time.Time, note finding.Note) ([]finding.Silence, error) {
 	const meant = `ends > ?1 AND ?2 IN (id, selector ->> 'finding_id')`
+	if note == (finding.Note{}) {
+		note.Reason = "it was ended early"
+	}
 	var ended []finding.Silence
 	err := s.write(ctx, func(t *tx) {
 		ended = readSilences(t, meant, instantOf(now), id)

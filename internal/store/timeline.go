@@ -3,7 +3,6 @@ package store
 import (
 	"context"
 	"slices"
-	"time"
 
 	"consul-auditor/internal/catalog"
 	"consul-auditor/internal/history"
@@ -18,25 +17,25 @@ type Query = timeline.Query
 func (s *Store) Timeline(ctx context.Context, q Query) (*timeline.Record, error) {
 	record := &timeline.Record{Query: q}
 	var lines []timeline.Line
-	var nodeRemovals []timeline.Line
+	var around []timeline.Line
 	err := s.read(ctx, func(t *tx) {
 		j := newJournalReader(t, record)
 		lines = j.changes()
 		lines = append(lines, j.health()...)
 		lines = append(lines, j.gaps()...)
 		lines = append(lines, j.movedNodes()...)
-		nodeRemovals = j.nodeRemovals()
+		around = append(j.nodeRemovals(), j.aroundRemovals(lines)...)
 		if q.Wants(timeline.TypeFinding) {
 			s.addLives(t, record)
 		}
 		if q.Wants(timeline.TypeSilence) {
-			record.AddSilences(s.visibleSilences(t, q), time.Now())
+			s.addSilences(t, record)
 		}
 	})
 	if err != nil {
 		return nil, err
 	}
-	markMechanisms(slices.Concat(lines, nodeRemovals), q.SeesWholeServices())
+	markMechanisms(slices.Concat(lines, around), q.SeesWholeServices())
 	record.Add(lines...)
 	return record, nil
 }

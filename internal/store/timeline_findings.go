@@ -190,3 +190,25 @@ func (s *Store) addLives(t *tx, record *timeline.Record) {
 
 // latestDelivery is how long after a finding has closed a timeline still looks for who was told.
 const latestDelivery = 24 * time.Hour
+
+// addSilences takes those that name what the query selects, or that have covered one of its findings.
+func (s *Store) addSilences(t *tx, record *timeline.Record) {
+	q := record.Query
+	silences := s.visibleSilences(t, q)
+	covering := map[string]bool{}
+	mentioned, args := mentioning(q)
+	if isNarrow := q.Service != "" || mentioned != ""; isNarrow && len(silences) > 0 {
+		where := s.findingConditions(q)
+		if mentioned != "" {
+			where.add("", `findings.rowid IN (`+mentioned+`)`, args...)
+		}
+		var row findingRow
+		t.each(`SELECT `+findingColumns+fromFindings+` WHERE `+where.String()+` AND instr(tracking, '"silences"')`, where.args, row.columns(), func() {
+			f := row.finding()
+			for _, id := range f.Silences {
+				covering[id] = covering[id] || q.SelectsFinding(&f)
+			}
+		})
+	}
+	record.AddSilences(silences, covering, time.Now())
+}

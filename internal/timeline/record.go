@@ -79,10 +79,10 @@ func (r *Record) AddLife(life *finding.Life) {
 	}
 }
 
-// AddSilences does the same for silences.
-func (r *Record) AddSilences(silences []finding.Silence, now time.Time) {
+// AddSilences does the same for silences. Covering holds the IDs of those that have covered a finding of the query's.
+func (r *Record) AddSilences(silences []finding.Silence, covering map[string]bool, now time.Time) {
 	for at := range silences {
-		if r.Wants(TypeSilence) && r.selectsSilence(&silences[at]) {
+		if covering[silences[at].ID] || r.selectsSilence(&silences[at]) {
 			r.addInRange(turnsOfSilence(&silences[at], now))
 		}
 	}

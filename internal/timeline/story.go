@@ -9,6 +9,7 @@ import (
 
 	"consul-auditor/internal/catalog"
 	"consul-auditor/internal/finding"
+	"consul-auditor/internal/history"
 )
 
 const (
@@ -25,6 +26,7 @@ const (
 type Source interface {
 	Timeline(context.Context, Query) (*Record, error)
 	AddHolds(context.Context, []*catalog.Change) error
+	WatchedSince(context.Context, time.Time) ([]history.Interval, error)
 	// Surroundings names the nodes that a service was on at a time, and the services that it dialled.
 	Surroundings(ctx context.Context, service string, at time.Time) (nodes, upstreams []string, err error)
 }
@@ -49,7 +51,7 @@ func NewStory(life finding.Life, silences []finding.Silence, now time.Time) *Sto
 	s.Lines = append(OfLives([]finding.Life{life}), turnOf(&s.First, FirstSymptom, s.Began))
 	end := cmp.Or(life.Last.ClosedAt(), now)
 	for _, silence := range silences {
-		selects := silence.Selector.Matcher()(&s.Last) || silence.ID == s.Last.SilenceID
+		selects := silence.Selector.Matcher()(&s.Last) || slices.Contains(s.Last.Silences, silence.ID)
 		overlaps := silence.Until.After(s.Began) && !silence.Since.After(end)
 		if selects && overlaps {
 			s.Silences = append(s.Silences, silence)
@@ -66,6 +68,10 @@ func (s *Story) AddChanges(ctx context.Context, source Source, shows func(*catal
 	if err != nil {
 		return err
 	}
+	watched, err := source.WatchedSince(ctx, s.Began.Add(-LeadUp))
+	if err != nil {
+		return err
+	}
 	read := func(since, until time.Time) ([]Line, error) {
 		all := &Record{}
 		for _, q := range queries {
@@ -79,6 +85,7 @@ func (s *Story) AddChanges(ctx context.Context, source Source, shows func(*catal
 			all.Add(record.lines...)
 			s.IsCut = s.IsCut || !record.unread.IsZero()
 		}
+		all.AddUnwatched(unwatchedWithin(watched, since, until))
 		all.Keep(shows)
 		return all.Lines(), nil
 	}
@@ -101,6 +108,18 @@ func (s *Story) AddChanges(ctx context.Context, source Source, shows func(*catal
 	// A gap can reach into both parts.
 	s.Lines = slices.CompactFunc(s.Lines, inOnePlace)
 	return cmp.Or(startErr, endErr, source.AddHolds(ctx, ChangesOf(kept)))
+}
+
+// unwatchedWithin leaves out the time before the first interval and after the last, of which the record says nothing.
+// It gives a stretch whole, so that one which reaches into two parts of a story is the same in both. Until may be zero.
+func unwatchedWithin(watched []history.Interval, since, until time.Time) []catalog.Change {
+	if len(watched) == 0 {
+		return nil
+	}
+	first := slices.MinFunc(watched, func(a, b history.Interval) int { return a.From.Compare(b.From) })
+	last := slices.MaxFunc(watched, func(a, b history.Interval) int { return a.To.Compare(b.To) })
+	within := Query{Since: since, Until: until}
+	return slices.DeleteFunc(history.Unwatched(watched, first.From, last.To), func(gap catalog.Change) bool { return !within.SelectsChange(&gap) })
 }
 
 func (s *Story) queries(ctx context.Context, source Source) ([]Query, error) {

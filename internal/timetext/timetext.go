@@ -47,6 +47,7 @@ func ParseEnd(text string, now time.Time) (time.Time, error) {
 }
 
 func parse(text string, now time.Time) (at time.Time, isWholeSecond bool, err error) {
+	text, _, _ = strings.Cut(text, " (") // A page shows the local time after UTC's.
 	text = strings.TrimSuffix(strings.TrimSpace(text), " UTC")
 	if text == "now" {
 		return now, false, nil

@@ -79,6 +79,9 @@ func (s *handler) changesPage(r *http.Request) page {
 		if q.Type != "" && !slices.Contains(timeline.Types, q.Type) {
 			asked.faults = append(asked.faults, "“"+q.Type+"” is not one of the types "+strings.Join(timeline.Types, ", ")+".")
 		}
+		if !q.Team.IsKnown() {
+			asked.faults = append(asked.faults, "This audit knows no team “"+q.Team.Name+"”.")
+		}
 		p := report.ChangesPage{Query: asked.Values, Faults: asked.faults, NoState: s.State == nil}
 		p.Teams = slices.Compact(slices.Sorted(slices.Values(audit.Owners.Names())))
 		if len(p.Faults) > 0 {

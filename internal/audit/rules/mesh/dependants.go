@@ -7,6 +7,7 @@ import (
 
 	"consul-auditor/internal/audit"
 	"consul-auditor/internal/catalog"
+	"consul-auditor/internal/finding"
 	"consul-auditor/internal/phrase"
 )
 
@@ -16,10 +17,25 @@ var ExplainsReferences = audit.Effects{Rules: []*audit.Rule{DanglingReference}}
 // Dependants names the proxies and entries that send traffic to a service which has no instance, or to its sidecar.
 // Empty parts of its scope stand for any.
 func Dependants(facts *audit.Facts, service catalog.ServiceKey) []string {
+	return senders(arrivalsAtAbsent(facts, service))
+}
+
+func arrivalsAtAbsent(facts *audit.Facts, service catalog.ServiceKey) []arrival {
 	name := strings.ToLower(audit.WithoutSidecar(service.Name))
-	return senders(slices.DeleteFunc(slices.Clone(liveTraffic(facts).arrivals[name]), func(a arrival) bool {
+	return slices.DeleteFunc(slices.Clone(liveTraffic(facts).arrivals[name]), func(a arrival) bool {
 		return !isAbsent(facts, service, a.Scope)
-	}))
+	})
+}
+
+// noteCallers shows a finding on the pages of the services that dial an absent one. Their teams are not told: its own is.
+func noteCallers(f *audit.Draft, arrivals []arrival) {
+	for _, a := range arrivals {
+		for _, source := range a.sources() {
+			if caller := (finding.Affected{Scope: source.Scope, Service: source.Name}); !slices.Contains(f.Affected, caller) {
+				f.Affected = append(f.Affected, caller)
+			}
+		}
+	}
 }
 
 func isAbsent(facts *audit.Facts, service catalog.ServiceKey, in catalog.Scope) bool {
@@ -33,6 +49,7 @@ func AccountFor(facts *audit.Facts, f *audit.Draft, names ...string) (dialled bo
 	for _, name := range names {
 		service := catalog.ServiceKey{Scope: f.Scope, Name: name}
 		dependants = append(dependants, Dependants(facts, service)...)
+		noteCallers(f, arrivalsAtAbsent(facts, service))
 		for _, site := range facts.Snapshot.Coverage.SitesFor(f.Scope) {
 			here := catalog.ServiceKey{Scope: site.Scope(), Name: strings.ToLower(audit.WithoutSidecar(name))}
 			here.Namespace = cmp.Or(f.Namespace, catalog.Default)
