@@ -1,7 +1,6 @@
 package store
 
 import (
-	"cmp"
 	"database/sql"
 	"math"
 	"strconv"
@@ -23,8 +22,6 @@ type journalled struct {
 	seq int64
 	catalog.Change
 }
-
-func inOrder(a, b journalled) int { return cmp.Or(a.Time.Compare(b.Time), cmp.Compare(a.seq, b.seq)) }
 
 // saveChanges keeps the earliest sighting of a write that several audits saw.
 func saveChanges(t *tx, changes []catalog.Change) {

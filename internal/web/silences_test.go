@@ -28,15 +28,15 @@ const (
 )
 
 // driftedSite has one open finding, of which the receiver has heard. It gives its ID.
-func driftedSite(t *testing.T) (*enginetest.Audit, *site, string) {
-	a, s := afterwards(t, func(a *enginetest.Audit) {
+func driftedSite(t *testing.T) (*site, string) {
+	_, s := afterwards(t, func(a *enginetest.Audit) {
 		a.WriteSpec("spec.yaml", `services: [{name: web, tags: ["zone=${any}", good]}]`)
 		a.Cluster.Put(instance("web", "web-1", "zone=a", "good"))
 	}, func(a *enginetest.Audit) {
 		a.Cluster.Put(instance("web", "web-1", "zone=a", "bad"))
 		pass(5 * time.Minute)
 	})
-	return a, s, s.idOf("tag-drift", "web")
+	return s, s.idOf("tag-drift", "web")
 }
 
 // send makes a request with headers, given as names and values.
@@ -80,7 +80,7 @@ func behindProxy(t *testing.T, serve func(publicURL string) (origin string)) (pr
 }
 
 func TestSilencesAreOffByDefaultAndNeedAuthentication(t *testing.T) {
-	_, s, id := driftedSite(t)
+	s, id := driftedSite(t)
 	origin := s.listen(Config{Token: testToken})
 	send(t, http.MethodPost, origin+"/silences", silenceOf(id, "known", "ana"), "Authorization", "Bearer "+testToken).must(t, http.StatusNotFound)
 	lacks(t, s.says("/findings/"+id, http.StatusOK, "auditor silence add "+id).body, `method="post"`)
@@ -92,7 +92,7 @@ func TestSilencesAreOffByDefaultAndNeedAuthentication(t *testing.T) {
 }
 
 func TestSilenceRoutesRefuse(t *testing.T) {
-	_, s, id := driftedSite(t)
+	s, id := driftedSite(t)
 	origin := s.listen(Config{Token: testToken, AllowSilences: true})
 	const authorization, right = "Authorization", "Bearer " + testToken
 	good := silenceOf(id, "known", "ana")
@@ -139,7 +139,7 @@ func TestSilenceRoutesRefuse(t *testing.T) {
 }
 
 func TestSilenceOverHTTPRecordsWhoAndWhyAsText(t *testing.T) {
-	_, s, id := driftedSite(t)
+	s, id := driftedSite(t)
 	origin := s.listen(Config{Token: testToken, AllowSilences: true})
 	headers := []string{"Authorization", "Bearer " + testToken, "Content-Type", formType} // As curl sends it.
 	const hostile = "<img src=x onerror=alert(1)> \x1b[31m [a](http://b) '); DROP TABLE silences; --\n# password=hunter2hunter2"
@@ -165,7 +165,7 @@ func TestSilenceOverHTTPRecordsWhoAndWhyAsText(t *testing.T) {
 }
 
 func TestSilenceBehindAProxyTrustsOnlyThePublicOrigin(t *testing.T) {
-	_, s, id := driftedSite(t)
+	s, id := driftedSite(t)
 	proxyOrigin, public := behindProxy(t, func(publicURL string) string {
 		return s.listen(Config{ProxyAuthenticates: true, AllowSilences: true, PublicURL: publicURL})
 	})
@@ -176,7 +176,7 @@ func TestSilenceBehindAProxyTrustsOnlyThePublicOrigin(t *testing.T) {
 }
 
 func TestBrowserSilencesAFindingAndEndsThatBehindAProxy(t *testing.T) {
-	_, s, id := driftedSite(t)
+	s, id := driftedSite(t)
 	proxyOrigin, public := behindProxy(t, func(publicURL string) string {
 		return s.listen(Config{ProxyAuthenticates: true, AllowSilences: true, PublicURL: publicURL})
 	})
@@ -200,7 +200,7 @@ func TestBrowserSilencesAFindingAndEndsThatBehindAProxy(t *testing.T) {
 }
 
 func TestKeptAndDownloadedReportsHoldNoFormThatSends(t *testing.T) {
-	_, s, _ := driftedSite(t)
+	s, _ := driftedSite(t)
 	archive := NewArchive("", 2)
 	saveAt(t, archive, 1)
 	origin := s.listen(Config{ProxyAuthenticates: true, AllowSilences: true, Archive: archive})
