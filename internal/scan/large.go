@@ -12,6 +12,9 @@ import (
 // largeCost is that of reading some 900 instances. A service that costs more rests between two reads.
 const largeCost = 10 * time.Millisecond
 
+// probesPerRead is how often the sweep and the blocking query ask for a service's index between two reads.
+const probesPerRead = 3
+
 // largeState paces the reads of one service by name.
 type largeState struct {
 	// turn is held by the one who waits for the rest to end, and then reads.
@@ -22,12 +25,10 @@ type largeState struct {
 	readFrom time.Time
 }
 
-// isResting reports a large service that is not to be read yet.
+// isResting reports a large service that is not to be read yet, or that somebody is waiting to read. It needs f.mu.
 func (f *follower) isResting(key catalog.ServiceKey) bool {
-	f.mu.Lock()
-	defer f.mu.Unlock()
 	large := f.site.service(key).large
-	return large != nil && time.Now().Before(large.restsUntil)
+	return large != nil && (time.Now().Before(large.restsUntil) || len(large.turn) > 0)
 }
 
 // rereadInTurn is reread within the share of Consul's CPU that large services have. Their health is followed meanwhile.
@@ -61,10 +62,11 @@ func (f *follower) rereadInTurn(ctx context.Context, l lookup) (outcome, error) 
 	if err != nil || result.cost < largeCost {
 		return result, err
 	}
-	rest := f.cpu.large.charge(result.cost)
-	result.cost = 0
 	f.mu.Lock()
 	defer f.mu.Unlock()
+	probes := probesPerRead * filterCost * time.Duration(len(f.state.Services[l.key]))
+	rest := f.cpu.large.charge(result.cost + probes)
+	result.cost = 0
 	if state.large == nil {
 		state.large = &largeState{turn: make(chan struct{}, 1)}
 	}
@@ -73,17 +75,14 @@ func (f *follower) rereadInTurn(ctx context.Context, l lookup) (outcome, error) 
 	return result, nil
 }
 
-// visitLikely is a visit that does not wait. Of a service that rests, it learns only whether the write went there.
+// visitLikely is a visit that does not wait. It passes over a service that rests, of which even the index is dear to ask for.
 // The sweep still reads that.
 func (f *follower) visitLikely(ctx context.Context, key catalog.ServiceKey, how visit) (visited, error) {
-	if !f.isResting(key) {
-		return f.visitService(ctx, key, how)
+	f.mu.Lock()
+	isResting := f.isResting(key)
+	f.mu.Unlock()
+	if isResting {
+		return visited{}, nil
 	}
-	index, err := f.site.readIndex(ctx, f.site.serviceProbe(key, how.mode))
-	if err == nil {
-		f.mu.Lock()
-		f.site.search.place(index)
-		f.mu.Unlock()
-	}
-	return visited{}, visitFailure(err, "service", key.Name)
+	return f.visitService(ctx, key, how)
 }

@@ -44,7 +44,11 @@ func (f *follower) searchLikelyPlaces(ctx context.Context) error {
 			return err
 		}
 		f.mu.Lock()
-		f.site.search.hurryFor(latest, f.sweepSize())
+		if slices.ContainsFunc(f.recent, f.isResting) {
+			f.site.search.leaveToSweep(latest) // They most likely went to the busy service.
+		} else {
+			f.site.search.hurryFor(latest, f.sweepSize())
+		}
 		f.mu.Unlock()
 		wait.Signal(f.wakeSweep)
 	}

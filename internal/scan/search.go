@@ -102,6 +102,11 @@ func (s *search) hurryFor(upTo uint64, visits int) {
 	}
 }
 
+// leaveToSweep gives up on the writes up to an index that are not being hurried for.
+func (s *search) leaveToSweep(upTo uint64) {
+	maps.DeleteFunc(s.unfound, func(index uint64, until int) bool { return until == 0 && index <= upTo })
+}
+
 // hurry has the sweep hurry for so many visits.
 func (s *search) hurry(visits int) { s.hurryUntil = s.visits + visits }
 

@@ -94,7 +94,7 @@ func BenchmarkWaivers(b *testing.B) {
 
 // BenchmarkSnapshot compares the peak memory of a scan of a very large snapshot with that of a live scan of the same catalog.
 func BenchmarkSnapshot(b *testing.B) {
-	wide := shape{name: "500MiB", Shape: consultest.Shape{Instances: 100_000, Services: 5000, Nodes: 2500, Tags: 250}}
+	wide := shape{name: "500MiB", Shape: consultest.Shape{Instances: 100_000, Services: 5000, Nodes: 2500, Tags: 140}}
 	eachShape(b, []shape{wide}, func(b *testing.B, c *cluster) {
 		file, err := os.Create(filepath.Join(c.dir, "snapshot.json"))
 		testenv.Must(b, err)

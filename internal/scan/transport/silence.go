@@ -10,6 +10,8 @@ import (
 const (
 	// maxSilentTries all reach one frozen server of three about once in 59,000 times.
 	maxSilentTries = 10
+	// leastSilentTries are made even if nothing else is answered, since there may be no other request under way.
+	leastSilentTries = 6
 	// A hasty try waits for the start of an answer for leastPatience at first, and then for longer, up to mostPatience.
 	leastPatience = 250 * time.Millisecond
 	mostPatience  = 2 * time.Second
@@ -45,7 +47,8 @@ func (c *Client) outlastSilence(ctx context.Context, r Request, try func(context
 			c.silentUntil.Store(time.Now().Add(silenceMemory).UnixNano())
 		}
 		isUnanswered := errors.Is(err, context.DeadlineExceeded) && ctx.Err() == nil
-		isAway := min(time.Since(first), c.Budget.sinceAnswer()) > totalSilence
+		isAllSilent := min(time.Since(first), c.Budget.sinceAnswer()) > totalSilence
+		isAway := isAllSilent && tries+1 >= leastSilentTries
 		if !isUnanswered || isAway || c.otherAgent || tries == maxSilentTries-1 {
 			return err
 		}
