@@ -59,6 +59,11 @@ with AUDITOR_SLACK_CHANNEL, and Alertmanager when AUDITOR_ALERTMANAGER_URLS is.`
 			}
 		}
 		s.Audit.BeforeMerge = earlier != nil
+		// Both reports are then of one snapshot, so the specs alone make the difference.
+		isPlan := earlier != nil && source.path != ""
+		if isPlan {
+			s.Audit.DeclaredBefore = earlier.Declared
+		}
 		options := s.options()
 		audit, err := source.engine(cmd, s, options)
 		if err != nil {
@@ -71,9 +76,8 @@ with AUDITOR_SLACK_CHANNEL, and Alertmanager when AUDITOR_ALERTMANAGER_URLS is.`
 			if earlier != nil {
 				earlier.Mark(r, len(only) == 0)
 			}
-			// Both reports are of one snapshot, so the specs alone make the difference.
-			if earlier != nil && source.snapshot != nil {
-				baseline.MarkPlan(r, rules.All)
+			if isPlan {
+				earlier.MarkPlan(r, rules.All)
 			}
 			if !s.Quiet || audit.HasNews(r, s.NewsFrom()) {
 				err = report.Write(cmd.OutOrStdout(), s.format(), r, s.reportOptions())

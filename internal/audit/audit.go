@@ -56,6 +56,8 @@ func (a *Auditor) Run(set *evidence.Set, open, pending map[string]*finding.Findi
 	r := &run{Facts: newFacts(set, a.earlier, now), rules: a.Rules, byID: map[string]*ruledDraft{}}
 	r.Exhaustive = a.Settings.Exhaustive
 	r.BeforeMerge = a.Settings.BeforeMerge
+	r.FromSnapshot = a.Settings.FromSnapshot
+	r.DeclaredBefore = a.Settings.DeclaredBefore
 	r.OwnerKeys = a.Settings.OwnerKeys
 	r.Masker = masker
 	r.open = open
@@ -73,6 +75,7 @@ func (a *Auditor) Run(set *evidence.Set, open, pending map[string]*finding.Findi
 		skipped[rule] = r.check(rule)
 	}
 	r.describeTopics(skipped)
+	r.describePlan()
 	r.judgePending(pending)
 	r.allowForAgentRestarts()
 	r.findCauses()
@@ -158,7 +161,7 @@ func (r *run) check(rule *Rule) (skipped string) {
 		r.addDraft(in, &result.Findings[at])
 	}
 	if rule.Foresees {
-		r.foresee(in)
+		r.foresee(in, result.Unchecked)
 	}
 	for _, open := range in.Open {
 		if r.byID[open.ID] == nil {

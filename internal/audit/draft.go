@@ -27,6 +27,9 @@ type Draft struct {
 	// Replaces lists open findings of the same rule that are now part of this one.
 	Replaces []*finding.Finding
 
+	// SpecField is the field of a spec that leads to a finding of the plan, if that is not Field.
+	SpecField string
+
 	// Failing marks a finding on instances that are critical, which whatever explains their failures can be the cause of.
 	Failing bool
 	// KeepsSeverity marks one that takes no severity from the outages that it explains.

@@ -27,8 +27,9 @@ type Facts struct {
 	// Evidence holds every source, for a rule that reads one of its own.
 	Evidence *evidence.Set
 	// These are as in Settings.
-	Exhaustive, BeforeMerge bool
-	OwnerKeys               []string
+	Exhaustive, BeforeMerge, FromSnapshot bool
+	DeclaredBefore                        []finding.Declared
+	OwnerKeys                             []string
 	// Masker is for a rule that must leave out what cannot be masked afterwards.
 	Masker *secret.Masker
 

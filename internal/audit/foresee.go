@@ -6,14 +6,16 @@ import (
 	"strings"
 
 	"consul-auditor/internal/audit/match"
-	"consul-auditor/internal/catalog"
-	"consul-auditor/internal/evidence"
 	"consul-auditor/internal/finding"
 	"consul-auditor/internal/spec"
 )
 
+// plannedPrefix starts whatever is said of the catalog as it would be.
+const plannedPrefix = "once the specs are applied, "
+
 // foresee runs a rule on the catalog as it would be, and adds what the specs would bring about or make worse.
-func (r *run) foresee(present *Input) {
+// The notes are those that the rule made on the catalog as it is.
+func (r *run) foresee(present *Input, notes []finding.Unchecked) {
 	facts := plannedFacts(r.Facts)
 	if facts == nil {
 		return
@@ -34,67 +36,75 @@ func (r *run) foresee(present *Input) {
 		}
 	}
 	for at := range result.Findings {
-		if d := &result.Findings[at]; r.isBroughtAbout(&in, d) && r.reword(d) {
-			r.addDraft(present, d)
+		r.addForeseen(present, &result.Findings[at])
+	}
+	for _, note := range result.Unchecked {
+		if r.BeforeMerge && !slices.Contains(notes, note) {
+			r.noteUnchecked(finding.Unchecked{What: plannedPrefix + note.What, Why: note.Why})
 		}
 	}
 }
 
-// isBroughtAbout reports whether the rule finds less, or nothing, in the catalog as it is.
-func (r *run) isBroughtAbout(in *Input, d *Draft) bool {
+// addForeseen adds a finding of the plan, unless the catalog has that fault already or no spec causes it.
+func (r *run) addForeseen(in *Input, d *Draft) {
+	plan := r.Plan()
 	d.Rule = in.rule.ID
-	d.Severity = cmp.Or(d.Severity, in.For(d.Finding).Severity, in.rule.Severity)
-	now := r.byID[d.Identify()]
-	switch {
-	case now == nil:
-		return true
-	case d.Severity == now.Severity:
-		return d.Count > now.Count
+	configured := in.For(d.Finding).Severity
+	d.Severity = cmp.Or(d.Severity, configured, in.rule.Severity)
+	writers := plan.writersOf(d)
+	d.Parties = partiesOf(d, writers)
+	newcomers := d.Parties
+	if now := r.byID[d.Identify()]; now != nil {
+		newcomers = finding.Newcomers(d.Parties, partiesOf(&now.Draft, nil))
+		if len(newcomers) == 0 && !isWorse(d, &now.Draft) {
+			return
+		}
 	}
-	return d.Severity > now.Severity
+	if r.BeforeMerge && configured == 0 {
+		d.Severity = max(d.Severity, in.rule.BeforeMerge)
+	}
+	// A rule marks by itself what a config entry causes.
+	if isByEntry := d.Planned; isByEntry || r.pointAtCause(d, writers, newcomers) {
+		reword(d)
+		r.addDraft(in, d)
+	}
 }
 
-// reword makes a finding of the plan point at the spec that causes it. It reports false if none does.
-func (r *run) reword(d *Draft) bool {
-	plan := r.Plan()
-	cause := plan.causeOf(d)
-	isByEntry := d.Planned
-	if cause == nil && !isByEntry {
-		return false
+func isWorse(planned, now *Draft) bool {
+	if planned.Severity == now.Severity {
+		return planned.Count > now.Count
 	}
-	if !isByEntry && d.Source.File != cause.Source.File {
-		d.Source = cause.SourceOf(d.Field)
+	return planned.Severity > now.Severity
+}
+
+// pointAtCause makes a finding of the plan point at the spec that causes it. It reports false if none does.
+func (r *run) pointAtCause(d *Draft, writers []Registration, newcomers []finding.Party) bool {
+	cause := r.Plan().reshaped[strings.ToLower(d.Service)]
+	if len(writers) > 0 {
+		cause = writers[0].Want
 	}
-	d.Planned = true
-	d.Message = "once the specs are applied, " + d.Message
-	// Nothing is down yet, and nobody but the author need act.
-	d.Severity = min(d.Severity, finding.Warning)
-	if !isByEntry && r.MayBeRetired(cause.Job) && !r.runsAnything(cause.Job) {
+	if cause == nil {
+		return r.Plan().pointAtRemoval(d)
+	}
+	d.Source = sourceIn(cause, d)
+	d.PointAtFirst(newcomers)
+	if r.MayBeRetired(cause.Job) && !r.runsAnything(cause.Job) {
 		d.Severity = finding.Info
 	}
+	return true
+}
+
+func reword(d *Draft) {
+	d.Planned = true
+	d.Message = plannedPrefix + d.Message
+	// Nothing is down yet, and nobody but the author need act.
+	d.Severity = min(d.Severity, finding.Warning)
 	d.Instances = slices.DeleteFunc(d.Instances, func(i finding.Instance) bool { return i.Node == plannedNode })
 	for at := range d.Affected {
 		d.Affected[at].CutOff = false
 	}
 	*d = Draft{Finding: d.Finding}
 	d.Fix = ""
-	return true
-}
-
-// causeOf gives the spec that writes one of a finding's instances, or that takes its service's sidecar away.
-func (p *Plan) causeOf(d *Draft) *spec.Service {
-	for _, service := range evidence.ServicesOf(&d.Finding) {
-		for _, i := range d.Instances {
-			if r := p.byKey[catalog.InstanceKey{Scope: service.Scope, Node: i.Node, ID: i.ID}]; r.Want != nil {
-				return r.Want
-			}
-			// A finding on a service may come from its sidecar.
-			if r := p.byKey[catalog.InstanceKey{Scope: service.Scope, Node: i.Node, ID: i.ID + catalog.SidecarSuffix}]; r.Want != nil {
-				return r.Want
-			}
-		}
-	}
-	return p.reshaped[strings.ToLower(d.Service)]
 }
 
 // MayBeRetired reports a job, which may be nil, that was only come across in a folder and never seen running.

@@ -10,6 +10,7 @@ import (
 func (r *run) mask(masker *secret.Masker) {
 	for at := range r.Found {
 		r.Found[at].Finding = masker.Finding(r.Found[at].Finding)
+		r.Found[at].Matter = ""
 		// Symptoms are stored as digests that have no key.
 		symptoms := slices.Clone(r.Found[at].Wait.Symptoms)
 		for n := range symptoms {

@@ -28,6 +28,14 @@ type Plan struct {
 	replaced map[*catalog.Instance]bool
 	// reshaped holds the spec that changes each service, by its name in lower case.
 	reshaped map[string]*spec.Service
+	// removals are what the specs no longer declare, and deleted the config entries among them.
+	removals []finding.Declared
+	deleted  []catalog.EntryKey
+	canaries []Canary
+	// unnamed holds the names, known only in part, of the services that would be new.
+	unnamed []spec.Pattern
+	// unjudged holds, by the reason, the names of what the plan leaves out.
+	unjudged map[string][]string
 }
 
 // Registration is an instance as a spec would have it.
@@ -43,7 +51,9 @@ var planOf = Shared(func(facts *Facts) *Plan {
 		entrySources: map[catalog.EntryKey]finding.Source{}, entries: map[catalog.EntryKey]*catalog.Entry{},
 		entrySpecs: map[catalog.EntryKey]*spec.Entry{},
 		byKey:      map[catalog.InstanceKey]Registration{}, replaced: map[*catalog.Instance]bool{}, reshaped: map[string]*spec.Service{},
+		unjudged: map[string][]string{},
 	}
+	p.removeUndeclared(facts)
 	p.addEntries(facts)
 	p.addServices(facts)
 	return p
@@ -87,6 +97,11 @@ func (p *Plan) SpecOf(i *catalog.Instance) *spec.Service {
 		return r.Want
 	}
 	return nil
+}
+
+// MayName reports whether a new service, whose name is known only in part, may turn out to have this one.
+func (p *Plan) MayName(service string) bool {
+	return slices.ContainsFunc(p.unnamed, func(name spec.Pattern) bool { return name.Match(service) })
 }
 
 func (p *Plan) addEntries(facts *Facts) {
@@ -149,13 +164,15 @@ func (facts *Facts) Mesh() *configentry.Mesh {
 
 var (
 	presentMesh = Shared(func(facts *Facts) *configentry.Mesh { return configentry.NewMesh(facts.Snapshot) })
-	plannedMesh = Shared(func(facts *Facts) *configentry.Mesh { return presentMesh(facts).With(facts.Plan().Entries()...) })
+	plannedMesh = Shared(func(facts *Facts) *configentry.Mesh {
+		return presentMesh(facts).Without(facts.Plan().deleted...).With(facts.Plan().Entries()...)
+	})
 )
 
 // plannedFacts is nil if the specs would change nothing.
 var plannedFacts = Shared(func(facts *Facts) *Facts {
 	p := facts.Plan()
-	if len(p.entries)+len(p.written)+len(p.replaced) == 0 {
+	if len(p.entries)+len(p.deleted)+len(p.written)+len(p.replaced)+len(p.canaries) == 0 {
 		return nil
 	}
 	planned := *facts
@@ -171,6 +188,9 @@ var plannedFacts = Shared(func(facts *Facts) *Facts {
 
 func (p *Plan) apply(facts *Facts) *catalog.Snapshot {
 	s := facts.Snapshot.Clone()
+	for _, key := range p.deleted {
+		delete(s.Entries, key)
+	}
 	maps.Copy(s.Entries, p.entries)
 	touched := map[catalog.ServiceKey]bool{}
 	for i := range p.replaced {

@@ -14,10 +14,16 @@ import (
 )
 
 // unknownText stands for what is known only at run time.
-const unknownText = "unknown"
+const unknownText = "(unknown)"
+
+// HoldsUnknown reports a text of the plan of which a part is known only at run time. It may equal any other, or none.
+func HoldsUnknown(text string) bool { return strings.Contains(text, unknownText) }
 
 // asDeclared lays a spec over an instance. What the spec leaves open stays as it is.
 func asDeclared(want *spec.Service, i catalog.Instance) *catalog.Instance {
+	if !want.Name.Known() {
+		i.Service = textFor(want, want.Name, i.Service)
+	}
 	if want.Tags != nil {
 		live := i.Tags
 		i.Tags = nil
@@ -62,8 +68,8 @@ func proxyFor(want *spec.Service, i *catalog.Instance) *catalog.Proxy {
 		proxy.DestinationService = cmp.Or(proxy.DestinationService, WithoutSidecar(i.Service))
 		proxy.DestinationID = cmp.Or(proxy.DestinationID, WithoutSidecar(i.ID))
 	}
-	if name := want.Proxy.DestinationService; name != nil && name.Known() {
-		proxy.DestinationService = name.String()
+	if name := want.Proxy.DestinationService; name != nil {
+		proxy.DestinationService = textFor(want, *name, proxy.DestinationService)
 	}
 	proxy.Upstreams = nil
 	for _, u := range want.Proxy.Upstreams {

@@ -20,13 +20,15 @@ func (p *Plan) addServices(facts *Facts) {
 	fileOfJob := map[string]string{}
 	for at, b := range facts.ExpectedServices {
 		want := b.Want
-		if !wouldRegister(facts, b) {
-			parents = nil
-			continue
-		}
-		own := p.rewriteDrifted(b)
-		if len(own) == 0 && isFirstFileOfJob(fileOfJob, want) {
-			own = p.addNew(facts, b, parents)
+		var own []*catalog.Instance
+		switch {
+		case !isToBeApplied(facts, b):
+		case want.Count.Max == 0:
+			p.removeScaledToZero(b)
+		case want.Count.Min > 0:
+			own = p.register(facts, b, parents, fileOfJob)
+		case len(b.Slots) == 0 || slices.ContainsFunc(b.Slots, hasDrifted):
+			p.leaveOutService(want, whyMayNotRun)
 		}
 		if want.Parent != nil {
 			continue
@@ -37,17 +39,66 @@ func (p *Plan) addServices(facts *Facts) {
 			p.removeSidecars(facts, want, own)
 		}
 	}
+	p.removeRenamed(facts)
 }
 
-// wouldRegister is false for a spec that only describes, and for one of which too little is known.
-func wouldRegister(facts *Facts, b *match.ServiceBinding) bool {
-	want := b.Want
-	isWriter := want.Origin != spec.Native && specFiles(facts)[want.Source.File]
-	if !isWriter || !want.Name.Known() || want.Count.Min == 0 {
+// register gives the instances that are a spec's own, whether they run or would be new.
+func (p *Plan) register(facts *Facts, b *match.ServiceBinding, parents []*catalog.Instance, fileOfJob map[string]string) []*catalog.Instance {
+	live := p.rewriteDrifted(b)
+	switch {
+	case len(live) > 0:
+		p.rewriteUnset(facts, b.Want, live)
+		p.addCanary(facts, b.Want, live)
+		return live
+	case isFirstFileOfJob(fileOfJob, b.Want):
+		return p.addNew(facts, b, parents)
+	}
+	p.leaveOutService(b.Want, whyOtherFile)
+	return nil
+}
+
+// leaveOutService lets a service stand for its sidecar.
+func (p *Plan) leaveOutService(want *spec.Service, why string) {
+	if want.Parent == nil {
+		p.leaveOut(want.Name.String(), why)
+	}
+}
+
+func hasDrifted(slot *match.Slot) bool { return len(slot.Drifted) > 0 }
+
+// isWriter is false for a spec that only describes, and for what a live scheduler says.
+func isWriter(facts *Facts, want *spec.Service) bool {
+	return want.Origin != spec.Native && specFiles(facts)[want.Source.File]
+}
+
+// isNameless reports a spec that gives no part of its service's name.
+func isNameless(want *spec.Service) bool { return cmp.Or(want.Parent, &want.Name).Vacuous() }
+
+// isToBeApplied is false for a spec that writes nothing, and for one of which too little is known.
+func isToBeApplied(facts *Facts, b *match.ServiceBinding) bool {
+	if !isWriter(facts, b.Want) || isNameless(b.Want) {
 		return false
 	}
 	isInSight := len(b.Sites) > 0 && len(b.Unseen) == 0 && !b.WrongNamespace
 	return isInSight && !facts.Workload.IntentOf(b.Key()).IsStopped()
+}
+
+// rewriteUnset is for a proposed spec with a variable that Nomad does not set. Any live text fits that, so it shows no drift.
+// A spec that is in use may have had the variable filled in by a tool.
+func (p *Plan) rewriteUnset(facts *Facts, want *spec.Service, live []*catalog.Instance) {
+	if len(want.Unset) == 0 || !facts.BeforeMerge {
+		return
+	}
+	for _, i := range live {
+		p.rewrite(want, i)
+	}
+}
+
+func (p *Plan) rewrite(want *spec.Service, live *catalog.Instance) {
+	if !p.replaced[live] {
+		p.replaced[live] = true
+		p.write(want, *live, false)
+	}
 }
 
 // isFirstFileOfJob passes over the further files of one job, which are for other environments.
@@ -63,9 +114,8 @@ func isFirstFileOfJob(fileOfJob map[string]string, want *spec.Service) bool {
 func (p *Plan) rewriteDrifted(b *match.ServiceBinding) (own []*catalog.Instance) {
 	for _, slot := range b.Slots {
 		for _, c := range slot.Drifted {
-			if c.Expectation == b.Want && !p.replaced[c.Instance] {
-				p.replaced[c.Instance] = true
-				p.write(b.Want, *c.Instance, false)
+			if c.Expectation == b.Want {
+				p.rewrite(b.Want, c.Instance)
 			}
 		}
 		isOfAnotherJob := func(e *spec.Service) bool {
@@ -88,7 +138,7 @@ func (p *Plan) rewriteDrifted(b *match.ServiceBinding) (own []*catalog.Instance)
 // addNew registers one instance, and takes out what is left of the job's earlier form.
 func (p *Plan) addNew(facts *Facts, b *match.ServiceBinding, parents []*catalog.Instance) []*catalog.Instance {
 	want := b.Want
-	blank := catalog.Instance{Scope: b.Sites[0].Scope(), Node: cmp.Or(want.Node, plannedNode), Service: want.Name.String(), Port: 1}
+	blank := catalog.Instance{Scope: b.Sites[0].Scope(), Node: cmp.Or(want.Node, plannedNode), Service: textFor(want, want.Name), Port: 1}
 	blank.Namespace = catalog.Default
 	if b.Sites[0].Enterprise {
 		blank.Namespace = b.Scope.Namespace
@@ -100,12 +150,17 @@ func (p *Plan) addNew(facts *Facts, b *match.ServiceBinding, parents []*catalog.
 	case len(b.Matches) == 1:
 		blank.Scope = b.Matches[0].Scope
 	case len(b.Sites) > 1:
-		return nil // Nothing says where it would run.
+		p.leaveOutService(want, whyNoPlace)
+		return nil
 	}
 	if _, isTaken := p.byKey[blank.Key()]; isTaken {
 		return nil
 	}
 	added := p.write(want, blank, true)
+	if HoldsUnknown(added.Service) {
+		p.unnamed = append(p.unnamed, want.Name)
+		p.leaveOutService(want, whyUnnamed)
+	}
 	if want.Job == nil || want.Parent != nil {
 		return []*catalog.Instance{added}
 	}

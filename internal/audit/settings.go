@@ -16,6 +16,10 @@ type Settings struct {
 	Exhaustive bool
 	// BeforeMerge is true where the specs are a proposal: a job that does not run is then new, and not retired.
 	BeforeMerge bool
+	// FromSnapshot is true where the catalog is a saved one, in which nothing can be seen to last or to pass.
+	FromSnapshot bool
+	// DeclaredBefore is what the specs of a baseline wrote of that snapshot.
+	DeclaredBefore []finding.Declared
 	// OwnerKeys name a service's team in its meta or tags.
 	OwnerKeys []string
 }

@@ -14,7 +14,11 @@ import (
 )
 
 // Baseline is the findings of an earlier report. What that report waived or had closed is not among them.
-type Baseline struct{ findings []earlierFinding }
+type Baseline struct {
+	findings []earlierFinding
+	// Declared is nil unless the report is of a snapshot.
+	Declared []finding.Declared
+}
 
 // earlierFinding is the part of a finding that is compared or named. The rest would take most of the memory.
 type earlierFinding struct {
@@ -24,6 +28,7 @@ type earlierFinding struct {
 	Kind, Service, Node, Field string
 	Expected, Actual           catalog.Value
 	Count                      int
+	Parties                    []finding.Party
 }
 
 func (e *earlierFinding) finding() *finding.Finding {
@@ -31,6 +36,14 @@ func (e *earlierFinding) finding() *finding.Finding {
 		ID: e.ID, Rule: e.Rule, Severity: e.Severity, Scope: e.Scope, Kind: e.Kind, Service: e.Service, Node: e.Node,
 		Field: e.Field, Expected: e.Expected, Actual: e.Actual, Count: e.Count,
 	}
+}
+
+// newcomersIn gives the services that have joined a planned fault. The earlier finding may be nil.
+func (e *earlierFinding) newcomersIn(now *finding.Finding) []finding.Party {
+	if e == nil {
+		return nil
+	}
+	return finding.Newcomers(now.Parties, e.Parties)
 }
 
 // Read reads a report in the format JSON.
@@ -42,6 +55,7 @@ func Read(path string) (*Baseline, error) {
 	var report struct {
 		Schema   int
 		Findings []earlierFinding
+		Declared []finding.Declared
 	}
 	err = json.Unmarshal(text, &report)
 	switch {
@@ -54,7 +68,7 @@ func Read(path string) (*Baseline, error) {
 	if err != nil {
 		return nil, fmt.Errorf("the baseline %s is no report of auditor scan --format json: %w", path, err)
 	}
-	return &Baseline{report.Findings}, nil
+	return &Baseline{report.Findings, report.Declared}, nil
 }
 
 // Mark says of each finding of a report how it compares. If the report is of the whole audit, and complete,
@@ -68,6 +82,10 @@ func (b *Baseline) Mark(r *finding.Result, whole bool) {
 	for at := range r.Findings {
 		f := &r.Findings[at]
 		f.Baseline = compare(earlier[f.ID], f)
+		if newcomers := earlier[f.ID].newcomersIn(f); len(newcomers) > 0 {
+			f.Baseline = finding.WorseSinceBaseline
+			f.PointAtFirst(newcomers)
+		}
 		delete(earlier, f.ID)
 	}
 	for at := range r.Waived {

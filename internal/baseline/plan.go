@@ -8,12 +8,18 @@ import (
 )
 
 // MarkPlan says of each finding that the change to the specs has brought up what it means. It follows Mark.
-func MarkPlan(r *finding.Result, rules []*audit.Rule) {
+func (b *Baseline) MarkPlan(r *finding.Result, rules []*audit.Rule) {
 	actions := map[string]finding.PlanAction{}
 	for _, rule := range rules {
 		actions[rule.ID] = rule.InPlan
 	}
 	r.Baseline.IsPlan = true
+	if b.Declared == nil {
+		r.Unchecked = append(r.Unchecked, finding.Unchecked{
+			What: "what the change would break by removing a spec",
+			Why:  "the baseline does not say what its specs declared; make it again with --from",
+		})
+	}
 	for at := range r.Findings {
 		switch f := &r.Findings[at]; {
 		case f.Baseline == finding.InBaseline:

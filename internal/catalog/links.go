@@ -75,6 +75,8 @@ const UpstreamQuery = "prepared_query"
 type Answer struct {
 	MeshLookup
 	Result LookupResult `json:"result"`
+	// Service is the one that a prepared query leads to, if that is known and is in the query's own scope.
+	Service string `json:"service,omitempty"`
 }
 
 // LookupResult is empty for a lookup that was not made, or that failed.

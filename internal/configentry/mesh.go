@@ -54,6 +54,18 @@ func (m *Mesh) With(entries ...*catalog.Entry) *Mesh {
 	return after
 }
 
+// Without gives the live mesh as it would be after some entries were deleted.
+func (m *Mesh) Without(keys ...catalog.EntryKey) *Mesh {
+	if len(keys) == 0 {
+		return m
+	}
+	after := &Mesh{coverage: m.coverage, live: maps.Clone(m.live), failsOver: m.failsOver}
+	for _, key := range keys {
+		delete(after.live, key)
+	}
+	return after
+}
+
 // Entries lists all entries, sorted.
 func (m *Mesh) Entries() []*Routing {
 	all := m.live

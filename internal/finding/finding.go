@@ -107,6 +107,8 @@ type Finding struct {
 	Fix string `json:"fix,omitempty"`
 	// Planned marks a fault that is not there yet, and that applying the specs would bring about.
 	Planned bool `json:"planned,omitempty"`
+	// Parties are the services that have a part in a planned fault.
+	Parties []Party `json:"parties,omitempty"`
 	// Plan says what the finding means for a change to the specs, where a snapshot is audited against a baseline.
 	Plan PlanAction `json:"plan,omitempty"`
 	// Baseline says how it compares with an earlier report.
@@ -115,6 +117,10 @@ type Finding struct {
 	WaivedFor     string    `json:"waived_for,omitempty"`
 	SilenceID     string    `json:"silence_id,omitempty"`
 	SilencedUntil time.Time `json:"silenced_until,omitzero"`
+
+	// Matter takes the service's place in the ID, where the finding is about something else, such as a router that
+	// several services ask for. It may be sensitive, so it does not leave the audit.
+	Matter string `json:"-"`
 
 	Tracking `json:"-"`
 }
@@ -223,7 +229,7 @@ func (s Source) String() string {
 
 // Identify derives the finding's ID from what it is about, never from values, instances or times.
 func (f *Finding) Identify() string {
-	parts := []string{f.Rule, f.Datacenter, f.Partition, f.Namespace, f.Kind, f.Service, f.Node, f.Field}
+	parts := []string{f.Rule, f.Datacenter, f.Partition, f.Namespace, f.Kind, cmp.Or(f.Matter, f.Service), f.Node, f.Field}
 	if f.Planned {
 		// The real fault is then news of its own.
 		parts = append(parts, "planned")

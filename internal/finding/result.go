@@ -38,6 +38,8 @@ type Result struct {
 	Noisiest []Noise `json:"noisiest"`
 	// Baseline is set if the findings were held against an earlier report.
 	Baseline *BaselineSummary `json:"baseline,omitempty"`
+	// Declared is nil unless a snapshot was audited.
+	Declared []Declared `json:"declared,omitzero"`
 
 	// Changes and HealthChanges are the recent ones, oldest first, and ChangesSince is when their record starts.
 	Changes       []catalog.Change `json:"-"`

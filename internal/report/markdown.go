@@ -47,7 +47,7 @@ func writeMarkdown(w io.Writer, r *finding.Result, o Options) error {
 		for _, part := range parts {
 			m.list(part.title, m.planLines(part))
 		}
-		if len(others) > 0 {
+		if faults, _ := splitInfo(others); len(faults) > 0 {
 			m.paragraph("## What it would break")
 		}
 	} else if r.Baseline != nil {
@@ -60,6 +60,10 @@ func writeMarkdown(w io.Writer, r *finding.Result, o Options) error {
 	room := markdownFindingBytes
 	for i := range listed {
 		section := m.finding(&listed[i])
+		startsInfo := listed[i].Severity == finding.Info && (i == 0 || listed[i-1].Severity > finding.Info)
+		if isPlan(r) && startsInfo {
+			m.paragraph("## Of note, and no fault")
+		}
 		if room -= len(section); room < 0 {
 			m.paragraph("### " + phrase.Count(len(listed)-i, "more finding") + " not shown")
 			m.paragraph(inline(byRule(listed[i:])) + ". The JSON report has them all.")
@@ -132,12 +136,16 @@ func (m *markdown) finding(f *finding.Finding) string {
 	if rows := tight.values(f); len(rows) > 0 {
 		// Every line starts with a sign or a deep indent, so no value can end the fence.
 		values := block{width: markdownWidth}
+		width := labelWidth
+		for _, r := range rows {
+			width = max(width, len(r.Label)+1)
+		}
 		for i, r := range rows {
 			sign := "+"
 			if i < len(rows)-1 {
 				sign = "-"
 			}
-			values.labelled(fmt.Sprintf("%s %-*s", sign, labelWidth, r.Label), r.Value)
+			values.labelled(fmt.Sprintf("%s %-*s", sign, width, r.Label), r.Value)
 		}
 		b.WriteString("```diff\n" + values.String() + "\n```\n\n")
 	}

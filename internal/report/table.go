@@ -157,7 +157,7 @@ func (t terminal) heading(f *finding.Finding) []line {
 }
 
 func (t terminal) details(b *block, f *finding.Finding) {
-	labelled := func(label string, l line) { b.labelled(fmt.Sprintf("%-*s", labelWidth, label), l) }
+	labelled := func(label string, l line) { b.labelled(fmt.Sprintf("%-*s", labelWidth, label+" "), l) }
 	fact := func(label, text string) {
 		if text != "" {
 			labelled(label, prose(plain, text))

@@ -31,20 +31,20 @@ type LinkReader struct {
 	view *View
 	last *catalog.Links
 	// answers holds the latest of each lookup that is still wanted.
-	answers map[catalog.MeshLookup]timedResult
+	answers map[catalog.MeshLookup]timedAnswer
 	// refusedAt is when each site's peerings were last refused.
 	refusedAt map[catalog.Scope]time.Time
 	primaries primaryEntries
 }
 
-type timedResult struct {
-	result  catalog.LookupResult
+type timedAnswer struct {
+	catalog.Answer
 	askedAt time.Time
 }
 
 // NewLinkReader makes no request.
 func (v *View) NewLinkReader() *LinkReader {
-	return &LinkReader{view: v, answers: map[catalog.MeshLookup]timedResult{}, refusedAt: map[catalog.Scope]time.Time{}, primaries: primaryEntries{}}
+	return &LinkReader{view: v, answers: map[catalog.MeshLookup]timedAnswer{}, refusedAt: map[catalog.Scope]time.Time{}, primaries: primaryEntries{}}
 }
 
 // Read goes by the view as it stands. It gives the same links as last time if nothing has changed.

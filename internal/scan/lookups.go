@@ -18,23 +18,23 @@ import (
 func (r *LinkReader) lookUpAll(ctx context.Context, snapshot *catalog.Snapshot, links *catalog.Links) []catalog.Answer {
 	wanted := slices.DeleteFunc(configentry.Lookups(snapshot), func(l catalog.MeshLookup) bool { return !isWorthAsking(l, snapshot, links) })
 	earlier := r.answers
-	r.answers = make(map[catalog.MeshLookup]timedResult, len(wanted))
+	r.answers = make(map[catalog.MeshLookup]timedAnswer, len(wanted))
 	for _, lookup := range wanted {
 		r.answers[lookup] = earlier[lookup]
 	}
 	due := r.mostDue(wanted, links)
 	var mu sync.Mutex
 	_ = each(ctx, minReaders, due, func(ctx context.Context, lookup catalog.MeshLookup) error {
-		result := r.lookUp(ctx, snapshot.Coverage.Site(lookup.Scope), lookup)
+		answer := r.lookUp(ctx, snapshot.Coverage.Site(lookup.Scope), lookup)
 		mu.Lock()
 		defer mu.Unlock()
-		r.answers[lookup] = timedResult{result, time.Now()}
+		r.answers[lookup] = timedAnswer{answer, time.Now()}
 		return nil
 	})
 	var answers []catalog.Answer
-	for lookup, answer := range r.answers {
-		if answer.result != "" {
-			answers = append(answers, catalog.Answer{MeshLookup: lookup, Result: answer.result})
+	for _, answer := range r.answers {
+		if answer.Result != "" {
+			answers = append(answers, answer.Answer)
 		}
 	}
 	slices.SortFunc(answers, func(a, b catalog.Answer) int {
@@ -72,7 +72,7 @@ func (r *LinkReader) mostDue(wanted []catalog.MeshLookup, links *catalog.Links) 
 	slices.SortStableFunc(wanted, func(a, b catalog.MeshLookup) int { return r.answers[a].askedAt.Compare(r.answers[b].askedAt) })
 	var first, others []catalog.MeshLookup
 	for _, lookup := range wanted {
-		result, peering := r.answers[lookup].result, peeringOf(lookup, links)
+		result, peering := r.answers[lookup].Result, peeringOf(lookup, links)
 		wasFaulty := result != "" && result != catalog.Found
 		isWithheld := peering != nil && peering.Withholds(lookup.Name)
 		isSuspect := wasFaulty || isWithheld || lookup.Kind == catalog.LookupDatacenter
@@ -86,9 +86,10 @@ func (r *LinkReader) mostDue(wanted []catalog.MeshLookup, links *catalog.Links) 
 }
 
 // lookUp takes no site for a datacenter.
-func (r *LinkReader) lookUp(ctx context.Context, site *catalog.Site, lookup catalog.MeshLookup) catalog.LookupResult {
+func (r *LinkReader) lookUp(ctx context.Context, site *catalog.Site, lookup catalog.MeshLookup) catalog.Answer {
 	client, name := r.view.client, transport.Escape(lookup.Name)
 	var found int
+	var service string
 	var err error
 	switch lookup.Kind {
 	case catalog.LookupDatacenter:
@@ -99,9 +100,10 @@ func (r *LinkReader) lookUp(ctx context.Context, site *catalog.Site, lookup cata
 		query := queryIn(site, "")
 		query.Set("connect", "true")
 		query.Set("limit", "1")
-		var answer struct{ Nodes []struct{} }
-		answer, err = askOnce[struct{ Nodes []struct{} }](ctx, client, "query/"+name+"/execute", query)
+		var answer executedQuery
+		answer, err = askOnce[executedQuery](ctx, client, "query/"+name+"/execute", query)
 		found = len(answer.Nodes)
+		service = answer.serviceIn(lookup.Scope)
 	case catalog.LookupImport:
 		query := queryIn(site, lookup.Namespace)
 		query.Set("peer", lookup.Peer)
@@ -109,6 +111,24 @@ func (r *LinkReader) lookUp(ctx context.Context, site *catalog.Site, lookup cata
 		proxies, err = askOnce[[]struct{}](ctx, client, "health/connect/"+name, query)
 		found = len(proxies)
 	}
+	return catalog.Answer{MeshLookup: lookup, Result: resultOf(lookup, found, err), Service: service}
+}
+
+// executedQuery is Consul's answer to a prepared query.
+type executedQuery struct {
+	Service, Namespace, Datacenter string
+	Nodes                          []struct{}
+}
+
+// serviceIn gives "" if the query has led out of its scope, as one does that fails over.
+func (q executedQuery) serviceIn(scope catalog.Scope) string {
+	if q.Datacenter != scope.Datacenter || cmp.Or(q.Namespace, scope.Namespace) != scope.Namespace {
+		return ""
+	}
+	return q.Service
+}
+
+func resultOf(lookup catalog.MeshLookup, found int, err error) catalog.LookupResult {
 	switch {
 	case lookup.Kind == catalog.LookupQuery && transport.Says(err, "query not found"):
 		return catalog.NotFound

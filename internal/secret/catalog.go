@@ -143,7 +143,7 @@ func (m *Masker) Links(raw *catalog.Links, masked *catalog.Snapshot) *catalog.Li
 	}
 	links := &catalog.Links{Sites: slices.Clone(raw.Sites)}
 	for _, a := range raw.Answers {
-		names := a.Name + " " + a.Peer + " " + a.Datacenter
+		names := a.Name + " " + a.Peer + " " + a.Datacenter + " " + a.Service
 		if !hidesUpstreams && m.Text(names) == names {
 			links.Answers = append(links.Answers, a)
 		}

@@ -108,6 +108,7 @@ func (o Options) SnapshotEngine(path string, c *snapshot.Catalog) (*engine.Engin
 	// A second read would find the same.
 	settings := engine.Settings{Audit: o.auditSettings(), Waivers: o.Config.Waived, Owners: o.owners(), RecheckFrom: finding.Error + 1}
 	settings.Audit.BeforeMerge = true
+	settings.Audit.FromSnapshot = true
 	if len(o.Config.Specs) > 0 {
 		settings.SpecFiles = snapshotSpecs{o.SpecFiles(), c}
 	}

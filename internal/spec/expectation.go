@@ -61,6 +61,8 @@ type Service struct {
 	Meta Meta
 	// Canary is what an instance may carry instead of Tags and Meta.
 	Canary *Canary
+	// DeploysCanaries is true if a deploy runs new instances beside the old ones until they are promoted.
+	DeploysCanaries bool
 
 	Port *int
 	// Ports are the named ports. An empty map expects no more than one.
@@ -77,7 +79,7 @@ type Service struct {
 	// Healthy is the fewest instances that Consul must be willing to hand out.
 	Healthy *Healthy
 
-	// Unset names the variables in its tags and meta that Nomad does not set, and so registers as they are written.
+	// Unset names the variables in its name, tags and meta that Nomad does not set, and so registers as they are written.
 	Unset []string
 	// Parent is set on a derived sidecar, which is not reported missing or short along with its service.
 	Parent *Pattern

@@ -1,6 +1,7 @@
 package traefik
 
 import (
+	"fmt"
 	"slices"
 	"strings"
 
@@ -41,7 +42,7 @@ func correct(written []string) (path []string, slip *Slip, isKnown bool) {
 			if meant == "" || slip != nil {
 				return append(path, lowered(written[at:])...), slip, !isDecoded
 			}
-			slip = &Slip{Word: written[at], Meant: meant, IsFatal: isDecoded}
+			slip = &Slip{Fault: fmt.Sprintf("a tag has %q where Traefik wants %q", written[at], meant), IsFatal: isDecoded}
 			word = meant
 		}
 		path = append(path, word)

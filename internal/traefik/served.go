@@ -9,7 +9,7 @@ type Served struct {
 	Routers map[RouterName][]ServedRouter
 }
 
-// RouterName names a router without its provider.
+// RouterName names a router, or a service or middleware, without its provider.
 type RouterName struct{ Protocol, Name string }
 
 // ServedRouter is a router as one Traefik has it.

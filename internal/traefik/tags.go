@@ -1,6 +1,7 @@
 package traefik
 
 import (
+	"maps"
 	"slices"
 	"strconv"
 	"strings"
@@ -15,9 +16,10 @@ type Labels struct {
 	// Enabled and Disabled are both false if the tags leave it to Traefik's exposedByDefault.
 	Enabled, Disabled bool
 	// OverMesh is true if Traefik is to dial the sidecar.
-	OverMesh bool
-	Routers  map[RouterName]*Router
-	// Slips are the keys that are near misses of real ones.
+	OverMesh    bool
+	Routers     map[RouterName]*Router
+	Middlewares map[RouterName]Middleware
+	// Slips are the keys that are near misses of real ones, and the values of the wrong type.
 	Slips []Slip
 	// Unsure is true if a key is not known. A newer Traefik may take it, and any other skips the instance.
 	Unsure bool
@@ -33,20 +35,25 @@ type Router struct {
 	Tags []string
 	// Options are by their key after the router's name, in lower case.
 	Options map[string]string
-	// Ignored is true if only tags that Traefik passes over name the router.
-	Ignored bool
+	// ignored holds the options whose tags Traefik passes over.
+	ignored map[string]*Slip
 }
 
-// Slip is a misspelt key.
+// Slip is a tag that Traefik does not take.
 type Slip struct {
-	Tag, Word, Meant string
+	Tag string
+	// Fault says what is wrong with it, without its value.
+	Fault string
 	// IsFatal is true if Traefik then skips the whole instance. Otherwise it ignores the tag.
 	IsFatal bool
 }
 
 // Read takes the tags as Traefik does: it ignores the case of keys, and the last of two counts.
 func Read(tags []string) *Labels {
-	l := &Labels{Routers: map[RouterName]*Router{}, services: map[string][]string{}, ported: map[RouterName]bool{}}
+	l := &Labels{
+		Routers: map[RouterName]*Router{}, Middlewares: map[RouterName]Middleware{},
+		services: map[string][]string{}, ported: map[RouterName]bool{},
+	}
 	for _, tag := range tags {
 		key, value, hasValue := strings.Cut(tag, "=")
 		if rest, isOurs := strings.CutPrefix(key, Prefix); isOurs && hasValue {
@@ -58,6 +65,9 @@ func Read(tags []string) *Labels {
 
 func (l *Labels) add(tag string, written []string, value string) {
 	path, slip, isKnown := correct(written)
+	if slip == nil {
+		slip = slipInValue(path, value)
+	}
 	if slip != nil {
 		slip.Tag = tag
 		l.Slips = append(l.Slips, *slip)
@@ -72,24 +82,45 @@ func (l *Labels) add(tag string, written []string, value string) {
 		l.Legacy = append(l.Legacy, tag)
 	case !slices.Contains(protocols, path[0]):
 	case len(path) > 3 && path[1] == "routers":
-		l.addRouterOption(RouterName{path[0], written[2]}, tag, strings.Join(path[3:], "."), value, slip != nil && !slip.IsFatal)
+		l.addRouterOption(RouterName{path[0], written[2]}, tag, strings.Join(path[3:], "."), value, slip)
 	case len(path) > 3 && path[1] == "services":
 		l.addServiceOption(RouterName{path[0], written[2]}, strings.Join(path[3:], "."), slip != nil)
+	case len(path) > 3 && path[1] == "middlewares" && slip == nil:
+		l.addMiddlewareOption(RouterName{path[0], written[2]}, strings.Join(path[3:], "."), value)
 	}
 	l.Unsure = l.Unsure || !isKnown
 }
 
-func (l *Labels) addRouterOption(name RouterName, tag, option, value string, isIgnored bool) {
+func (l *Labels) addRouterOption(name RouterName, tag, option, value string, slip *Slip) {
 	router := l.Routers[name]
 	if router == nil {
-		router = &Router{Options: map[string]string{}, Ignored: true}
+		router = &Router{Options: map[string]string{}, ignored: map[string]*Slip{}}
 		l.Routers[name] = router
 	}
 	router.Tags = append(router.Tags, tag)
-	if !isIgnored {
-		router.Ignored = false
+	if slip != nil && !slip.IsFatal {
+		router.ignored[option] = slip
+	} else {
 		router.Options[option] = value
 	}
+}
+
+// Ignored gives the slip for which Traefik passes over the router's rule, or over all of it, or nil.
+func (r *Router) Ignored() *Slip {
+	switch {
+	case len(r.ignored) == 0, r.Options["rule"] != "":
+		return nil
+	case r.ignored["rule"] != nil, len(r.Options) > 0:
+		return r.ignored["rule"]
+	}
+	return r.ignored[slices.Min(slices.Collect(maps.Keys(r.ignored)))]
+}
+
+func (l *Labels) addMiddlewareOption(name RouterName, option, value string) {
+	if l.Middlewares[name] == nil {
+		l.Middlewares[name] = Middleware{}
+	}
+	l.Middlewares[name][option] = value
 }
 
 func (l *Labels) addServiceOption(service RouterName, option string, isSlip bool) {

@@ -166,7 +166,7 @@ func (e *environment) deriveSidecar(raw *rawService, parent Registration) Regist
 	s := &spec.Service{
 		Scope: parent.Scope, Group: parent.Group, Parent: new(parent.Name),
 		Name: spec.Concat(parent.Name, suffix), ID: new(spec.Concat(*parent.ID, suffix)),
-		Tags: parent.Tags, Meta: parent.Meta,
+		Tags: parent.Tags, Meta: parent.Meta, Unset: parent.Unset,
 		Kind: new(catalog.KindSidecar), Weights: &catalog.Weights{Passing: 1, Warning: 1},
 	}
 	if parent.Canary != nil {

@@ -158,16 +158,19 @@ func (b block) group() RawGroup {
 // networks leaves a port unknown where its block has a fault.
 func (b block) networks() []rawNetwork {
 	var ports []RawPort
-	_ = b.catch(func() {
+	maybeMore := false
+	caught := b.catch(func() {
 		for _, network := range b.children("network") {
 			for _, port := range network.children("port") {
-				if !b.unsure(port) {
+				if b.unsure(port) {
+					maybeMore = true
+				} else {
 					ports = append(ports, RawPort{Label: port.label, Value: valueOr(port.number("static"), 0), To: valueOr(port.number("to"), 0)})
 				}
 			}
 		}
 	})
-	return []rawNetwork{{ReservedPorts: ports}}
+	return []rawNetwork{{ReservedPorts: ports, maybeMore: maybeMore || caught != nil}}
 }
 
 func (b block) task() RawTask {

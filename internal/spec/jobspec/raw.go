@@ -50,7 +50,11 @@ type rawUpdate struct{ Canary *int }
 
 type rawConsul struct{ Namespace, Partition, Cluster string }
 
-type rawNetwork struct{ ReservedPorts, DynamicPorts []RawPort }
+type rawNetwork struct {
+	ReservedPorts, DynamicPorts []RawPort
+
+	maybeMore bool
+}
 
 // RawPort is a port of a network block as it was written.
 type RawPort struct {

@@ -120,6 +120,7 @@ func expectJob(file *spec.File, raw *RawJob, set *spec.Set) error {
 			if group.countLine > 0 && s.Lines != nil {
 				s.Lines["count"] = group.countLine
 			}
+			s.DeploysCanaries = canaries > 0
 			if canaries == 0 {
 				s.Canary = nil
 			}

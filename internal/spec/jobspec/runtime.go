@@ -138,12 +138,7 @@ func indexMeta(meta map[string]string) metaIndex {
 	index := metaIndex{values: meta, keys: make(map[string]string, 2*len(meta))}
 	for key := range meta {
 		index.open = index.open || spec.HasHole(key) || strings.Contains(key, "${")
-		name := strings.Map(func(r rune) rune {
-			if ascii.IsAlphanumeric(r) || r == '.' {
-				return r
-			}
-			return '_'
-		}, key)
+		name := variableName(key)
 		for _, name := range []string{name, strings.ToUpper(name)} {
 			if other, taken := index.keys[name]; taken && other != key {
 				index.keys[name] = ""
@@ -153,6 +148,16 @@ func indexMeta(meta map[string]string) metaIndex {
 		}
 	}
 	return index
+}
+
+// variableName spells a key or a label as Nomad does in the name of a variable.
+func variableName(key string) string {
+	return strings.Map(func(r rune) rune {
+		if ascii.IsAlphanumeric(r) || r == '.' {
+			return r
+		}
+		return '_'
+	}, key)
 }
 
 // findMeta takes the first level that has the name. Where two keys yield it, Nomad picks one at random.

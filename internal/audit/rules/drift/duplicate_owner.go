@@ -18,7 +18,7 @@ import (
 var DuplicateOwner = &audit.Rule{
 	ID: "duplicate-owner", Severity: finding.Warning, Requires: "specs", Needs: allSpecs,
 	Summary: "Two specs declare one config entry or instance differently",
-	Explanation: `Fires when two specs declare the same config entry, or the same instance by node and ID, and disagree. Each writer then undoes the other's work. An entry counts as the same in all federated datacenters. It also fires for a job file that would take a service name which another job or writer has, unless both name the same team.
+	Explanation: `Fires when two specs declare the same config entry, or the same instance by node and ID, and disagree. Each writer then undoes the other's work. An entry counts as the same in all federated datacenters. It also fires for a job file that would take a service name which another job or writer has, and for another spec that would take a job's, unless both name the same team.
 
 Two declarations that agree are no finding. Nor are agent definitions with one ID, or files of one Nomad job, since they may be meant for different hosts or environments.
 
@@ -37,16 +37,20 @@ func findDuplicateOwners(in *audit.Input) audit.Result {
 	return result
 }
 
-// takenNames finds the jobs that would join a service of somebody else's.
+// takenNames finds the specs that would join a service of somebody else's, where either of the two is a job.
 func takenNames(in *audit.Input) []audit.Draft {
 	var found []audit.Draft
 	for _, r := range in.Plan().Registrations() {
-		if !r.IsNew || r.Want.Job == nil || r.Kind != "" {
+		if !r.IsNew || r.Kind != "" || audit.HoldsUnknown(r.Service) {
 			continue
 		}
 		team := in.TeamOf(r.Instance)
 		isRival := func(i *catalog.Instance) bool {
 			isTeamMate := team != "" && in.TeamOf(i) == team
+			if r.Want.Job == nil {
+				// Other writers declare each host's instance by itself.
+				return !isTeamMate && audit.IsNomadTask(i.ID)
+			}
 			return !isTeamMate && !isOfJob(in, i, r.Want.Job)
 		}
 		instances := in.Snapshot.Services[r.ServiceKey()]
@@ -57,7 +61,11 @@ func takenNames(in *audit.Input) []audit.Draft {
 		f := in.About(r.Instance, instances[at])
 		f.Field = "name"
 		f.Source = r.Want.SourceOf("name")
-		f.Message = fmt.Sprintf("job %q takes a service name that is in use, and the two get each other's traffic", r.Want.Job.Name)
+		taker := "the spec"
+		if r.Want.Job != nil {
+			taker = fmt.Sprintf("job %q", r.Want.Job.Name)
+		}
+		f.Message = taker + " takes a service name that is in use, and the two get each other's traffic"
 		f.Advice = "Give the service a name of its own. If they are meant to share it, name the same team in the meta of both."
 		found = append(found, f)
 	}

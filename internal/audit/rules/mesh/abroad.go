@@ -24,18 +24,39 @@ type peeringKey struct {
 // linksOf is nil if Consul was not asked.
 func linksOf(facts *audit.Facts) *catalog.Links { return evidence.Links.In(facts.Evidence).Value }
 
-var lookupResults = audit.Shared(func(facts *audit.Facts) map[catalog.MeshLookup]catalog.LookupResult {
-	results := map[catalog.MeshLookup]catalog.LookupResult{}
+var lookupAnswers = audit.Shared(func(facts *audit.Facts) map[catalog.MeshLookup]catalog.Answer {
+	answers := map[catalog.MeshLookup]catalog.Answer{}
 	for _, answer := range cmp.Or(linksOf(facts), &catalog.Links{}).Answers {
-		results[answer.MeshLookup] = answer.Result
+		answers[answer.MeshLookup] = answer
 	}
-	return results
+	return answers
 })
+
+// followQuery goes on to the service that Consul named for the query. No discovery chain applies to it.
+func (t *traffic) followQuery(c *caller) {
+	atQuery := arrival{c, configentry.End{Target: c.to}}
+	o := t.reachAbroad(c.to)
+	t.note(atQuery, o)
+	lookup, _ := t.mesh.LookupFor(c.to)
+	service := catalog.ServiceKey{Scope: c.to.Scope, Name: lookupAnswers(t.Facts)[lookup].Service}
+	if service.Name == "" {
+		if o.flaw != noQuery {
+			t.unfollowed = append(t.unfollowed, atQuery)
+		}
+		return
+	}
+	atService := arrival{c, configentry.End{Target: configentry.Target{ServiceKey: folded(service)}}}
+	t.delivered = append(t.delivered, atService)
+	// Consul's answer cannot know what the specs take away.
+	if t.IsPlan() && o.flaw == none && t.Plan().Removes(service.Name+catalog.SidecarSuffix) {
+		t.note(atService, t.reach(atService.End))
+	}
+}
 
 // reachAbroad goes by Consul's own answer.
 func (t *traffic) reachAbroad(to configentry.Target) outcome {
 	lookup, _ := t.mesh.LookupFor(to)
-	result := lookupResults(t.Facts)[lookup]
+	result := lookupAnswers(t.Facts)[lookup].Result
 	o := outcome{flaw: unknown, subject: to.ServiceKey}
 	switch {
 	case linksOf(t.Facts) == nil:

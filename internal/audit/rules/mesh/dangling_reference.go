@@ -12,6 +12,7 @@ import (
 	"consul-auditor/internal/finding"
 	"consul-auditor/internal/history"
 	"consul-auditor/internal/phrase"
+	"consul-auditor/internal/spec"
 )
 
 // DanglingReference is the rule dangling-reference.
@@ -55,7 +56,7 @@ func findDanglingReferences(in *audit.Input) audit.Result {
 func (t *traffic) isUnjudged(open *finding.Finding) bool {
 	if datacenter, isOnOne := strings.CutPrefix(open.Field, "datacenter."); isOnOne {
 		lookup := catalog.MeshLookup{Kind: catalog.LookupDatacenter, Scope: catalog.Scope{Datacenter: datacenter}}
-		return t.unjudged[inDatacenter(open.ServiceKey(), datacenter)] && lookupResults(t.Facts)[lookup] == ""
+		return t.unjudged[inDatacenter(open.ServiceKey(), datacenter)] && lookupAnswers(t.Facts)[lookup].Result == ""
 	}
 	if peer, isOnOne := strings.CutPrefix(open.Field, "peer."); isOnOne {
 		isBroken := len(t.stranded[peeringKey{open.Site(), peer}]) > 0
@@ -84,7 +85,12 @@ func (f *fault) lacks() string {
 var declaredNames = audit.Shared(func(facts *audit.Facts) map[string]bool {
 	names := map[string]bool{}
 	for _, want := range facts.Specs.Services {
-		names[strings.ToLower(want.Name.String())] = true
+		name := want.Name.String()
+		onlyDescribes := want.Origin == spec.Native
+		isTakenAway := want.Count.Max == 0 || onlyDescribes && facts.Plan().Removes(name)
+		if !isTakenAway {
+			names[strings.ToLower(name)] = true
+		}
 	}
 	return names
 })

@@ -17,7 +17,7 @@ var DeniedUpstream = &audit.Rule{
 	ID: "denied-upstream", Severity: finding.Warning, Needs: []evidence.Kind{evidence.Links},
 	AlsoTells: "the destination's owner",
 	Summary:   "Intentions deny an upstream of a live proxy or gateway",
-	Explanation: `Fires when a live proxy or gateway has an upstream that intentions deny: either the most exact intention is a deny, or none applies and Consul's default is to deny. Every check passes, and every connection is dropped.
+	Explanation: `Fires when a live proxy or gateway has an upstream that intentions deny: either the most exact intention is a deny, or none applies and Consul's default is to deny. An upstream to a prepared query is judged by the service that the query leads to. Every check passes, and every connection is dropped.
 
 It does not judge permissions at layer 7, a peer's intentions, or what a transparent proxy dials without an upstream.
 
@@ -48,7 +48,7 @@ func findDeniedUpstreams(in *audit.Input) audit.Result {
 			done[c] = true
 			_, isSecret := t.secretSender(a)
 			switch decision, entry := t.decide(c); {
-			case decision == configentry.ByDefault, isSecret:
+			case decision == configentry.ByDefault, isSecret, audit.HoldsUnknown(source.Name):
 				unjudged = append(unjudged, source.Name)
 				result.NotChecked(in.Earlier(c.subject()), "the intentions or their default are not known")
 			case decision == configentry.Deny:
@@ -56,6 +56,7 @@ func findDeniedUpstreams(in *audit.Input) audit.Result {
 			}
 		}
 	}
+	noteUnfollowedQueries(in, t, &result)
 	for _, open := range in.Open {
 		isUnjudged := func(key catalog.ServiceKey) bool {
 			return t.unjudged[key] || !t.mesh.Sees(key.Scope, configentry.Intentions)
@@ -71,6 +72,26 @@ func findDeniedUpstreams(in *audit.Input) audit.Result {
 		result.Note("the intentions for the upstreams of "+phrase.CountAndName(unjudged, "service"), "they, or their default, are not known")
 	}
 	return result
+}
+
+// noteUnfollowedQueries owns up to the upstreams that end at a prepared query, behind which any service may stand.
+func noteUnfollowedQueries(in *audit.Input, t *traffic, result *audit.Result) {
+	var names []string
+	for _, a := range t.unfollowed {
+		for _, source := range a.sources() {
+			names = append(names, source.Name)
+		}
+	}
+	if len(names) == 0 {
+		return
+	}
+	const why = "the service that a prepared query leads to is not known"
+	result.Note("the intentions for the prepared queries that are dialled by "+phrase.CountAndName(names, "service"), why)
+	for _, open := range in.Open {
+		if evidence.RestsOn(open, evidence.Links) && slices.Contains(names, open.Service) {
+			result.NotChecked(open, why)
+		}
+	}
 }
 
 // takesTraffic is false where only a failover does.
@@ -110,7 +131,8 @@ func aboutDenial(in *audit.Input, c connection, a arrival, entry *configentry.Ro
 	d.Message = fmt.Sprintf("its connections to %q are dropped: no intention allows them, and the default is to deny", c.destination.Name)
 	if entry != nil {
 		d.Message = fmt.Sprintf("its connections to %q are dropped: %s denies them", c.destination.Name, entry.Label())
-	} else {
+	}
+	if entry == nil || a.to.IsQuery {
 		d.RestsOn(evidence.Links)
 	}
 	if a.to.Name != c.destination.Name {

@@ -18,14 +18,14 @@ var PeeringBroken = &audit.Rule{
 	Requires:  "peering:read",
 	AlsoTells: "the owners of the services that dial the peer",
 	Summary:   "A cluster peering is failing, or the peer has ended it",
-	Explanation: `Fires when Consul says that a peering was ended by the peer, or has been failing for 20 seconds. The peer's services stay in the catalog as they last were, and go on passing. It is an error while a live upstream depends on the peer.
+	Explanation: `Fires when Consul says that a peering was ended by the peer, or has been failing for 20 seconds. In a snapshot, one that was failing counts at once. The peer's services stay in the catalog as they last were, and go on passing. It is an error while a live upstream depends on the peer.
 
 A peering that was never established is left to dangling-reference.
 
 Example: the servers of the peer west are down, and web dials a service there. That is an error, and the team of web hears of it.
 
 Bring the peer's servers back, and see that their gRPC port can be reached. If the peer has deleted the peering, establish it again or delete it here too.`,
-	Check: findBrokenPeerings, Recheck: recheckChain,
+	Check: findBrokenPeerings, Recheck: recheckChain, Foresees: true,
 }
 
 // reconnectTime outlasts an election on either side.
@@ -65,13 +65,19 @@ func aboutPeering(in *audit.Input, site catalog.Scope, peering catalog.Peering) 
 	if peering.State == catalog.PeeringFailing {
 		d.Message = fmt.Sprintf("the peering with %q is failing, so what was imported from it is out of date", peering.Name)
 		d.Advice = "Bring the peer's servers back, and see that their gRPC port can be reached."
-		d.Wait = finding.Wait{For: reconnectTime, Meanwhile: finding.Awaited}
+		if !in.FromSnapshot {
+			d.Wait = finding.Wait{For: reconnectTime, Meanwhile: finding.Awaited}
+		}
 	}
-	stranded := liveTraffic(in.Facts).stranded[peeringKey{site, peering.Name}]
+	t := liveTraffic(in.Facts)
+	stranded := t.stranded[peeringKey{site, peering.Name}]
 	if len(stranded) > 0 {
 		d.Severity = cmp.Or(in.For(d.Finding).Severity, finding.Error)
 		d.Message += "; traffic is sent to it by " + phrase.Names(senders(stranded))
 		cutOffSources(&d, stranded)
+	}
+	if in.IsPlan() {
+		pointAtSpec(in.Facts, &d, t.entriesBehind(&fault{arrivals: stranded}), stranded)
 	}
 	return d
 }

@@ -100,7 +100,8 @@ func (t *traffic) mayBeServedOtherwise(key catalog.ServiceKey) bool {
 	defaults := t.mesh.Entry(configentry.ServiceDefaults, key)
 	isLambda := defaults != nil && defaults.Lambda
 	isOfNewKind := slices.ContainsFunc(registryOf(t.Facts).services[key], func(i *catalog.Instance) bool { return !slices.Contains(knownKinds, i.Kind) })
-	return isLambda || isOfNewKind || t.mesh.MayFailOver(key.Scope) || !t.mesh.Sees(key.Scope, configentry.TerminatingGateway)
+	mayBeNew := t.IsPlan() && t.Plan().MayName(key.Name)
+	return isLambda || isOfNewKind || mayBeNew || t.mesh.MayFailOver(key.Scope) || !t.mesh.Sees(key.Scope, configentry.TerminatingGateway)
 }
 
 // lookUp answers as /v1/health/connect does, but wants a service behind a terminating gateway to be registered too.

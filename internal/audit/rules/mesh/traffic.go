@@ -26,8 +26,10 @@ type traffic struct {
 	// linked holds the terminating gateways of each service.
 	linked map[catalog.ServiceKey][]catalog.ServiceKey
 	// delivered holds the traffic in use that arrives, and stranded that for each peering which is broken.
-	delivered   []arrival
-	stranded    map[peeringKey][]arrival
+	delivered []arrival
+	stranded  map[peeringKey][]arrival
+	// unfollowed holds the traffic for the prepared queries whose service is not known.
+	unfollowed  []arrival
 	reached     map[configentry.Target]outcome
 	filters     filters
 	secretNames map[*configentry.Routing]bool
@@ -125,7 +127,7 @@ func (t *traffic) findServices(entry *configentry.Routing) {
 
 func (t *traffic) followChain(c *caller) {
 	if c.to.IsQuery {
-		t.note(arrival{c, configentry.End{Target: c.to}}, t.reachAbroad(c.to))
+		t.followQuery(c)
 		return
 	}
 	chain := t.mesh.Follow(c.from.Datacenter, c.to, c.protocol)

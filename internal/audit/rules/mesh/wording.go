@@ -68,8 +68,9 @@ func (w *wording) addCallers(d *audit.Draft, arrivals []arrival) {
 			if !slices.Contains(d.EntryKinds, a.entry.Kind) {
 				d.EntryKinds = append(d.EntryKinds, a.entry.Kind)
 			}
-		} else {
-			restOn(d, a.proxies[0].ServiceKey())
+		}
+		for _, i := range a.proxies {
+			restOn(d, i.ServiceKey())
 		}
 		if namer := a.namer(); namer != nil {
 			namers[namer] = true
@@ -80,7 +81,6 @@ func (w *wording) addCallers(d *audit.Draft, arrivals []arrival) {
 			if !proxies[i] && len(d.Instances) < finding.MaxInstances {
 				d.Instances = append(d.Instances, finding.Instance{Node: i.Node, ID: i.ID})
 				d.Writer = cmp.Or(d.Writer, w.Snapshot.Writer(i))
-				restOn(d, i.ServiceKey())
 			}
 			proxies[i] = true
 		}
@@ -100,16 +100,17 @@ func pointAtSpec(facts *audit.Facts, d *audit.Draft, entries []*configentry.Rout
 		}
 		d.Source = cmp.Or(d.Source, source)
 	}
+	if !facts.IsPlan() {
+		return
+	}
+	var proxies []*catalog.Instance
 	for _, a := range arrivals {
-		for _, proxy := range a.proxies {
-			if want := plan.SpecOf(proxy); want != nil {
-				d.Source = want.SourceOf(catalog.FieldUpstreams + "." + a.to.Name)
-				d.Instances = []finding.Instance{{Node: proxy.Node, ID: proxy.ID}}
-				d.AlsoAbout(proxy.ServiceKey())
-				return
-			}
+		proxies = append(proxies, a.proxies...)
+		if slices.ContainsFunc(a.proxies, func(proxy *catalog.Instance) bool { return plan.SpecOf(proxy) != nil }) {
+			d.SpecField = cmp.Or(d.SpecField, catalog.FieldUpstreams+"."+a.to.Name)
 		}
 	}
+	plan.NameWritten(d, proxies)
 }
 
 func cutOffSources(d *audit.Draft, arrivals []arrival) {

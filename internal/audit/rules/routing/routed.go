@@ -20,31 +20,45 @@ type routed struct {
 // routedServices holds the runs of each service that has routing tags.
 var routedServices = audit.Shared(func(facts *audit.Facts) (services [][]routed) {
 	for _, s := range facts.Services {
-		var runs []routed
-		for alike := range audit.RunsOf(s.Instances, routedAlike) {
-			if slices.ContainsFunc(alike[0].Tags, routes) {
-				runs = append(runs, routed{alike, traefik.Read(alike[0].Tags)})
-			}
-		}
-		if len(runs) > 0 {
+		if runs := runsOf(s.Instances); len(runs) > 0 {
 			services = append(services, runs)
 		}
 	}
 	return services
 })
 
-// servingRuns holds those that a load balancer picks up: it passes over what is critical. Sidecars have a rule of their own.
+// claimingRuns holds those that ask for routes, whatever their health. Sidecars have a rule of their own.
+var claimingRuns = audit.Shared(func(facts *audit.Facts) []routed {
+	return slices.DeleteFunc(slices.Concat(routedServices(facts)...), func(run routed) bool { return run.instances[0].Kind == catalog.KindSidecar })
+})
+
+// servingRuns holds those of them that a load balancer picks up: it passes over what is critical.
 var servingRuns = audit.Shared(func(facts *audit.Facts) (serving []routed) {
-	for _, runs := range routedServices(facts) {
-		for _, run := range runs {
-			run.instances = slices.DeleteFunc(slices.Clone(run.instances), func(i *catalog.Instance) bool { return !facts.InService(i) })
-			if len(run.instances) > 0 && run.instances[0].Kind != catalog.KindSidecar {
-				serving = append(serving, run)
-			}
+	for _, run := range claimingRuns(facts) {
+		run.instances = slices.DeleteFunc(slices.Clone(run.instances), func(i *catalog.Instance) bool { return !facts.InService(i) })
+		if len(run.instances) > 0 {
+			serving = append(serving, run)
 		}
 	}
 	return serving
 })
+
+// runsOf parts one service's instances, and leaves out those with no routing tags.
+func runsOf(instances []*catalog.Instance) (runs []routed) {
+	for alike := range audit.RunsOf(instances, routedAlike) {
+		if slices.ContainsFunc(alike[0].Tags, routes) {
+			runs = append(runs, routed{alike, traefik.Read(alike[0].Tags)})
+		}
+	}
+	return runs
+}
+
+func instancesOf(runs []routed) (instances []*catalog.Instance) {
+	for _, run := range runs {
+		instances = append(instances, run.instances...)
+	}
+	return instances
+}
 
 func routes(tag string) bool {
 	return strings.HasPrefix(tag, traefik.Prefix) || strings.HasPrefix(tag, fabioPrefix)

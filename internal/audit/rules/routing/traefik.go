@@ -3,7 +3,6 @@ package routing
 import (
 	"cmp"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -18,81 +17,14 @@ import (
 // refreshTime is two of Traefik's polls of the catalog, and a little more.
 const refreshTime = 35 * time.Second
 
-// router is one that the catalog asks for, with the runs of instances that do.
-type router struct {
-	catalog.Scope
-	traefik.RouterName
-	runs []routed
-}
-
-func (r *router) label() string {
-	if r.Protocol == "http" {
-		return fmt.Sprintf("the router %q", r.Name)
-	}
-	return fmt.Sprintf("the %s router %q", r.Protocol, r.Name)
-}
-
-// reject starts a rejection. What tells it from another of the same router.
-func (r *router) reject(what string, runs []routed, why, advice string) rejection {
-	rejected := rejection{route: fmt.Sprint(r.Scope, r.RouterName, what), why: why, advice: advice}
-	for _, run := range runs {
-		rejected.instances = append(rejected.instances, run.instances...)
-	}
-	return rejected
-}
-
-// askedRouters includes the one that Traefik makes up for an enabled service that defines none.
-var askedRouters = audit.Shared(func(facts *audit.Facts) (routers []*router) {
-	type key struct {
-		catalog.Scope
-		traefik.RouterName
-	}
-	byKey := map[key]*router{}
-	for _, run := range servingRuns(facts) {
-		for _, name := range routersOf(run) {
-			k := key{run.instances[0].Scope, name}
-			if byKey[k] == nil {
-				byKey[k] = &router{Scope: k.Scope, RouterName: name}
-				routers = append(routers, byKey[k])
-			}
-			byKey[k].runs = append(byKey[k].runs, run)
-		}
-	}
-	return routers
-})
-
-func routersOf(run routed) []traefik.RouterName {
-	switch {
-	case run.labels.Disabled:
-		return nil
-	case len(run.labels.Routers) == 0 && run.labels.Enabled && run.labels.DefinesOnlyHTTP():
-		return []traefik.RouterName{{Protocol: "http", Name: traefik.DefaultName(run.service())}}
-	}
-	return slices.SortedFunc(maps.Keys(run.labels.Routers), func(a, b traefik.RouterName) int {
-		return cmp.Or(strings.Compare(a.Protocol, b.Protocol), strings.Compare(a.Name, b.Name))
-	})
-}
-
-// certainRejections are those that the tags alone show.
-var certainRejections = audit.Shared(func(facts *audit.Facts) (rejections []rejection) {
-	for _, r := range askedRouters(facts) {
-		if dropped, isDropped := r.certainDrop(); isDropped {
-			rejections = append(rejections, dropped)
-		} else {
-			rejections = append(rejections, r.portless()...)
-		}
-	}
-	return rejections
-})
-
 func traefikRejections(in *audit.Input, result *audit.Result) (rejections []rejection) {
-	routers := askedRouters(in.Facts)
+	routers := routersAskedBy(servingRuns(in.Facts))
 	answer := evidence.Traefik.In(in.Evidence)
-	if answer.Value == nil || in.IsPlan() {
+	if answer.Value == nil {
 		if len(routers) > 0 && !answer.Asked() {
 			result.Note("whether Traefik serves "+phrase.Count(len(routers), "router"), "without --traefik, only certain faults in the tags are found")
 		}
-		return slices.Clone(certainRejections(in.Facts))
+		return certainRejections(routers)
 	}
 	result.Checked = []string{"Traefik's routers"}
 	datacenter := cmp.Or(answer.Value.Datacenter, ownDatacenter(in))
@@ -107,7 +39,7 @@ func traefikRejections(in *audit.Input, result *audit.Result) (rejections []reje
 		if isDropped {
 			rejections = append(rejections, dropped)
 		} else {
-			rejections = append(rejections, r.portless()...)
+			rejections = append(rejections, r.flaws()...)
 		}
 	}
 	if elsewhere > 0 {
@@ -134,7 +66,9 @@ func ownDatacenter(in *audit.Input) string {
 func (r *router) holdAgainst(forms []traefik.ServedRouter) (rejected rejection, isRejected bool) {
 	isCurrent := func(form traefik.ServedRouter) bool {
 		return slices.ContainsFunc(r.runs, func(run routed) bool {
-			return cmp.Or(r.definitionIn(run).Options["rule"], form.Rule) == form.Rule
+			// In place of a rule that it ignores, Traefik makes one up, and may give that router the same name.
+			definition := r.definitionIn(run)
+			return definition.Ignored() == nil && cmp.Or(definition.Options["rule"], form.Rule) == form.Rule
 		})
 	}
 	current := slices.DeleteFunc(slices.Clone(forms), func(form traefik.ServedRouter) bool { return !isCurrent(form) })
@@ -161,74 +95,6 @@ func (r *router) holdAgainst(forms []traefik.ServedRouter) (rejected rejection, 
 	}
 	rejected.fromTraefik = true
 	return rejected, true
-}
-
-// definitionIn is empty for the router that Traefik makes up.
-func (r *router) definitionIn(run routed) *traefik.Router {
-	return cmp.Or(run.labels.Routers[r.RouterName], &traefik.Router{})
-}
-
-// certainDrop finds a router that no instance defines in words that Traefik takes, or that two define differently.
-func (r *router) certainDrop() (rejected rejection, isDropped bool) {
-	taken := slices.DeleteFunc(slices.Clone(r.runs), func(run routed) bool { return r.slipIn(run) != nil })
-	if len(taken) == 0 {
-		slip := r.slipIn(r.runs[0])
-		effect := "ignores the tag"
-		if slip.IsFatal {
-			effect = "skips the whole instance"
-		}
-		why := fmt.Sprintf("a tag has %q where Traefik wants %q, so it %s", slip.Word, slip.Meant, effect)
-		rejected = r.reject("", r.runs, why, "Correct the tag's key.")
-		rejected.tags = []string{slip.Tag}
-		return rejected, true
-	}
-	// Traefik may skip an instance with an unknown key, which then conflicts with nothing.
-	taken = slices.DeleteFunc(taken, func(run routed) bool { return run.labels.Unsure })
-	for _, other := range taken {
-		if option := r.difference(taken[0], other); option != "" {
-			rejected = r.reject("", taken, "", "Give each router a name of its own, or make the definitions the same.")
-			rejected.why = fmt.Sprintf("Traefik drops %s, as instances of %s differ in its %s",
-				r.label(), phrase.Names(audit.ServiceNames(rejected.instances)), option)
-			rejected.tags = slices.Concat(r.definitionIn(taken[0]).Tags, r.definitionIn(other).Tags)
-			return rejected, true
-		}
-	}
-	return rejected, false
-}
-
-// slipIn gives the misspelt key for which a run does not define the router, or nil.
-func (r *router) slipIn(run routed) *traefik.Slip {
-	if fatal := run.labels.Fatal(); fatal != nil || !r.definitionIn(run).Ignored {
-		return fatal
-	}
-	at := slices.IndexFunc(run.labels.Slips, func(s traefik.Slip) bool { return s.Tag == r.definitionIn(run).Tags[0] })
-	return &run.labels.Slips[at]
-}
-
-func (r *router) difference(a, b routed) string {
-	if option := r.definitionIn(a).Differs(r.definitionIn(b)); option != "" {
-		return option
-	}
-	first, second := a.labels.ServiceOf(r.RouterName, a.service()), b.labels.ServiceOf(r.RouterName, b.service())
-	if first != "" && second != "" && first != second {
-		return "service"
-	}
-	return ""
-}
-
-// portless finds the instances to which a served router sends traffic at port 0.
-func (r *router) portless() []rejection {
-	var instances []*catalog.Instance
-	for _, run := range r.runs {
-		if r.slipIn(run) == nil && !run.labels.Unsure && run.labels.UsesOwnPort(r.RouterName, run.service()) {
-			instances = append(instances, withoutPort(run.instances)...)
-		}
-	}
-	if len(instances) == 0 {
-		return nil
-	}
-	why := fmt.Sprintf("%s leads to %s with no port, so its requests fail", r.label(), phrase.Count(len(instances), "instance"))
-	return []rejection{r.reject("port", []routed{{instances: instances}}, why, "Register the service with a port. In Nomad, set port in its service block.")}
 }
 
 // legacyRejections finds the services that ask for a route only in the words of Traefik 1. That has no API like the one that was read.
