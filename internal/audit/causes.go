@@ -60,6 +60,7 @@ func (r *run) causesOf(d *ruledDraft, byRule map[*Rule]accounts) []string {
 	if parent := WithoutSidecar(d.Service); parent != d.Service && d.rule.SidecarFollows {
 		same := d.Finding
 		same.Service = parent
+		same.Matter = ""
 		causes = append(causes, same.Identify())
 	}
 	if d.PartOf != nil {

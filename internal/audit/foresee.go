@@ -99,7 +99,7 @@ func reword(d *Draft) {
 	d.Message = plannedPrefix + d.Message
 	// Nothing is down yet, and nobody but the author need act.
 	d.Severity = min(d.Severity, finding.Warning)
-	d.Instances = slices.DeleteFunc(d.Instances, func(i finding.Instance) bool { return i.Node == plannedNode })
+	d.Instances = slices.DeleteFunc(slices.Clone(d.Instances), func(i finding.Instance) bool { return i.Node == plannedNode })
 	for at := range d.Affected {
 		d.Affected[at].CutOff = false
 	}

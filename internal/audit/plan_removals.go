@@ -67,7 +67,7 @@ func (p *Plan) removeUndeclared(facts *Facts) {
 		case !losesEntry && len(instances) == 0:
 			continue
 		case filesNotReadWhole(facts)[before.File]:
-			p.leaveOut(before.Name, whyFileUnread)
+			p.leaveOut(WithoutSidecar(before.Name), whyFileUnread)
 			continue
 		case losesEntry:
 			p.deleted = append(p.deleted, entryKey)
@@ -112,6 +112,9 @@ var filesNotReadWhole = Shared(func(facts *Facts) map[string]bool {
 	}
 	for _, part := range facts.Specs.Uncompared {
 		files[part.Source.File] = true
+	}
+	for _, want := range facts.Specs.Services {
+		files[want.Source.File] = files[want.Source.File] || isNameless(want)
 	}
 	for _, file := range facts.Specs.Partial {
 		files[file] = true

@@ -205,7 +205,7 @@ func TestRoutingConflictAndItsTwins(t *testing.T) {
 		{"Traefik speaks the mesh", "", simHolding(overMesh, simSidecar(overMesh))},
 		{"the sidecar has its own tags", "", simHolding(web, simSidecar(simInstance("n-web", "web", "web", "traefik.enable=false")))},
 		{"only the sidecar is routed", "", simHolding(simInstance("n-web", "web", "web"), simSidecar(web))},
-		{"two definitions", "rejected-route api tags", simHolding(web, rival)},
+		{"two definitions", "rejected-route web tags", simHolding(web, rival)},
 		{"one definition in two orders", "", simHolding(routed("web", "w", router+".rule=x", router+".entryPoints=a"), routed("web", "a", router+".entrypoints=a", router+".rule=x"))},
 		{"another protocol", "", simHolding(web, routed("api", "api", "traefik.tcp.routers.shop.rule=x"))},
 		{"the rival is critical", "unhealthy-service api", simHolding(web, simCritical(rival))},

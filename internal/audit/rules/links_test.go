@@ -190,3 +190,28 @@ func TestWhatPassesAndCannotBeReached(t *testing.T) {
 		{"a virtual address", "", withAgents(on("a1", "db", "10.0.0.7"), on("a2", "db", "10.0.0.7"))},
 	})
 }
+
+func TestAFailingPeeringCountsAtOnceInASnapshot(t *testing.T) {
+	in := audittest.Input{Snapshot: catalogtest.MeshOf(t, inMesh("web")), Links: peeredWith(catalog.PeeringFailing), Watching: true}
+	in.Settings.FromSnapshot = true
+	testenv.Same(t, audittest.FindingOf(t, audittest.Run(in), "peering-broken").Severity, finding.Warning)
+}
+
+func TestAPreparedQueryIsJudgedByItsService(t *testing.T) {
+	auditWith := func(in *audittest.Input, service, allowed string) *finding.Result {
+		web := dialling(catalog.Upstream{Name: "nearest", Type: catalog.UpstreamQuery})
+		in.Snapshot = catalogtest.MeshOf(t, slices.Concat(web, inMesh("db")), catalogtest.Allowing(allowed, "db"))
+		in.Links = linksOf(catalog.SiteLinks{DefaultIntention: "deny"})
+		lookup := catalog.MeshLookup{Kind: catalog.LookupQuery, Scope: catalogtest.Scope, Name: "nearest"}
+		in.Links.Answers = []catalog.Answer{{MeshLookup: lookup, Result: catalog.Found, Service: service}}
+		return in.Advance()
+	}
+	in := &audittest.Input{Now: catalogtest.Time}
+	f := audittest.WantVerdict(t, auditWith(in, "db", "db"), "denied-upstream web upstreams.db")
+
+	unknown := auditWith(in, "", "db")
+	testenv.Same(t, resolves(unknown, f), false)
+	testenv.Contains(t, audittest.WhyUnchecked(unknown, "the intentions for the prepared queries"), "is not known")
+
+	testenv.Same(t, resolves(auditWith(in, "db", "web"), f), true)
+}

@@ -9,9 +9,11 @@ import (
 	"consul-auditor/internal/audit"
 	"consul-auditor/internal/catalog"
 	"consul-auditor/internal/finding"
+	"consul-auditor/internal/spec"
 	"consul-auditor/internal/testkit/audittest"
 	"consul-auditor/internal/testkit/catalogtest"
 	"consul-auditor/internal/testkit/testenv"
+	"consul-auditor/internal/workload"
 )
 
 // jobOf writes a job with one service. The lines of its body start at line 6.
@@ -38,24 +40,22 @@ func shopEstate(t *testing.T) audittest.Input {
 }
 
 func TestWhatAJobWouldBreakIsFoundAtItsLine(t *testing.T) {
-	const typed = `destination_type = "service"`
-	tags := func(tags ...string) string { return `tags = ["` + strings.Join(tags, `", "`) + `"]` }
 	for name, c := range map[string]struct{ job, want, words string }{
-		"inherited tags":  {jobOf("blog", "blog", tags("traefik.http.routers.blog.rule=Host(`blog`)"), sidecarDialling("ledger", typed)), "routing-conflict new.nomad:8", "inherited"},
-		"a plain job":     {jobOf("blog", "blog", tags("traefik.http.routers.blog.rule=Host(`blog`)")), "", ""},
-		"a taken router":  {jobOf("blog", "blog", tags("traefik.http.routers.shop.rule=Host(`blog`)")), "rejected-route new.nomad:6", `Traefik drops the router "shop"`},
+		"inherited tags":  {jobOf("blog", "blog", jobTags("traefik.http.routers.blog.rule=Host(`blog`)"), sidecarDialling("ledger", typedUpstream)), "routing-conflict new.nomad:8", "inherited"},
+		"a plain job":     {jobOf("blog", "blog", jobTags("traefik.http.routers.blog.rule=Host(`blog`)")), "", ""},
+		"a taken router":  {jobOf("blog", "blog", jobTags("traefik.http.routers.shop.rule=Host(`blog`)")), "rejected-route new.nomad:6", `Traefik drops the router "shop"`},
 		"a taken name":    {jobOf("blog", "shop"), "duplicate-owner new.nomad:3", "takes a service name that is in use"},
-		"a good upstream": {jobOf("blog", "blog", sidecarDialling("ledger", typed)), "", ""},
-		"a typo":          {jobOf("blog", "blog", sidecarDialling("ledgr", typed)), "dangling-reference new.nomad:9", `the nearest name is "ledger"`},
-		"a denial":        {jobOf("blog", "blog", sidecarDialling("vault", typed)), "denied-upstream new.nomad:9", "no intention allows"},
-		"a datacenter":    {jobOf("blog", "blog", sidecarDialling("ledger", typed, `datacenter = "dc9"`)), "dangling-reference new.nomad:9", `"dc9"`},
+		"a good upstream": {jobOf("blog", "blog", sidecarDialling("ledger", typedUpstream)), "", ""},
+		"a typo":          {jobOf("blog", "blog", sidecarDialling("ledgr", typedUpstream)), "dangling-reference new.nomad:9", `the nearest name is "ledger"`},
+		"a denial":        {jobOf("blog", "blog", sidecarDialling("vault", typedUpstream)), "denied-upstream new.nomad:9", "no intention allows"},
+		"a datacenter":    {jobOf("blog", "blog", sidecarDialling("ledger", typedUpstream, `datacenter = "dc9"`)), "dangling-reference new.nomad:9", `"dc9"`},
 		"a loop":          {jobOf("blog", "blog", sidecarDialling("ledger")), "reregistration-loop new.nomad:9", "destination_type"},
-		"a variable":      {jobOf("blog", "blog", tags("env=${NOMAD_METAA_env}")), "unexpanded-variable new.nomad:6", "NOMAD_METAA_env"},
-		"known variables": {jobOf("blog", "blog", tags("${NOMAD_ALLOC_ID}", "${attr.kernel.name}", "${meta.rack}")), "", ""},
+		"a variable":      {jobOf("blog", "blog", jobTags("env=${NOMAD_METAA_env}")), "unexpanded-variable new.nomad:6", "NOMAD_METAA_env"},
+		"known variables": {jobOf("blog", "blog", jobTags("${NOMAD_ALLOC_ID}", "${attr.kernel.name}", "${meta.rack}")), "", ""},
 	} {
 		t.Run(name, func(t *testing.T) {
 			in := shopEstate(t)
-			in.Specs = specFolder(t, map[string]string{"shop.nomad": jobOf("shop", "shop", tags(shopRouter, "v1")), "new.nomad": c.job})
+			in.Specs = specFolder(t, map[string]string{"shop.nomad": jobOf("shop", "shop", jobTags(shopRouter, "v1")), "new.nomad": c.job})
 			var got []string
 			for _, f := range audittest.Run(in).Findings {
 				if f.Planned {
@@ -83,5 +83,15 @@ func TestAChangeToAJobIsNoConflictWithItself(t *testing.T) {
 				t.Errorf("%s: %s: %s", name, f.Rule, f.Message)
 			}
 		}
+	}
+}
+
+func TestLiveNomadTellsWhoseARenamedServiceWas(t *testing.T) {
+	for job, conflicts := range map[string]int{"shop": 0, "other": 1} {
+		in := shopEstate(t)
+		in.Specs = specFolder(t, map[string]string{"shop.nomad": jobOf("shop", "store", jobTags(shopRouter))})
+		in.Live = audittest.Allocations(false, map[int]workload.Replica{1: {Job: &spec.Job{Namespace: "default", Name: job}}})
+		got := audittest.FindingsOf(audittest.Run(in), "rejected-route")
+		testenv.Same(t, len(got), conflicts)
 	}
 }

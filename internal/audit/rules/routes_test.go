@@ -83,3 +83,78 @@ func TestARouterGetsTimeToAppearInTraefik(t *testing.T) {
 	in.Snapshot, in.Traefik = whole, serving("shop", traefik.ServedRouter{Rule: rule})
 	testenv.Same(t, resolves(in.Advance(), f), true)
 }
+
+// claiming gives an instance that asks for some routers, each with the rule of its own host.
+func claiming(service string, routers ...string) catalog.Instance {
+	var tags []string
+	for _, router := range routers {
+		tags = append(tags, "traefik.http.routers."+router+".rule=Host(`"+service+"`)")
+	}
+	return simCheck(simAt(simInstance("n-"+service, service, service, tags...), service+".internal", 80), "alive", catalog.Passing)
+}
+
+func TestAConflictIsOneFindingWhoeverJoinsOrLeavesIt(t *testing.T) {
+	in := audittest.Input{Now: catalogtest.Time}
+	auditOf := func(services ...string) *finding.Result {
+		var instances []catalog.Instance
+		for _, service := range services {
+			instances = append(instances, claiming(service, "c"))
+		}
+		in.Snapshot = catalogtest.MeshOf(t, instances)
+		return in.Advance()
+	}
+	first := audittest.WantVerdict(t, auditOf("c1", "c2"), "rejected-route c1 tags")
+	joined := audittest.WantVerdict(t, auditOf("a0", "c1", "c2"), "rejected-route c1 tags")
+	left := audittest.WantVerdict(t, auditOf("a0", "c2"), "rejected-route a0 tags")
+	testenv.Same(t, []string{joined.ID, left.ID}, []string{first.ID, first.ID})
+	testenv.Same(t, resolves(auditOf("c2"), first), true)
+}
+
+func TestASilenceForOneRouterHidesNoOther(t *testing.T) {
+	shop := claiming("shop", "shop")
+	in := audittest.Input{Snapshot: catalogtest.MeshOf(t, []catalog.Instance{shop, claiming("c1", "c"), claiming("c2", "c")}), Now: catalogtest.Time}
+	silenced := audittest.WantVerdict(t, in.Advance(), "rejected-route c1 tags")
+	in.Waivers = []finding.Waiver{{Selector: finding.Selector{ID: silenced.ID}, SilenceID: "s1", Reason: "known"}}
+	audittest.WantVerdict(t, in.Advance(), "")
+
+	taker := claiming("c1", "c", "shop")
+	taker.Modify = shop.Modify + 1
+	in.Snapshot = catalogtest.MeshOf(t, []catalog.Instance{shop, taker, claiming("c2", "c")})
+	f := audittest.WantVerdict(t, in.Advance(), "rejected-route shop tags")
+	testenv.Contains(t, f.Message, `drops the router "shop"`)
+	testenv.Same(t, f.IsAnnounced(), true)
+}
+
+func TestTraefiksAnswerHidesNoSlip(t *testing.T) {
+	const rule = "traefik.http.routers.web.rule=Host(`web`)"
+	second := func(tags ...string) catalog.Instance {
+		i := routedAt("web", 81, tags...)
+		i.ID = "web-2"
+		return i
+	}
+	for name, c := range map[string]struct {
+		instances []catalog.Instance
+		want      []string
+		words     string
+	}{
+		"a misspelt protocol": {
+			[]catalog.Instance{routedAt("web", 80, "traefik.enable=true", "traefik.htpp.routers.web.rule=Host(`www`)")},
+			[]string{"error web tags"}, "ignores the tag",
+		},
+		"one bad instance": {
+			[]catalog.Instance{routedAt("web", 80, rule), second(rule, "traefik.http.routers.web.priority=high")},
+			[]string{"warning web tags"}, "served without 1 instance: a tag's priority is not a whole number",
+		},
+		"two good instances": {[]catalog.Instance{routedAt("web", 80, rule), second(rule, "traefik.http.routers.web.priority=0")}, nil, ""},
+	} {
+		t.Run(name, func(t *testing.T) {
+			for _, answer := range []*traefik.Served{nil, serving("web", traefik.ServedRouter{Rule: "Host(`web`)"})} {
+				result := audittest.Run(audittest.Input{Snapshot: catalogtest.MeshOf(t, c.instances), Traefik: answer, Now: catalogtest.Time})
+				testenv.Same(t, audittest.FindingsOf(result, "rejected-route"), c.want)
+				if c.want != nil {
+					testenv.Contains(t, audittest.FindingOf(t, result, "rejected-route").Message, c.words)
+				}
+			}
+		})
+	}
+}

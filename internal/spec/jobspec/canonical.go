@@ -149,9 +149,7 @@ func (e *environment) register(raw *rawService) Registration {
 		s.TagOverride = nil
 		setTags(s, nil)
 	}
-	if e.placement.ID == "" {
-		s.Unset = e.unsetIn(s)
-	}
+	s.Unset = e.unsetIn(s)
 	otherCluster := func(name string) bool { return name != "" && name != "default" }
 	optional := raw.maybe || spec.HasHole(raw.Provider) || otherCluster(raw.Cluster) || otherCluster(consul.Cluster)
 	return Registration{
@@ -166,7 +164,7 @@ func (e *environment) deriveSidecar(raw *rawService, parent Registration) Regist
 	s := &spec.Service{
 		Scope: parent.Scope, Group: parent.Group, Parent: new(parent.Name),
 		Name: spec.Concat(parent.Name, suffix), ID: new(spec.Concat(*parent.ID, suffix)),
-		Tags: parent.Tags, Meta: parent.Meta, Unset: parent.Unset,
+		Tags: parent.Tags, Meta: parent.Meta,
 		Kind: new(catalog.KindSidecar), Weights: &catalog.Weights{Passing: 1, Warning: 1},
 	}
 	if parent.Canary != nil {
@@ -185,6 +183,7 @@ func (e *environment) deriveSidecar(raw *rawService, parent Registration) Regist
 			s.Canary.Meta = s.Meta
 		}
 	}
+	s.Unset = e.unsetIn(s)
 	ownLabel := "connect-proxy-" + raw.Name
 	label := cmp.Or(sidecar.Port, ownLabel)
 	s.Address, s.Port = asEndpoint(e.endpoint(e.expand(label), "host", ""))

@@ -76,6 +76,9 @@ func (t *RawTask) mayDeclareEnv(name string) bool {
 
 // unsetIn names the variables in a service's name, tags and meta that stay as they are written.
 func (e *environment) unsetIn(s *spec.Service) (names []string) {
+	if isLive := e.placement.ID != ""; isLive {
+		return nil
+	}
 	patterns := append(slices.Collect(maps.Values(s.Meta.Values)), s.Name)
 	if s.Tags != nil {
 		patterns = append(patterns, s.Tags.Items...)

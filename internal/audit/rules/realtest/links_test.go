@@ -139,6 +139,9 @@ func TestRealPreparedQueries(t *testing.T) {
 	testenv.Contains(t, m.comesTo("dangling-reference nearest-db query").Message, "finds no healthy instance")
 	m.put(web, withSidecar("db", "v1"))
 	m.comesTo("")
+
+	m.must(m.write(catalogtest.EntryDoc("service-intentions", "db", `"Sources": [{"Name": "web", "Action": "deny"}]`)))
+	testenv.Contains(t, m.comesTo("denied-upstream web upstreams.db").Message, `it dials "nearest-db"`)
 }
 
 // peer makes the clusters peers, under the names that each has for the other.

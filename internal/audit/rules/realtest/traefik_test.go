@@ -43,6 +43,11 @@ var routeForms = map[string][]string{
 	"an unknown key":       {"traefik.http.routers.NAME.rule=Host(`NAME`)", "traefik.http.routers.NAME.quantum=on"},
 	"a value of no number": {"traefik.http.routers.NAME.rule=Host(`NAME`)", "traefik.http.routers.NAME.priority=high"},
 	"two services":         {"traefik.http.routers.NAME.rule=Host(`NAME`)", "traefik.http.services.NAME-a.loadbalancer.passhostheader=true", "traefik.http.services.NAME-b.loadbalancer.passhostheader=true"},
+	"a misspelt protocol":  {"traefik.htpp.routers.NAME.rule=Host(`www.NAME`)"},
+	"an ignored rule":      {"traefik.htpp.routers.NAME.rule=Host(`www.NAME`)", "traefik.http.routers.NAME.entrypoints=web"},
+	"a value of no flag":   {"traefik.http.routers.NAME.rule=Host(`NAME`)", "traefik.http.services.NAME.loadbalancer.passhostheader=yes"},
+	"a shared middleware":  {"traefik.http.routers.NAME.rule=Host(`NAME`)", "traefik.http.routers.NAME.middlewares=same", "traefik.http.middlewares.same.compress=true"},
+	"a rival middleware":   {"traefik.http.routers.NAME.rule=Host(`NAME`)", "traefik.http.routers.NAME.middlewares=strip", "traefik.http.middlewares.strip.stripprefix.prefixes=/NAME"},
 	"Traefik 1":            {"traefik.frontend.rule=Host:www.NAME"},
 }
 
@@ -56,7 +61,7 @@ func drawRouted(t *rapid.T, name string, port int) (service *api.AgentService, h
 	if rapid.IntRange(0, 7).Draw(t, "has a port") == 7 {
 		service.Port = 0
 	}
-	if form == "Traefik 1" {
+	if strings.Contains(strings.Join(routeForms[form], " "), "www.NAME") {
 		return service, "www." + name
 	}
 	return service, name
