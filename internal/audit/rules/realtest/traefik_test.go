@@ -14,6 +14,7 @@ import (
 	"consul-auditor/internal/engine"
 	"consul-auditor/internal/evidence"
 	"consul-auditor/internal/finding"
+	"consul-auditor/internal/testkit/audittest"
 	"consul-auditor/internal/testkit/testenv"
 	"consul-auditor/internal/testkit/traefiktest"
 	"consul-auditor/internal/traefik/traefikapi"
@@ -118,4 +119,25 @@ func TestRealTraefikServesExactlyWhatIsNotReported(t *testing.T) {
 			}
 		}
 	})
+}
+
+func TestRealTraefikServesARouterWithoutItsBadInstance(t *testing.T) {
+	l := startLiveAuditor(t)
+	traefik := traefiktest.Start(t, l.Agent)
+	routers, err := traefikapi.New(traefikapi.Config{URLs: []string{traefik.API}})
+	l.must(err)
+	backend := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) {}))
+	defer backend.Close()
+	port := backend.Listener.Addr().(*net.TCPAddr).Port
+	tags := []string{"traefik.enable=true", "traefik.http.routers.half.rule=Host(`half`)"}
+	badTags := append(slices.Clip(tags), "traefik.http.routers.half.priority=high")
+	l.must(l.Put("bad", &api.AgentService{Service: "half", Address: "127.0.0.1", Port: port, Tags: badTags}))
+	l.must(l.Put("good", &api.AgentService{Service: "half", Address: "127.0.0.1", Port: port, Tags: tags}))
+	testenv.Eventually(t, "Traefik serves the router", func() bool { return traefik.Status("half") == http.StatusOK })
+
+	for _, l.further = range [][]engine.Source{nil, {engine.Polled(evidence.Traefik, time.Second, routers.Read)}} {
+		f := audittest.FindingOf(t, l.lasting(), "rejected-route")
+		testenv.Same(t, f.Severity, finding.Warning)
+		testenv.Same(t, f.Instances, []finding.Instance{{Node: "bad", ID: "half"}})
+	}
 }
