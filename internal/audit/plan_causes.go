@@ -92,11 +92,15 @@ func (p *Plan) pointAtRemoval(d *Draft) bool {
 	if slices.ContainsFunc(candidates, isOfAParty) {
 		candidates = slices.DeleteFunc(slices.Clone(candidates), func(removal finding.Declared) bool { return !isOfAParty(removal) })
 	}
+	d.Source = finding.Source{File: candidates[0].File}
+	d.Message += "; the specs no longer declare " + namesOf(candidates)
+	return true
+}
+
+func namesOf(removals []finding.Declared) string {
 	var names []string
-	for _, removal := range candidates {
+	for _, removal := range removals {
 		names = append(names, strings.TrimPrefix(removal.Kind+"/"+removal.Name, "/"))
 	}
-	d.Source = finding.Source{File: candidates[0].File}
-	d.Message += "; the specs no longer declare " + phrase.Names(names)
-	return true
+	return phrase.Names(names)
 }

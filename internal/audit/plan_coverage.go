@@ -27,6 +27,12 @@ func (r *run) describePlan() {
 	if !r.BeforeMerge {
 		return
 	}
+	if removals := r.Plan().removals; len(removals) > 0 {
+		r.addUnchecked(finding.Unchecked{
+			What: "whether Consul will lose " + namesOf(removals),
+			Why:  "the plan assumes that what the specs no longer declare is also stopped or deleted",
+		})
+	}
 	unjudged := r.Plan().unjudged
 	for _, why := range slices.Sorted(maps.Keys(unjudged)) {
 		r.addUnchecked(finding.Unchecked{What: "what a change to " + phrase.Names(unjudged[why]) + " would break", Why: why})

@@ -213,6 +213,7 @@ func TestAPlanSaysWhatItCouldNotJudge(t *testing.T) {
 			repository{"cart.nomad": jobOf("cart", "cart", sidecarDialling("nearest", `destination_type = "prepared_query"`))},
 			"once the specs are applied, the references to 1 service (nearest)", "query that was not asked about",
 		},
+		"a deleted file": {repository{"shop.nomad": ""}, `whether Consul will lose "shop"`, "assumes"},
 		"a job that need not run": {
 			repository{"cart.nomad": inGroup(jobOf("cart", "cart"), "scaling {\nmin = 0\nmax = 2\n}")}, `what a change to "cart"`, "must run",
 		},
