@@ -14,6 +14,7 @@ import (
 	"consul-auditor/internal/engine"
 	"consul-auditor/internal/evidence"
 	"consul-auditor/internal/finding"
+	"consul-auditor/internal/testkit/audittest"
 	"consul-auditor/internal/testkit/testenv"
 	"consul-auditor/internal/testkit/traefiktest"
 	"consul-auditor/internal/traefik/traefikapi"
@@ -43,6 +44,11 @@ var routeForms = map[string][]string{
 	"an unknown key":       {"traefik.http.routers.NAME.rule=Host(`NAME`)", "traefik.http.routers.NAME.quantum=on"},
 	"a value of no number": {"traefik.http.routers.NAME.rule=Host(`NAME`)", "traefik.http.routers.NAME.priority=high"},
 	"two services":         {"traefik.http.routers.NAME.rule=Host(`NAME`)", "traefik.http.services.NAME-a.loadbalancer.passhostheader=true", "traefik.http.services.NAME-b.loadbalancer.passhostheader=true"},
+	"a misspelt protocol":  {"traefik.htpp.routers.NAME.rule=Host(`www.NAME`)"},
+	"an ignored rule":      {"traefik.htpp.routers.NAME.rule=Host(`www.NAME`)", "traefik.http.routers.NAME.entrypoints=web"},
+	"a value of no flag":   {"traefik.http.routers.NAME.rule=Host(`NAME`)", "traefik.http.services.NAME.loadbalancer.passhostheader=yes"},
+	"a shared middleware":  {"traefik.http.routers.NAME.rule=Host(`NAME`)", "traefik.http.routers.NAME.middlewares=same", "traefik.http.middlewares.same.compress=true"},
+	"a rival middleware":   {"traefik.http.routers.NAME.rule=Host(`NAME`)", "traefik.http.routers.NAME.middlewares=strip", "traefik.http.middlewares.strip.stripprefix.prefixes=/NAME"},
 	"Traefik 1":            {"traefik.frontend.rule=Host:www.NAME"},
 }
 
@@ -56,7 +62,7 @@ func drawRouted(t *rapid.T, name string, port int) (service *api.AgentService, h
 	if rapid.IntRange(0, 7).Draw(t, "has a port") == 7 {
 		service.Port = 0
 	}
-	if form == "Traefik 1" {
+	if strings.Contains(strings.Join(routeForms[form], " "), "www.NAME") {
 		return service, "www." + name
 	}
 	return service, name
@@ -113,4 +119,25 @@ func TestRealTraefikServesExactlyWhatIsNotReported(t *testing.T) {
 			}
 		}
 	})
+}
+
+func TestRealTraefikServesARouterWithoutItsBadInstance(t *testing.T) {
+	l := startLiveAuditor(t)
+	traefik := traefiktest.Start(t, l.Agent)
+	routers, err := traefikapi.New(traefikapi.Config{URLs: []string{traefik.API}})
+	l.must(err)
+	backend := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) {}))
+	defer backend.Close()
+	port := backend.Listener.Addr().(*net.TCPAddr).Port
+	tags := []string{"traefik.enable=true", "traefik.http.routers.half.rule=Host(`half`)"}
+	badTags := append(slices.Clip(tags), "traefik.http.routers.half.priority=high")
+	l.must(l.Put("bad", &api.AgentService{Service: "half", Address: "127.0.0.1", Port: port, Tags: badTags}))
+	l.must(l.Put("good", &api.AgentService{Service: "half", Address: "127.0.0.1", Port: port, Tags: tags}))
+	testenv.Eventually(t, "Traefik serves the router", func() bool { return traefik.Status("half") == http.StatusOK })
+
+	for _, l.further = range [][]engine.Source{nil, {engine.Polled(evidence.Traefik, time.Second, routers.Read)}} {
+		f := audittest.FindingOf(t, l.lasting(), "rejected-route")
+		testenv.Same(t, f.Severity, finding.Warning)
+		testenv.Same(t, f.Instances, []finding.Instance{{Node: "bad", ID: "half"}})
+	}
 }
