@@ -49,8 +49,7 @@ func (r *run) foresee(present *Input, notes []finding.Unchecked) {
 func (r *run) addForeseen(in *Input, d *Draft) {
 	plan := r.Plan()
 	d.Rule = in.rule.ID
-	configured := in.For(d.Finding).Severity
-	d.Severity = cmp.Or(d.Severity, configured, in.rule.Severity)
+	d.Severity = cmp.Or(d.Severity, in.For(d.Finding).Severity, in.rule.Severity)
 	writers := plan.writersOf(d)
 	d.Parties = partiesOf(d, writers)
 	newcomers := d.Parties
@@ -59,9 +58,6 @@ func (r *run) addForeseen(in *Input, d *Draft) {
 		if len(newcomers) == 0 && !isWorse(d, &now.Draft) {
 			return
 		}
-	}
-	if r.BeforeMerge && configured == 0 {
-		d.Severity = max(d.Severity, in.rule.BeforeMerge)
 	}
 	// A rule marks by itself what a config entry causes.
 	if isByEntry := d.Planned; isByEntry || r.pointAtCause(d, writers, newcomers) {

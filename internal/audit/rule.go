@@ -37,8 +37,6 @@ type Rule struct {
 	CheckService func(*Facts, *match.Service) []Draft
 	// Foresees is true if the rule also judges the catalog as it would be once the specs are applied.
 	Foresees bool
-	// BeforeMerge is the least severity of a fault that a proposed change would bring about, where that is above the usual one.
-	BeforeMerge finding.Severity
 	// InPlan says what a finding means for the change to the specs that brings it up. By default that alters its subject.
 	InPlan finding.PlanAction
 	// Recheck says what to read again before a finding opens or resolves. By default that is RecheckSubject.

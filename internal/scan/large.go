@@ -2,6 +2,7 @@ package scan
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"consul-auditor/internal/catalog"
@@ -30,6 +31,9 @@ func (f *follower) isResting(key catalog.ServiceKey) bool {
 	large := f.site.service(key).large
 	return large != nil && (time.Now().Before(large.restsUntil) || len(large.turn) > 0)
 }
+
+// hasBusyLargeService reports that one has changed lately, and rests. It needs f.mu.
+func (f *follower) hasBusyLargeService() bool { return slices.ContainsFunc(f.recent, f.isResting) }
 
 // rereadInTurn is reread within the share of Consul's CPU that large services have. Their health is followed meanwhile.
 func (f *follower) rereadInTurn(ctx context.Context, l lookup) (outcome, error) {

@@ -44,7 +44,7 @@ func (f *follower) searchLikelyPlaces(ctx context.Context) error {
 			return err
 		}
 		f.mu.Lock()
-		if slices.ContainsFunc(f.recent, f.isResting) {
+		if f.hasBusyLargeService() {
 			f.site.search.leaveToSweep(latest) // They most likely went to the busy service.
 		} else {
 			f.site.search.hurryFor(latest, f.sweepSize())

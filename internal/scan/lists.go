@@ -135,20 +135,20 @@ func (f *follower) rereadList(ctx context.Context, list *serviceList, r transpor
 	case a.Filtered && f.visibility(f.site) < catalog.Filtered:
 		return a, errACLsChanged
 	}
-	instances := f.applyList(list, tags, a.Index)
-	return a, f.cpu.lists.spend(ctx, costOf(minimumCharge, 0)+time.Duration(instances)*listCost)
+	return a, f.cpu.lists.spend(ctx, f.applyList(list, tags, a.Index))
 }
 
-// applyList hints at the services that came, went or have other tags. It gives the number of instances behind the list.
-func (f *follower) applyList(list *serviceList, tags map[string]uint64, index uint64) (instances int) {
+// applyList hints at the services that came, went or have other tags. It gives what to charge for the list.
+func (f *follower) applyList(list *serviceList, tags map[string]uint64, index uint64) time.Duration {
 	f.mu.Lock()
 	defer f.mu.Unlock()
+	cost := costOf(minimumCharge, 0)
 	if index < list.index {
-		return 0
+		return cost
 	}
 	for name, digest := range tags {
 		key := f.site.key(list.namespace, name)
-		instances += len(f.state.Services[key])
+		cost += costInList(f.state.Services[key])
 		before, listed := list.tags[name]
 		hasOtherTags := before != 0 && before != digest
 		if !listed || hasOtherTags {
@@ -167,7 +167,10 @@ func (f *follower) applyList(list *serviceList, tags map[string]uint64, index ui
 	}
 	f.report(index)
 	wait.Signal(f.wakeLikely)
-	return instances
+	if f.hasBusyLargeService() {
+		return 2 * cost // Its reads take half of the lists' share.
+	}
+	return cost
 }
 
 func (f *follower) followNodes(ctx context.Context, blocking bool) error {

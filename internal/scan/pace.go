@@ -6,6 +6,7 @@ import (
 
 	"golang.org/x/time/rate"
 
+	"consul-auditor/internal/catalog"
 	"consul-auditor/internal/wait"
 )
 
@@ -15,6 +16,9 @@ const (
 	// byteCost is per byte of an answer, and listCost per instance behind a list of service names.
 	byteCost = 12 * time.Nanosecond
 	listCost = time.Microsecond
+	// tagCost is per tag of such an instance, beyond the few that listCost allows for.
+	tagCost = 50 * time.Nanosecond
+	fewTags = 5
 	// filterCost is per check or instance that a filter is tried on.
 	filterCost = 2 * time.Microsecond
 	// minimumCharge, in requests, paces the blocking queries on small lists that keep changing.
@@ -50,6 +54,15 @@ func (s cpuShare) spend(ctx context.Context, cost time.Duration) error {
 
 func costOf(requests, bytes int) time.Duration {
 	return time.Duration(requests)*requestCost + time.Duration(bytes)*byteCost
+}
+
+// costInList is what a service adds to the cost of a list of names. Its first instance stands for all.
+func costInList(instances []*catalog.Instance) time.Duration {
+	if len(instances) == 0 {
+		return 0
+	}
+	manyTags := max(0, len(instances[0].Tags)-fewTags)
+	return time.Duration(len(instances)) * (listCost + time.Duration(manyTags)*tagCost)
 }
 
 // pace waits for tokens. Unlike the limiter's own Wait, it does not fail early because ctx has a deadline.

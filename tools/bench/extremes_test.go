@@ -1,6 +1,7 @@
 package bench
 
 import (
+	"bytes"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -35,7 +36,7 @@ func BenchmarkBusyService(b *testing.B) {
 
 // BenchmarkHeavyService gives what serve writes for 30 changes to one instance of a service that takes 70 MB.
 func BenchmarkHeavyService(b *testing.B) {
-	heavy := shape{name: "70MB", Shape: consultest.Shape{Instances: 7000, Services: 1, Nodes: 100, Tags: 500}}
+	heavy := shape{name: "70MB", Shape: consultest.Shape{Instances: 7000, Services: 1, Nodes: 100, Tags: 400}}
 	eachShape(b, []shape{heavy}, func(b *testing.B, c *cluster) {
 		pid, _ := c.serve(b)
 		time.Sleep(10 * time.Second)
@@ -45,10 +46,14 @@ func BenchmarkHeavyService(b *testing.B) {
 			w.change(0)
 			time.Sleep(time.Second)
 		}
-		testenv.Eventually(b, "the last write is recorded", func() bool {
-			shown, _ := c.command(b, "history", "--format", "json").Output()
-			return strings.Contains(string(shown), `"after":"31"`)
-		})
+		lastWrite := time.Now()
+		for shown := []byte{}; !bytes.Contains(shown, []byte(`"after":"31"`)); time.Sleep(time.Second) {
+			if time.Since(lastWrite) > 5*time.Minute {
+				b.Fatal("the last write was never recorded")
+			}
+			shown, _ = c.command(b, "history", "--format", "json").Output()
+		}
+		b.ReportMetric(time.Since(lastWrite).Seconds(), "recorded-after-s")
 		b.ReportMetric(writtenMegabytes(b, pid)-before, "written-MB")
 		b.ReportMetric(megabytes(pid, "VmHWM"), "peak-MB")
 	})
@@ -59,10 +64,10 @@ func writtenMegabytes(b *testing.B, pid int) float64 {
 	counts, err := os.ReadFile(fmt.Sprintf("/proc/%d/io", pid))
 	testenv.Must(b, err)
 	_, rest, _ := strings.Cut(string(counts), "wchar:")
-	var bytes float64
-	_, err = fmt.Sscan(rest, &bytes)
+	var written float64
+	_, err = fmt.Sscan(rest, &written)
 	testenv.Must(b, err)
-	return bytes / 1e6
+	return written / 1e6
 }
 
 // BenchmarkWaivers compares the CPU time of a scan with 10,000 findings, with 5,000 waivers and with none.

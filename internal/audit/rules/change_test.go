@@ -167,7 +167,6 @@ func TestWhatAChangeWouldBreak(t *testing.T) {
 			repository{"a.nomad": stripping("a"), "b.nomad": stripping("b")}, "rejected-route a.nomad; rejected-route b.nomad", `middleware "m"`,
 		},
 		"a failing peer": {cartWith(sidecarDialling("pay", typedUpstream, `destination_peer = "east"`)), "peering-broken cart.nomad", "is failing"},
-		"a loop":         {cartWith(sidecarDialling("ledger")), "reregistration-loop cart.nomad", "destination_type"},
 		"a job's name":   {repository{"shop.json": `{"service": {"name": "shop"}}`}, "duplicate-owner shop.json", "takes a service name"},
 		"a name that is known in part": {
 			repository{"cart.nomad": "variable \"env\" {}\n" + jobOf("cart", "cart-${var.env}", jobTags(routerFor("shop", "cart")))},
@@ -234,7 +233,9 @@ func TestAPlanInMarkdownAgreesWithItsTitle(t *testing.T) {
 		return text.String()
 	}
 	loop := markdownOf(repository{"cart.nomad": jobOf("cart", "cart", sidecarDialling("ledger"))})
-	testenv.Contains(t, loop, "it would cause 1 fault", "## What it would break", "Nomad sends  (absent)", `Consul holds "service"`)
+	testenv.Contains(t, loop, "it would break nothing", "## Of note, and no fault", "cart.nomad:9", "Nomad sends  (absent)", `Consul holds "service"`)
+	misspelt := markdownOf(repository{"cart.nomad": jobOf("cart", "cart", sidecarDialling("legder", typedUpstream))})
+	testenv.Contains(t, misspelt, "it would cause 1 fault", "## What it would break")
 
 	idleSource := markdownOf(repository{"idle.json": catalogtest.Allowing("nobody", "till")})
 	testenv.Contains(t, idleSource, "it would break nothing", "## Of note, and no fault")

@@ -18,12 +18,12 @@ var ReregistrationLoop = &audit.Rule{
 	Summary:   "Nomad registers a service again at each sync, as Consul holds it in another form",
 	Explanation: `Fires when what Nomad would register differs from what Consul holds, in a way that makes Nomad register it again at each sync. No index moves, but each time the agent rewrites its state, restarts the service's checks and reconfigures its proxy. One scan finds it. There is one finding for each service and field.
 
-Upstreams are compared only with --nomad or the job files. The finding becomes a warning once silent-rewrites has seen the loop in an agent's metrics, and then explains that finding. A loop that a pull request would start is a warning too.
+Upstreams are compared only with --nomad or the job files. The finding becomes a warning once silent-rewrites has seen the loop in an agent's metrics, and then explains that finding.
 
 Example: an upstream in a job has no destination_type, and Consul fills in "service". Nomad then registers the service every 30 seconds. That is info.
 
 Make the edit that the finding names, here destination_type = "service". For some causes it says that no edit is known.`,
-	Needs: []evidence.Kind{evidence.Specs, evidence.Nomad}, Check: findReregistrationLoops, Foresees: true, BeforeMerge: finding.Warning,
+	Needs: []evidence.Kind{evidence.Specs, evidence.Nomad}, Check: findReregistrationLoops, Foresees: true,
 	Explains:    audit.Effects{Rules: []*audit.Rule{SilentRewrites}},
 	ValueLabels: [2]string{"Nomad sends", "Consul holds"},
 }
