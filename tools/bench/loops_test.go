@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
 
 	"consul-auditor/internal/catalog"
@@ -44,11 +45,18 @@ const sidecarJob = `job "s%[1]d" {
 }
 `
 
-// BenchmarkLoops times a scan of 5,000 sidecars with their job files, with and without reregistration-loop. Every sidecar loops.
+// BenchmarkLoops times a scan of 5,000 sidecars with their job files, with and without reregistration-loop.
 func BenchmarkLoops(b *testing.B) {
-	const jobs, replicas = 500, 10
+	const jobs = 500
+	mended := strings.ReplaceAll(sidecarJob, "upstreams {", "upstreams {\ndestination_type = \"service\"")
+	b.Run("none-loops", func(b *testing.B) { timeLoopRule(b, mended, jobs, 0) })
+	b.Run("all-loop", func(b *testing.B) { timeLoopRule(b, sidecarJob, jobs, jobs) })
+}
+
+func timeLoopRule(b *testing.B, job string, jobs, looping int) {
+	const replicas = 10
 	c := &cluster{agent: consultest.Start(b, consultest.Options{}), dir: b.TempDir()}
-	c.addr, c.spec = c.agent.Addr, source{item: sidecarJob}.write(b, jobs)
+	c.addr, c.spec = c.agent.Addr, source{item: job}.write(b, jobs)
 	var writers errgroup.Group
 	writers.SetLimit(32)
 	for n := range jobs * replicas {
@@ -60,7 +68,7 @@ func BenchmarkLoops(b *testing.B) {
 	scan := []string{"scan", "--no-state", "--spec", c.spec, "--format", "json"}
 	report, err := c.command(b, scan...).Output()
 	testenv.Must(b, err)
-	testenv.Same(b, bytes.Count(report, []byte("Add destination_type")), jobs)
+	testenv.Same(b, bytes.Count(report, []byte(`"rule": "reregistration-loop"`)), looping)
 	ms := race(41, map[string]func(){"on": c.run(b, scan...), "off": c.run(b, append(scan, "--config", off)...)})
 	b.ReportMetric(ms["on"], "scan-ms")
 	b.ReportMetric(ms["on"]/ms["off"], "on/off")
