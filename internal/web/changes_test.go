@@ -217,8 +217,11 @@ func TestChangesHoldsFindingsSilencesAndGaps(t *testing.T) {
 		s.says("/changes?before=odd", http.StatusBadRequest, "no place in the timeline")
 		s.says("/changes?since=teatime", http.StatusBadRequest, "“teatime” is not a time")
 		const hostile = `"><img src=x>' OR 1=1 --`
-		for _, key := range []string{"service", "owner", "node", "instance"} {
-			page := s.says("/changes?"+url.Values{key: {hostile}}.Encode(), http.StatusOK, "No change was seen")
+		pages := []answer{s.says("/changes?"+url.Values{"owner": {hostile}}.Encode(), http.StatusBadRequest, "knows no team")}
+		for _, key := range []string{"service", "node", "instance"} {
+			pages = append(pages, s.says("/changes?"+url.Values{key: {hostile}}.Encode(), http.StatusOK, "No change was seen"))
+		}
+		for _, page := range pages {
 			testenv.Contains(t, html.UnescapeString(page.body), hostile)
 			lacks(t, page.body, "<img")
 		}
