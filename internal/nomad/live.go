@@ -202,9 +202,10 @@ func (r *reading) expect(ctx context.Context, a *allocation, job *jobspec.RawJob
 				continue
 			}
 			s.Count.Min = 1
-			// A restart takes a group's services away for the whole delay, and Nomad shows no sign of it.
-			if s.RawTask == nil {
-				s.MayPause = time.Duration(s.RawGroup.ShutdownDelay)
+			// A restart takes a group's services away for the whole delay, and Nomad shows no sign of it
+			// until the client has told the servers that the tasks are stopping.
+			if s.RawTask == nil && s.RawGroup.ShutdownDelay > 0 {
+				s.MayPause = time.Duration(s.RawGroup.ShutdownDelay) + r.grace.end
 			}
 		}
 	}

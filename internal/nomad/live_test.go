@@ -219,7 +219,7 @@ func TestLiveFollowsAnAllocationsLife(t *testing.T) {
 	}
 	s := view.Specs.Services[0]
 	if !view.SeesAllReplicas || s.Scope.Datacenter != "dc1" || len(view.ClientNodes) != 1 || len(view.Specs.Unchecked) != 0 ||
-		s.MayPause != 2*time.Second || strings.Contains(spectest.ShowTags(s.Tags), "<") {
+		s.MayPause != 7*time.Second || strings.Contains(spectest.ShowTags(s.Tags), "<") {
 		t.Errorf("all %t, unchecked %v, service %+v", view.SeesAllReplicas, view.Specs.Unchecked, s)
 	}
 	allocationID := catalog.AllocationID(s.ID.String())
