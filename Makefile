@@ -22,7 +22,8 @@ bin/consul: tools/consul/go.mod tools/consul/go.sum
 demo: $(CONSUL) build ## Audit a throwaway Consul that has an outage, drift and flapping
 	@go run ./tools/demo
 
-test: $(CONSUL) ## Run the tests, against a real Consul
+# The build comes first, or each package that runs the binary would compile it at the same time.
+test: $(CONSUL) build ## Run the tests, against a real Consul
 	go test -timeout 40m -p 4 -parallel 8 $(TESTFLAGS) ./...
 
 lint: ## Needs golangci-lint on PATH
