@@ -80,13 +80,14 @@ func (s *step) noticeOf(w finding.Waiver, what string) {
 func isWaived(f *finding.Finding) bool { return f.WaivedFor != "" && f.SilenceID == "" }
 
 // spreadSilences makes a silence cover what its finding explains, and the other findings on the same outage.
+// It runs before holdBack, which would otherwise see those surface, and ask for a second read, in every step.
 func (s *step) spreadSilences() {
 	var silenced []*finding.Finding
 	for id, f := range s.Open {
 		if earlier := s.previous.Open[id]; earlier != nil && f.Down && s.stillHolds(earlier.SilenceID) {
 			cover(f, earlier) // Its cause may have gone, as when a failed node is pruned.
 		}
-		if f.SilenceID != "" {
+		if f.SilenceID != "" && !isPending(f) {
 			silenced = append(silenced, f)
 		}
 	}
@@ -112,7 +113,7 @@ func (s *step) spreadSilences() {
 
 // cover puts a finding under the silence of another, which may be nil.
 func cover(f, by *finding.Finding) {
-	if f.WaivedFor == "" && by != nil && by.SilenceID != "" {
+	if f.WaivedFor == "" && by != nil && by.SilenceID != "" && !isPending(by) {
 		f.WaivedFor, f.SilenceID, f.SilencedUntil = by.WaivedFor, by.SilenceID, by.SilencedUntil
 	}
 }

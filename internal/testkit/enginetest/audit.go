@@ -52,12 +52,23 @@ type Audit struct {
 	t testing.TB
 }
 
-// Run runs a test of an audit of a new cluster, on a fake clock.
+// mostRereads, in a minute without a change, is more than any waits that end in it call for.
+const mostRereads = 20
+
+// Run runs a test of an audit of a new cluster, on a fake clock. It also fails if the audit keeps asking Consul the same thing.
 func Run(t *testing.T, test func(*testing.T, *Audit)) {
 	t.Helper()
 	synctest.Test(t, func(t *testing.T) {
 		defer time.Sleep(time.Minute) // Grace periods run out.
-		test(t, NewAudit(t, NewCluster()))
+		cluster := NewCluster()
+		test(t, NewAudit(t, cluster))
+		cluster.mu.Lock()
+		defer cluster.mu.Unlock()
+		for _, count := range cluster.rereads {
+			if count > mostRereads {
+				t.Fatalf("%d second reads in one minute, of a catalog that did not change", count)
+			}
+		}
 	})
 }
 

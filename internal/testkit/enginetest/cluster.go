@@ -32,13 +32,22 @@ type Cluster struct {
 	// hidden reports what ACLs keep from every read, and torn what only a consistent read sees. Both may be nil.
 	hidden, torn func(*catalog.Instance) bool
 	following    map[*view]bool
+	// rereads counts the second reads that processes have asked for.
+	rereads map[stretch]int
+}
+
+// stretch is a minute of one process's life, or less if the catalog changes in it.
+type stretch struct {
+	view   *view
+	index  uint64
+	minute int64
 }
 
 // NewCluster has the datacenter dc1, and nothing in it.
 func NewCluster() *Cluster {
 	return &Cluster{
 		instances: map[catalog.InstanceKey]catalog.Instance{}, agents: map[string]catalog.Health{}, nodeChecks: map[string]catalog.Health{},
-		datacenters: []string{"dc1"}, server: rand.Text(), following: map[*view]bool{},
+		datacenters: []string{"dc1"}, server: rand.Text(), following: map[*view]bool{}, rereads: map[stretch]int{},
 	}
 }
 
@@ -209,6 +218,7 @@ func (v *view) Refresh(context.Context) error {
 func (v *view) Confirm(_ context.Context, recheck catalog.Recheck) {
 	v.mu.Lock()
 	defer v.mu.Unlock()
+	v.rereads[stretch{v, v.index, time.Now().Unix() / 60}]++
 	for _, key := range recheck.Services {
 		key.Scope = catalogtest.Scope
 		v.verified[key] = true
