@@ -247,6 +247,34 @@ func TestAStandbyWhoseCheckFailsByDesignIsNoZombie(t *testing.T) {
 	})
 }
 
+func TestServicesThatOnlyShareAPortNumberAreNoStandbysOfEachOther(t *testing.T) {
+	for name, place := range map[string]func(service string, n int) catalog.Instance{
+		"pods on the node of a catalog sync": func(service string, n int) catalog.Instance {
+			return catalog.Instance{Node: "k8s-sync", Service: service, ID: fmt.Sprint(service, n), Address: fmt.Sprintf("10.0.%d.%d", len(service), n), Port: 80}
+		},
+		"workers without a port": func(service string, n int) catalog.Instance { return on(fmt.Sprint("n", n), service, service) },
+	} {
+		t.Run(name, func(t *testing.T) {
+			enginetest.Run(t, func(t *testing.T, a *enginetest.Audit) {
+				for n := range 4 {
+					for _, service := range []string{"db", "web"} {
+						a.Cluster.Put(place(service, n))
+						a.Cluster.SetHealth(place(service, n), catalog.Passing)
+					}
+				}
+				server := a.Serve()
+				defer server.Stop()
+				server.After(minute)
+				for n := range 3 {
+					a.Cluster.SetHealth(place("db", n+1), catalog.Critical)
+				}
+				a.Cluster.SetHealth(place("web", 0), catalog.Critical)
+				lists(t, server.After(10*minute).Report, "degraded-service db")
+			})
+		})
+	}
+}
+
 func TestAFlappingCheckOutlastsAFloodOfOtherChanges(t *testing.T) {
 	enginetest.Run(t, func(t *testing.T, a *enginetest.Audit) {
 		web := on("n0", "web", "web")

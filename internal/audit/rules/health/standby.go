@@ -7,35 +7,75 @@ import (
 	"consul-auditor/internal/catalog"
 )
 
-// listener is a port on a node.
+// listener is one program's port. Nodes that catalog writers make up hold many programs, which only the address tells apart.
 type listener struct {
-	node catalog.NodeKey
-	port int
+	node    catalog.NodeKey
+	address string
+	port    int
 }
 
-var instancesByListener = audit.Shared(func(facts *audit.Facts) map[listener][]*catalog.Instance {
-	instances := map[listener][]*catalog.Instance{}
+func listenerOf(facts *audit.Facts, i *catalog.Instance) listener {
+	at := listener{i.NodeKey(), i.Address, i.Port}
+	if node := facts.Snapshot.Nodes[at.node]; at.address == "" && node != nil {
+		at.address = node.Address
+	}
+	return at
+}
+
+// roles are the names under which one listener is in service, and those under which its own checks fail.
+type roles struct{ held, failing []catalog.ServiceKey }
+
+// rolesByListener has only the listeners that fail under some name.
+var rolesByListener = audit.Shared(func(facts *audit.Facts) map[listener]*roles {
+	byListener := map[listener]*roles{}
 	for _, s := range facts.Services {
 		for _, i := range s.Instances {
-			at := listener{i.NodeKey(), i.Port}
-			instances[at] = append(instances[at], i)
+			if i.Port == 0 || i.Health() != catalog.Critical {
+				continue
+			}
+			at := listenerOf(facts, i)
+			if byListener[at] == nil {
+				byListener[at] = &roles{}
+			}
+			byListener[at].failing = append(byListener[at].failing, s.ServiceKey)
 		}
 	}
-	return instances
+	for _, s := range facts.Services {
+		for _, i := range s.Instances {
+			if r := byListener[listenerOf(facts, i)]; r != nil && facts.InService(i) {
+				r.held = append(r.held, s.ServiceKey)
+			}
+		}
+	}
+	// The instances of one service came one after another.
+	for _, r := range byListener {
+		r.held = slices.Compact(r.held)
+		r.failing = slices.Compact(r.failing)
+	}
+	return byListener
+})
+
+// listenersByRole lists, of those listeners, the ones that are in service under each name.
+var listenersByRole = audit.Shared(func(facts *audit.Facts) map[catalog.ServiceKey][]*roles {
+	byRole := map[catalog.ServiceKey][]*roles{}
+	for _, r := range rolesByListener(facts) {
+		for _, role := range r.held {
+			byRole[role] = append(byRole[role], r)
+		}
+	}
+	return byRole
 })
 
 // isStandby reports a critical instance that stands for a role which its program does not have now. The same port passes
-// under another name, and on some other node the two names are the other way round.
+// under another name, and in some other program the two names are the other way round.
 func isStandby(in *audit.Input, critical *catalog.Instance) bool {
-	sharingPort := func(i *catalog.Instance) []*catalog.Instance {
-		return instancesByListener(in.Facts)[listener{i.NodeKey(), i.Port}]
+	own := rolesByListener(in.Facts)[listenerOf(in.Facts, critical)]
+	if own == nil || len(own.held) == 0 {
+		return false
 	}
-	otherRoles := map[string]bool{}
-	for _, other := range sharingPort(critical) {
-		otherRoles[other.Service] = other.Service != critical.Service && in.InService(other)
-	}
-	failsInOtherRole := func(i *catalog.Instance) bool { return otherRoles[i.Service] && i.Health() == catalog.Critical }
-	return slices.ContainsFunc(in.Snapshot.Services[critical.ServiceKey()], func(holder *catalog.Instance) bool {
-		return in.InService(holder) && slices.ContainsFunc(sharingPort(holder), failsInOtherRole)
+	role := critical.ServiceKey()
+	isHeldInstead := func(other catalog.ServiceKey) bool { return other != role && slices.Contains(own.held, other) }
+	return slices.ContainsFunc(listenersByRole(in.Facts)[role], func(holder *roles) bool {
+		return holder != own && slices.ContainsFunc(holder.failing, isHeldInstead)
 	})
 }
