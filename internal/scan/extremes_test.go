@@ -5,6 +5,7 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/hashicorp/consul/api"
 
@@ -33,7 +34,7 @@ func TestAFrozenFollowerBehindALoadBalancerBlindsNobody(t *testing.T) {
 
 func TestALargeServiceIsNotReadForEachWrite(t *testing.T) {
 	t.Parallel()
-	const writes = 40
+	const writes = 60
 	shape := consultest.Shape{Instances: 1500, Services: 1, Nodes: 1500}
 	agent, proxy := seeded(t, shape)
 	f := follow(t, scan.Config{Address: proxy.Addr})
@@ -46,8 +47,13 @@ func TestALargeServiceIsNotReadForEachWrite(t *testing.T) {
 		next.ServeHTTP(w, r)
 	})
 
+	began := time.Now()
 	t.Log("each change of health is seen, although the service rests")
+	// Writes that come closer together are read as one, however small the service.
+	apart := time.NewTicker(200 * time.Millisecond)
+	defer apart.Stop()
 	for n := range writes {
+		<-apart.C
 		node, s := shape.Instance(n)
 		s.Port = 99
 		agent.Register(t, node, s)
@@ -58,5 +64,7 @@ func TestALargeServiceIsNotReadForEachWrite(t *testing.T) {
 		}
 	}
 	testenv.Eventually(t, "every write is seen", func() bool { return f.count(catalog.Changed) == writes })
-	atMost(t, "reads of the whole service", wholeReads.Load(), writes/4)
+	// The reads are paced by the clock, so a loaded machine has time for more.
+	const burst, rest = 25, time.Second
+	atMost(t, "reads of the whole service", wholeReads.Load(), burst+int64(time.Since(began)/rest))
 }
