@@ -61,6 +61,8 @@ type model struct {
 	server *enginetest.Server
 	// open holds the services with an open finding, and paging those whose alert Alertmanager must hold.
 	open, paging map[string]bool
+	// unsilenced holds those whose silence has ended since they could last be checked.
+	unsilenced map[string]bool
 	// seenTeam is each service's team as the audit last saw it.
 	seenTeam map[string]int
 	// channels are in the order of modelTeams.
@@ -73,7 +75,7 @@ type model struct {
 
 func newModel(t *testing.T, a *enginetest.Audit) *model {
 	m := &model{Audit: a, t: t, world: world{team: map[string]int{}}, seenTeam: map[string]int{}, alertmanager: &enginetest.Mirror{}}
-	for _, set := range []*map[string]bool{&m.drifted, &m.waived, &m.silenced, &m.hidden, &m.fileBroken, &m.open, &m.paging} {
+	for _, set := range []*map[string]bool{&m.drifted, &m.waived, &m.silenced, &m.hidden, &m.fileBroken, &m.open, &m.paging, &m.unsilenced} {
 		*set = map[string]bool{}
 	}
 	a.Settings.Owners.Keys = []string{"team"}
@@ -128,6 +130,7 @@ func (m *model) play(move move) {
 		m.register(service, m.drifted[service])
 	case "silence":
 		m.silenced[service] = !m.silenced[service]
+		m.unsilenced[service] = !m.silenced[service] && !m.waived[service]
 		m.silence(service)
 	case "blip":
 		// A fault that is over within the hold is nobody's news.

@@ -21,6 +21,11 @@ func (m *model) round() (findings, heard []string) {
 		}
 		report = m.server.After(pause).Report
 	} else {
+		// A scan does not stay for the hold of what is silenced, so it takes two to see that last.
+		if slices.ContainsFunc(modelServices, func(service string) bool { return m.silenced[service] && m.drifted[service] }) {
+			time.Sleep(minute)
+			m.Scan(0)
+		}
 		time.Sleep(minute)
 		report = m.Scan(0).Result
 	}
@@ -65,6 +70,7 @@ func (m *model) stepFinding(service string) []string {
 	}
 	if m.canCheck(service) {
 		m.open[service] = m.drifted[service]
+		m.unsilenced[service] = false
 	}
 	switch {
 	case !m.open[service]:
@@ -75,9 +81,12 @@ func (m *model) stepFinding(service string) []string {
 	return []string{"tag-drift " + service}
 }
 
+// isBelieved reports whether an open finding may be announced. What only a silence kept back needs no new check.
+func (m *model) isBelieved(service string) bool { return m.canCheck(service) || m.unsilenced[service] }
+
 // stepPaging gives the service's alert in Alertmanager: one, under its present owner.
 func (m *model) stepPaging(service string) []string {
-	m.paging[service] = m.open[service] && !m.isSetAside(service) && (m.paging[service] || m.canCheck(service))
+	m.paging[service] = m.open[service] && !m.isSetAside(service) && (m.paging[service] || m.isBelieved(service))
 	if !m.paging[service] {
 		return nil
 	}
@@ -90,7 +99,7 @@ func (m *model) stepAlert(team int, service string) []string {
 	switch {
 	case m.open[service] && m.isSetAside(service):
 		c.due[service] = false
-	case m.open[service] && m.canCheck(service):
+	case m.open[service] && m.isBelieved(service):
 		c.due[service] = m.seenTeam[service] == team && !c.told[service]
 	}
 	var reason string
