@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"net/http"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/hashicorp/consul/api"
@@ -18,7 +19,9 @@ import (
 const (
 	// contactTimeout bounds the time in which the auditor says that no Consul is there.
 	contactTimeout = 7 * time.Second
-	all            = "*"
+	// contactPause lies between two requests in that time.
+	contactPause = 800 * time.Millisecond
+	all          = "*"
 )
 
 // Scope is what to read. "*" is all. By default it is the agent's datacenter and partition, and every namespace.
@@ -52,16 +55,47 @@ func (c *Client) discover(ctx context.Context, scope Scope) (sites []*site, unas
 
 func (c *Client) listDatacenters(ctx context.Context) ([]string, error) {
 	list := transport.Raw[[]string](c.Client, "/v1/catalog/datacenters")
-	contact, cancel := context.WithTimeout(ctx, contactTimeout)
-	defer cancel()
-	known, err := transport.Ask(contact, c.Client, api.QueryOptions{}, list)
+	ask := func(ctx context.Context) ([]string, error) {
+		return transport.Ask(ctx, c.Client, api.QueryOptions{}, list)
+	}
+	known, err := makeContact(ctx, ask)
 	if transport.IsRateLimited(err) {
-		known, err = transport.Ask(ctx, c.Client, api.QueryOptions{}, list) // Consul is there, so it is worth a longer wait.
+		known, err = ask(ctx) // Consul is there, so it is worth a longer wait.
 	}
 	if err == nil && len(known) == 0 {
 		err = errors.New("it knows no datacenter")
 	}
 	return known, err
+}
+
+// makeContact asks again beside the requests that hang, and gives the first outcome.
+// Behind a load balancer one server may be frozen, and there is no time to wait for it first.
+func makeContact(ctx context.Context, ask func(context.Context) ([]string, error)) ([]string, error) {
+	type outcome struct {
+		known []string
+		err   error
+	}
+	var asking sync.WaitGroup
+	defer asking.Wait()
+	ctx, cancel := context.WithTimeout(ctx, contactTimeout)
+	defer cancel()
+	first := make(chan outcome, 1)
+	again := time.NewTicker(contactPause)
+	defer again.Stop()
+	for {
+		asking.Go(func() {
+			known, err := ask(ctx)
+			select {
+			case first <- outcome{known, err}:
+			default:
+			}
+		})
+		select {
+		case o := <-first:
+			return o.known, o.err
+		case <-again.C:
+		}
+	}
 }
 
 // distinct sorts the names and drops repeats. With none, it gives the fallback, if there is one.

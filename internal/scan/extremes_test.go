@@ -32,6 +32,22 @@ func TestAFrozenFollowerBehindALoadBalancerBlindsNobody(t *testing.T) {
 	equal(t, "readable", f.Snapshot().Coverage.Read(service("").Scope), true)
 }
 
+func TestTheFirstRequestsMayAllReachAFrozenServer(t *testing.T) {
+	t.Parallel()
+	_, proxy := seeded(t, consultest.Shape{Instances: 5, Services: 1, Nodes: 5})
+	var requests atomic.Int64
+	proxy.Set(func(w http.ResponseWriter, r *http.Request, next http.Handler) {
+		if requests.Add(1) <= 3 {
+			<-r.Context().Done()
+			return
+		}
+		next.ServeHTTP(w, r)
+	})
+	snapshot, err := newClient(t, scan.Config{Address: proxy.Addr}).Snapshot(t.Context(), scan.Scope{})
+	testenv.Must(t, err)
+	equal(t, "instances", len(snapshot.Services[service("service-0000")]), 5)
+}
+
 func TestALargeServiceIsNotReadForEachWrite(t *testing.T) {
 	t.Parallel()
 	const writes = 60
