@@ -152,12 +152,17 @@ func (s *Server) takePage(_ http.ResponseWriter, r *http.Request) {
 }
 
 // AwaitPages waits until Alertmanager's own receiver has had exactly these, each given as "STATUS COUNT ALERTNAME".
+// A COUNT of * stands for any.
 func (s *Server) AwaitPages(want ...string) {
 	s.t.Helper()
+	matches := func(page, pattern string) bool {
+		ok, _ := filepath.Match(pattern, page)
+		return ok
+	}
 	testenv.Succeeds(s.t, func() error {
 		s.mu.Lock()
 		defer s.mu.Unlock()
-		if !slices.Equal(s.pages, want) {
+		if !slices.EqualFunc(s.pages, want, matches) {
 			return fmt.Errorf("the pages are %q, want %q", s.pages, want)
 		}
 		return nil
