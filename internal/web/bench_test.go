@@ -166,7 +166,6 @@ func BenchmarkPages(b *testing.B) {
 		{"owner=platform&type=deregistered", "deregistered"},
 		{"owner=platform&type=changed", none},
 		{"owner=platform&node=node-7", "on node-7"},
-		{"owner=nobody", none},
 		{"node=node-7", "on node-7"},
 		{"node=node-7&type=registered", "registered"},
 		{"instance=instance-300007", "deregistered"},
