@@ -45,10 +45,10 @@ func (e *Engine) Follow(ctx context.Context, stop <-chan struct{}, stepped func(
 }
 
 // awaitStep waits until a step is due, and is false if there is to be none.
-// A change in the catalog makes one due no sooner than after the rest.
+// A change in the catalog, or the end of a wait, makes one due no sooner than after the rest.
 func (e *Engine) awaitStep(ctx context.Context, stop <-chan struct{}, rest time.Duration) bool {
 	rested := time.Now().Add(rest)
-	due := time.Now().Add(e.longestPause())
+	due := time.Now().Add(max(e.longestPause(), rest))
 	timer := time.NewTimer(time.Until(due))
 	defer timer.Stop()
 	bringForward := func(to time.Duration) {
