@@ -47,7 +47,7 @@ func BenchmarkHeavyService(b *testing.B) {
 			time.Sleep(time.Second)
 		}
 		lastWrite := time.Now()
-		for shown := []byte{}; !bytes.Contains(shown, []byte(`"after":"31"`)); time.Sleep(time.Second) {
+		for shown := []byte{}; !bytes.Contains(shown, []byte(`"after":31}`)); time.Sleep(time.Second) {
 			if time.Since(lastWrite) > 5*time.Minute {
 				b.Fatal("the last write was never recorded")
 			}
