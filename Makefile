@@ -4,7 +4,7 @@ CONSUL := $(if $(CONSUL_BIN),,bin/consul)
 TESTFLAGS ?=
 BENCH ?= .
 
-.PHONY: build install tools demo test lint bench soak generate dist clean
+.PHONY: build install tools demo test test-all lint bench soak generate dist clean
 
 build: ## Build bin/auditor
 	@CGO_ENABLED=0 go build $(STAMP) -o bin/auditor ./cmd/auditor
@@ -23,15 +23,19 @@ demo: $(CONSUL) build ## Audit a throwaway Consul that has an outage, drift and 
 	@go run ./tools/demo
 
 # The build comes first, or each package that runs the binary would compile it at the same time.
-test: $(CONSUL) build ## Run the tests, against a real Consul
-	go test -timeout 40m -p 4 -parallel 8 $(TESTFLAGS) ./...
+# go vet is part of make lint.
+test: $(CONSUL) build ## Run the quick tests, against a real Consul
+	go test -short -vet=off -timeout 20m -p 4 -parallel 12 $(TESTFLAGS) ./...
+
+test-all: $(CONSUL) build ## Run the slow tests too, with Nomad, Kubernetes and the other programs on PATH
+	go test -vet=off -timeout 40m -p 4 -parallel 8 $(TESTFLAGS) ./...
 
 lint: ## Needs golangci-lint on PATH
 	go vet ./...
 	golangci-lint run ./...
 
 bench: $(CONSUL) build ## Time whole commands beside their baselines; BENCH=Scan picks some
-	go test -run '^$$' -bench '$(BENCH)' -benchtime 1x -timeout 60m -p 1 ./tools/bench ./internal/store ./internal/audit/rules ./internal/spec/terraform ./internal/web
+	go test -run '^$$' -bench '$(BENCH)' -benchtime 1x -timeout 3h -p 1 ./tools/bench ./internal/store ./internal/audit/rules ./internal/spec/terraform ./internal/web
 
 soak: $(CONSUL) build ## Run serve under churn for 20 minutes
 	go test -run '^$$' -bench Soak -benchtime 1x -timeout 30m ./tools/bench -soak 20m

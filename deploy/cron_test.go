@@ -13,6 +13,7 @@ import (
 const installed = "/usr/local/bin/auditor"
 
 func TestScheduledCommandsPrintOnlyNews(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	for file, command := range map[string]string{"crontab": `(?m)^(?:[*/\d]+ ){5}auditor timeout .+ 14m (.+)$`, "auditor.service": `(?m)^ExecStart=(.+)$`} {
 		t.Run(file, func(t *testing.T) {

@@ -39,9 +39,7 @@ const (
 )
 
 func startDay(t *testing.T) *day {
-	if testing.Short() {
-		t.Skip("it takes minutes")
-	}
+	testenv.Slow(t)
 	d := &day{t: t, server: startConsul(t), jobs: t.TempDir(), audits: map[string]*workdir{}, serving: map[string]*process{}}
 	for _, name := range []string{"host-1", "host-2"} {
 		d.hosts = append(d.hosts, consultest.Start(t, consultest.Options{Node: name, Client: true, Join: d.server}))

@@ -176,6 +176,7 @@ func (tr *trial) finish() {
 }
 
 func TestFaultsOnTheWayToConsul(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	c := startCluster(t)
 	// Consistent reads get past this fault, so the auditor goes on following every write. The trial therefore
@@ -232,6 +233,7 @@ func (tr *trial) revoke() {
 }
 
 func TestFaultsOfTheCluster(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	c := startCluster(t)
 	tr := c.newTrial(t, "cluster")
@@ -264,6 +266,7 @@ func TestFaultsOfTheCluster(t *testing.T) {
 }
 
 func TestAFullDiskIsExit2WithTheReportAndLosesNoAlert(t *testing.T) {
+	testenv.Slow(t)
 	consul := startConsul(t)
 	s := newWorkdir(t, consul.Addr, "services: []")
 	s.start("scan").exits(0)

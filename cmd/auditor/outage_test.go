@@ -78,6 +78,7 @@ func TestEachTeamSeesTheOutageThatANodesCheckCauses(t *testing.T) {
 }
 
 func TestALockedStateFileHoldsUpNoAlert(t *testing.T) {
+	testenv.Slow(t)
 	consul := startConsul(t)
 	consul.Register(t, "n1", webOf("shop", 80))
 	s := newWorkdir(t, consul.Addr, "services: [{name: web}]")

@@ -13,9 +13,7 @@ import (
 )
 
 func TestPatronisSwitchoverIsSilentAndItsLostLeaderIsAnnounced(t *testing.T) {
-	if testing.Short() {
-		t.Skip("it takes minutes")
-	}
+	testenv.Slow(t)
 	consul := startConsul(t)
 	awaitRole := func(member, role string) {
 		testenv.Eventually(t, member+" is "+role, func() bool {

@@ -31,6 +31,7 @@ func writesByService(t *testing.T, history string) map[string]int {
 }
 
 func TestWatchTellsChurnFromDeploys(t *testing.T) {
+	testenv.Slow(t)
 	consul := startConsul(t)
 	shape := consultest.Shape{Instances: 4000, Services: 1000, Nodes: 200}
 	testenv.Must(t, consul.Seed(shape))

@@ -33,7 +33,7 @@ type sighting struct {
 }
 
 func TestWhatIsDownIsAnErrorAndWhatIsServedIsNot(t *testing.T) {
-	for seed := range *modelRuns {
+	for seed := range modelSeeds() {
 		for _, mode := range []string{"serve", "scan"} {
 			t.Run(fmt.Sprint("seed ", seed, " ", mode), func(t *testing.T) {
 				t.Parallel()

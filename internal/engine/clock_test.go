@@ -222,6 +222,7 @@ func TestALargeCatalogSyncMayLagForLonger(t *testing.T) {
 }
 
 func TestAStandbyWhoseCheckFailsByDesignIsNoZombie(t *testing.T) {
+	testenv.Slow(t)
 	enginetest.Run(t, func(t *testing.T, a *enginetest.Audit) {
 		register := func(node, service string, port int, status catalog.Health) {
 			i := on(node, service, service)

@@ -1,6 +1,7 @@
 package engine_test
 
 import (
+	"cmp"
 	"flag"
 	"fmt"
 	"math/rand/v2"
@@ -17,7 +18,7 @@ import (
 )
 
 var (
-	modelRuns     = flag.Int("model.runs", 12, "number of seeds for the model test")
+	modelRuns     = flag.Int("model.runs", 0, "number of seeds for each model; 0 is 12, or 1 with -short")
 	modelServices = []string{"api", "db", "web"}
 	kindsOfMove   = []string{
 		"drift", "drift", "drift", "drift", "owner", "owner", "waiver", "silence",
@@ -26,6 +27,13 @@ var (
 	// modelTeams each have a route, but for the first, whose findings go to the default receiver.
 	modelTeams = []string{"", "red", "blue"}
 )
+
+func modelSeeds() int {
+	if testing.Short() {
+		return cmp.Or(*modelRuns, 1)
+	}
+	return cmp.Or(*modelRuns, 12)
+}
 
 // world is the truth in one round. Each service has a spec file of its own.
 type world struct {
@@ -221,7 +229,7 @@ func transcript(t *testing.T, moves []move, serves bool) (lines []string) {
 }
 
 func TestScanAndServeAgreeWithTheTruthAndEachOther(t *testing.T) {
-	for seed := range *modelRuns {
+	for seed := range modelSeeds() {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
 			random := rand.New(rand.NewPCG(uint64(seed), 0))
 			moves := make([]move, 20)

@@ -84,6 +84,7 @@ func TestASilenceOnANodeCoversItsOutages(t *testing.T) {
 }
 
 func TestAnOutageOutlastsTheReapingOfItsNode(t *testing.T) {
+	testenv.Slow(t)
 	serveEstate(t, func(t *testing.T, e estate) {
 		e.Cluster.SetAgent("n1", catalog.Critical)
 		e.After(10 * minute)
@@ -237,6 +238,7 @@ func TestDegradedServices(t *testing.T) {
 }
 
 func TestADegradedServiceStaysSoAfterItsHistoryIsForgotten(t *testing.T) {
+	testenv.Slow(t)
 	serveEstate(t, func(t *testing.T, e estate) {
 		e.Cluster.SetHealth(on("n2", "web", "web"), catalog.Critical)
 		e.Cluster.SetHealth(on("n3", "web", "web"), catalog.Critical)

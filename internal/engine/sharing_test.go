@@ -53,7 +53,7 @@ type turnTaker struct {
 }
 
 func TestAuditsThatShareAStateFileGetWhatTheyWouldAlone(t *testing.T) {
-	for seed := range *modelRuns {
+	for seed := range modelSeeds() {
 		enginetest.Run(t, func(t *testing.T, first *enginetest.Audit) {
 			random := rand.New(rand.NewPCG(uint64(seed), 21))
 			clusters := []*enginetest.Cluster{first.Cluster, enginetest.NewCluster()}

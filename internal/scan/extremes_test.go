@@ -16,8 +16,10 @@ import (
 )
 
 func TestAFrozenFollowerBehindALoadBalancerBlindsNobody(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
-	cluster := consultest.StartCluster(t, "")
+	// Consul would otherwise deregister the frozen server after a few seconds, which is a change too.
+	cluster := consultest.StartCluster(t, "autopilot { cleanup_dead_servers = false }")
 	leader := cluster.Leader(t)
 	shape := consultest.Shape{Instances: 20, Services: 4, Nodes: 5}
 	testenv.Must(t, leader.Seed(shape))
@@ -49,6 +51,7 @@ func TestTheFirstRequestsMayAllReachAFrozenServer(t *testing.T) {
 }
 
 func TestALargeServiceIsNotReadForEachWrite(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	const writes = 60
 	shape := consultest.Shape{Instances: 1500, Services: 1, Nodes: 1500}

@@ -103,6 +103,7 @@ func TestAWriteThatWasNeverReportedIsSweptUp(t *testing.T) {
 }
 
 func TestAScanUnderARateLimitIsCompleteAndSparesOthers(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	shape := consultest.Shape{Instances: 12_000, Services: 2000, Nodes: 2000}
 	server := consultest.Start(t, consultest.Options{})
@@ -160,6 +161,7 @@ func TestALongRoundTripUsesAllConnections(t *testing.T) {
 }
 
 func TestAFailedAgentDoesNotWaitForManyFailingChecks(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	shape := consultest.Shape{Instances: 10_000, Services: 100, Nodes: 50}
 	agent, proxy := seeded(t, shape)

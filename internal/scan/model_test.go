@@ -148,6 +148,7 @@ func TestModelWhileTheWayToConsulBreaks(t *testing.T) {
 }
 
 func TestModelOnThreeServersBehindALoadBalancer(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	for name, c := range map[string]struct {
 		hcl   string
@@ -184,6 +185,7 @@ func TestModelOnThreeServersBehindALoadBalancer(t *testing.T) {
 }
 
 func TestScansAndRestoresWithALaggingFollower(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	cluster := consultest.StartCluster(t, "")
 	writer := cluster.Servers[0]

@@ -40,6 +40,7 @@ func TestThinNodesAreReadByService(t *testing.T) {
 }
 
 func TestEveryServiceChangesWithinTheConnectionBudget(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	shape := consultest.Shape{Instances: 300, Services: 300, Nodes: 20}
 	agent, proxy := seeded(t, shape)

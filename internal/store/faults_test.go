@@ -43,6 +43,7 @@ func lastGeneration(t *testing.T, s *Store) int {
 }
 
 func TestKillsLoseNoCommittedHistory(t *testing.T) {
+	testenv.Slow(t)
 	if path := os.Getenv(pathVariable); path != "" {
 		fmt.Println(0)
 		for {

@@ -60,6 +60,7 @@ func TestRetentionKeepsOpenFindings(t *testing.T) {
 }
 
 func TestEveryTableFallsUnderRetention(t *testing.T) {
+	testenv.Slow(t)
 	path := tempPath(t)
 	var s *Store
 	for build := range 200 {

@@ -150,6 +150,7 @@ func (s *site) walk(query, link string) (changes, turns []string, last string) {
 }
 
 func TestPagingMeetsEveryChangeOnce(t *testing.T) {
+	testenv.Slow(t)
 	for seed := range uint64(4) {
 		enginetest.Run(t, func(t *testing.T, a *enginetest.Audit) {
 			random := rand.New(rand.NewPCG(seed, 0))

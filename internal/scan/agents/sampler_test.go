@@ -16,6 +16,7 @@ import (
 )
 
 func TestSamplerCountsEachIntervalOnceAndSitsOutABadOne(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	agent := consultest.Start(t, consultest.Options{})
 	proxy := consultest.NewProxy(t, agent.Addr)

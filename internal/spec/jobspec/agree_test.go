@@ -13,7 +13,7 @@ import (
 )
 
 func TestExpressionsAgreeWithNomad(t *testing.T) {
-	binary := testenv.Tool(t, "nomad")
+	binary := testenv.SlowTool(t, "nomad")
 	var services string
 	for expr := range knownTags {
 		services += "service {\ntags = " + expr + "\n}\n"

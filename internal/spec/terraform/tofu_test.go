@@ -28,7 +28,7 @@ type workspace struct {
 
 func newWorkspace(t testing.TB, write func(dir string) error) *workspace {
 	t.Helper()
-	tofu, err := filepath.EvalSymlinks(testenv.Tool(t, "tofu"))
+	tofu, err := filepath.EvalSymlinks(testenv.SlowTool(t, "tofu"))
 	if err != nil {
 		t.Fatal(err)
 	}

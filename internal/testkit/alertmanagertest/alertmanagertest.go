@@ -63,7 +63,7 @@ func Start(t testing.TB) *Server {
 // Restart starts a killed Alertmanager again. It has lost its alerts, which it keeps only in memory.
 func (s *Server) Restart() {
 	s.t.Helper()
-	process := exec.Command(testenv.Tool(s.t, "prometheus-alertmanager"), "--config.file=config.yaml", "--storage.path=data",
+	process := exec.Command(testenv.SlowTool(s.t, "prometheus-alertmanager"), "--config.file=config.yaml", "--storage.path=data",
 		"--cluster.listen-address=", "--log.level=error",
 		"--web.listen-address="+strings.TrimPrefix(s.URL, "http://"), "--web.external-url="+s.URL)
 	process.Dir = s.dir

@@ -48,7 +48,7 @@ type Server struct {
 // Start runs a cluster until the test ends.
 func Start(t testing.TB) *Server {
 	t.Helper()
-	s := &Server{t: t, dir: t.TempDir(), token: rand.Text(), kubectl: testenv.Tool(t, "kubectl")}
+	s := &Server{t: t, dir: t.TempDir(), token: rand.Text(), kubectl: testenv.SlowTool(t, "kubectl")}
 	ports, err := consultest.FreePorts(3)
 	testenv.Must(t, err)
 	s.Port = strconv.Itoa(ports[0])

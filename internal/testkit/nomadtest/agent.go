@@ -111,7 +111,7 @@ func (a *Agent) AddClientOn(t testing.TB, consul *consultest.Agent) *Agent {
 
 func launch(t testing.TB, name string, options Options, server *Agent) *Agent {
 	t.Helper()
-	binary := testenv.Tool(t, "nomad")
+	binary := testenv.SlowTool(t, "nomad")
 	// Another process may take a port between its being picked and being bound.
 	a, err := backoff.Retry(context.Background(), func() (*Agent, error) {
 		// Not t.TempDir: the paths of Nomad's sockets must stay short.

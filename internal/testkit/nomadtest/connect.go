@@ -59,9 +59,7 @@ func WithConnect(t *testing.T, test func(*consultest.Agent, *Agent)) {
 func rerunInNamespaces(t *testing.T) {
 	t.Helper()
 	t.Parallel()
-	if testing.Short() {
-		t.Skip("it takes minutes")
-	}
+	testenv.Slow(t)
 	if os.Geteuid() != 0 && os.Getenv("CI") == "" {
 		t.Skip("namespaces need root")
 	}

@@ -48,7 +48,7 @@ type Member struct {
 // Start needs Debian's patroni, python3-consul and postgresql.
 func Start(t testing.TB, name string, consul *consultest.Agent) *Member {
 	t.Helper()
-	patroni := testenv.Tool(t, "patroni")
+	patroni := testenv.SlowTool(t, "patroni")
 	installed, _ := filepath.Glob("/usr/lib/postgresql/*/bin/initdb")
 	initdb := testenv.Tool(t, append(installed, "initdb")[0])
 	ports, err := consultest.FreePorts(2)

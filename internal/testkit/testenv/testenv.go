@@ -25,6 +25,21 @@ func Tool(t testing.TB, name string) string {
 	return path
 }
 
+// Slow marks a test that waits on a real program's timers, or takes seconds of CPU. Only make test-all runs it.
+func Slow(t testing.TB) {
+	t.Helper()
+	if testing.Short() {
+		t.Skip("it is slow, and runs in make test-all")
+	}
+}
+
+// SlowTool is Tool for a program that takes seconds to start.
+func SlowTool(t testing.TB, name string) string {
+	t.Helper()
+	Slow(t)
+	return Tool(t, name)
+}
+
 var seed = sync.OnceValue(func() error {
 	if flag.Lookup("rapid.seed").Value.String() != "0" {
 		return nil

@@ -24,7 +24,7 @@ func Start(t testing.TB, consul *consultest.Agent) *Traefik {
 	ports, err := consultest.FreePorts(2)
 	testenv.Must(t, err)
 	api, site := fmt.Sprint("127.0.0.1:", ports[0]), fmt.Sprint("127.0.0.1:", ports[1])
-	process := exec.Command(testenv.Tool(t, "traefik"),
+	process := exec.Command(testenv.SlowTool(t, "traefik"),
 		"--global.checknewversion=false", "--global.sendanonymoususage=false",
 		"--api.insecure", "--entrypoints.traefik.address="+api, "--entrypoints.web.address="+site,
 		"--providers.providersthrottleduration=0s", "--providers.consulcatalog.refreshinterval=20ms",

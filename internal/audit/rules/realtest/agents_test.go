@@ -67,6 +67,7 @@ func TestRealDepartedNamesakeAndItsTwin(t *testing.T) {
 }
 
 func TestRealRevokedTokenAndItsTwin(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	server := consultest.Start(t, consultest.Options{ACL: true})
 	reader := server.Token(t, "auditor", `node_prefix "" { policy = "read" } service_prefix "" { policy = "read" }`)
@@ -238,9 +239,7 @@ func TestRealNoisyOutputAndItsTwin(t *testing.T) {
 
 func TestRealReapedService(t *testing.T) {
 	t.Parallel()
-	if testing.Short() {
-		t.Skip("Consul reaps nothing within a minute")
-	}
+	testenv.Slow(t) // Consul reaps nothing within a minute.
 	l := auditorOf(t, consultest.Start(t, consultest.Options{}), "")
 	db := withTTL("db", "db", api.HealthPassing)
 	db.Check.DeregisterCriticalServiceAfter = "1m"

@@ -298,6 +298,7 @@ func TestRealMassRemovalAndItsTwin(t *testing.T) {
 }
 
 func TestRealWatchedChurnAndItsTwins(t *testing.T) {
+	testenv.Slow(t)
 	l := startLiveAuditor(t)
 	put := func(s *api.AgentService, checks ...*api.HealthCheck) {
 		l.step(func() { l.Register(t, "n1", s, checks...) })
@@ -366,6 +367,7 @@ func TestRealConfigEntryFight(t *testing.T) {
 }
 
 func TestRealSilentRewritesAndTheirTwin(t *testing.T) {
+	testenv.Slow(t)
 	l := startLiveAuditor(t)
 	deploying := consultest.Start(t, consultest.Options{Node: "deploying", Client: true, Join: l.Agent})
 	rounds := 0

@@ -133,6 +133,7 @@ func (m *liveMesh) clear() {
 }
 
 func TestRealFixesLoseNothingThatWasReachable(t *testing.T) {
+	testenv.Slow(t)
 	for _, deniesByDefault := range []bool{false, true} {
 		t.Run(fmt.Sprint("default deny ", deniesByDefault), func(outer *testing.T) {
 			outer.Parallel()

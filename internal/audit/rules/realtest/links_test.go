@@ -211,6 +211,7 @@ func TestRealPeers(t *testing.T) {
 }
 
 func TestRealFederation(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	first := meshOn(t, consultest.Options{})
 	second := meshOn(t, consultest.Options{Datacenter: "dc2", JoinWAN: first.Agent, HCL: `primary_datacenter = "dc1"`})
