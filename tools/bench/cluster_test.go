@@ -26,6 +26,7 @@ type shape struct {
 }
 
 var (
+	small   = shape{name: "small", Shape: consultest.Shape{Instances: 100, Services: 20, Nodes: 10}}
 	usual   = shape{name: "10k", Shape: consultest.Shape{Instances: 10_000, Services: 1000, Nodes: 500}}
 	large   = shape{name: "100k", Shape: consultest.Shape{Instances: 100_000, Services: 5000, Nodes: 2500}}
 	oneNode = shape{name: "one-node", Shape: consultest.Shape{Instances: 10_000, Services: 1000, Nodes: 1}}
@@ -130,6 +131,14 @@ func race(rounds int, contenders map[string]func()) map[string]float64 {
 		medians[name] = percentile(all, 50)
 	}
 	return medians
+}
+
+// roundsFor gives a race enough rounds to show a small difference, as far as the size of the catalog allows.
+func roundsFor(instances int) int {
+	if instances > usual.Instances {
+		return 7
+	}
+	return 41
 }
 
 func percentile(times []time.Duration, p int) (milliseconds float64) {

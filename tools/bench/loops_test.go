@@ -45,12 +45,13 @@ const sidecarJob = `job "s%[1]d" {
 }
 `
 
-// BenchmarkLoops times a scan of 5,000 sidecars with their job files, with and without reregistration-loop.
+// BenchmarkLoops times a scan of job files that have ten sidecars each, with and without reregistration-loop.
 func BenchmarkLoops(b *testing.B) {
-	const jobs = 500
 	mended := strings.ReplaceAll(sidecarJob, "upstreams {", "upstreams {\ndestination_type = \"service\"")
-	b.Run("none-loops", func(b *testing.B) { timeLoopRule(b, mended, jobs, 0) })
-	b.Run("all-loop", func(b *testing.B) { timeLoopRule(b, sidecarJob, jobs, jobs) })
+	b.Run("500-jobs/none-loops", func(b *testing.B) { timeLoopRule(b, mended, 500, 0) })
+	for _, jobs := range []int{10, 500, 5000} {
+		b.Run(fmt.Sprint(jobs, "-jobs/all-loop"), func(b *testing.B) { timeLoopRule(b, sidecarJob, jobs, jobs) })
+	}
 }
 
 func timeLoopRule(b *testing.B, job string, jobs, looping int) {
@@ -69,7 +70,7 @@ func timeLoopRule(b *testing.B, job string, jobs, looping int) {
 	report, err := c.command(b, scan...).Output()
 	testenv.Must(b, err)
 	testenv.Same(b, bytes.Count(report, []byte(`"rule": "reregistration-loop"`)), looping)
-	ms := race(41, map[string]func(){"on": c.run(b, scan...), "off": c.run(b, append(scan, "--config", off)...)})
+	ms := race(roundsFor(2*jobs*replicas), map[string]func(){"on": c.run(b, scan...), "off": c.run(b, append(scan, "--config", off)...)})
 	b.ReportMetric(ms["on"], "scan-ms")
 	b.ReportMetric(ms["on"]/ms["off"], "on/off")
 	b.ReportMetric(0, "ns/op")

@@ -19,11 +19,17 @@ import (
 	"golang.org/x/sync/errgroup"
 )
 
-const meshServices, meshReplicas, meshPeers = 500, 10, 10
+const meshServices, meshPeers = 500, 10
 
-// BenchmarkReachability has 5,000 sidecars, 2,000 config entries and 10 peers. Each service dials five others and one of a peer.
+// BenchmarkReachability has 500 services, 2,000 config entries and 10 peers. Each service dials five others and one of a peer.
 // It gives what following that traffic adds to a scan, and the requests for it that a scan and a server make.
 func BenchmarkReachability(b *testing.B) {
+	for _, replicas := range []int{1, 10, 100} {
+		b.Run(fmt.Sprint(meshServices*replicas, "-sidecars"), func(b *testing.B) { timeReachability(b, replicas) })
+	}
+}
+
+func timeReachability(b *testing.B, replicas int) {
 	c := &cluster{agent: consultest.Start(b, consultest.Options{Peering: true}), dir: b.TempDir()}
 	c.addr = c.agent.Addr
 	for n := range meshPeers {
@@ -32,13 +38,13 @@ func BenchmarkReachability(b *testing.B) {
 	var writers errgroup.Group
 	writers.SetLimit(32)
 	for n := range meshServices {
-		writers.Go(func() error { return putMeshService(c.agent, n) })
+		writers.Go(func() error { return putMeshService(c.agent, n, replicas) })
 	}
 	testenv.Must(b, writers.Wait())
 
 	off := writeFile(b, "off.yaml", "rules: {dangling-reference: off, denied-upstream: off, peering-broken: off, replication-stalled: off, rejected-route: off}")
 	scan := []string{"scan", "--no-state", "--format", "json"}
-	ms := race(21, map[string]func(){"on": c.run(b, scan...), "off": c.run(b, append(scan, "--config", off)...)})
+	ms := race(roundsFor(2*meshServices*replicas), map[string]func(){"on": c.run(b, scan...), "off": c.run(b, append(scan, "--config", off)...)})
 	b.ReportMetric(ms["on"], "scan-ms")
 	b.ReportMetric(ms["on"]-ms["off"], "added-ms")
 
@@ -84,7 +90,7 @@ func putEntry(agent *consultest.Agent, kind, name, fields string) error {
 	return err
 }
 
-func putMeshService(agent *consultest.Agent, n int) error {
+func putMeshService(agent *consultest.Agent, n, replicas int) error {
 	nameOf := func(n int) string { return fmt.Sprint("s", n%meshServices) }
 	name := nameOf(n)
 	upstreams := []api.Upstream{{DestinationName: fmt.Sprint("far-", n), DestinationPeer: fmt.Sprint("peer-", n%meshPeers), LocalBindPort: 9000}}
@@ -97,8 +103,8 @@ func putMeshService(agent *consultest.Agent, n int) error {
 		putEntry(agent, "service-resolver", name, `"Subsets": {"v0": {"Filter": "v0 in Service.Tags"}, "v1": {"Filter": "v1 in Service.Tags"}}`),
 		putEntry(agent, "service-splitter", name, `"Splits": [{"Weight": 90, "ServiceSubset": "v0"}, {"Weight": 10, "ServiceSubset": "v1"}]`),
 	}
-	for replica := range meshReplicas {
-		at := n*meshReplicas + replica
+	for replica := range replicas {
+		at := n*replicas + replica
 		node, tags := fmt.Sprint("node-", at%499), []string{fmt.Sprint("v", replica%2)}
 		service := &api.AgentService{ID: fmt.Sprint(name, "-", replica), Service: name, Tags: tags, Address: fmt.Sprintf("2001:db8::%x", at+1), Port: 8080}
 		errs = append(errs, agent.Put(node, service), agent.Put(node, &api.AgentService{

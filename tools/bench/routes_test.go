@@ -76,17 +76,16 @@ func routesOfTeams(b *testing.B, slack *slacktest.Server) string {
 	return config.String()
 }
 
-// BenchmarkFailedNodes gives the CPU time that serve takes from the failure of 200 of 500 nodes until all teams have heard.
+// BenchmarkFailedNodes gives the CPU time that serve takes from the failure of two nodes in five until all teams have heard.
 func BenchmarkFailedNodes(b *testing.B) {
-	const failing, hold = 200, 10 * time.Second
-	eachShape(b, []shape{usual}, func(b *testing.B, c *cluster) {
+	const hold = 10 * time.Second
+	eachShape(b, []shape{small, usual, large}, func(b *testing.B, c *cluster) {
 		slack := slacktest.New(b)
 		// The leader removes such nodes when it next finds that they are no members, which is once a minute.
 		setAgents := func(status string) {
 			var writes api.TxnOps
-			for n := range failing {
-				node, _ := c.Instance(n)
-				check := api.HealthCheck{Node: node, CheckID: catalog.AgentCheckID, Status: status}
+			for n := range c.Nodes * 2 / 5 {
+				check := api.HealthCheck{Node: consultest.NodeName(n), CheckID: catalog.AgentCheckID, Status: status}
 				writes = append(writes, &api.TxnOp{Check: &api.CheckTxnOp{Verb: api.CheckSet, Check: check}})
 			}
 			for some := range slices.Chunk(writes, 50) {

@@ -26,9 +26,8 @@ const (
 )
 
 var shapes = []shape{
-	usual, large, oneNode,
+	usual, large, oneNode, small,
 	{name: "5000-nodes", Shape: consultest.Shape{Instances: 5000, Services: 10, Nodes: 5000}},
-	{name: "small", Shape: consultest.Shape{Instances: 100, Services: 20, Nodes: 10}},
 	{name: "mesh", Shape: consultest.Shape{Instances: 10_000, Services: 1000, Nodes: 500, Tags: 30, Sidecars: true}},
 	{name: "2ms-away", Shape: usual.Shape, delay: 2 * time.Millisecond},
 }
@@ -40,7 +39,7 @@ func BenchmarkScan(b *testing.B) {
 		plain := append([]string{"scan", "--no-state"}, withState[1:]...)
 		contenders := map[string]func(){
 			"scan": c.run(b, plain...), "with-state": c.run(b, withState...), "per-service": c.perService(b),
-			"raw-by-node":    c.raw(b, "catalog/node-services/", c.Nodes, func(n int) string { return fmt.Sprintf("node-%04d", n) }),
+			"raw-by-node":    c.raw(b, "catalog/node-services/", c.Nodes, consultest.NodeName),
 			"raw-by-service": c.raw(b, "catalog/service/", c.Services, c.ServiceName),
 		}
 		if scrape := c.exporter(b); scrape != nil {

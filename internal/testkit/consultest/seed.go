@@ -63,10 +63,11 @@ func (s Shape) Instance(n int) (node string, service *api.AgentService) {
 			Upstreams: []api.Upstream{{DestinationName: s.ServiceName((index + 1) % s.Services), LocalBindPort: 9000}},
 		}
 	}
-	return nodeName((pair*(s.Instances/s.Services) + replica) % s.Nodes), service
+	return NodeName((pair*(s.Instances/s.Services) + replica) % s.Nodes), service
 }
 
-func nodeName(n int) string { return fmt.Sprintf("node-%04d", n) }
+// NodeName names the nth node of a shape.
+func NodeName(n int) string { return fmt.Sprintf("node-%04d", n) }
 
 // Check is the check of a shape's instance.
 func Check(node string, service *api.AgentService, status string) *api.HealthCheck {
@@ -117,7 +118,7 @@ func (a *Agent) Seed(s Shape) error {
 	var nodes, instances api.TxnOps
 	for n := range s.Nodes {
 		// The addresses are from the range for documentation, and are never dialled.
-		node := api.Node{Node: nodeName(n), Address: fmt.Sprintf("2001:db8::%x", n+1)}
+		node := api.Node{Node: NodeName(n), Address: fmt.Sprintf("2001:db8::%x", n+1)}
 		nodes = append(nodes, &api.TxnOp{Node: &api.NodeTxnOp{Verb: api.NodeSet, Node: node}})
 	}
 	for n := range s.Instances {
