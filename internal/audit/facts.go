@@ -120,5 +120,14 @@ func (facts *Facts) InService(i *catalog.Instance) bool {
 
 // IsServed reports whether Consul would hand out an instance of the service.
 func (facts *Facts) IsServed(s *match.Service) bool {
-	return slices.ContainsFunc(s.Instances, facts.InService)
+	answers := servedAnswers(facts)
+	isServed, isKnown := answers[s]
+	if !isKnown {
+		isServed = slices.ContainsFunc(s.Instances, facts.InService)
+		answers[s] = isServed
+	}
+	return isServed
 }
+
+// servedAnswers are kept, since each failed node asks about each of its services, and one service may be on every node.
+var servedAnswers = Shared(func(*Facts) map[*match.Service]bool { return map[*match.Service]bool{} })

@@ -62,21 +62,39 @@ func WithoutRepeatedHealth(changes []Change) []Change {
 // DiffHealthOfNodes lists what the checks of the nodes in before did to the instances that are on them in after.
 // It passes over some services.
 func DiffHealthOfNodes(before, after *Snapshot, except map[ServiceKey]bool) []Change {
-	var changes []Change
+	nodesBySite := map[Scope][]string{}
 	for node := range before.Nodes {
-		for key, instances := range after.Services {
-			if key.Site() != node.Scope() {
-				continue
-			}
-			if onNode := OnNode(instances, node.Name); len(onNode) > 0 && !except[key] {
-				changes = append(changes, DiffHealth(onNode, onNode, before, after)...)
-			}
+		nodesBySite[node.Scope()] = append(nodesBySite[node.Scope()], node.Name)
+	}
+	for _, names := range nodesBySite {
+		slices.Sort(names)
+	}
+	var changes []Change
+	for key, instances := range after.Services {
+		if affected := onNodes(instances, nodesBySite[key.Site()]); len(affected) > 0 && !except[key] {
+			changes = append(changes, DiffHealth(affected, affected, before, after)...)
 		}
 	}
 	slices.SortFunc(changes, func(a, b Change) int {
 		return cmp.Or(a.ServiceKey().Compare(b.ServiceKey()), strings.Compare(a.Node, b.Node), strings.Compare(a.ID, b.ID))
 	})
 	return changes
+}
+
+// onNodes gives the part of a service's list that is on some sorted nodes. It walks the shorter list, and searches the longer.
+func onNodes(instances []*Instance, nodes []string) (found []*Instance) {
+	if len(nodes) < len(instances) {
+		for _, node := range nodes {
+			found = append(found, OnNode(instances, node)...)
+		}
+		return found
+	}
+	for _, i := range instances {
+		if _, isOnOne := slices.BinarySearch(nodes, i.Node); isOnOne {
+			found = append(found, i)
+		}
+	}
+	return found
 }
 
 // MergeByTime joins changes and those of health. Both lists are in order of time.

@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"maps"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -146,4 +147,32 @@ func TestMechanisms(t *testing.T) {
 			t.Errorf("got %q, want %q", got, want)
 		}
 	}
+}
+
+func TestFailingNodesChangeTheHealthOfJustTheirInstances(t *testing.T) {
+	node := rapid.SampledFrom([]string{"n0", "n1", "n2", "n3", "n4", "n5"})
+	testenv.Property(t, func(t *rapid.T) {
+		failing := rapid.SliceOf(node).Draw(t, "failing")
+		var instances []*catalog.Instance
+		var want []string
+		for n := range rapid.IntRange(0, 20).Draw(t, "instances") {
+			i := &catalog.Instance{Service: fmt.Sprint("s", n%3), Node: node.Draw(t, "node"), ID: fmt.Sprint(n)}
+			instances = append(instances, i)
+			if slices.Contains(failing, i.Node) {
+				want = append(want, i.ID)
+			}
+		}
+		before, after := catalogtest.New(instances...), catalogtest.New(instances...)
+		maps.DeleteFunc(before.Nodes, func(key catalog.NodeKey, _ *catalog.Node) bool { return !slices.Contains(failing, key.Name) })
+		for key := range before.Nodes {
+			after.Nodes[key].Checks = []catalog.Check{{ID: catalog.AgentCheckID, Status: catalog.Critical}}
+		}
+		var got []string
+		for _, c := range catalog.DiffHealthOfNodes(before, after, nil) {
+			got = append(got, c.ID)
+		}
+		slices.Sort(got)
+		slices.Sort(want)
+		testenv.Same(t, got, want)
+	})
 }

@@ -70,21 +70,23 @@ func (v *View) rereadFailing(ctx context.Context, z *site, q checksQuery) (read 
 }
 
 func (v *View) applyFailingNodes(z *site) {
+	var updated []*catalog.Node
 	for key, node := range v.state.Nodes {
 		if !z.holds(key.Scope()) {
 			continue
 		}
 		checks := z.underFailing(z.failingNodes, node.Checks, z.node(node.Name).ownChecksIndex, catalog.InstanceKey{Node: node.Name})
-		v.setNodeChecks(node, checks)
+		if !slices.Equal(checks, node.Checks) {
+			updated = append(updated, nodeWithChecks(node, checks))
+		}
 	}
+	v.setNodes(updated...)
 }
 
-func (v *View) setNodeChecks(node *catalog.Node, checks []catalog.Check) {
-	if !slices.Equal(checks, node.Checks) {
-		updated := *node
-		updated.Checks = checks
-		v.setNode(&updated)
-	}
+func nodeWithChecks(node *catalog.Node, checks []catalog.Check) *catalog.Node {
+	updated := *node
+	updated.Checks = checks
+	return &updated
 }
 
 func (v *View) applyFailing(z *site, earlier checksByNode) (arrivals []catalog.ServiceKey) {
@@ -190,9 +192,8 @@ func (v *View) applyNodeChecks(z *site, name string, read checksRead) {
 	}
 	v.state.Time = time.Now()
 	state.checksIndex = read.index
-	listed := *node
-	listed.Checks = read.byNode.of(name, "", "")
-	v.setNodeChecks(node, v.newestNodeChecks(z, &listed, read.index))
+	listed := nodeWithChecks(node, read.byNode.of(name, "", ""))
+	v.setNodes(nodeWithChecks(node, v.newestNodeChecks(z, listed, read.index)))
 	for _, i := range v.instancesOn(z, name) {
 		key := i.ServiceKey()
 		if read.index < z.service(key).index {

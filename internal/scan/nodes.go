@@ -96,7 +96,7 @@ func (v *View) applyNodes(z *site, nodes []*catalog.Node, index uint64, checks m
 		}
 		// The same write may have registered an instance.
 		z.nodesDue.push(node.Name)
-		changes = append(changes, v.setNode(node)...)
+		changes = append(changes, v.setNodes(node)...)
 	}
 	changes = append(changes, v.removeNodes(z, v.unlisted(z, nodes, index), index)...)
 	z.search.found(changes, indexRange{z.nodesIndex, index})
@@ -125,21 +125,26 @@ func (v *View) removeNodes(z *site, gone map[catalog.NodeKey]*catalog.Node, inde
 	return changes
 }
 
-// applyNodeOf takes a node, with its checks, from the answer for a service. It needs v.mu.
-// It reports false if the node has been removed since that answer, and its instances with it.
-func (v *View) applyNodeOf(z *site, node *catalog.Node, index uint64) bool {
-	old := v.state.Nodes[node.NodeKey]
-	switch {
-	case old == nil && node.Modify <= z.nodesIndex:
-		return index > z.nodesIndex
-	case old != nil && node.Create < old.Create:
-		return index > old.Create
-	case old != nil && node.Modify < old.Modify:
-		return true
+// applyNodesOf takes the nodes, with their checks, from the answer for a service. It needs v.mu.
+// It gives those that have been removed since that answer, and their instances with them.
+func (v *View) applyNodesOf(z *site, nodes []*catalog.Node, index uint64) (removed map[*catalog.Node]bool) {
+	removed = map[*catalog.Node]bool{}
+	var current []*catalog.Node
+	for _, node := range nodes {
+		old := v.state.Nodes[node.NodeKey]
+		switch {
+		case old == nil && node.Modify <= z.nodesIndex:
+			removed[node] = index <= z.nodesIndex
+		case old != nil && node.Create < old.Create:
+			removed[node] = index <= old.Create
+		case old != nil && node.Modify < old.Modify:
+		default:
+			node.Checks = v.newestNodeChecks(z, node, index)
+			current = append(current, node)
+		}
 	}
-	node.Checks = v.newestNodeChecks(z, node, index)
-	z.search.found(v.setNode(node), indexRange{z.floor, index})
-	return true
+	z.search.found(v.setNodes(current...), indexRange{z.floor, index})
+	return removed
 }
 
 // rereadNode brings the instances on one node up to date.

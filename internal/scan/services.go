@@ -141,8 +141,9 @@ func (v *View) applyService(z *site, asked catalog.ServiceKey, state *serviceSta
 	}
 	fresh := catalog.NewSnapshot(time.Now())
 	v.state.Time = fresh.Time
+	removedNodes := v.applyNodesOf(z, read.nodes, read.Index)
 	for at, i := range read.instances {
-		if v.applyNodeOf(z, read.nodes[at], read.Index) {
+		if !removedNodes[read.nodes[at]] {
 			i.Checks = v.newestChecks(z, i, read.Index)
 			fresh.Services[i.ServiceKey()] = append(fresh.Services[i.ServiceKey()], i)
 		}

@@ -131,19 +131,26 @@ func sameInstance(a, b *catalog.Instance) bool {
 	return a.Indexes == b.Indexes && a.Node == b.Node && a.ID == b.ID && slices.Equal(a.Checks, b.Checks)
 }
 
-// setNode is the one place where a node, or its checks, are replaced between full reads. It needs v.mu.
-// It records and returns the change to the node's registration, if there is one.
-func (v *View) setNode(node *catalog.Node) []catalog.Change {
-	old := v.state.Nodes[node.NodeKey]
-	if old != nil && old.Indexes == node.Indexes && slices.Equal(old.Checks, node.Checks) {
-		return nil
+// setNodes is the one place where nodes, or their checks, are replaced between full reads. It needs v.mu.
+// It records and returns the changes to their registrations. A change of health costs a pass over all services,
+// so a caller with many nodes gives them together.
+func (v *View) setNodes(nodes ...*catalog.Node) (changes []catalog.Change) {
+	otherHealth := map[catalog.NodeKey]*catalog.Node{}
+	for _, node := range nodes {
+		old := v.state.Nodes[node.NodeKey]
+		if old != nil && old.Indexes == node.Indexes && slices.Equal(old.Checks, node.Checks) {
+			continue
+		}
+		v.state.Nodes[node.NodeKey] = node
+		ofNode := catalog.DiffNode(old, node, v.state)
+		v.record(ofNode...)
+		changes = append(changes, ofNode...)
+		if old != nil && old.Create == node.Create && old.Health() != node.Health() {
+			otherHealth[old.NodeKey] = old
+		}
 	}
-	v.state.Nodes[node.NodeKey] = node
-	changes := catalog.DiffNode(old, node, v.state)
-	v.record(changes...)
-	if old != nil && old.Create == node.Create && old.Health() != node.Health() {
-		before := &catalog.Snapshot{Nodes: map[catalog.NodeKey]*catalog.Node{old.NodeKey: old}}
-		v.record(catalog.DiffHealthOfNodes(before, v.state, nil)...)
+	if len(otherHealth) > 0 {
+		v.record(catalog.DiffHealthOfNodes(&catalog.Snapshot{Nodes: otherHealth}, v.state, nil)...)
 	}
 	return changes
 }

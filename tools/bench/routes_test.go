@@ -98,12 +98,18 @@ func BenchmarkFailedNodes(b *testing.B) {
 			"AUDITOR_SLACK_WEBHOOK_URL="+slack.WebhookURL(), "AUDITOR_SLACK_HOLD="+hold.String())
 		time.Sleep(3 * time.Second)
 		setAgents(api.HealthCritical)
-		share := coreShare(sleeping(2*hold), pid)
+		failedAt := time.Now()
+		share := coreShare(func() {
+			testenv.Eventually(b, "a team has heard", func() bool { return len(slack.Messages()) > 0 })
+			b.ReportMetric((time.Since(failedAt) - hold).Seconds(), "s-beyond-hold")
+			time.Sleep(hold) // Any further message would come now.
+		}, pid)
+		took := time.Since(failedAt)
 		most := len(slack.Headlines(slacktest.Channel))
 		for n := range teams {
 			most = max(most, len(slack.Headlines(fmt.Sprint("#team-", n))))
 		}
-		b.ReportMetric(share[0]/100*2*hold.Seconds(), "cpu-s")
+		b.ReportMetric(share[0]/100*took.Seconds(), "cpu-s")
 		b.ReportMetric(float64(len(slack.Messages())), "messages")
 		b.ReportMetric(float64(most), "most-to-one")
 	})
