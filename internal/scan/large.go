@@ -16,6 +16,9 @@ const largeCost = 10 * time.Millisecond
 // probesPerRead is how often the sweep and the blocking query ask for a service's index between two reads.
 const probesPerRead = 3
 
+// busyListFactor multiplies what a busy large service is charged in a list of names.
+const busyListFactor = 5
+
 // largeState paces the reads of one service by name.
 type largeState struct {
 	// turn is held by the one who waits for the rest to end, and then reads.
@@ -34,6 +37,16 @@ func (f *follower) isResting(key catalog.ServiceKey) bool {
 
 // hasBusyLargeService reports that one has changed lately, and rests. It needs f.mu.
 func (f *follower) hasBusyLargeService() bool { return slices.ContainsFunc(f.recent, f.isResting) }
+
+// chargeInList is what a service adds to the charge for a list of names. It needs f.mu.
+// A busy large service counts several times, since most lists then tell only of a write that has to wait anyway.
+func (f *follower) chargeInList(key catalog.ServiceKey) time.Duration {
+	cost := costInList(f.state.Services[key])
+	if slices.Contains(f.recent, key) && f.isResting(key) {
+		return busyListFactor * cost
+	}
+	return cost
+}
 
 // rereadInTurn is reread within the share of Consul's CPU that large services have. Their health is followed meanwhile.
 func (f *follower) rereadInTurn(ctx context.Context, l lookup) (outcome, error) {

@@ -148,7 +148,7 @@ func (f *follower) applyList(list *serviceList, tags map[string]uint64, index ui
 	}
 	for name, digest := range tags {
 		key := f.site.key(list.namespace, name)
-		cost += costInList(f.state.Services[key])
+		cost += f.chargeInList(key)
 		before, listed := list.tags[name]
 		hasOtherTags := before != 0 && before != digest
 		if !listed || hasOtherTags {
@@ -167,9 +167,6 @@ func (f *follower) applyList(list *serviceList, tags map[string]uint64, index ui
 	}
 	f.report(index)
 	wait.Signal(f.wakeLikely)
-	if f.hasBusyLargeService() {
-		return 2 * cost // Its reads take half of the lists' share.
-	}
 	return cost
 }
 

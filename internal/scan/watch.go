@@ -55,7 +55,7 @@ func newWatcher(v *View) *watcher {
 	w.cpu.sweeps = newCPUShare(0.06, 4*time.Second)
 	w.cpu.lists = newCPUShare(0.03, 2*time.Second)
 	w.cpu.hot = newCPUShare(0.02, 2*time.Second)
-	w.cpu.large = newCPUShare(0.015, 500*time.Millisecond)
+	w.cpu.large = newCPUShare(0.01, 500*time.Millisecond)
 	w.cpu.failing = newCPUShare(0.02, time.Second)
 	w.cpu.failingNodes = newCPUShare(0.03, time.Second)
 	w.cpu.upkeep = newCPUShare(0.01, time.Second)

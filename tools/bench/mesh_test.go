@@ -24,7 +24,7 @@ const meshServices, meshPeers = 500, 10
 // BenchmarkReachability has 500 services, 2,000 config entries and 10 peers. Each service dials five others and one of a peer.
 // It gives what following that traffic adds to a scan, and the requests for it that a scan and a server make.
 func BenchmarkReachability(b *testing.B) {
-	for _, replicas := range []int{1, 10, 100} {
+	for _, replicas := range []int{2, 10, 100} {
 		b.Run(fmt.Sprint(meshServices*replicas, "-sidecars"), func(b *testing.B) { timeReachability(b, replicas) })
 	}
 }

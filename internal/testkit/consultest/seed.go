@@ -53,7 +53,7 @@ func (s Shape) Instance(n int) (node string, service *api.AgentService) {
 		ID: fmt.Sprintf("%s-%d", s.ServiceName(index), replica), Service: s.ServiceName(index), Port: 1024 + index,
 		Tags: s.tags(index), Meta: map[string]string{"team": fmt.Sprintf("team-%d", pair%40)}, Weights: api.AgentWeights{Passing: 1, Warning: 1},
 	}
-	if s.Nodes == 1 {
+	if sharesNodes := s.Nodes == 1 || s.Instances/s.Services > s.Nodes; sharesNodes {
 		service.Address = fmt.Sprintf("2001:db8:1::%x", replica+1)
 	}
 	if s.Sidecars && index%2 == 1 {
