@@ -1,6 +1,7 @@
 package consultest
 
 import (
+	"errors"
 	"fmt"
 	"io"
 	"log"
@@ -9,8 +10,10 @@ import (
 	"net/http/httptest"
 	"net/http/httputil"
 	"net/url"
+	"slices"
 	"strings"
 	"sync/atomic"
+	"syscall"
 	"testing"
 	"time"
 )
@@ -53,14 +56,11 @@ func NewProxy(t testing.TB, addrs ...string) *Proxy {
 		}
 		forward.ServeHTTP(w, r)
 	}))
-	var open atomic.Int64
-	p.server.Config.ConnState = func(_ net.Conn, state http.ConnState) {
-		switch state {
-		case http.StateNew: // Only the accepting goroutine gets here.
-			p.PeakConnections.Store(max(p.PeakConnections.Load(), open.Add(1)))
-		case http.StateClosed, http.StateHijacked:
-			open.Add(-1)
-		default:
+	var open []net.Conn
+	p.server.Config.ConnState = func(accepted net.Conn, state http.ConnState) {
+		if state == http.StateNew { // Only the accepting goroutine gets here.
+			open = slices.DeleteFunc(append(open, accepted), isClosed)
+			p.PeakConnections.Store(max(p.PeakConnections.Load(), int64(len(open))))
 		}
 	}
 	p.server.Start()
@@ -70,6 +70,19 @@ func NewProxy(t testing.TB, addrs ...string) *Proxy {
 		p.server.Close()
 	})
 	return p
+}
+
+// isClosed asks the kernel, since on a busy machine the server learns late that a client has hung up.
+func isClosed(connection net.Conn) (closed bool) {
+	socket, err := connection.(*net.TCPConn).SyscallConn()
+	if err != nil {
+		return true
+	}
+	err = socket.Control(func(fd uintptr) {
+		waiting, _, err := syscall.Recvfrom(int(fd), make([]byte, 1), syscall.MSG_PEEK|syscall.MSG_DONTWAIT)
+		closed = waiting == 0 || errors.Is(err, syscall.ECONNRESET)
+	})
+	return closed || err != nil
 }
 
 func (p *Proxy) count(r *http.Request) {
