@@ -103,7 +103,7 @@ func fallsOf(in *audit.Subject, t *history.Timeline) repeats {
 	for _, c := range t.From(in.WindowStart()) {
 		switch {
 		case c.Health != catalog.Critical, c.HealthBefore() == catalog.Maintenance:
-		case cameWithArrival(in.Input, t, c), in.History().NearAgentRestart(c), handedOver(in.Input, t, c):
+		case cameWithArrival(in.Input, t, c), in.History().NearAgentRestart(c), handedOver(in.Input, c):
 		default:
 			falls = append(falls, c)
 		}
@@ -118,23 +118,42 @@ func cameWithArrival(in *audit.Input, t *history.Timeline, fall *catalog.Change)
 }
 
 // handedOver reports whether a sibling came up as the instance went down, in a service of which only one passes.
-func handedOver(in *audit.Input, t *history.Timeline, fall *catalog.Change) bool {
-	siblings := in.Snapshot.Services[t.ServiceKey]
+func handedOver(in *audit.Input, fall *catalog.Change) bool {
+	known := handovers(in.Facts)
+	moment := serviceMoment{fall.ServiceKey(), fall.Time}
+	isHandover, isKnown := known[moment]
+	if !isKnown {
+		isHandover = hasHandover(in, moment)
+		known[moment] = isHandover
+	}
+	return isHandover
+}
+
+type serviceMoment struct {
+	service catalog.ServiceKey
+	at      time.Time
+}
+
+// handovers are kept, since every instance of a large service may go down at one moment, and each asks about all the others.
+var handovers = audit.Shared(func(*audit.Facts) map[serviceMoment]bool { return map[serviceMoment]bool{} })
+
+func hasHandover(in *audit.Input, moment serviceMoment) bool {
+	siblings := in.Snapshot.Services[moment.service]
 	first := slices.IndexFunc(siblings, in.InService)
 	if first >= 0 && slices.ContainsFunc(siblings[first+1:], in.InService) {
 		return false
 	}
 	return slices.ContainsFunc(siblings, func(i *catalog.Instance) bool {
 		other := in.History().Health[history.InstanceKey(i)]
-		if other == nil || other == t {
+		if other == nil {
 			return false
 		}
-		// Siblings that fail and recover together hand nothing over.
-		near := changesNear(other.Changes, fall.Time, handover)
+		// Siblings that fail and recover together hand nothing over, and neither does the instance that went down.
+		near := changesNear(other.Changes, moment.at, handover)
 		if len(near) == 0 {
 			return false
 		}
-		nearest := slices.MinFunc(near, func(a, b *catalog.Change) int { return int(a.Time.Sub(fall.Time).Abs() - b.Time.Sub(fall.Time).Abs()) })
+		nearest := slices.MinFunc(near, func(a, b *catalog.Change) int { return int(a.Time.Sub(moment.at).Abs() - b.Time.Sub(moment.at).Abs()) })
 		return nearest.HealthBefore() == catalog.Critical
 	})
 }
