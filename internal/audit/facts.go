@@ -92,6 +92,20 @@ func Shared[T any](compute func(*Facts) T) func(*Facts) T {
 	}
 }
 
+// SharedByKey is Shared for a function with an argument, which is worked out once for each value of that.
+func SharedByKey[K comparable, T any](compute func(*Facts, K) T) func(*Facts, K) T {
+	valuesOf := Shared(func(*Facts) map[K]T { return map[K]T{} })
+	return func(facts *Facts, key K) T {
+		values := valuesOf(facts)
+		value, known := values[key]
+		if !known {
+			value = compute(facts, key)
+			values[key] = value
+		}
+		return value
+	}
+}
+
 // InputOf gives a rule's input, for an analysis that the rule shares with others.
 func (facts *Facts) InputOf(ruleID string) *Input { return facts.inputs[ruleID] }
 
@@ -119,15 +133,9 @@ func (facts *Facts) InService(i *catalog.Instance) bool {
 }
 
 // IsServed reports whether Consul would hand out an instance of the service.
-func (facts *Facts) IsServed(s *match.Service) bool {
-	answers := servedAnswers(facts)
-	isServed, isKnown := answers[s]
-	if !isKnown {
-		isServed = slices.ContainsFunc(s.Instances, facts.InService)
-		answers[s] = isServed
-	}
-	return isServed
-}
+func (facts *Facts) IsServed(s *match.Service) bool { return isServed(facts, s) }
 
-// servedAnswers are kept, since each failed node asks about each of its services, and one service may be on every node.
-var servedAnswers = Shared(func(*Facts) map[*match.Service]bool { return map[*match.Service]bool{} })
+// isServed is shared, since each failed node asks about each of its services, and one service may be on every node.
+var isServed = SharedByKey(func(facts *Facts, s *match.Service) bool {
+	return slices.ContainsFunc(s.Instances, facts.InService)
+})

@@ -119,14 +119,7 @@ func cameWithArrival(in *audit.Input, t *history.Timeline, fall *catalog.Change)
 
 // handedOver reports whether a sibling came up as the instance went down, in a service of which only one passes.
 func handedOver(in *audit.Input, fall *catalog.Change) bool {
-	known := handovers(in.Facts)
-	moment := serviceMoment{fall.ServiceKey(), fall.Time}
-	isHandover, isKnown := known[moment]
-	if !isKnown {
-		isHandover = hasHandover(in, moment)
-		known[moment] = isHandover
-	}
-	return isHandover
+	return handoverAt(in.Facts, serviceMoment{fall.ServiceKey(), fall.Time})
 }
 
 type serviceMoment struct {
@@ -134,17 +127,17 @@ type serviceMoment struct {
 	at      time.Time
 }
 
-// handovers are kept, since every instance of a large service may go down at one moment, and each asks about all the others.
-var handovers = audit.Shared(func(*audit.Facts) map[serviceMoment]bool { return map[serviceMoment]bool{} })
+// handoverAt is shared, since every instance of a large service may go down at one moment, and each asks about all the others.
+var handoverAt = audit.SharedByKey(hasHandover)
 
-func hasHandover(in *audit.Input, moment serviceMoment) bool {
-	siblings := in.Snapshot.Services[moment.service]
-	first := slices.IndexFunc(siblings, in.InService)
-	if first >= 0 && slices.ContainsFunc(siblings[first+1:], in.InService) {
+func hasHandover(facts *audit.Facts, moment serviceMoment) bool {
+	siblings := facts.Snapshot.Services[moment.service]
+	first := slices.IndexFunc(siblings, facts.InService)
+	if first >= 0 && slices.ContainsFunc(siblings[first+1:], facts.InService) {
 		return false
 	}
 	return slices.ContainsFunc(siblings, func(i *catalog.Instance) bool {
-		other := in.History().Health[history.InstanceKey(i)]
+		other := facts.History().Health[history.InstanceKey(i)]
 		if other == nil {
 			return false
 		}
